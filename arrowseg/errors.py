@@ -1,0 +1,53 @@
+"""Every error that arrowseg raises on purpose. Each message says what is wrong, where, and what to do."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class ArrowsegError(Exception):
+    """The base of all of arrowseg's errors."""
+
+
+class UsageError(ArrowsegError, ValueError):
+    """A wrong call: an unknown name, a bad option or SQL that does not compile."""
+
+
+class DataError(ArrowsegError, ValueError):
+    """Input that is broken, ambiguous or past a limit, or data that a target format cannot hold."""
+
+
+class StoreError(ArrowsegError, OSError):
+    """A store or an output that is missing, damaged, too new or not writable."""
+
+
+class ConflictError(StoreError):
+    """Another writer changed the same data first. Nothing was committed."""
+
+
+class MissingExtraError(ArrowsegError, ImportError):
+    """An optional package is not installed."""
+
+
+def unknown_name(what: str, name: object, known: Iterable[str]) -> UsageError:
+    """The error for a name that does not exist, with the nearest names that do."""
+    names = sorted(set(known))
+    if nearest := difflib.get_close_matches(str(name), names, n=3):
+        hint = f"Did you mean {' or '.join(map(repr, nearest))}?"
+    elif names:
+        hint = f"Choose from {', '.join(map(repr, names[:12]))}{', ...' if len(names) > 12 else '.'}"
+    else:
+        hint = "There are none."
+    return UsageError(f"There is no {what} {name!r}. {hint}")
+
+
+def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:
+    """Import an optional package, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs {module.partition('.')[0]}, from arrowseg's {extra!r} extra. "
+            f"Run: pip install {module.partition('.')[0]}"
+        ) from error
