@@ -1,0 +1,1 @@
+"""The formats that arrowseg reads and writes. `registry` lists them; `interface` says what one provides."""
