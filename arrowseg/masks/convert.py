@@ -1,0 +1,93 @@
+"""Masks between their three forms: arrays, blobs and COCO run-length dicts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from arrowseg import limits
+from arrowseg.errors import UsageError
+from arrowseg.masks.codecs import CODECS, RASTER_CODEC, Blobs, headers
+from arrowseg.masks.labelmap import LabelMap
+from arrowseg.masks.raster import decode_raster, encode_raster
+from arrowseg.masks.runs import Runs, as_mask
+
+
+def encode(mask: ArrayLike, codec: str = "bitpack_zstd") -> bytes:
+    """A boolean (height, width) array as a blob. With codec="raster_zstd", uint8 or uint16 values."""
+    if codec == RASTER_CODEC:
+        return encode_raster(mask)
+    return Runs.from_arrays([mask]).encode(codec)[0]
+
+
+def decode(blob: bytes) -> NDArray[Any]:
+    """The full frame: booleans for a mask, values for a raster."""
+    if CODECS[headers([blob])[0, 0]] == RASTER_CODEC:
+        return decode_raster(blob)
+    return Runs.decode([blob]).array(0)
+
+
+def decode_crop(blob: bytes) -> tuple[NDArray[np.bool_], int, int]:
+    """(crop, y0, x0): the part of a mask inside its box, with no full frame built."""
+    runs = Runs.decode([blob])
+    x0, y0, _, _ = runs.boxes[0].tolist()
+    return runs.crop(0), y0, x0
+
+
+def info(blob: bytes) -> dict[str, Any]:
+    """From the header: the frame's height and width, the crop's y0, x0, h and w, and empty."""
+    _, height, width, y0, x0, h, w = headers([blob])[0].tolist()
+    return {"height": height, "width": width, "y0": y0, "x0": x0, "h": h, "w": w, "empty": not h}
+
+
+def encode_all(masks: Sequence[ArrayLike] | NDArray[Any], *, codec: str = "bitpack_zstd") -> list[bytes]:
+    """One blob per mask of a list, or of an (N, height, width) array."""
+    return Runs.from_arrays(masks).encode(codec)
+
+
+def decode_all(blobs: Blobs) -> list[NDArray[np.bool_]]:
+    """One full frame per blob of a list or an Arrow column."""
+    runs = Runs.decode(blobs)
+    return [runs.array(row) for row in range(len(runs))]
+
+
+def encode_label_map(labels: ArrayLike, *, codec: str = "bitpack_zstd") -> dict[int, bytes]:
+    """The blob of every value in an integer array, 0 included, from one pass over it."""
+    label_map = LabelMap.from_array(labels)
+    values = label_map.values()
+    return dict(zip(values, label_map.split(values).encode(codec), strict=True))
+
+
+def place_in_frame(mask: ArrayLike, x: int, y: int, frame_w: int, frame_h: int) -> NDArray[np.bool_]:
+    """An empty frame with `mask` pasted at (x, y). What falls outside the frame is cut off."""
+    return Runs.from_crop(mask, y, x, frame_h, frame_w).array(0)
+
+
+def resize_nearest(mask: ArrayLike, h: int, w: int) -> NDArray[np.bool_]:
+    """A mask of h rows and w columns, each pixel taken from the one under its centre."""
+    pixels = as_mask(mask)
+    height, width = pixels.shape
+    if min(h, w, height, width) < 1:
+        raise UsageError(f"A mask of {width} x {height} pixels cannot be resized to {w} x {h}.")
+    limits.check_frame(h, w)
+    rows = (2 * np.arange(h) + 1) * height // (2 * h)
+    columns = (2 * np.arange(w) + 1) * width // (2 * w)
+    return pixels.take(rows, axis=0).take(columns, axis=1)
+
+
+def from_coco_rle(rle: Mapping[str, Any]) -> NDArray[np.bool_]:
+    """The mask of {"size": [height, width], "counts": ...}, with counts as a list, a string or bytes."""
+    return Runs.from_rle([rle]).array(0)
+
+
+def to_coco_rle(mask: ArrayLike | bytes, compressed: bool = False) -> dict[str, Any]:
+    """The COCO run-length dict of an array or a blob. Its counts are a list, or a string if `compressed`."""
+    runs = Runs.decode([mask]) if isinstance(mask, bytes) else Runs.from_arrays([mask])
+    return {"size": runs.sizes[0].tolist(), "counts": runs.to_rle()[0] if compressed else runs.rle_counts(0)}
+
+
+def bbox(blob: bytes) -> tuple[int, int, int, int] | None:
+    """The tight box (x0, y0, x1, y1), with x1 and y1 exclusive, or None for an empty mask."""
+    x0, y0, x1, y1 = Runs.decode([blob]).boxes[0].tolist()
+    return (x0, y0, x1, y1) if x1 else None

@@ -1,0 +1,27 @@
+"""Where pixels lie on Earth, in a frame cut from Web Mercator tiles.
+
+Coordinates are continuous: (0, 0) is the frame's top left corner, and a pixel's centre is at +0.5.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+def longitude(x: ArrayLike, *, width: ArrayLike, west: ArrayLike, east: ArrayLike) -> NDArray[np.float64]:
+    """Degrees east of column coordinate `x`. Arguments broadcast."""
+    share = np.divide(x, width, dtype=np.float64)
+    degrees: NDArray[np.float64] = np.add(west, share * np.subtract(east, west))
+    return degrees
+
+
+def latitude(y: ArrayLike, *, height: ArrayLike, north: ArrayLike, south: ArrayLike) -> NDArray[np.float64]:
+    """Degrees north of row coordinate `y`. Rows are evenly spaced on the map, not in latitude."""
+    top, bottom = _northing(north), _northing(south)
+    share = np.divide(y, height, dtype=np.float64)
+    degrees: NDArray[np.float64] = np.degrees(np.arctan(np.sinh(top + share * (bottom - top))))
+    return degrees
+
+
+def _northing(degrees: ArrayLike) -> NDArray[np.float64]:
+    northing: NDArray[np.float64] = np.arcsinh(np.tan(np.radians(degrees, dtype=np.float64)))
+    return northing

@@ -1,0 +1,20 @@
+/* From a blob of any codec to runs. */
+#include "kernel.h"
+
+/* As a mask, a raster is its non-zero pixels: the ones that the `area` column counts. */
+static Fault non_zero_pixels(Mask *mask, const Header *header, const uint8_t *plane) {
+    Image values = {malloc(header->plane_size), header->height, header->width, header->depth};
+    if (!values.data) return OUT_OF_MEMORY;
+    raster_decode(values, plane);
+    Fault fault = mask_from_image(mask, values, 0, 0);
+    free(values.data);
+    return fault;
+}
+
+Fault blob_decode(Mask *mask, const Header *header, const uint8_t *plane) {
+    mask->height = header->height;
+    mask->width = header->width;
+    if (!header->crop.x1) return NULL;
+    if (header->codec == BITPACK_ZSTD) return bitpack_decode(mask, header, plane);
+    return non_zero_pixels(mask, header, plane);
+}

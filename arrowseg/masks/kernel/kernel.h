@@ -1,0 +1,150 @@
+/* The mask kernel: plain C that knows nothing of Python. Every codec and source converts to row runs, and
+ * every result comes from them. */
+#ifndef ARROWSEG_KERNEL_H
+#define ARROWSEG_KERNEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || SIZE_MAX < UINT64_MAX
+#error "arrowseg needs a 64-bit little-endian machine"
+#endif
+
+/* NULL for success, else a static description of what is wrong with the input. */
+typedef const char *Fault;
+extern const char OUT_OF_MEMORY[], PAST_PIXEL_LIMIT[];
+
+/* A side fits in 31 bits with room to spare, so a coordinate plus a small step never overflows. */
+enum { MAX_SIDE = 1 << 30 };
+
+static inline int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* mask.c */
+
+typedef struct {
+    uint8_t *data;
+    size_t size, capacity;
+} Buffer;
+
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} Bytes;
+
+typedef struct {
+    int32_t x0, y0, x1, y1;
+} Box;
+
+typedef struct {
+    int32_t y, x0, x1;
+} Run;
+
+/* Runs lie inside the frame, are not empty, are sorted by y and then x, and never touch within a row.
+ * The box and the area hold after mask_measure. Whoever zeroed a Mask frees its runs, also after a fault. */
+typedef struct {
+    int32_t height, width;
+    Box box;
+    int64_t area;
+    Run *runs;
+    size_t count, capacity;
+} Mask;
+
+bool buffer_reserve(Buffer *buffer, size_t extra);
+bool buffer_append(Buffer *buffer, const void *data, size_t size);
+bool mask_reserve(Mask *mask, size_t extra);
+void mask_measure(Mask *mask);
+
+/* Add a run after all the others, joining it to the last if they touch. */
+static inline bool mask_append(Mask *mask, int32_t y, int32_t x0, int32_t x1) {
+    if (mask->count && mask->runs[mask->count - 1].x1 == x0 && mask->runs[mask->count - 1].y == y) {
+        mask->runs[mask->count - 1].x1 = x1;
+        return true;
+    }
+    if (mask->count == mask->capacity && !mask_reserve(mask, 1)) return false;
+    mask->runs[mask->count++] = (Run){y, x0, x1};
+    return true;
+}
+
+/* The index just past the runs of row y, looking from `first` on. */
+static inline size_t row_end(const Mask *mask, size_t first, int32_t y) {
+    while (first < mask->count && mask->runs[first].y == y) first++;
+    return first;
+}
+
+/* pixels.c */
+
+/* Rows without padding, of unsigned values `depth` bytes wide. */
+typedef struct {
+    uint8_t *data;
+    int32_t height, width;
+    int depth;
+} Image;
+
+void fill_pixels(uint8_t *start, size_t count, int depth, uint64_t value);
+Fault mask_from_image(Mask *mask, Image image, int32_t y0, int32_t x0);
+void mask_paint(const Mask *mask, Image image, int32_t y0, int32_t x0, uint64_t value);
+
+/* header.c */
+
+enum { BITPACK_ZSTD = 1, RASTER_ZSTD = 128, EDGE_DELTA = 129 };
+
+typedef struct {
+    int codec, depth;
+    int32_t height, width;
+    Box crop;
+    Bytes payload;
+    size_t plane_size; /* what the payload must hold once zstd has expanded it; 0 if it is no zstd frame */
+} Header;
+
+Fault header_read(Header *header, Bytes blob, int64_t max_pixels);
+Fault header_write(Buffer *out, const Mask *mask, int codec);
+
+/* bitpack.c, raster.c: `plane` holds header->plane_size bytes. */
+
+size_t bitpack_size(Box crop);
+void bitpack_encode(uint8_t *plane, const Mask *mask);
+Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *plane);
+void raster_decode(Image values, const uint8_t *plane);
+
+/* blob.c */
+
+Fault blob_decode(Mask *mask, const Header *header, const uint8_t *plane);
+
+/* transpose.c */
+
+Fault mask_transpose(Mask *out, const Mask *mask);
+
+/* rle.c: counts are int64, in a Buffer. */
+
+Fault rle_from_mask(Buffer *counts, const Mask *mask);
+Fault rle_to_mask(Mask *mask, const Buffer *counts);
+Fault rle_format(Buffer *text, const Buffer *counts);
+Fault rle_parse(Buffer *counts, Bytes text);
+
+/* labels.c, png.c */
+
+typedef struct {
+    int32_t end;
+    uint32_t value;
+} Span;
+
+/* Spans cover the frame row by row. A span starts where the last ended, and a row's last ends at the width. */
+typedef struct {
+    int32_t height, width;
+    Span *spans;
+    size_t count, capacity;
+} Labels;
+
+bool labels_reserve(Labels *labels, size_t extra);
+Fault labels_from_image(Labels *labels, Image image);
+Fault labels_from_scanlines(Labels *labels, Bytes scanlines, int depth);
+void labels_paint(const Labels *labels, Image image);
+Fault labels_values(Buffer *values, const Labels *labels);
+Fault labels_split(Mask *masks, const Labels *labels, const int64_t *values, size_t count);
+Fault labels_split_bits(Mask *masks, const Labels *labels, const int64_t *bits, size_t count);
+
+#endif

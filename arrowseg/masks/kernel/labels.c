@@ -1,0 +1,94 @@
+/* Label images as spans of equal value, and the masks in them. */
+#include "scan.h"
+
+Fault labels_from_image(Labels *labels, Image image) {
+    labels->height = image.height;
+    labels->width = image.width;
+    for (int32_t y = 0; y < image.height && image.width; y++) {
+        const uint8_t *row = image.data + (size_t)y * image.width * image.depth;
+        if (!labels_reserve(labels, image.width)) return OUT_OF_MEMORY;
+        for (int32_t x = 0; x < image.width;) {
+            uint32_t value = load_pixel(row, x, image.depth);
+            x = stretch_end(row, x, image.width, image.depth, value);
+            labels->spans[labels->count++] = (Span){x, value};
+        }
+    }
+    return NULL;
+}
+
+/* Step a run on to the next span. Start with a run of all zeros. */
+static inline Run next_run(Run run, Span span, int32_t width) {
+    bool wraps = run.x1 == width;
+    return (Run){run.y + wraps, wraps ? 0 : run.x1, span.end};
+}
+
+void labels_paint(const Labels *labels, Image image) {
+    Run run = {0};
+    for (size_t i = 0; i < labels->count; i++) {
+        run = next_run(run, labels->spans[i], labels->width);
+        size_t start = (size_t)run.y * image.width + run.x0;
+        fill_pixels(image.data + start * image.depth, run.x1 - run.x0, image.depth, labels->spans[i].value);
+    }
+}
+
+static inline size_t hash_value(uint64_t value, int bits) { return value * 0x9e3779b97f4a7c15u >> (64 - bits); }
+
+/* Every value present, as uint32. A small cache drops nearly all repeats, and the caller drops the rest. */
+Fault labels_values(Buffer *values, const Labels *labels) {
+    enum { CACHE_BITS = 10 };
+    int64_t seen[1 << CACHE_BITS];
+    memset(seen, 0xff, sizeof seen);
+    for (size_t i = 0; i < labels->count; i++) {
+        uint32_t value = labels->spans[i].value;
+        int64_t *slot = seen + hash_value(value, CACHE_BITS);
+        if (*slot != value && !buffer_append(values, &value, sizeof value)) return OUT_OF_MEMORY;
+        *slot = value;
+    }
+    return NULL;
+}
+
+static void finish_masks(Mask *masks, size_t count, const Labels *labels) {
+    for (size_t i = 0; i < count; i++) {
+        masks[i].height = labels->height;
+        masks[i].width = labels->width;
+        mask_measure(masks + i);
+    }
+}
+
+Fault labels_split(Mask *masks, const Labels *labels, const int64_t *values, size_t count) {
+    int bits = 6;
+    while ((size_t)1 << bits < 4 * count) bits++;
+    /* An open hash table of index + 1. A value asked for twice takes two slots, and a probe visits both. */
+    size_t *slots = calloc((size_t)1 << bits, sizeof *slots), wrap = ((size_t)1 << bits) - 1;
+    if (!slots) return OUT_OF_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        size_t at = hash_value(values[i], bits);
+        while (slots[at]) at = (at + 1) & wrap;
+        slots[at] = i + 1;
+    }
+    bool room = true;
+    Run run = {0};
+    for (size_t i = 0; room && i < labels->count; i++) {
+        Span span = labels->spans[i];
+        run = next_run(run, span, labels->width);
+        for (size_t at = hash_value(span.value, bits); slots[at]; at = (at + 1) & wrap) {
+            if (values[slots[at] - 1] == span.value) room &= mask_append(masks + slots[at] - 1, run.y, run.x0, run.x1);
+        }
+    }
+    free(slots);
+    finish_masks(masks, count, labels);
+    return room ? NULL : OUT_OF_MEMORY;
+}
+
+Fault labels_split_bits(Mask *masks, const Labels *labels, const int64_t *bits, size_t count) {
+    Run run = {0};
+    for (size_t i = 0; i < labels->count; i++) {
+        run = next_run(run, labels->spans[i], labels->width);
+        for (size_t k = 0; k < count; k++) {
+            bool set = (uint64_t)bits[k] < 32 && labels->spans[i].value >> bits[k] & 1;
+            if (set && !mask_append(masks + k, run.y, run.x0, run.x1)) return OUT_OF_MEMORY;
+        }
+    }
+    finish_masks(masks, count, labels);
+    return NULL;
+}

@@ -1,0 +1,52 @@
+/* What the files that face Python share. A function that returns false or NULL has set an exception. */
+#ifndef ARROWSEG_BINDING_H
+#define ARROWSEG_BINDING_H
+
+#define Py_LIMITED_API 0x030b0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "../kernel.h"
+
+/* Python holds a Batch or Labels in a capsule and never changes it, so threads may share one. */
+typedef struct {
+    size_t count;
+    Mask masks[];
+} Batch;
+
+typedef struct {
+    int64_t *values;
+    size_t count;
+} Integers;
+
+typedef struct {
+    Py_buffer view;
+    Image image;
+} Pixels;
+
+/* Blobs whose bytes stay put while the GIL is released. */
+typedef struct {
+    Bytes *items;
+    size_t count;
+    Py_buffer data;
+} Blobs;
+
+/* arguments.c. The to_ functions are "O&" converters; each release_ function undoes one. */
+PyObject *raise_error(const char *class_name, const char *format, ...);
+PyObject *raise_fault(Fault fault, const char *subject);
+PyObject *new_batch(Batch **batch, size_t count);
+PyObject *finish_capsule(PyObject *capsule, Fault fault, const char *subject);
+PyObject *take_bytes(Buffer *buffer, Fault fault, const char *subject);
+bool check_sides(int64_t height, int64_t width);
+bool check_rows(Integers rows, const Batch *batch, int64_t lowest);
+bool check_same_frame(const Mask *mask, int32_t height, int32_t width);
+int to_batch(PyObject *object, void *batch);
+int to_integers(PyObject *object, void *integers);
+int to_pixels(PyObject *object, void *pixels);
+int to_canvas(PyObject *object, void *pixels);
+int to_blobs(PyObject *object, void *blobs);
+void release_blobs(Blobs *blobs);
+
+extern PyMethodDef CODEC_FUNCTIONS[], PIXEL_FUNCTIONS[], RLE_FUNCTIONS[], LABEL_FUNCTIONS[];
+
+#endif

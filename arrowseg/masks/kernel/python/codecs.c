@@ -1,0 +1,176 @@
+/* Blobs to masks and back. zstd is Python's `zstandard`, reached through the callables that are passed in. */
+#include "binding.h"
+
+static const char BLOB[] = "a mask blob";
+
+/* Blobs are expanded a group at a time: enough to take the GIL rarely, little enough to stay in the cache. */
+enum { GROUP_BYTES = 1 << 20, GROUP_BLOBS = 256 };
+
+static bool read_header(Header *header, Bytes blob, int64_t max_pixels) {
+    Fault fault = header_read(header, blob, max_pixels);
+    if (fault != PAST_PIXEL_LIMIT) return !fault || raise_fault(fault, BLOB);
+    /* limits.py words this refusal. */
+    PyObject *limits = PyImport_ImportModule("arrowseg.limits");
+    if (limits) Py_XDECREF(PyObject_CallMethod(limits, "check_frame", "ii", header->height, header->width));
+    Py_XDECREF(limits);
+    return !PyErr_Occurred() && raise_fault(fault, BLOB);
+}
+
+static PyObject *headers(PyObject *module, PyObject *args) {
+    Blobs blobs;
+    long long max_pixels;
+    if (!PyArg_ParseTuple(args, "O&L", to_blobs, &blobs, &max_pixels)) return NULL;
+    Buffer table = {0};
+    Fault fault = NULL;
+    Header header;
+    for (size_t i = 0; !fault && i < blobs.count && read_header(&header, blobs.items[i], max_pixels); i++) {
+        Box crop = header.crop;
+        int64_t row[] = {header.codec, header.height, header.width, crop.y0, crop.x0, crop.y1 - crop.y0, crop.x1 - crop.x0};
+        if (!buffer_append(&table, row, sizeof row)) fault = OUT_OF_MEMORY;
+    }
+    release_blobs(&blobs);
+    return take_bytes(&table, fault, BLOB);
+}
+
+/* decompress(frames, sizes) for the headers that have a zstd frame: a sequence of their planes. */
+static PyObject *expand_frames(PyObject *decompress, const Header *headers, size_t count) {
+    uint64_t sizes[GROUP_BLOBS];
+    Py_ssize_t found = 0;
+    PyObject *frames = PyList_New(0);
+    for (size_t i = 0; frames && i < count; i++) {
+        if (!headers[i].plane_size) continue;
+        PyObject *frame = PyBytes_FromStringAndSize((const char *)headers[i].payload.data, headers[i].payload.size);
+        if (!frame || PyList_Append(frames, frame) < 0) Py_CLEAR(frames);
+        Py_XDECREF(frame);
+        sizes[found++] = headers[i].plane_size;
+    }
+    if (!frames || !found) return frames;
+    return PyObject_CallFunction(decompress, "Ny#", frames, (const char *)sizes, found * (Py_ssize_t)sizeof *sizes);
+}
+
+static bool view_plane(Py_buffer *view, PyObject *planes, Py_ssize_t index, const Header *header) {
+    PyObject *plane = PySequence_GetItem(planes, index);
+    bool viewed = plane && PyObject_GetBuffer(plane, view, PyBUF_SIMPLE) == 0;
+    Py_XDECREF(plane);
+    if (!viewed || (size_t)view->len == header->plane_size) return viewed;
+    PyBuffer_Release(view);
+    return raise_fault("its header and its zstd frame differ in size", BLOB);
+}
+
+static bool decode_group(Mask *masks, const Header *headers, size_t count, PyObject *decompress) {
+    PyObject *planes = expand_frames(decompress, headers, count);
+    if (!planes) return false;
+    Py_buffer views[GROUP_BLOBS];
+    size_t viewed = 0;
+    bool sound = true;
+    for (size_t i = 0; sound && i < count; i++) {
+        if (headers[i].plane_size && (sound = view_plane(views + viewed, planes, viewed, headers + i))) viewed++;
+    }
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0, next = 0; sound && !fault && i < count; i++) {
+        fault = blob_decode(masks + i, headers + i, headers[i].plane_size ? views[next++].buf : NULL);
+    }
+    Py_END_ALLOW_THREADS
+    while (viewed) PyBuffer_Release(views + --viewed);
+    Py_DECREF(planes);
+    return sound && (!fault || raise_fault(fault, BLOB));
+}
+
+static bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress) {
+    Header headers[GROUP_BLOBS];
+    for (size_t first = 0, count; first < batch->count; first += count) {
+        size_t bytes = 0;
+        for (count = 0; count < GROUP_BLOBS && bytes < GROUP_BYTES && first + count < batch->count; count++) {
+            if (!read_header(headers + count, blobs[first + count], max_pixels)) return false;
+            bytes += headers[count].plane_size;
+        }
+        if (!decode_group(batch->masks + first, headers, count, decompress) || PyErr_CheckSignals() < 0) return false;
+    }
+    return true;
+}
+
+static PyObject *decode(PyObject *module, PyObject *args) {
+    Blobs blobs;
+    long long max_pixels;
+    PyObject *decompress;
+    if (!PyArg_ParseTuple(args, "O&LO", to_blobs, &blobs, &max_pixels, &decompress)) return NULL;
+    Batch *batch;
+    PyObject *capsule = new_batch(&batch, blobs.count);
+    if (capsule && !decode_all(batch, blobs.items, max_pixels, decompress)) Py_CLEAR(capsule);
+    release_blobs(&blobs);
+    return capsule;
+}
+
+static PyObject *decode_raster(PyObject *module, PyObject *args) {
+    const char *blob;
+    Py_ssize_t size;
+    long long max_pixels;
+    PyObject *decompress;
+    Header header;
+    if (!PyArg_ParseTuple(args, "y#LO", &blob, &size, &max_pixels, &decompress)) return NULL;
+    if (!read_header(&header, (Bytes){(const uint8_t *)blob, size}, max_pixels)) return NULL;
+    if (header.codec != RASTER_ZSTD) return raise_error("DataError", "this blob holds a mask, where a raster is needed.");
+    Py_buffer view;
+    PyObject *planes = expand_frames(decompress, &header, 1), *values = NULL;
+    if (planes && !header.plane_size) {
+        values = PyByteArray_FromStringAndSize(NULL, 0);
+    } else if (planes && view_plane(&view, planes, 0, &header)) {
+        if ((values = PyByteArray_FromStringAndSize(NULL, header.plane_size))) {
+            Image image = {(uint8_t *)PyByteArray_AsString(values), header.height, header.width, header.depth};
+            Py_BEGIN_ALLOW_THREADS
+            raster_decode(image, view.buf);
+            Py_END_ALLOW_THREADS
+        }
+        PyBuffer_Release(&view);
+    }
+    Py_XDECREF(planes);
+    return values ? Py_BuildValue("Niii", values, header.height, header.width, header.depth) : NULL;
+}
+
+static bool write_bitpack(Buffer *out, const Mask *mask, PyObject *compress) {
+    if (header_write(out, mask, BITPACK_ZSTD)) return PyErr_NoMemory();
+    if (!mask->area) return true;
+    PyObject *plane = PyBytes_FromStringAndSize(NULL, bitpack_size(mask->box));
+    if (!plane) return false;
+    uint8_t *bits = (uint8_t *)PyBytes_AsString(plane);
+    Py_BEGIN_ALLOW_THREADS
+    bitpack_encode(bits, mask);
+    Py_END_ALLOW_THREADS
+    PyObject *frame = PyObject_CallFunctionObjArgs(compress, plane, NULL);
+    char *data;
+    Py_ssize_t size;
+    bool written = frame && PyBytes_AsStringAndSize(frame, &data, &size) == 0 && (buffer_append(out, data, size) || PyErr_NoMemory());
+    Py_XDECREF(frame);
+    Py_DECREF(plane);
+    return written;
+}
+
+static PyObject *encode_mask(Buffer *out, const Mask *mask, int codec, PyObject *compress) {
+    out->size = 0;
+    if (!write_bitpack(out, mask, compress)) return NULL;
+    return PyBytes_FromStringAndSize((char *)out->data, out->size);
+}
+
+static PyObject *encode(PyObject *module, PyObject *args) {
+    Batch *batch;
+    int codec;
+    PyObject *compress;
+    if (!PyArg_ParseTuple(args, "O&iO", to_batch, &batch, &codec, &compress)) return NULL;
+    Buffer scratch = {0};
+    PyObject *blobs = PyList_New(batch->count);
+    for (size_t i = 0; blobs && i < batch->count; i++) {
+        PyObject *blob = encode_mask(&scratch, batch->masks + i, codec, compress);
+        if (!blob || PyList_SetItem(blobs, i, blob) < 0 || PyErr_CheckSignals() < 0) Py_CLEAR(blobs);
+    }
+    free(scratch.data);
+    return blobs;
+}
+
+PyMethodDef CODEC_FUNCTIONS[] = {
+    {"headers", headers, METH_VARARGS, NULL},
+    {"decode", decode, METH_VARARGS, NULL},
+    {"decode_raster", decode_raster, METH_VARARGS, NULL},
+    {"encode", encode, METH_VARARGS, NULL},
+    {0},
+};

@@ -1,0 +1,161 @@
+"""A batch of masks as row runs: the form that every codec, source and result passes through."""
+
+from __future__ import annotations
+
+import operator
+from array import array
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from arrowseg import limits
+from arrowseg.errors import DataError, UsageError
+from arrowseg.masks import _kernel, zstd
+from arrowseg.masks.codecs import FIRST_BYTES, Blobs, check_codec, layout
+
+_BOOL = np.dtype(np.bool_)
+
+
+class Runs:
+    """An immutable batch of masks, each with a frame size of its own. Threads may share one."""
+
+    def __init__(self, batch: _kernel.Batch) -> None:
+        self.batch = batch
+
+    @classmethod
+    def decode(cls, blobs: Blobs) -> Runs:
+        """Blobs of any mix of codecs. A raster gives its non-zero pixels."""
+        return cls(_kernel.decode(layout(blobs), limits.max_pixels(), zstd.decompress))
+
+    @classmethod
+    def from_arrays(cls, arrays: Sequence[ArrayLike] | NDArray[Any]) -> Runs:
+        crops = (_crop(mask, 0, 0, *mask.shape) for mask in map(as_mask, arrays))
+        return cls(_kernel.from_crops(crops, len(arrays)))
+
+    @classmethod
+    def from_crop(cls, crop: ArrayLike, y0: int, x0: int, height: int, width: int) -> Runs:
+        """One mask, whose pixels outside the frame are dropped."""
+        if height < 0 or width < 0:
+            raise UsageError(f"A frame cannot be {width} x {height} pixels.")
+        inside = as_mask(crop)[max(-y0, 0) : max(height - y0, 0), max(-x0, 0) : max(width - x0, 0)]
+        y0, x0 = min(max(y0, 0), height), min(max(x0, 0), width)
+        return cls(_kernel.from_crops(iter([_crop(inside, y0, x0, height, width)]), 1))
+
+    @classmethod
+    def from_rle(cls, rles: Sequence[Mapping[str, Any]]) -> Runs:
+        """COCO run-length dicts, with counts as a list, a string or bytes."""
+        return cls(_kernel.from_rle(tuple(map(_rle, rles))))
+
+    @cached_property
+    def _table(self) -> NDArray[np.int64]:
+        table = np.frombuffer(_kernel.measure(self.batch), np.int64).reshape(-1, 7)
+        table.flags.writeable = False
+        return table
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        """(N, 2): each frame's height and width."""
+        return self._table[:, :2]
+
+    @property
+    def boxes(self) -> NDArray[np.int64]:
+        """(N, 4): tight x0, y0, x1, y1, or zeros for an empty mask."""
+        return self._table[:, 2:6]
+
+    @property
+    def areas(self) -> NDArray[np.int64]:
+        return self._table[:, 6]
+
+    @cached_property
+    def _frame_shapes(self) -> list[tuple[int, int]]:
+        return list(map(tuple, self.sizes.tolist()))
+
+    @cached_property
+    def _crop_shapes(self) -> list[tuple[int, int]]:
+        return [(y1 - y0, x1 - x0) for x0, y0, x1, y1 in self.boxes.tolist()]
+
+    def encode(self, codec: str) -> list[bytes]:
+        """One blob per mask. edge_delta gives a bitpack_zstd blob where that is smaller."""
+        check_codec(codec)
+        return _kernel.encode(self.batch, FIRST_BYTES[codec], zstd.compress)
+
+    def array(self, row: int) -> NDArray[np.bool_]:
+        return _kernel.paint(self.batch, row, np.zeros(self._frame_shapes[row], _BOOL), False)
+
+    def crop(self, row: int) -> NDArray[np.bool_]:
+        """The part of a mask inside its tight box."""
+        return _kernel.paint(self.batch, row, np.zeros(self._crop_shapes[row], _BOOL), True)
+
+    def stack(self, rows: Sequence[int], height: int, width: int) -> NDArray[np.uint8]:
+        """(len(rows), height, width), with zeros where a row is -1."""
+        limits.check_frame(height, width)
+        layers = np.zeros((len(rows), height, width), np.uint8)
+        for row, layer in zip(rows, layers, strict=True):
+            if row != -1:
+                _kernel.paint(self.batch, row, layer, False)
+        return layers
+
+    def label_map(
+        self,
+        rows: Sequence[int],
+        values: Sequence[int],
+        height: int,
+        width: int,
+        *,
+        fill: int,
+        dtype: DTypeLike,
+    ) -> NDArray[Any]:
+        """Each row's value painted over `fill`. Later rows win, and a row of -1 paints nothing."""
+        limits.check_frame(height, width)
+        labels = np.empty((height, width), dtype)
+        if labels.dtype.kind != "u" or not labels.dtype.isnative:
+            raise UsageError(f"A label map is uint8, uint16, uint32 or uint64, not {labels.dtype}.")
+        _kernel.paint_labels(self.batch, rows, values, fill, labels)
+        return labels
+
+    def to_rle(self) -> list[str]:
+        """Each mask's COCO counts, as a compressed string."""
+        return _kernel.rle_strings(self.batch)
+
+    def rle_counts(self, row: int) -> list[int]:
+        """One mask's COCO counts, as numbers."""
+        return memoryview(_kernel.rle_counts(self.batch, row)).cast("q").tolist()
+
+
+def as_mask(mask: ArrayLike) -> NDArray[np.bool_]:
+    """A 2-D boolean array. Any non-zero integer is set; a fraction is refused, as it needs a threshold."""
+    pixels = np.asarray(mask)
+    if pixels.ndim != 2 or pixels.dtype.kind not in "biuf":
+        raise UsageError(f"A mask is a 2-D boolean array, not {pixels.dtype} of shape {pixels.shape}.")
+    flags = pixels.astype(_BOOL, copy=False)
+    if pixels.dtype.kind == "f" and not np.array_equal(flags, pixels):
+        raise UsageError("This mask has values other than 0 and 1. Apply a threshold, as in `scores > 0.5`.")
+    return flags
+
+
+def _crop(pixels: NDArray[np.bool_], y0: int, x0: int, height: int, width: int) -> _kernel.Crop:
+    limits.check_frame(height, width)
+    by_column = not pixels.flags.c_contiguous and pixels.flags.f_contiguous
+    return pixels.T if by_column else np.ascontiguousarray(pixels), by_column, y0, x0, height, width
+
+
+def _rle(rle: Mapping[str, Any]) -> _kernel.Rle:
+    try:
+        height, width = array("q", map(operator.index, rle["size"]))
+        counts = rle["counts"]
+        if isinstance(counts, str):
+            counts = counts.encode()
+        is_text = isinstance(counts, bytes)
+        data = counts if is_text else array("q", counts).tobytes()
+    except (KeyError, IndexError, TypeError, ValueError, OverflowError):
+        raise DataError(
+            'a run-length encoding needs "size" as [height, width], and "counts" as text or whole numbers.'
+        ) from None
+    limits.check_frame(height, width)
+    return height, width, data, is_text
