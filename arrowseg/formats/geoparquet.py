@@ -1,0 +1,150 @@
+"""GeoParquet: boxes and the exact outlines of masks, in longitude and latitude."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from arrowseg.errors import import_extra
+from arrowseg.formats.interface import Format, Job, Rows, Shard, Writer
+from arrowseg.masks.geo import latitude, longitude
+from arrowseg.masks.runs import Runs
+from arrowseg.notices import Notes
+from arrowseg.records import Annotation, Sample
+from arrowseg.tables import ANNOTATIONS
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_BBOX = pa.struct([(corner, pa.float64()) for corner in _CORNERS])
+_COLUMNS = [field for field in ANNOTATIONS if field.name not in ("mask", "mask_codec")]
+_BOX_COLUMNS = ("x0", "y0", "x1", "y1")
+# With no `crs`, coordinates are WGS 84 longitude and latitude. Meridians and parallels are straight
+# lines there, so a pixel's edges need no points between its corners.
+_GEO = {
+    "version": "1.1.0",
+    "primary_column": "geometry",
+    "columns": {
+        "geometry": {
+            "encoding": "WKB",
+            "geometry_types": ["MultiPolygon"],
+            "orientation": "counterclockwise",
+            "covering": {"bbox": {corner: ["bbox", corner] for corner in _CORNERS}},
+        }
+    },
+}
+_SCHEMA = pa.schema(
+    [*_COLUMNS, ("splits", pa.list_(pa.string())), ("bbox", _BBOX), ("geometry", pa.binary())],
+    metadata={"geo": json.dumps(_GEO)},
+)
+_GROUP_ROWS = 16_384
+_GROUP_BYTES = 16 * 2**20
+
+
+class GeoParquetWriter(Writer[Path]):
+    holds = frozenset(
+        {"mask", "box", "frames", "splits", "georeference", "track_id", "view_id"}
+        | {"origin", "author", "confidence", "status", "is_crowd", "extra"}
+    )
+    shares_folder = True
+    file_suffix = ".parquet"
+
+    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
+        super().__init__(job, rows, notes)
+        _shapely()
+
+    def write(self, shard: Shard) -> Path:
+        file = (shard.scratch if self.job.file else shard.folder) / f"part-{shard.index:05}.parquet"
+        with pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
+            for group in self._groups(shard):
+                writer.write_table(pa.Table.from_pylist(group, _SCHEMA))
+        return file
+
+    def finish(self, results: Sequence[Path], notes: Notes) -> None:
+        pass
+
+    def _groups(self, shard: Shard) -> Iterator[list[dict[str, Any]]]:
+        group: list[dict[str, Any]] = []
+        size = 0
+        for sample in shard.samples():
+            for feature in _features(sample, self.job.dataset.name, shard.notes):
+                group.append(feature)
+                size += len(feature["geometry"]) + len(feature["extra"] or "")
+                if len(group) == _GROUP_ROWS or size > _GROUP_BYTES:
+                    yield group
+                    group, size = [], 0
+        if group:
+            yield group
+
+
+def _features(sample: Sample, dataset: str, notes: Notes) -> Iterator[dict[str, Any]]:
+    west, south, east, north = sample.west, sample.south, sample.east, sample.north
+    if west is None or south is None or east is None or north is None:
+        notes.add("no_georeference", "Samples without a georeference were left out.", sample.video_id)
+        return
+    if not sample.annotations:
+        notes.add(
+            "no_rows", "The file has a row per shape, so samples without one do not show.", sample.video_id
+        )
+
+    def to_degrees(points: NDArray[np.float64]) -> NDArray[np.float64]:
+        x = longitude(points[:, 0], width=sample.width, west=west, east=east)
+        # Far outside the frame the Mercator formula overflows, to the right answer: a pole.
+        with np.errstate(over="ignore"):
+            return np.column_stack(
+                [x, latitude(points[:, 1], height=sample.height, north=north, south=south)]
+            )
+
+    shapely = _shapely()
+    for row in sample.annotations:
+        shape = shapely.orient_polygons(shapely.transform(shapely.multipolygons(_polygons(row)), to_degrees))
+        if not shape.area:
+            notes.add("empty_shapes", "Empty masks and boxes without area were left out.", sample.video_id)
+            continue
+        yield {
+            **{field.name: getattr(row, field.name, None) for field in _COLUMNS},
+            **dict(zip(_BOX_COLUMNS, row.box or (), strict=False)),
+            "dataset": dataset,
+            "video_id": sample.video_id,
+            "splits": sample.splits,
+            "bbox": shape.bounds,
+            "geometry": shape.wkb,
+        }
+
+
+def _polygons(row: Annotation) -> Any:
+    """A row's polygons, in pixels."""
+    shapely = _shapely()
+    if row.mask is None:
+        return [shapely.box(*row.box or (0, 0, 0, 0))]
+    runs = Runs.decode([row.mask])
+    if not runs.areas[0]:
+        return [shapely.Polygon()]
+    crop, corner = runs.crop(0), runs.boxes[0, :2]
+    edges = np.concatenate([_edges(crop), _edges(crop.T)[..., ::-1]]) + corner
+    # The edges cut the plane into faces, each of them wholly inside the mask or wholly outside.
+    faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(edges)))
+    x, y = (shapely.get_coordinates(shapely.point_on_surface(faces)).astype(np.int64) - corner).T
+    return faces[crop[y, x]]
+
+
+def _edges(crop: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """(N, 2, 2): the ends, as x and y, of each level stretch of outline.
+
+    A stretch ends where the mask changes sides, so that pixels which touch at a corner share a vertex.
+    """
+    sides = np.diff(np.pad(crop, 1).view(np.int8), axis=0)
+    y, x = np.nonzero(sides[:, 1:] != sides[:, :-1])
+    starts = np.flatnonzero(sides[y, x + 1])
+    return np.stack([x, y], axis=1)[np.stack([starts, starts + 1], axis=1)]
+
+
+def _shapely() -> ModuleType:
+    return import_extra("shapely", extra="geo", purpose="GeoParquet export")
+
+
+FORMAT = Format("geoparquet", None, GeoParquetWriter)

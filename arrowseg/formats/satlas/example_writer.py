@@ -1,0 +1,213 @@
+"""Writing one example folder: its label files and its captures."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from arrowseg.errors import DataError
+from arrowseg.extras import unpack_extra
+from arrowseg.formats.classmaps import class_map, class_masks
+from arrowseg.formats.interface import Shard
+from arrowseg.formats.satlas.captures import frame_size
+from arrowseg.formats.satlas.layout import LABEL_FILES
+from arrowseg.formats.satlas.markers import index_line, plain_line
+from arrowseg.formats.satlas.tasks import KEY, Task
+from arrowseg.formats.satlas.tiles import locate
+from arrowseg.formats.satlas.vectors import box_entry, shape_entry
+from arrowseg.formats.writing import new_file, write_png
+from arrowseg.masks.raster import decode_raster
+from arrowseg.notices import Notes
+from arrowseg.paths import check_relative
+from arrowseg.records import Annotation, Sample
+
+
+class Written(Struct, frozen=True, array_like=True):
+    """What the files that span examples need to know of one."""
+
+    name: str
+    splits: Sequence[str]
+    # The labels that its files give by number, so that only the task's classes can name them.
+    numbered: Sequence[str] = ()
+    # Whether its gt.txt is a value that would pass for a class index.
+    whole_number: bool = False
+    # Whether its folder has no file at all.
+    bare: bool = False
+
+
+def folder_name(name: str, notes: Notes) -> str:
+    """Users' text as a single step of a path."""
+    if "/" in check_relative(name):
+        notes.add("renamed", "Satlas has no subfolders here, so each '/' in a name became '%2F'.", name)
+    return name.replace("/", "%2F")
+
+
+@dataclass(frozen=True)
+class ExampleWriter:
+    folder: str
+    task: Task
+    usual_file: str
+    # The label of the rasters and values that were read, which is the name that their task had then.
+    value_label: str
+    # Whether a config will list the classes.
+    declared: bool
+
+    @functools.cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {label.label: number for number, label in self.task.classes.items()}
+
+    def write(self, shard: Shard) -> list[Written]:
+        examples = (example for sample in shard.samples() for example in _examples(sample, shard.notes))
+        return [self._write(example, shard) for example in examples]
+
+    def _write(self, sample: Sample, shard: Shard) -> Written:
+        notes = shard.notes
+        name = folder_name(sample.video_id, notes)
+        folder = f"{self.folder}/{name}"
+        images = _place_images(sample, folder, shard)
+        size_known = _gives_size([shard.folder / image for image, band in images if band == "tci"], sample)
+        entries, pixel_rows, markers = _sort_rows(sample)
+        files = self._files(sample) if sample.labelled else set()
+        files |= {
+            n for n, rows in (("gt.json", entries), ("gt.png", pixel_rows), ("gt.txt", markers)) if rows
+        }
+        if files and not size_known and self.task.type != "regress":
+            # A blank class map makes no rows, and is the only other place for the frame's size.
+            files.add("gt.png")
+        if "gt.png" not in files and not size_known:
+            notes.add("frame_size", "Nothing in these examples gives their frame's size.", sample.video_id)
+        self._check_place(sample, name, files, notes)
+        numbered, line = [], None
+        if "gt.json" in files:
+            new_file(shard.folder, f"{folder}/gt.json").write_bytes(msgspec.json.encode(entries))
+        if "gt.png" in files:
+            write_png(new_file(shard.folder, f"{folder}/gt.png"), self._pixels(sample, pixel_rows, notes))
+            numbered += [
+                row.label for row in pixel_rows if row.kind == "mask" and self.task.type != "regress"
+            ]
+        if "gt.txt" in files:
+            text = line = plain_line(markers, task=self.value_label)
+            if text is None:
+                text = index_line(markers, self._numbers, declared=self.declared)
+                numbered += [row.label for row in markers]
+            elif markers and text != markers[0].label:
+                self._check_label(markers[0], notes)
+            new_file(shard.folder, f"{folder}/gt.txt").write_bytes(f"{text}\n".encode())
+        whole_number = line is not None and line.isascii() and line.isdecimal()
+        return Written(name, sample.splits, sorted(set(numbered)), whole_number, bare=not (files or images))
+
+    def _files(self, sample: Sample) -> set[str]:
+        kept = unpack_extra(KEY, sample.extra).get("files")
+        return {name for name in LABEL_FILES if isinstance(kept, list) and name in kept} or {self.usual_file}
+
+    def _pixels(self, sample: Sample, rows: Sequence[Annotation], notes: Notes) -> NDArray[Any]:
+        regress = self.task.type == "regress"
+        held = (
+            [r for r in rows if r.kind == "raster"][-1:] if regress else [r for r in rows if r.kind == "mask"]
+        )
+        notes.add(
+            "one_png",
+            "An example's gt.png holds either masks or one raster, so these rows were left out.",
+            sample.video_id,
+            count=len(rows) - len(held),
+        )
+        if regress and held and held[0].mask:
+            self._check_label(held[0], notes)
+            return decode_raster(held[0].mask)
+        if regress:
+            notes.add("blank_raster", "Labelled samples without a raster got one of zeros.", sample.video_id)
+        if self.task.type != "bin_segment":
+            return class_map(sample, held, self._numbers, notes, void=0)
+        runs, bits = class_masks(sample, held, self._numbers, notes)
+        field = np.zeros((sample.height, sample.width), np.min_scalar_type(1 << max(bits, default=0)))
+        for row, bit in enumerate(bits):
+            field[runs.array(row)] |= 1 << bit
+        return field
+
+    def _check_label(self, row: Annotation, notes: Notes) -> None:
+        if row.label != self.task.name:
+            notes.add("task_label", "Satlas labels a raster or a value with its task's name.", row.label)
+
+    def _check_place(self, sample: Sample, name: str, files: set[str], notes: Notes) -> None:
+        centred = "gt.txt" in (files or [self.usual_file])
+        read = locate(Sample(name, sample.width, sample.height), task=self.task.name, centred=centred)
+        if (read.west, read.south, read.east, read.north) != (
+            sample.west,
+            sample.south,
+            sample.east,
+            sample.north,
+        ):
+            notes.add(
+                "georeference",
+                "Satlas takes the georeference from a folder's name, and these names do not give theirs.",
+                sample.video_id,
+            )
+
+
+def _examples(sample: Sample, notes: Notes) -> Iterator[Sample]:
+    """Satlas labels only the last capture, so a video gives an example for each frame that has rows."""
+    last = sample.frame_count - 1
+    spans = [(row, row.start_frame or 0, row.end_frame or 0) for row in sample.annotations]
+    notes.add(
+        "marker_span",
+        "A Satlas marker belongs to one example, so these markers lost their range of frames.",
+        sample.video_id,
+        count=sum(start != end for _, start, end in spans),
+    )
+    frames: dict[int, list[Annotation]] = {}
+    for row, _, end in spans:
+        frames.setdefault(end, []).append(row)
+    if frames.keys() <= {last}:
+        yield sample
+        return
+    notes.add("frames", "Each frame with rows became an example, named <video_id>_<frame>.", sample.video_id)
+    notes.add(
+        "other_images",
+        "The images of frames without rows were left out.",
+        sample.video_id,
+        count=sum(asset.frame not in frames for asset in sample.assets),
+    )
+    for frame, rows in sorted(frames.items()):
+        assets = [asset for asset in sample.assets if asset.frame == frame]
+        yield replace(sample, video_id=f"{sample.video_id}_{frame}", assets=assets, annotations=rows)
+
+
+def _sort_rows(sample: Sample) -> tuple[list[list[Any]], list[Annotation], list[Annotation]]:
+    """The entries of gt.json, the rows for gt.png and those for gt.txt."""
+    entries, pixel_rows, markers = [], [], []
+    for row in sample.annotations:
+        if row.kind == "marker":
+            markers.append(row)
+        elif row.kind == "box" and row.box:
+            entries.append(box_entry(row, row.box))
+        elif row.kind == "mask" and (entry := shape_entry(row, sample)):
+            entries.append(entry)
+        else:
+            pixel_rows.append(row)
+    return entries, pixel_rows, markers
+
+
+def _place_images(sample: Sample, folder: str, shard: Shard) -> list[tuple[str, str]]:
+    """The name and band of each image that was placed, in frame order."""
+    placed = []
+    for asset in sorted(sample.assets, key=lambda asset: asset.frame):
+        capture = asset.capture or f"image_{asset.frame:06}"
+        band = "tci" if asset.band == "rgb" and not asset.capture else asset.band
+        name = f"{folder}/images/{capture}/{band}{PurePosixPath(asset.path).suffix}"
+        if shard.place_image(asset, name):
+            placed.append((name, band))
+    return placed
+
+
+def _gives_size(colour_images: Sequence[Path], sample: Sample) -> bool:
+    try:
+        return frame_size(colour_images) == (sample.width, sample.height)
+    except DataError:
+        return False

@@ -1,0 +1,102 @@
+"""Reading one example folder: its label files, its captures and its place on the map."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from arrowseg.errors import DataError
+from arrowseg.extras import pack_extra
+from arrowseg.formats.classmaps import class_rows, unnamed_label
+from arrowseg.formats.interface import Item, Reading
+from arrowseg.formats.reading import is_folder, list_folder, note_unknown, read_label_map
+from arrowseg.formats.satlas.captures import frame_size, read_captures
+from arrowseg.formats.satlas.layout import LABEL_FILES
+from arrowseg.formats.satlas.markers import read_markers
+from arrowseg.formats.satlas.tasks import KEY, Task, class_label, first_id
+from arrowseg.formats.satlas.tiles import locate
+from arrowseg.formats.satlas.vectors import read_vectors
+from arrowseg.masks.labelmap import LabelMap
+from arrowseg.masks.raster import encode_raster
+from arrowseg.records import Annotation, Label, Sample
+
+
+@dataclass(frozen=True)
+class ExampleReader:
+    root: Path
+    # The task's folder, relative to the root.
+    folder: Path
+    task: Task
+    usual_file: str
+
+    def __call__(self, item: Item, reading: Reading) -> Sample:
+        example = self.folder / item.video_id
+        files = _label_files(self.root / example, reading)
+        assets = read_captures(self.root, example.as_posix(), reading.notes)
+        rows = []
+        if "gt.png" in files:
+            pixels = read_label_map(files["gt.png"])
+            width, height = pixels.width, pixels.height
+            rows += self._pixel_rows(pixels, reading)
+        elif reading.like:
+            width, height = reading.like.width, reading.like.height
+        else:
+            width, height = frame_size([self.root / a.path for a in assets if a.band == "tci"])
+        if "gt.json" in files:
+            rows += read_vectors(files["gt.json"], height, width, reading.codec)
+        if "gt.txt" in files:
+            rows += read_markers(files["gt.txt"], self.task, functools.partial(self._label, reading=reading))
+        usual = files.keys() <= {self.usual_file}
+        sample = Sample(
+            item.video_id,
+            width,
+            height,
+            frame_count=assets[-1].frame + 1 if assets else 1,
+            labelled=bool(files),
+            extra=None if usual else pack_extra(KEY, {"files": sorted(files)}),
+            splits=item.payload,
+            assets=assets,
+            annotations=rows,
+        )
+        return locate(sample, task=self.task.name, centred="gt.txt" in (files or [self.usual_file]))
+
+    def _pixel_rows(self, pixels: LabelMap, reading: Reading) -> list[Annotation]:
+        if self.task.type == "regress":
+            array = pixels.to_array()
+            return [Annotation("raster", self.task.name, encode_raster(array), int(np.count_nonzero(array)))]
+        numbers = [int(value) for value in pixels.values() if value]
+        if self.task.type == "bin_segment":
+            present = int(np.bitwise_or.reduce([0, *numbers]))
+            numbers = [bit for bit in range(present.bit_length()) if present >> bit & 1]
+            runs = pixels.split_bits(numbers)
+        else:
+            runs = pixels.split(numbers)
+        return class_rows(runs, [self._label(number, reading) for number in numbers], reading.codec)
+
+    def _label(self, number: int, reading: Reading) -> Label:
+        if label := class_label(self.task, number):
+            if number not in self.task.classes:
+                reading.labels[label.label] = label
+            return label
+        mend = (
+            f"To declare the task {self.task.name!r}, give its task_type (segment, bin_segment or regress) "
+            "and classes, or a Satlas training config as config."
+        )
+        label_id = None if self.task.type == "regress" else number + first_id(self.task.type)
+        return unnamed_label(number, label_id, self.task.classes.values(), reading, mend=mend)
+
+
+def _label_files(example: Path, reading: Reading) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for entry in list_folder(example):
+        name = entry.name.lower()
+        if name in ("gt.jpg", "gt.jpeg") and not (example / "gt.png").exists():
+            raise DataError(f"{entry.path}: JPEG changes pixel values. Save the original labels as gt.png.")
+        if name in files:
+            raise DataError(f"{example} has both {files[name].name} and {entry.name}. Remove one.")
+        if name in LABEL_FILES:
+            files[name] = Path(entry.path)
+        elif entry.name != "images" or not is_folder(entry):
+            note_unknown(reading.notes, entry.path)
+    return files

@@ -1,0 +1,137 @@
+"""Planning a Satlas source: one dataset per task, with what is known of its classes and splits."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from arrowseg.errors import UsageError, unknown_name
+from arrowseg.extras import pack_extra, unpack_extra
+from arrowseg.formats.classmaps import check_classes, note_void_class
+from arrowseg.formats.interface import Item, Plan, Source
+from arrowseg.formats.reading import is_folder, list_folder, note_unknown
+from arrowseg.formats.satlas.examples import ExampleReader
+from arrowseg.formats.satlas.layout import TaskFolder, find_tasks, usual_label_file
+from arrowseg.formats.satlas.splits import SplitFiles, find_splits, read_splits
+from arrowseg.formats.satlas.tasks import KEY, TYPES, Task, declare, first_id, published, read_config
+from arrowseg.records import Dataset, Label
+
+PathLike = str | os.PathLike[str]
+
+_USUAL_TYPES = {"gt.png": "segment", "gt.json": "detect", "gt.txt": "classification"}
+
+
+def plan(
+    source: Source,
+    *,
+    splits: PathLike | Sequence[PathLike] = (),
+    config: PathLike | None = None,
+    task_type: str | None = None,
+    classes: Sequence[str] | None = None,
+) -> list[Plan]:
+    if task_type is not None and task_type not in TYPES:
+        raise unknown_name("task_type", task_type, TYPES)
+    names = None if classes is None else check_classes(classes)
+    folders = find_tasks(source.path, source.notes)
+    places = [splits] if isinstance(splits, str | os.PathLike) else splits
+    split_files = find_splits(folders, [Path(p).absolute() for p in places], source.notes, source=source.path)
+    declared = _configured(folders, config, source)
+    chosen = _task_for_options(folders, declared) if task_type or names else None
+    plans = []
+    for folder in folders:
+        name = folder.path.name
+        examples = _examples(folder, source)
+        file = usual_label_file([entry.path for entry in examples])
+        task = declared.get(folder) or published(name) or _like(name, source.like)
+        task = task or Task(name, _USUAL_TYPES[file or "gt.png"])
+        if name == chosen:
+            task = _override(task, task_type, names, source)
+        file = file or TYPES[task.type]
+        plans.append(_plan_task(source, folder, task, file, [e.name for e in examples], split_files[folder]))
+    return plans
+
+
+def _plan_task(
+    source: Source, folder: TaskFolder, task: Task, file: str, examples: list[str], split_files: SplitFiles
+) -> Plan:
+    splits, kept = read_splits(split_files, examples, source.notes)
+    kept |= {"task": task.name, "type": task.type, "file": file}
+    if folder.mode:
+        kept["mode"] = folder.mode
+    if task not in (published(task.name), Task(task.name, _USUAL_TYPES[file])):
+        kept["declared"] = True
+    return Plan(
+        name=folder.dataset,
+        items=[Item(name, tuple(splits.get(name, ()))) for name in examples],
+        read=ExampleReader(source.path, folder.path.relative_to(source.path), task, file),
+        tool="satlas",
+        root=source.path,
+        labels=[Label(task.name, 1)] if task.type == "regress" else list(task.classes.values()),
+        extra=pack_extra(KEY, kept),
+    )
+
+
+def _examples(folder: TaskFolder, source: Source) -> list[os.DirEntry[str]]:
+    examples = []
+    for entry in list_folder(folder.path):
+        if is_folder(entry):
+            examples.append(entry)
+        else:
+            note_unknown(source.notes, entry.path)
+    return examples
+
+
+def _configured(
+    folders: Sequence[TaskFolder], config: PathLike | None, source: Source
+) -> dict[TaskFolder, Task]:
+    """The tasks that the user's config declares, or else `configs/<dataset>.json`, which export writes."""
+    given = {} if config is None else read_config(Path(config))
+    if config is not None and not any(folder.path.name in given for folder in folders):
+        source.notes.add("unused_config", "The config describes none of the source's tasks.", config)
+    declared = {}
+    beside = {folder.root / "configs" / f"{folder.dataset}.json": folder for folder in folders}
+    for file, folder in beside.items():
+        tasks = read_config(file) if folder.path.name not in given and os.path.lexists(file) else given
+        if folder.path.name in tasks:
+            declared[folder] = tasks[folder.path.name]
+    for entry in list_folder(source.path / "configs"):
+        if Path(entry.path) not in beside:
+            note_unknown(source.notes, entry.path)
+    return declared
+
+
+def _task_for_options(folders: Sequence[TaskFolder], declared: dict[TaskFolder, Task]) -> str:
+    """`task_type` and `classes` describe the source's only task, or else its only unknown one."""
+    names = {folder.path.name for folder in folders}
+    unknown = {f.path.name for f in folders if f not in declared and not published(f.path.name)}
+    for candidates in (names, unknown):
+        if len(candidates) == 1:
+            return candidates.pop()
+    raise UsageError(
+        f"task_type and classes describe one task, but the source has {', '.join(sorted(unknown or names))}. "
+        "Ingest that task's folder alone, or declare each task in a training config and pass it as config."
+    )
+
+
+def _override(task: Task, task_type: str | None, names: list[str] | None, source: Source) -> Task:
+    task_type = task_type or task.type
+    if names is None:
+        return task if task_type == task.type else Task(task.name, task_type)
+    if task_type == "regress":
+        raise UsageError(f"{task.name!r} is a regress task, which has no classes. Leave classes out.")
+    if task_type == "segment":
+        note_void_class(names[0], 0, source.notes)
+    return declare(task.name, task_type, names)
+
+
+def _like(name: str, like: Dataset | None) -> Task | None:
+    """Predictions under a name of their own are read as the dataset that they are `like`."""
+    if like is None:
+        return None
+    kept = unpack_extra(KEY, like.extra)
+    task_type = kept.get("type", "segment")
+    if task_type == "regress":
+        return Task(kept["task"], task_type)
+    if TYPES[task_type] == "gt.txt" and not kept.get("declared"):
+        return Task(kept["task"], task_type)
+    offset = first_id(task_type)
+    return Task(name, task_type, {(label.label_id or 0) - offset: label for label in like.labels})

@@ -1,0 +1,160 @@
+"""What a task's label files mean: the tasks that Satlas publishes, and those that a config declares."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from arrowseg.errors import DataError
+from arrowseg.formats.classmaps import is_background
+from arrowseg.formats.reading import distinct_labels, read_json
+from arrowseg.formats.writing import source_name
+from arrowseg.palette import label_rgb
+from arrowseg.records import Label
+
+# The key of `extra` for all that this format keeps.
+KEY = "satlas"
+
+MULTI_LABEL = "multi-label-classification"
+# Each type of task, in the words of Satlas's training configs, and its label file.
+TYPES = {
+    "segment": "gt.png",
+    "bin_segment": "gt.png",
+    "regress": "gt.png",
+    "detect": "gt.json",
+    "instance": "gt.json",
+    "classification": "gt.txt",
+    MULTI_LABEL: "gt.txt",
+}
+
+
+class Task(Struct, frozen=True):
+    """`classes` is keyed by the number in the label file: a pixel value, a bit or an index."""
+
+    name: str
+    type: str
+    classes: Mapping[int, Label] = {}
+
+
+def first_id(task_type: str) -> int:
+    """The `label_id` of class number 0."""
+    return int(task_type == "bin_segment")
+
+
+def declare(name: str, task_type: str, categories: Sequence[str], colors: Sequence[str] = ()) -> Task:
+    """A task from its `categories`, in which a name's position is its number."""
+    names = dict(enumerate(categories))
+    if task_type == "segment" or (TYPES[task_type] == "gt.json" and is_background(names.get(0, ""))):
+        names.pop(0, None)
+    # `class_<n>` in its own place is a gap in the numbers, and is what such a value is named anyway.
+    names = {number: text for number, text in names.items() if text != f"class_{number}"}
+    shades = dict(enumerate(colors))
+    labels = distinct_labels(
+        Label(text, n + first_id(task_type), color=shades.get(n)) for n, text in names.items()
+    )
+    return Task(name, task_type, dict(zip(names, labels, strict=True)))
+
+
+def _published(task_type: str, **tasks: str) -> dict[str, Task]:
+    return {name: declare(name, task_type, classes.split()) for name, classes in tasks.items()}
+
+
+def _unlisted(task_type: str, names: str) -> dict[str, Task]:
+    return {name: Task(name, task_type) for name in names.split()}
+
+
+PUBLISHED = {
+    **_published(
+        "segment",
+        solar_farm="invalid solar_farm",
+        land_cover="invalid water developed tree shrub grass crop bare snow wetland mangroves moss",
+        crop_type="invalid rice grape corn sugarcane tea hop wheat soy barley oats rye cassava potato "
+        "sunflower asparagus coffee",
+        water_event="invalid background water_event",
+        flood="invalid background flood",
+        cloud="invalid background cloud shadow",
+    ),
+    **_published(
+        "bin_segment",
+        wildfire="fire_retardant burned",
+        # The order that the to_dataset script writes. Satlas's own task tables give another.
+        polyline_bin_segment="road railway river airport_runway airport_taxiway raceway",
+    ),
+    **_unlisted("regress", "tree_cover dem"),
+    # The label files of the remaining tasks spell their classes out.
+    **_unlisted("detect", "point wind_turbine marine_infrastructure vessel airplane rooftop_solar_panel"),
+    **_unlisted("instance", "polygon polyline building"),
+    **_unlisted(
+        "classification",
+        "smoke snow park_sport park_type power_plant_type quarry_resource track_sport road_type "
+        "wind_turbine_rotor_diameter",
+    ),
+}
+
+# Satlas's scripts write a cloud's shadow as 3, and its training code expects 4.
+_SHADOW = Label("shadow#4", 4)
+
+
+def published(name: str) -> Task | None:
+    """The task of that name, which may start with its mode, as early to_dataset scripts wrote it."""
+    return PUBLISHED.get(name.removeprefix("lowres_").removeprefix("highres_"))
+
+
+def class_label(task: Task, number: int) -> Label | None:
+    if number == _SHADOW.label_id and task == PUBLISHED["cloud"]:
+        return _SHADOW
+    return task.classes.get(number)
+
+
+_Name = Annotated[str, Meta(min_length=1)]
+_Channel = Annotated[int, Meta(ge=0, le=255)]
+
+
+class _Declaration(Struct):
+    type: str
+    categories: list[_Name] = []
+    colors: list[tuple[_Channel, _Channel, _Channel]] = []
+
+
+class _Entry(Struct, rename="pascal"):
+    name: str
+    # A training config may name a published task without describing it.
+    task: _Declaration | None = None
+
+
+class _Config(Struct, rename="pascal"):
+    tasks: list[_Entry]
+
+
+def read_config(file: Path) -> dict[str, Task]:
+    """The tasks that a Satlas training config declares."""
+    tasks: dict[str, Task] = {}
+    for entry in read_json(file, _Config).tasks:
+        if entry.task is None:
+            continue
+        if entry.task.type not in TYPES:
+            raise DataError(
+                f"{file}: the task {entry.name!r} has the type {entry.task.type!r}. "
+                f"Change it to one of {', '.join(TYPES)}."
+            )
+        colors = [f"#{bytes(color).hex()}" for color in entry.task.colors]
+        task = declare(entry.name, entry.task.type, entry.task.categories, colors)
+        if tasks.setdefault(entry.name, task) != task:
+            raise DataError(f"{file}: it declares {entry.name!r} twice, in different ways. Remove one.")
+    return tasks
+
+
+def describe(task: Task) -> dict[str, Any]:
+    """The `Task` object of a training config, which `read_config` reads back."""
+    if task.type == "regress" and len(task.classes) <= 1:
+        return {"type": task.type}
+    zero = "background" if task.type in ("segment", "detect", "instance") else "class_0"
+    labels = [
+        task.classes.get(number) or Label(f"class_{number}" if number else zero, color="#000000")
+        for number in range(max(task.classes, default=-1) + 1)
+    ]
+    description: dict[str, Any] = {"type": task.type, "categories": [source_name(label) for label in labels]}
+    if any(label.color for label in task.classes.values()):
+        description["colors"] = [label_rgb(label) for label in labels]
+    return description

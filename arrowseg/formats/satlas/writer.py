@@ -1,0 +1,155 @@
+"""Writing a dataset as a Satlas task, with a training config when its name does not say enough."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from arrowseg.errors import DataError
+from arrowseg.extras import unpack_extra
+from arrowseg.formats.classmaps import PNG_VALUES, class_values, note_renumbered
+from arrowseg.formats.interface import Job, Rows, Shard, Writer
+from arrowseg.formats.satlas.example_writer import ExampleWriter, Written, folder_name
+from arrowseg.formats.satlas.layout import MODES
+from arrowseg.formats.satlas.splits import Entry, split_lists
+from arrowseg.formats.satlas.tasks import (
+    KEY,
+    MULTI_LABEL,
+    TYPES,
+    Task,
+    class_label,
+    describe,
+    first_id,
+    published,
+)
+from arrowseg.formats.writing import new_file
+from arrowseg.notices import Notes
+
+_BITS = range(1, 17)
+_CONFIG_SPLITS = {"train": "TrainSplit", "val": "ValSplit", "test": "TestSplit"}
+
+
+class SatlasWriter(Writer[Path]):
+    holds = frozenset(
+        {"mask", "box", "marker", "raster", "unlabelled", "frames", "splits", "georeference", "images"}
+    )
+    extra_key = KEY
+    shares_folder = True
+
+    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
+        super().__init__(job, rows, notes)
+        dataset = job.dataset
+        self.kept = unpack_extra(KEY, dataset.extra) if dataset.format == "satlas" else {}
+        self.name = folder_name(dataset.name, notes)
+        mode, _, rest = self.name.partition("_")
+        in_mode = mode in MODES and mode == self.kept.get("mode") and rest
+        self.group, task_name = (mode, rest) if in_mode else ("labels", self.name)
+        task_type = _choose_type(rows, self.kept)
+        indexed = TYPES[task_type] == "gt.txt"
+        allowed = _BITS if task_type == "bin_segment" else PNG_VALUES[0 if indexed else 1 :]
+        self.ids = class_values(dataset.labels, allowed)
+        classes = {
+            self.ids[label.label] - first_id(task_type): replace(label, label_id=self.ids[label.label])
+            for label in dataset.labels
+            if label.label in self.ids
+        }
+        self.task = Task(task_name, task_type, classes)
+        self.declared = not self.kept or bool(self.kept.get("declared"))
+        self.examples = ExampleWriter(
+            folder=f"{self.group}/{task_name}",
+            task=self.task,
+            usual_file=self.kept["file"] if task_type == self.kept.get("type") else TYPES[task_type],
+            value_label=self.kept.get("task", task_name),
+            declared=self.declared,
+        )
+
+    def write(self, shard: Shard) -> Path:
+        listing = shard.scratch / f"examples-{shard.index}.msgpack"
+        listing.write_bytes(msgspec.msgpack.encode(self.examples.write(shard)))
+        return listing
+
+    def finish(self, results: Sequence[Path], notes: Notes) -> None:
+        folder = self.job.folder / self.examples.folder
+        folder.mkdir(parents=True, exist_ok=True)
+        names: list[str] = []
+        members: dict[str, list[str]] = defaultdict(list)
+        numbered: set[str] = set()
+        has_values = False
+        for listing in results:
+            for example in msgspec.msgpack.decode(listing.read_bytes(), type=list[Written]):
+                names.append(example.name)
+                numbered.update(example.numbered)
+                has_values |= example.whole_number
+                for split in example.splits:
+                    members[split].append(example.name)
+                if example.bare:
+                    (folder / example.name).mkdir(exist_ok=True)
+        if not names:
+            # `splits/` is what tells an empty Satlas root from any other folder with `labels/` in it.
+            (self.job.folder / "splits").mkdir(exist_ok=True)
+        lists = split_lists(members, names, self.kept)
+        files = {split: f"splits/{self.name}_{folder_name(split, notes)}.json" for split in lists}
+        for split, entries in lists.items():
+            new_file(self.job.folder, files[split]).write_bytes(_json(entries, indent=0))
+        note_renumbered(
+            [label for label in self.job.dataset.labels if label.label in numbered], self.ids, notes
+        )
+        if self._needs_config(numbered):
+            if has_values:
+                raise DataError(
+                    f"{self.job.dataset.name!r} has both values and numbered classes, which Satlas's gt.txt "
+                    "cannot tell apart. Select the rows of one sort by their labels."
+                )
+            new_file(self.job.folder, f"configs/{self.name}.json").write_bytes(self._config(lists, files))
+
+    def _needs_config(self, numbered: set[str]) -> bool:
+        """Whether a reader would misread the PNGs or the indexes, going by the task's name alone."""
+        implied = published(self.task.name) or Task(self.task.name, "segment")
+        special = {"bin_segment", "regress"}
+        if self.declared or {implied.type} & special != {self.task.type} & special:
+            return True
+        return any(
+            label.label != (known.label if (known := class_label(implied, number)) else f"class_{number}")
+            for number, label in self.task.classes.items()
+            if label.label in numbered
+        )
+
+    def _config(self, lists: dict[str, list[Entry]], files: dict[str, str]) -> bytes:
+        task = describe(self.task)
+        if any(isinstance(entry, str) for entries in lists.values() for entry in entries):
+            task["TilesAreStrings"] = True
+        splits = {key: files[split] for split, key in _CONFIG_SPLITS.items() if split in files}
+        entry = {"Name": self.task.name, "Task": task, "LabelDir": f"{self.group}/", **splits}
+        return _json({"Tasks": [entry]}, indent=2)
+
+
+def _choose_type(rows: Rows, kept: dict[str, Any]) -> str:
+    """The source's own type of task while it suits the rows, else the one that holds most of them."""
+    kinds: set[str] = set()
+    several, previous = False, None
+    for batch in rows.batches("annotations", ["kind", "video_id"]):
+        for kind, video_id in zip(batch["kind"].to_pylist(), batch["video_id"].to_pylist(), strict=True):
+            kinds.add(kind)
+            if kind == "marker":
+                several, previous = several or video_id == previous, video_id
+    own: str | None = kept.get("type")
+    if "mask" in kinds:
+        if own == "regress" and "raster" in kinds:
+            return own
+        if own in ("segment", "bin_segment"):
+            return own
+        return "instance" if own in ("detect", "instance") else "segment"
+    if "raster" in kinds:
+        return "regress"
+    if own or not kinds:
+        return own or "segment"
+    if "box" in kinds:
+        return "detect"
+    return MULTI_LABEL if several else "classification"
+
+
+def _json(value: object, *, indent: int) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n"
