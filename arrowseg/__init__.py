@@ -1,0 +1,65 @@
+"""Segmentation annotations in Parquet: SQL over masks, exact pixels, no server.
+
+The public interface is what this module and `arrowseg.masks` export. Every other module is internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from arrowseg.errors import (
+    ArrowsegError,
+    ConflictError,
+    DataError,
+    MissingExtraError,
+    StoreError,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from arrowseg import masks
+    from arrowseg.ingest.writer import Writer
+    from arrowseg.query.frame import Frame
+    from arrowseg.query.frames import Frames
+    from arrowseg.query.streams import Mask
+    from arrowseg.selection import Selection
+    from arrowseg.store import Store
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArrowsegError",
+    "ConflictError",
+    "DataError",
+    "Frame",
+    "Frames",
+    "Mask",
+    "MissingExtraError",
+    "Selection",
+    "Store",
+    "StoreError",
+    "UsageError",
+    "Writer",
+    "masks",
+]
+
+# Imported on first use, so that `arrowseg --help` and worker processes do not pay for DuckDB.
+_MODULES = {
+    "Frame": "query.frame",
+    "Frames": "query.frames",
+    "Mask": "query.streams",
+    "Selection": "selection",
+    "Store": "store",
+    "Writer": "ingest.writer",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "masks":
+        return importlib.import_module("arrowseg.masks")
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"arrowseg.{_MODULES[name]}"), name)
+    raise AttributeError(f"module 'arrowseg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

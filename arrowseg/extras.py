@@ -28,9 +28,9 @@ def extra_text(document: Mapping[str, Any]) -> str:
 
 
 def check_nesting(value: object) -> None:
-    level = [value]
+    level: list[Any] = [value]
     for _ in range(MAX_NESTING + 1):
-        containers = [v.values() if type(v) is dict else v for v in level if type(v) in (dict, list, tuple)]  # type: ignore[attr-defined]
+        containers = [v.values() if type(v) is dict else v for v in level if type(v) in (dict, list, tuple)]
         if not containers:
             return
         level = [child for container in containers for child in container]

@@ -33,7 +33,7 @@ class Notes:
             self._counts[key] = self._counts.get(key, 0) + count
             kept = self._examples.setdefault(key, [])
             for example in examples:
-                if len(kept) < _EXAMPLES and (text := _printable(example)) not in kept:
+                if len(kept) < _EXAMPLES and (text := printable(example)) not in kept:
                     kept.append(text)
 
     def extend(self, notices: Iterable[Notice]) -> None:
@@ -44,6 +44,6 @@ class Notes:
         return tuple(Notice(*key, count, tuple(self._examples[key])) for key, count in self._counts.items())
 
 
-def _printable(example: object) -> str:
-    # A file name that is not UTF-8 holds surrogates, which cannot be printed or written as JSON.
+def printable(example: object) -> str:
+    """Text without the surrogates of a file name that is not UTF-8, which cannot be printed or stored."""
     return str(example).encode(errors="backslashreplace").decode()

@@ -15,8 +15,15 @@ from msgspec import Struct
 
 from arrowseg.notices import Notes
 from arrowseg.records import Asset, Dataset, Label, Sample
+from arrowseg.tables import KINDS
 
 Result = TypeVar("Result")
+
+# Every name that `Writer.holds` can have.
+EVERYTHING = frozenset(
+    {*KINDS, "unlabelled", "frames", "splits", "georeference", "images", "extra"}
+    | {"track_id", "view_id", "origin", "author", "confidence", "status", "is_crowd"}
+)
 
 
 @dataclass(frozen=True)
@@ -113,6 +120,8 @@ class Job:
     file: Path | None
     # Whether a row filter applies, so that a sample may have rows that are not exported.
     filtered: bool
+    # "copy", "link" or "none". `Shard.place_image` obeys it, so few writers need to look.
+    images: str
 
 
 class Writer(ABC, Generic[Result]):
@@ -121,16 +130,18 @@ class Writer(ABC, Generic[Result]):
     A subclass takes its options as keyword-only arguments of `__init__`, and may look at `rows` there.
     """
 
-    # What the format can hold; export counts whatever else the selection has. The names are the four
-    # kinds; "unlabelled" samples; "frames" (without it, each labelled frame of a video becomes a sample
-    # named `<video_id>_<frame>`); "splits", "georeference" and "images"; and the columns "track_id",
-    # "view_id", "origin", "author", "confidence", "status", "is_crowd" and "extra".
+    # Which of EVERYTHING the format can hold; export counts whatever else the selection has. Without
+    # "frames", each labelled frame of a video becomes a sample named `<video_id>_<frame>`.
     holds: ClassVar[frozenset[str]]
     # The key of `extra` that the writer writes back, when it does not hold the whole column.
     extra_key: ClassVar[str | None] = None
     # Whether several datasets go into one folder. Otherwise each gets a subfolder of its name.
     shares_folder: ClassVar[bool] = False
     file_suffix: ClassVar[str | None] = None
+
+    @classmethod
+    def check(cls, rows: Rows) -> None:
+        """Refuse, before any work, a selection that the format cannot take. `rows` spans its datasets."""
 
     def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
         self.job = job

@@ -1,0 +1,3 @@
+from arrowseg.cli import main
+
+main(prog_name="arrowseg")

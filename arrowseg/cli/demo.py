@@ -1,0 +1,9 @@
+"""`demo`."""
+
+import click
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default="arrowseg-demo")
+def demo(folder: str) -> None:
+    """Draw two synthetic datasets, then ingest, query, stream and show them."""

@@ -1,0 +1,107 @@
+"""Arguments and options that several commands share."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from arrowseg.errors import ArrowsegError, import_extra
+
+if TYPE_CHECKING:
+    from arrowseg.selection import Selection
+    from arrowseg.store import Store
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_CLUSTER_WAIT_SECONDS = 30
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+store = click.argument("store")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a job to parse.")
+version = click.option("--version", type=int, help="Read this version instead of the newest.")
+codec = click.Choice(["bitpack_zstd", "edge_delta"])
+
+selection = _together(
+    click.option("--where", metavar="SQL", help="A condition on the columns of annotations."),
+    click.option("--dataset", multiple=True, help="Only this dataset. Repeat any of these to give several."),
+    click.option("--split", multiple=True, help="Only the samples of this split."),
+    click.option("--label", multiple=True, help="Only the rows with this label."),
+    click.option("--kind", multiple=True, help="Only the rows of this kind: mask, box, marker or raster."),
+    click.option("--video-id", multiple=True, help="Only this sample."),
+    click.option("--keep-empty", is_flag=True, help="Keep the samples that have no matching row."),
+    click.option("--unlabelled", is_flag=True, help="Keep the samples that nobody labelled."),
+    version,
+)
+
+workers = _together(
+    click.option("--workers", type=click.IntRange(1), help="How many processes.  [default: one a core]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, as tcp://host:8786."),
+)
+
+
+def open_store(path: str, version: int | None = None) -> Store:
+    from arrowseg.store import Store
+
+    return Store.open(path, version)
+
+
+def take_selection(path: str, options: dict[str, Any]) -> Selection:
+    """The selection that the options describe. They are removed from `options`."""
+    names = {key: options.pop(key) or None for key in ("dataset", "split", "label", "kind", "video_id")}
+    return open_store(path, options.pop("version")).select(options.pop("where"), **names)
+
+
+@contextmanager
+def cluster(address: str | None, workers: int | None) -> Iterator[dict[str, Any]]:
+    """The `workers` and `executor` arguments for a local run, or for the Dask cluster at `address`."""
+    if address is None:
+        yield {"workers": workers}
+        return
+    distributed = import_extra("distributed", extra="dask", purpose="--scheduler")
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ArrowsegError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. Check the address."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CLUSTER_WAIT_SECONDS)
+        except TimeoutError as error:
+            raise ArrowsegError(
+                f"The cluster at {address} has no workers. Start some with `dask worker`."
+            ) from error
+        try:
+            yield {
+                "workers": workers or sum(client.nthreads().values()),
+                "executor": client.get_executor(pure=False),
+            }
+        except distributed.KilledWorker as error:
+            raise ArrowsegError(f"Workers kept dying, perhaps for lack of memory: {error}") from error
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def print_report(report: Any, as_json: bool) -> None:
+    """The result on standard output, and its warnings on standard error."""
+    if as_json:
+        print_json(report.to_dict())
+        return
+    click.echo(report.summary())
+    if problems := report.problems():
+        click.echo(problems, err=True)

@@ -1,0 +1,1 @@
+"""Writing a selection in another format."""

@@ -1,0 +1,137 @@
+"""Export: cut a selection into shards, let a format's writer write them, and finish once."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from arrowseg.errors import UsageError, unknown_name
+from arrowseg.export.output import merge_into, output_path, staged
+from arrowseg.export.shard import IMAGE_MODES, Task, write_shard
+from arrowseg.formats.interface import Job, Writer
+from arrowseg.formats.registry import find_format, given_options
+from arrowseg.notices import Notes
+from arrowseg.query.engine import Engine
+from arrowseg.query.filters import Filter
+from arrowseg.query.scope import sample_picks
+from arrowseg.reports import ExportReport
+from arrowseg.shards import SAMPLE_WORK, Runner, cut
+from arrowseg.storage.picks import Pick
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `Selection.export`."""
+
+    out: str | os.PathLike[str]
+    format: str
+    images: str
+    overwrite: bool
+    keep_empty: bool
+    unlabelled: bool
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class _Rows:
+    picks: Sequence[Pick]
+
+    def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        return chain.from_iterable(pick.batches(table, columns) for pick in self.picks)
+
+
+def export(engine: Engine, filter_: Filter, request: Request, runner: Runner) -> ExportReport:
+    snapshot = engine.snapshot
+    kind = find_format(request.format).writer
+    options = given_options(request.format, kind.__init__, request.options)
+    if request.images not in IMAGE_MODES:
+        raise unknown_name("images mode", request.images, IMAGE_MODES)
+    roots = [root for entry in snapshot.manifest.datasets for root in entry.roots]
+    path = output_path(request.out, overwrite=request.overwrite, store=snapshot.backend.location, roots=roots)
+    notes = Notes()
+    unlabelled = request.unlabelled or "unlabelled" in kind.holds
+    picks = sample_picks(engine, filter_, notes, keep_empty=request.keep_empty, unlabelled=unlabelled)
+    names = _dataset_names(engine, filter_, picks)
+    one_file = Path(request.out).suffix.lower() == kind.file_suffix
+    if one_file and len(names) > 1:
+        raise UsageError(
+            f"One {request.format} file holds one dataset, and the selection has {', '.join(names)}. "
+            "Choose one with dataset= (--dataset), or export to a folder."
+        )
+    kind.check(_Rows(picks))
+    with staged(path) as workspace:
+        writers: dict[str, Writer[Any]] = {}
+        for name in names:
+            folder = workspace / ("unused" if one_file else "out")
+            if len(names) > 1 and not kind.shares_folder:
+                folder /= _folder_name(name)
+            folder.mkdir(parents=True, exist_ok=kind.shares_folder)
+            file = workspace / "out" if one_file else None
+            job = Job(
+                snapshot.dataset(name),
+                folder,
+                file,
+                filter_.chooses_rows,
+                "none" if one_file else request.images,
+            )
+            writers[name] = kind(
+                job, _Rows([pick for pick in picks if pick.dataset == name]), notes, **options
+            )
+        tasks = list(_tasks(picks, writers, runner, workspace))
+        outcomes = runner.run(write_shard, tasks, [task.pick.samples.count for task in tasks], "export")
+        for writer in writers.values():
+            own = [outcome for task, outcome in zip(tasks, outcomes, strict=True) if task.writer is writer]
+            for outcome in own:
+                merge_into(outcome.folder, writer.job.folder)
+                notes.extend(outcome.notices)
+            writer.finish([outcome.result for outcome in own], notes)
+    samples, rows = sum(o.samples for o in outcomes), sum(o.annotations for o in outcomes)
+    return ExportReport(str(path), request.format, samples, rows, notes.notices())
+
+
+def _dataset_names(engine: Engine, filter_: Filter, picks: Sequence[Pick]) -> list[str]:
+    """The chosen datasets, less those that a filter leaves nothing of while it keeps some of another."""
+    chosen = [entry.name for entry in filter_.datasets(engine.snapshot)]
+    if not chosen:
+        raise UsageError("There is no dataset to export. Ingest one first.")
+    if picks and (filter_.conditions or filter_.values.keys() - {"dataset"}):
+        return list(dict.fromkeys(pick.dataset for pick in picks))
+    return chosen
+
+
+def _folder_name(dataset: str) -> str:
+    """A dataset's name as one step of a path."""
+    escaped = "".join(quote(sign, safe="") if sign in "/\\" else sign for sign in dataset)
+    return escaped if escaped.strip(".") else escaped.replace(".", "%2E")
+
+
+def _tasks(
+    picks: Sequence[Pick], writers: Mapping[str, Writer[Any]], runner: Runner, workspace: Path
+) -> Iterator[Task]:
+    work = [_work(pick) for pick in picks]
+    each = runner.shard_work(sum(float(amounts.sum()) for amounts in work))
+    index = 0
+    for name, writer in writers.items():
+        pieces = [
+            piece
+            for pick, amounts in zip(picks, work, strict=True)
+            if pick.dataset == name
+            for _, piece in pick.cut(cut(amounts, each))
+            if piece.samples.count
+        ]
+        first_rows = accumulate((piece.annotations.count for piece in pieces), initial=0)
+        for piece, first_row in zip(pieces, first_rows, strict=False):
+            yield Task(writer, piece, index, first_row, workspace)
+            index += 1
+
+
+def _work(pick: Pick) -> NDArray[np.int64]:
+    width, height = (column.to_numpy() for column in pick.columns("samples", ["width", "height"]).columns)
+    return np.asarray((width.astype(np.int64) * height + SAMPLE_WORK) * pick.samples.flags())

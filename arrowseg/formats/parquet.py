@@ -1,0 +1,74 @@
+"""Plain Parquet tables with the store's own columns: a folder for each table, and no log."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from arrowseg.batches import asset_records, with_column
+from arrowseg.formats.interface import EVERYTHING, Format, Shard, Writer
+from arrowseg.formats.writing import new_file
+from arrowseg.images import asset_bytes, asset_file
+from arrowseg.notices import Notes
+from arrowseg.tables import SAMPLE_TABLES, SCHEMAS
+
+_IMAGES_PER_GROUP = 64
+# Version 1 pages are the ones that every engine reads.
+_OPTIONS = {"compression": "zstd", "data_page_version": "1.0"}
+
+
+class ParquetWriter(Writer[None]):
+    """Copied images go into `assets.data`, so that the tables stand alone. Linked ones stay references."""
+
+    holds = EVERYTHING
+    shares_folder = True
+
+    def write(self, shard: Shard) -> None:
+        for table in SAMPLE_TABLES:
+            batches = self._assets(shard) if table == "assets" else shard.batches(table)
+            if (first := next(batches, None)) is not None:
+                file = new_file(shard.folder, f"{table}/part-{shard.index:06d}.parquet")
+                with file.open("wb") as sink, pq.ParquetWriter(sink, SCHEMAS[table], **_OPTIONS) as writer:
+                    for batch in chain([first], batches):
+                        writer.write_batch(batch)
+
+    def finish(self, results: Sequence[None], notes: Notes) -> None:
+        dataset = self.job.dataset
+        rows = {
+            "labels": [msgspec.structs.asdict(label) for label in dataset.labels],
+            "datasets": [msgspec.structs.asdict(dataset)],
+        }
+        for table, schema in SCHEMAS.items():
+            # A table with no rows still gets a file, which gives it its columns.
+            if table in rows or not (self.job.folder / table).exists():
+                named = [{**row, "dataset": dataset.name} for row in rows.get(table, [])]
+                name = f"{table}/dataset-{uuid.uuid5(uuid.NAMESPACE_OID, dataset.name).hex[:16]}.parquet"
+                with new_file(self.job.folder, name).open("wb") as sink:
+                    pq.write_table(pa.Table.from_pylist(named, schema), sink, **_OPTIONS)
+
+    def _assets(self, shard: Shard) -> Iterator[pa.RecordBatch]:
+        for batch in shard.batches("assets"):
+            if self.job.images == "copy":
+                starts = range(0, len(batch), _IMAGES_PER_GROUP)
+                yield from (self._embedded(batch.slice(start, _IMAGES_PER_GROUP), shard) for start in starts)
+            elif self.job.images == "none":
+                yield with_column(batch, "data", pa.nulls(len(batch), pa.large_binary()))
+            else:
+                yield batch
+
+    def _embedded(self, batch: pa.RecordBatch, shard: Shard) -> pa.RecordBatch:
+        roots = self.job.dataset.roots
+        images: list[bytes | None] = []
+        for asset in asset_records(batch):
+            if asset.data is None and not (file := asset_file(asset, roots)).is_file():
+                shard.notes.add("missing_image", "Images were not found, and stay references.", file)
+                images.append(None)
+            else:
+                images.append(asset_bytes(asset, roots))
+        return with_column(batch, "data", pa.array(images, pa.large_binary()))
+
+
+FORMAT = Format("parquet", None, ParquetWriter)

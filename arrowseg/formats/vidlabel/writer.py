@@ -1,0 +1,152 @@
+"""Writing a vidlabel dataset that passes its validator."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+from msgspec.structs import asdict, replace
+
+from arrowseg.batches import BOX_COLUMNS
+from arrowseg.extras import unpack_extra
+from arrowseg.formats.interface import EVERYTHING, Job, Rows, Shard, Writer
+from arrowseg.formats.vidlabel import extra
+from arrowseg.formats.writing import new_file
+from arrowseg.masks.runs import Runs
+from arrowseg.notices import Notes
+from arrowseg.paths import check_relative
+from arrowseg.records import Annotation, Asset, Sample
+from arrowseg.tables import VIDLABEL_ANNOTATIONS
+
+_CODEC = "bitpack_zstd"
+_GEOREFERENCE = ("tile_x", "tile_y", "zoom", "west", "south", "east", "north")
+
+
+class VidlabelWriter(Writer[list[str]]):
+    holds = EVERYTHING - {"raster"}
+
+    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
+        super().__init__(job, rows, notes)
+        self._own = job.dataset.format == extra.KEY
+        self._views = set(unpack_extra(extra.KEY, job.dataset.extra).get("views", ())) if self._own else set()
+        ids = (batch[0] for batch in rows.batches("annotations", ["segment_id"]))
+        self._keeps_ids = self._own and not any(column.null_count for column in ids)
+
+    def write(self, shard: Shard) -> list[str]:
+        numbers = count(shard.first_row + 1)
+        names = []
+        for sample in shard.samples():
+            name = _valid_id(check_relative(sample.video_id), shard.notes)
+            _write_json(
+                new_file(shard.folder, f"videos/{name}/metadata.json"), self._metadata(sample, name, shard)
+            )
+            rows = [row for row in sample.annotations if row.kind != "mask" or row.area]
+            empty = len(sample.annotations) - len(rows)
+            shard.notes.add("empty_mask_lost", "vidlabel allows no empty mask.", sample.video_id, count=empty)
+            keep = self._keeps_ids and len({row.segment_id for row in rows}) == len(rows)
+            if self._own and not keep:
+                shard.notes.add("renumbered", "Annotations were given new ids.", name, count=len(rows))
+            table = [self._row(row, name, row.segment_id if keep else next(numbers)) for row in rows]
+            table.sort(key=lambda row: (row["start_frame"], row["annotation_id"]))
+            if sample.labelled:
+                with new_file(shard.folder, f"videos/{name}/annotations.parquet").open("wb") as sink:
+                    pq.write_table(pa.Table.from_pylist(table, VIDLABEL_ANNOTATIONS), sink)
+            names.append(name)
+        return names
+
+    def finish(self, results: Sequence[list[str]], notes: Notes) -> None:
+        dataset, folder = self.job.dataset, self.job.folder
+        videos = [name for names in results for name in names]
+        manifest = extra.to_document(dataset.extra, {"void_id": dataset.void_id or None}, own=self._own)
+        vocab = {"version": manifest.get("vocab_version", 1), **manifest.pop("vocab", {})}
+        known = set(videos)
+        views = {}
+        for name, view in manifest.pop("views", {}).items():
+            if (
+                isinstance(view, dict)
+                and isinstance(view.get("video_id"), str)
+                and view["video_id"] not in known
+            ):
+                notes.add("view_lost", "Views of videos that are not selected were left out.", name)
+            else:
+                views[name] = view
+                _write_json(new_file(folder, f"views/{name}.json"), view)
+        labels = []
+        for label in dataset.labels:
+            columns = {key: value for key, value in asdict(label).items() if key not in ("label", "extra")}
+            # vidlabel has no class numbers, so the ones that ingest made up are not worth keeping.
+            document = extra.to_document(label.extra, {} if self._own else columns, own=self._own)
+            labels.append({"name": label.label, "parent": None, "description": None, **document})
+        _write_json(folder / "vocab.json", {**vocab, "labels": labels})
+        head = {
+            "spec_version": "0.6.0",
+            "videos": videos,
+            "views": list(views),
+            "vocab_version": vocab["version"],
+        }
+        _write_json(folder / "manifest.json", {**head, **manifest})
+        (folder / "videos").mkdir(exist_ok=True)
+
+    def _metadata(self, sample: Sample, name: str, shard: Shard) -> dict[str, Any]:
+        placed = (_placed(asset, name, shard) for asset in sample.assets)
+        assets = [asset for asset in placed if asset]
+        columns = {key: getattr(sample, key) for key in (*_GEOREFERENCE, "splits")}
+        columns["assets"] = [extra.present(msgspec.to_builtins(asset)) for asset in assets]
+        columns["video_id"] = None if name == sample.video_id else sample.video_id
+        document = extra.to_document(sample.extra, columns, own=self._own)
+        width, height = sample.width, sample.height
+        if document.get("rotation") in (90, 270):
+            width, height = height, width
+        sizes = {"video_id": name, "frame_count": sample.frame_count, "width": width, "height": height}
+        if assets:
+            document["sources"] = [{"uri": asset.path} for asset in assets]
+        return {**sizes, "fps": {"num": 1, "den": 1}, **document, **sizes}
+
+    def _row(self, row: Annotation, video_id: str, number: int | None) -> dict[str, Any]:
+        mask = row.mask
+        if mask is not None and row.mask_codec != _CODEC:
+            mask = Runs.decode([mask]).encode(_CODEC)[0]
+        has_view = row.view_id in self._views
+        columns = {
+            "is_crowd": row.is_crowd or None,
+            "segment_id": None if row.segment_id == number else row.segment_id,
+            "no_segment_id": row.segment_id is None or None,
+            "view_id": None if has_view else row.view_id,
+        }
+        return {
+            **asdict(row),
+            **dict(zip(BOX_COLUMNS, row.box or (), strict=False)),
+            "annotation_id": number,
+            "video_id": video_id,
+            "mask": mask,
+            "mask_codec": mask and _CODEC,
+            "view_id": row.view_id if has_view else None,
+            "extra": extra.to_vidlabel(row.extra, columns),
+        }
+
+
+def _valid_id(video_id: str, notes: Notes) -> str:
+    plain = re.sub(r"[^A-Za-z0-9._-]", "_", video_id)
+    if plain == video_id:
+        return video_id
+    notes.add(
+        "renamed",
+        "Ids that vidlabel does not allow were changed. extra.arrowseg has the originals.",
+        video_id,
+    )
+    return f"{plain[:200]}-{hashlib.sha256(video_id.encode()).hexdigest()[:12]}"
+
+
+def _placed(asset: Asset, video: str, shard: Shard) -> Asset | None:
+    path = f"media/{video}/{asset.frame}/{asset.band}{PurePosixPath(asset.path).suffix}"
+    return replace(asset, path=path, root_id=0, data=None) if shard.place_image(asset, path) else None
+
+
+def _write_json(file: Path, document: object) -> None:
+    file.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,0 +1,49 @@
+"""`like=`: a new dataset takes over the samples, splits, labels and images of another."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+import pyarrow.compute as pc
+
+from arrowseg.errors import DataError
+from arrowseg.records import Dataset, Sample
+from arrowseg.storage.additions import Addition
+from arrowseg.storage.labels import merge_labels
+from arrowseg.storage.picks import Pick, RowSet
+from arrowseg.storage.snapshot import Snapshot
+
+
+def like_dataset(dataset: Dataset, like: Dataset) -> Dataset:
+    labels = tuple(merge_labels(dataset.name, like.labels, dataset.labels))
+    return msgspec.structs.replace(dataset, roots=like.roots, void_id=like.void_id, labels=labels)
+
+
+def like_picks(base: Snapshot, like: str, addition: Addition) -> list[Pick]:
+    """The samples of the dataset `like`, without its annotations."""
+    picks = []
+    existing = addition.existing_ids().combine_chunks()
+    for part in base.manifest.dataset(like).parts:
+        no_rows = RowSet.of(np.zeros(part.rows("annotations"), bool))
+        pick = Pick(base.backend, like, part, RowSet.everything(part.samples.rows), no_rows)
+        if len(existing):
+            ids = pick.columns("samples", ["video_id"])[0]
+            for key in ids.filter(pc.is_in(ids, existing))[:1].to_pylist():
+                raise DataError(
+                    f"The dataset {addition.dataset.name!r} already has the sample {key!r} of {like!r}. "
+                    "Replace the dataset instead of appending to it."
+                )
+        picks.append(pick)
+    return picks
+
+
+def like_samples(pick: Pick, root_ids: Sequence[int]) -> Iterator[Sample]:
+    return (with_root_ids(sample, root_ids) for sample in pick.records())
+
+
+def with_root_ids(sample: Sample, root_ids: Sequence[int]) -> Sample:
+    """The sample, with its images pointing at the places that their roots have in the new dataset."""
+    if all(asset.root_id == root_ids[asset.root_id] for asset in sample.assets):
+        return sample
+    assets = [msgspec.structs.replace(asset, root_id=root_ids[asset.root_id]) for asset in sample.assets]
+    return msgspec.structs.replace(sample, assets=assets)

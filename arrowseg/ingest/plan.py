@@ -1,0 +1,191 @@
+"""Ingest: plan each source's datasets, read their samples as shards, and commit once."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowseg.errors import DataError, UsageError, unknown_name
+from arrowseg.formats.interface import Item, Plan, Source
+from arrowseg.formats.registry import find_reader, given_options
+from arrowseg.ingest.like import like_dataset, like_picks
+from arrowseg.ingest.shard import Intake, Outcome, Shard, read_shard
+from arrowseg.masks.codecs import check_codec
+from arrowseg.notices import Notes, printable
+from arrowseg.records import Dataset, Label
+from arrowseg.reports import IngestReport, Skipped
+from arrowseg.rules import check_label
+from arrowseg.shards import SAMPLE_WORK, Runner, cut
+from arrowseg.storage.additions import Addition, commit_additions
+from arrowseg.storage.labels import merge_labels
+from arrowseg.storage.snapshot import Snapshot, describe
+from arrowseg.storage.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `Store.ingest`."""
+
+    sources: Sequence[str | os.PathLike[str]]
+    format: str | None
+    name: str | None
+    mode: str
+    like: str | None
+    embed: bool
+    codec: str
+    on_error: str
+    options: Mapping[str, Any]
+
+
+@dataclass
+class _Target:
+    """One dataset of the ingest."""
+
+    source: Path
+    plan: Plan
+    addition: Addition
+    items: list[Item] = field(default_factory=list)
+    found: dict[str, Label] = field(default_factory=dict)
+
+
+def ingest(base: Snapshot, request: Request, runner: Runner) -> tuple[Snapshot, IngestReport]:
+    check_codec(request.codec)
+    if request.on_error not in ("stop", "skip"):
+        raise unknown_name("on_error", request.on_error, ("stop", "skip"))
+    notes = Notes()
+    skipped: list[Skipped] = []
+    with Transaction(base, "ingest") as transaction:
+        targets = _plan(base, request, notes)
+        for target in targets:
+            target.items = list(_admitted(base, target, request, skipped))
+        each = runner.shard_work(sum(item.pixels + SAMPLE_WORK for t in targets for item in t.items))
+        jobs = [(t, shard) for t in targets for shard in _shards(transaction, t, request, each)]
+        shards = [shard for _, shard in jobs]
+        outcomes = runner.run(read_shard, shards, [len(shard.items) for shard in shards], "ingest")
+        for (target, _), outcome in zip(jobs, outcomes, strict=True):
+            _collect(target, outcome, notes, skipped)
+        for target in targets:
+            # Sorted, so that the ids given to new labels do not depend on how the work was cut.
+            ordered = sorted(target.found.values(), key=lambda new: (new.label_id or 0, new.label))
+            target.addition.labels += ordered
+        additions = [target.addition for target in targets]
+        sources = ", ".join(dict.fromkeys(str(target.source) for target in targets))
+        snapshot = commit_additions(transaction, additions, f" from {sources}")
+    datasets = tuple(describe(snapshot.manifest.dataset(a.dataset.name), a.parts) for a in additions)
+    samples, rows = sum(d.samples for d in datasets), sum(d.annotations for d in datasets)
+    return snapshot, IngestReport(
+        snapshot.manifest.version, samples, rows, datasets, tuple(skipped), notes.notices()
+    )
+
+
+def _plan(base: Snapshot, request: Request, notes: Notes) -> list[_Target]:
+    if not request.sources:
+        raise UsageError("There is no source to ingest. Give a folder or a file.")
+    like = None if request.like is None else base.dataset(request.like)
+    planned: list[tuple[Path, str, Plan]] = []
+    for source in request.sources:
+        path = Path(os.path.abspath(os.path.expanduser(source)))
+        if str(path) != printable(path):
+            raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
+        name, reader = find_reader(path, request.format)
+        plans = reader.plan(Source(path, notes, like), **given_options(name, reader.plan, request.options))
+        if not plans:
+            raise DataError(f"{path} holds no {name} dataset. Looked for {reader.looks_for}.")
+        planned += [(path, name, plan) for plan in plans]
+    names = [plan.name for _, _, plan in planned]
+    if request.name is not None and len(names) > 1:
+        raise UsageError(
+            f"One name cannot serve {len(names)} datasets ({', '.join(names)}). Ingest each alone."
+        )
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise UsageError(f"{count} sources would be named {name!r}. Ingest them one by one, with a name.")
+    return [_target(base, request, like, notes, *entry) for entry in planned]
+
+
+def _target(
+    base: Snapshot,
+    request: Request,
+    like: Dataset | None,
+    notes: Notes,
+    source: Path,
+    format_: str,
+    plan: Plan,
+) -> _Target:
+    name = plan.name if request.name is None else request.name
+    dataset = Dataset(name, format_, (str(plan.root),), plan.void_id, plan.extra, tuple(plan.labels))
+    for label in dataset.labels:
+        check_label(label)
+    addition = Addition(base, like_dataset(dataset, like) if like else dataset, request.mode)
+    merge_labels(name, addition.existing_labels(), addition.labels)  # Fails before the work, not after it.
+    existing = addition.existing
+    if existing and (existing.format != format_ or plan.extra not in (None, existing.extra)):
+        message = "The dataset keeps its format and its own metadata; those of the appended source differ."
+        notes.add("dataset_metadata_differs", message, name)
+    return _Target(source, plan, addition)
+
+
+def _admitted(base: Snapshot, target: _Target, request: Request, skipped: list[Skipped]) -> Iterator[Item]:
+    """The items, less those that their ids alone rule out."""
+    name = target.addition.dataset.name
+    counts = Counter(item.video_id for item in target.plan.items)
+    faults = {
+        key: "is listed more than once. Give each sample its own id" for key, n in counts.items() if n > 1
+    }
+    if target.addition.existing or request.like:
+        ids = pa.array(list(map(printable, counts)), pa.string())
+        existing = target.addition.existing_ids()
+        for key in existing.filter(pc.is_in(existing, ids)).to_pylist():
+            faults[key] = f"is already in the dataset {name!r}. Leave it out, or replace the dataset"
+        if request.like:
+            picks = like_picks(base, request.like, target.addition)
+            known = [chunk for pick in picks for chunk in pick.columns("samples", ["video_id"])[0].chunks]
+            for key in ids.filter(pc.invert(pc.is_in(ids, pa.chunked_array(known, pa.string())))).to_pylist():
+                faults[key] = f"is not in the dataset {request.like!r}. Check that like= names the right one"
+    for key, fault in faults.items():
+        reason = f"{target.source}: the sample {key!r} {fault}."
+        if request.on_error == "stop":
+            raise DataError(reason)
+        skipped.append(Skipped(name, key, reason))
+    return (item for item in target.plan.items if item.video_id not in faults)
+
+
+def _shards(transaction: Transaction, target: _Target, request: Request, each: float) -> Iterator[Shard]:
+    addition, plan = target.addition, target.plan
+    root_ids = tuple(addition.roots.index(root) for root in addition.dataset.roots)
+    intake = Intake(
+        transaction.staging,
+        addition.dataset.name,
+        str(target.source),
+        plan.read,
+        plan.tool,
+        addition.roots,
+        root_ids,
+        request.codec,
+        request.embed,
+        request.on_error == "skip",
+    )
+    if request.like is None:
+        for span in cut([item.pixels + SAMPLE_WORK for item in target.items], each):
+            yield Shard(intake, target.items[span])
+        return
+    by_id = {item.video_id: item for item in target.items}
+    for pick in like_picks(transaction.base, request.like, addition):
+        items = [by_id.get(key) for key in pick.columns("samples", ["video_id"])[0].to_pylist()]
+        for span, narrowed in pick.cut(cut([SAMPLE_WORK + (i.pixels if i else 0) for i in items], each)):
+            yield Shard(intake, [item for item in items[span] if item], narrowed)
+
+
+def _collect(target: _Target, outcome: Outcome, notes: Notes, skipped: list[Skipped]) -> None:
+    target.addition.parts += outcome.parts
+    notes.extend(outcome.notices)
+    skipped += outcome.skipped
+    for label in outcome.labels:
+        earlier = target.found.get(label.label)
+        if earlier is None or earlier == Label(label.label):
+            target.found[label.label] = label

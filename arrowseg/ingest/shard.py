@@ -1,0 +1,138 @@
+"""One shard of an ingest: a source's samples in, uniquely named files out."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from arrowseg.errors import DataError
+from arrowseg.formats.interface import Item, Reading
+from arrowseg.images import asset_bytes
+from arrowseg.ingest.like import like_samples, with_root_ids
+from arrowseg.notices import Notes, Notice, printable
+from arrowseg.paths import check_relative
+from arrowseg.records import Asset, Label, Sample
+from arrowseg.reports import Skipped
+from arrowseg.rules import check_label, check_sample
+from arrowseg.storage.files import Staging
+from arrowseg.storage.manifest import Part
+from arrowseg.storage.picks import Pick
+from arrowseg.storage.sink import SampleSink
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What all the shards of one dataset share."""
+
+    staging: Staging
+    dataset: str
+    source: str
+    read: Callable[[Item, Reading], Sample]
+    tool: str | None
+    roots: tuple[str, ...]
+    # Where each of the source's own roots stands in `roots`.
+    root_ids: tuple[int, ...]
+    codec: str
+    embed: bool
+    skip_errors: bool
+
+
+@dataclass(frozen=True)
+class Shard:
+    intake: Intake
+    items: Sequence[Item]
+    like: Pick | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    parts: list[Part]
+    labels: list[Label]
+    skipped: list[Skipped]
+    notices: tuple[Notice, ...]
+
+
+def read_shard(shard: Shard) -> Outcome:
+    intake = shard.intake
+    reading = Reading(intake.codec)
+    skipped = []
+    with SampleSink(intake.staging, intake.dataset, tool=intake.tool) as sink:
+        for video_id, item, reading.like in _pairs(shard):
+            try:
+                sample = _with_images(intake, _read(intake, item, reading), reading.notes)
+            except DataError as error:
+                if not intake.skip_errors:
+                    raise
+                skipped.append(Skipped(intake.dataset, printable(video_id), printable(error)))
+            else:
+                sink.add(sample)
+    labels = [*reading.labels.values(), *(Label(name) for name in sink.labels if name not in reading.labels)]
+    for label in labels:
+        check_label(label)
+    return Outcome(sink.parts, labels, skipped, reading.notes.notices())
+
+
+def _pairs(shard: Shard) -> Iterator[tuple[str, Item | None, Sample | None]]:
+    """Each sample's id, with what the source and the `like` dataset have of it."""
+    if shard.like is None:
+        return ((item.video_id, item, None) for item in shard.items)
+    items = {item.video_id: item for item in shard.items}
+    return ((s.video_id, items.get(s.video_id), s) for s in like_samples(shard.like, shard.intake.root_ids))
+
+
+def _read(intake: Intake, item: Item | None, reading: Reading) -> Sample:
+    like = reading.like
+    if item is None:
+        assert like is not None
+        return like
+    _check(intake, _check_name, item.video_id)
+    sample = intake.read(item, reading)
+    if like is None:
+        sample = with_root_ids(sample, intake.root_ids)
+    elif (sample.width, sample.height) == (like.width, like.height):
+        sample = msgspec.structs.replace(like, annotations=sample.annotations, labelled=sample.labelled)
+    else:
+        raise DataError(
+            f"{intake.source}: the sample {item.video_id!r} is {sample.width} x {sample.height}, but "
+            f"{like.width} x {like.height} in the dataset that like= names. Resize its labels."
+        )
+    _check(intake, _check_sample, sample)
+    return sample
+
+
+def _check(intake: Intake, check: Callable[..., None], value: object) -> None:
+    try:
+        check(value)
+    except DataError as error:
+        raise DataError(f"{intake.source}: {error}") from error
+
+
+def _check_sample(sample: Sample) -> None:
+    check_sample(sample)
+    for asset in sample.assets:
+        _check_name(asset.path)
+
+
+def _check_name(name: str) -> None:
+    if not check_relative(name, what="name").isascii() and printable(name) != name:
+        raise DataError(f"the name {printable(name)} is not UTF-8 text. Rename it.")
+
+
+def _with_images(intake: Intake, sample: Sample, notes: Notes) -> Sample:
+    if not sample.assets:
+        return sample
+    return msgspec.structs.replace(sample, assets=[_image(intake, asset, notes) for asset in sample.assets])
+
+
+def _image(intake: Intake, asset: Asset, notes: Notes) -> Asset:
+    if asset.data is not None:
+        return asset
+    file = os.path.join(intake.roots[asset.root_id], asset.path)
+    if not os.path.isfile(file):
+        notes.add(
+            "missing_image", "Images are missing, or are links to nothing. Their paths were kept.", file
+        )
+    elif intake.embed:
+        return msgspec.structs.replace(asset, data=asset_bytes(asset, intake.roots))
+    return asset

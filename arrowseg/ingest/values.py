@@ -1,0 +1,112 @@
+"""Users' dicts and arrays, as records."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from arrowseg import masks
+from arrowseg.batches import BOX_COLUMNS
+from arrowseg.errors import DataError, UsageError, unknown_name
+from arrowseg.extras import extra_text
+from arrowseg.masks.codecs import RASTER_CODEC, headers
+from arrowseg.records import Annotation, Label, Sample
+from arrowseg.rules import box_area, check_label, header_fault, measure, refusal, row_fault, tight_blob
+
+_Record = TypeVar("_Record", Annotation, Label, Sample)
+
+_ROW_KEYS = {*Annotation.__struct_fields__, *BOX_COLUMNS, "video_id"} - {"annotation_id"}
+
+
+def to_record(type_: type[_Record], values: Mapping[str, Any], what: str) -> _Record:
+    """A record whose fields have been checked against their types."""
+    plain = {key: _plain(value) for key, value in values.items() if value is not None}
+    try:
+        if isinstance(plain.get("extra"), Mapping):
+            plain["extra"] = extra_text(msgspec.to_builtins(plain["extra"], enc_hook=_builtin))
+        if type(plain.get("is_crowd")) is int and plain["is_crowd"] in (0, 1):
+            plain["is_crowd"] = bool(plain["is_crowd"])
+        record = msgspec.convert(plain, type_)
+        msgspec.msgpack.encode(record)  # Refuses text that is not Unicode, and numbers past 64 bits.
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise DataError(f"{what} cannot be stored: {error}.") from error
+    return record
+
+
+def to_label(value: str | Mapping[str, Any]) -> Label:
+    values = dict(value) if isinstance(value, Mapping) else {"label": value}
+    if "label" not in values and "name" in values:
+        values["label"] = values.pop("name")
+    _check_keys(values, set(Label.__struct_fields__), "label attribute")
+    if isinstance(values.get("color"), str):
+        values["color"] = values["color"].lower()
+    label = to_record(Label, values, f"The label {values.get('label')!r}")
+    check_label(label)
+    return label
+
+
+def to_annotation(given: Mapping[str, Any], sample: Sample, codec: str, what: str) -> Annotation:
+    """A row that keeps every rule. A box or an area that is given with a mask must agree with it."""
+    if not isinstance(given, Mapping):
+        raise UsageError(f"{what} is {type(given).__name__}, not a dict. Give a list of dicts.")
+    _check_keys(given, _ROW_KEYS, "annotation key")
+    values = {"origin": "other"} | {key: value for key, value in given.items() if value is not None}
+    if values.pop("video_id", sample.video_id) != sample.video_id:
+        raise DataError(f"{what} names another sample, {given['video_id']!r}. Add it to that one.")
+    corners = [values.pop(name, None) for name in BOX_COLUMNS]
+    if corners != [None] * 4:
+        if "box" in values:
+            raise DataError(f"{what} has both a box and corners. Give one of them.")
+        values["box"] = corners
+    values.setdefault("kind", "mask" if "mask" in values else "box" if "box" in values else "marker")
+    mask: Any = values.get("mask")
+    try:
+        if isinstance(mask, bytearray | memoryview):
+            values["mask"] = bytes(mask)
+        elif mask is not None and not isinstance(mask, bytes):
+            pixels = masks.from_coco_rle(mask) if isinstance(mask, Mapping) else np.asarray(mask)
+            values["mask"] = masks.encode(pixels, RASTER_CODEC if values["kind"] == "raster" else codec)
+    except (DataError, UsageError) as error:
+        raise DataError(f"{what}: {error}") from error
+    row = to_record(Annotation, values, what)
+    if code := row_fault(row, sample):
+        raise refusal(what, code)
+    return _measured(row, sample, what)
+
+
+def _measured(row: Annotation, sample: Sample, what: str) -> Annotation:
+    if row.mask is None:
+        if row.mask_codec is not None or row.area not in (None, box_area(row.box)):
+            raise refusal(what, "bad_codec" if row.mask_codec else "wrong_area")
+        return row
+    try:
+        header = headers([row.mask])[0].tolist()
+        code = header_fault(row, sample, header)
+        box, area = (None, None) if code else measure([row.mask])[0]
+    except DataError as error:
+        raise DataError(f"{refusal(what, 'bad_blob')} {error}") from error
+    if code == "wrong_frame_size":
+        sizes = f"Its shape is {header[1], header[2]}, not {sample.height, sample.width}."
+        raise DataError(f"{refusal(what, code)} {sizes}")
+    if code or row.box not in (None, box) or row.area not in (None, area):
+        raise refusal(what, code or ("wrong_area" if row.box in (None, box) else "wrong_box"))
+    return msgspec.structs.replace(row, mask=tight_blob(row.mask, box), area=area)
+
+
+def _check_keys(values: Mapping[str, Any], known: set[str], what: str) -> None:
+    for key in values.keys() - known:
+        raise unknown_name(what, key, known)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy and torch numbers, and arrays of them, as Python's own."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _builtin(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"extra holds a {type(value).__name__}, which is not JSON")
+    return value.tolist()

@@ -1,0 +1,1 @@
+"""The DuckDB connection, SQL functions, filters, mask streams and frames."""

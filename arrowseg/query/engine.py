@@ -1,0 +1,156 @@
+"""DuckDB over one version of a store."""
+
+import ctypes
+import glob
+import os
+import tempfile
+import threading
+import uuid
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+
+from arrowseg.errors import ArrowsegError, DataError, StoreError, UsageError
+from arrowseg.query import functions
+from arrowseg.storage.backend import Backend
+from arrowseg.storage.manifest import FILE_TABLES, File
+from arrowseg.storage.snapshot import Snapshot
+from arrowseg.tables import SCHEMAS
+
+Params = Sequence[Any] | Mapping[str, Any]
+
+_WRONG_CALLS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+
+
+class Engine:
+    """A snapshot's tables as views. The connection opens on first use, and again after a fork."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._lock = threading.Lock()
+        _engines.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.snapshot,)
+
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        """A connection for one query, so that several results can be open at once."""
+        with self._lock:
+            if self._connection is None:
+                self._connection = self._open()
+            return self._connection.cursor()
+
+    def sql(self, query: str, params: Params | None = None) -> duckdb.DuckDBPyRelation:
+        with self.errors():
+            return self.cursor().sql(query, params=params)
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """Turn DuckDB's errors into ours, and blame a missing file where there is one."""
+        try:
+            yield
+        except _WRONG_CALLS as error:
+            raise UsageError(_plain(error)) from error
+        except (duckdb.Error, OSError) as error:
+            if isinstance(error, ArrowsegError):
+                raise
+            self.snapshot.check_files()
+            if isinstance(error, duckdb.IOException | OSError) or "_data/" in str(error):
+                hint = "If the store is damaged, `arrowseg validate --deep` names the file."
+                raise StoreError(f"{_plain(error)}\n{hint}") from error
+            raise DataError(_plain(error)) from error
+
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        snapshot = self.snapshot
+        snapshot.check_files()
+        connection = connect(snapshot.backend)
+        functions.register(connection)
+        for table in FILE_TABLES:
+            if files := snapshot.manifest.files(table):
+                connection.execute(f"CREATE VIEW {table} AS FROM {scan(snapshot.backend, files)}")
+            else:
+                _add_constant_view(connection, table, SCHEMAS[table].empty_table())
+        _add_constant_view(connection, "datasets", snapshot.datasets_table())
+        return connection
+
+    def _abandon(self) -> None:
+        # In a forked child, using an inherited connection hangs and closing it crashes, even at exit.
+        if self._connection is not None:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._connection))
+        self._connection = None
+        self._lock = threading.Lock()
+
+
+def connect(backend: Backend) -> duckdb.DuckDBPyConnection:
+    """A connection that can read the store's files, and that downloads no extension."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            # Otherwise a table's name could resolve to a Python variable of ours.
+            "python_enable_replacements": False,
+            # The default spills into the working folder.
+            "temp_directory": os.path.join(tempfile.gettempdir(), f"arrowseg-{uuid.uuid4().hex}"),
+            # The cache would keep every mask that a query reads, up to most of the machine's memory.
+            "enable_external_file_cache": False,
+        }
+    )
+    if (filesystem := backend.filesystem()) is not None:
+        connection.register_filesystem(filesystem)
+    return connection
+
+
+def scan(backend: Backend, files: Sequence[File]) -> str:
+    """The SQL that reads exactly these files, whatever characters the store's path has."""
+    folder = backend.location
+    # DuckDB takes a backslash in a pattern for a separator, so there only a wildcard matches one.
+    if glob.has_magic(folder):
+        folder = glob.escape(folder).replace("\\", "?")
+    folder = folder.replace("'", "''")
+    paths = ", ".join(f"'{folder}/{file.path}'" for file in files)
+    return f"read_parquet([{paths}], hive_partitioning = false)"
+
+
+def _add_constant_view(connection: duckdb.DuckDBPyConnection, name: str, rows: Any) -> None:
+    # A view, so that UPDATE fails as it does on the other tables instead of seeming to work.
+    connection.execute("CREATE SCHEMA IF NOT EXISTS arrowseg")
+    connection.register("constant_rows", rows)
+    connection.execute(f"CREATE TABLE arrowseg.{name} AS FROM constant_rows")
+    connection.unregister("constant_rows")
+    connection.execute(f"CREATE VIEW main.{name} AS FROM arrowseg.{name}")
+
+
+def _plain(error: Exception) -> str:
+    """DuckDB's message without the Python traceback that it appends when a function raises."""
+    return str(error).partition("\n\nAt:\n")[0].strip()
+
+
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for engine in _engines:
+        engine._abandon()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+class Head:
+    """The version that a store and its selections are on."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.engine = Engine(snapshot)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.engine.snapshot
+
+    def move(self, snapshot: Snapshot) -> None:
+        """Go on to a later version. Of two threads that commit, the earlier may arrive last."""
+        if snapshot.manifest.version > self.snapshot.manifest.version:
+            self.engine = Engine(snapshot)

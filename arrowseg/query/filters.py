@@ -1,0 +1,183 @@
+"""A selection's filter, and the rows that DuckDB finds for it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from arrowseg.errors import UsageError, unknown_name
+from arrowseg.query.engine import Engine, Params, scan
+from arrowseg.storage.files import read_table
+from arrowseg.storage.manifest import DatasetEntry, File
+from arrowseg.storage.picks import Pick, RowSet
+from arrowseg.storage.snapshot import Snapshot
+from arrowseg.tables import KINDS
+
+Names = str | int | Iterable[str | int] | None
+
+
+@dataclass(frozen=True)
+class Filter:
+    """`values` holds what each keyword allows. A keyword that is absent allows everything."""
+
+    values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    conditions: tuple[str, ...] = ()
+    params: Params = ()
+
+    @property
+    def chooses_rows(self) -> bool:
+        return bool(self.conditions) or "label" in self.values or "kind" in self.values
+
+    def datasets(self, snapshot: Snapshot) -> list[DatasetEntry]:
+        """The chosen datasets, in stored order."""
+        if "dataset" not in self.values:
+            return list(snapshot.manifest.datasets)
+        chosen = {snapshot.manifest.dataset(name).name for name in self.values["dataset"]}
+        return [entry for entry in snapshot.manifest.datasets if entry.name in chosen]
+
+    def with_values(self, snapshot: Snapshot, **keywords: Names) -> "Filter":
+        """A narrower filter. A dataset, split, label or kind that does not exist is an error."""
+        narrowed = self
+        for keyword, given in keywords.items():
+            if given is not None:
+                names = as_names(keyword, given)
+                known = set(names) if keyword == "video_id" else narrowed._known(snapshot, keyword)
+                for name in names:
+                    if name not in known:
+                        raise unknown_name(keyword, name, known)
+                narrowed = narrowed.narrowed(keyword, names)
+        return narrowed
+
+    def narrowed(self, keyword: str, names: tuple[str, ...]) -> "Filter":
+        allowed = set(self.values.get(keyword, names))
+        return replace(
+            self, values={**self.values, keyword: tuple(name for name in names if name in allowed)}
+        )
+
+    def with_condition(self, condition: str | None, params: Params | None) -> "Filter":
+        if condition is None:
+            if params:
+                raise UsageError("params were given, but no SQL condition that could use them.")
+            return self
+        try:
+            duckdb.SQLExpression(f"{condition}\n")
+        except duckdb.Error as error:
+            raise UsageError(f"{condition!r} is not one SQL condition: {error}") from error
+        return replace(
+            self, conditions=(*self.conditions, condition), params=_joined(self.params, params or ())
+        )
+
+    def _known(self, snapshot: Snapshot, keyword: str) -> set[str]:
+        if keyword == "dataset":
+            return {entry.name for entry in snapshot.manifest.datasets}
+        if keyword == "kind":
+            return set(KINDS)
+        table = f"{keyword}s"
+        files = [file for entry in self.datasets(snapshot) for file in entry.files(table)]
+        columns = (read_table(snapshot.backend, file, table, [keyword])[0] for file in files)
+        return {name for column in columns for name in column.unique().to_pylist()}
+
+    def __str__(self) -> str:
+        def clause(keyword: str, names: tuple[str, ...]) -> str:
+            listed = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
+            return f"{keyword} = {listed}" if len(names) == 1 else f"{keyword} IN ({listed})"
+
+        clauses = [clause(keyword, names) for keyword, names in self.values.items()]
+        return " AND ".join([*clauses, *(f"({condition})" for condition in self.conditions)]) or "everything"
+
+
+def as_names(keyword: str, given: Names) -> tuple[str, ...]:
+    """One name or several, as text. Whole numbers are welcome, since many ids are."""
+    if isinstance(given, pa.Array | pa.ChunkedArray):
+        given = given.to_pylist()
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    for name in names:
+        if not isinstance(name, str | Integral):
+            raise UsageError(f"{keyword} takes text or a list of text, not {name!r}.")
+    return tuple(dict.fromkeys(map(str, names)))
+
+
+def _joined(first: Params, second: Params) -> Params:
+    if isinstance(second, str | bytes) or not isinstance(second, Sequence | Mapping):
+        raise UsageError(f"params must be a list or a dict, not {second!r}.")
+    if not isinstance(first, Mapping) and not isinstance(second, Mapping):
+        return (*first, *second)
+    if not first or not second:
+        return dict(second) if isinstance(second, Mapping) and second else first or second
+    if isinstance(first, Mapping) and isinstance(second, Mapping) and not first.keys() & second.keys():
+        return {**first, **second}
+    raise UsageError("The conditions of one selection must all use ?, or all use $names that differ.")
+
+
+def count_rows(engine: Engine, filter_: Filter) -> int:
+    files = [file for entry in filter_.datasets(engine.snapshot) for file in entry.files("annotations")]
+    if not files:
+        return 0
+    with engine.errors():
+        result = _run(engine, filter_, "annotations", files, "count(*)")
+        return int(result.fetchall()[0][0]) if result else sum(file.rows for file in files)
+
+
+def find_picks(engine: Engine, filter_: Filter) -> list[Pick]:
+    """For each part with a chosen sample: those samples, and their rows that match."""
+    snapshot = engine.snapshot
+    parts = [(entry.name, part) for entry in filter_.datasets(snapshot) for part in entry.parts]
+    samples = _matches(engine, filter_, "samples", [part.samples for _, part in parts])
+    parts = [(name, part) for name, part in parts if samples[part.samples].count]
+    rows = _matches(engine, filter_, "annotations", [p.annotations for _, p in parts if p.annotations])
+    return [
+        Pick(
+            snapshot.backend,
+            name,
+            p,
+            samples[p.samples],
+            rows[p.annotations] if p.annotations else RowSet(0, 0),
+        )
+        for name, p in parts
+    ]
+
+
+def _matches(engine: Engine, filter_: Filter, table: str, files: list[File]) -> dict[File, RowSet]:
+    """DuckDB reads only the filter's columns, and gives row numbers. Blobs are read later, by pyarrow."""
+    with engine.errors():
+        result = _run(engine, filter_, table, files, "file_index::BIGINT, file_row_number") if files else None
+        if result is None:
+            return {file: RowSet.everything(file.rows) for file in files}
+        starts = np.cumsum([0, *((file.rows + 7) // 8 for file in files)])
+        bits = np.zeros(starts[-1], np.uint8)
+        for batch in result.to_arrow_reader(1 << 17):
+            index, row = batch[0].to_numpy(), batch[1].to_numpy()
+            np.add.at(bits, starts[index] + (row >> 3), (128 >> (row & 7)).astype(np.uint8))
+    return {
+        file: RowSet.of(np.unpackbits(bits[start:], count=file.rows).view(bool))
+        for file, start in zip(files, starts, strict=False)
+    }
+
+
+def _run(engine: Engine, filter_: Filter, table: str, files: list[File], select: str) -> Any:
+    """Start the query over these files, or return None if the filter lets all their rows through."""
+    keywords = ("video_id", "split", "label", "kind") if table == "annotations" else ("video_id", "split")
+    values = {keyword: filter_.values[keyword] for keyword in keywords if keyword in filter_.values}
+    conditions = filter_.conditions if table == "annotations" else ()
+    if not values and not conditions:
+        return None
+    cursor = engine.cursor()
+    clauses = []
+    for keyword, names in values.items():
+        # The names reach DuckDB as data, never as SQL.
+        cursor.register(f"chosen_{keyword}", pa.table({"name": pa.array(names, pa.string())}))
+        clause = f"{keyword} IN (FROM chosen_{keyword})"
+        if keyword == "split":
+            clause = (
+                f"EXISTS (FROM splits WHERE {clause} "
+                f"AND splits.dataset = {table}.dataset AND splits.video_id = {table}.video_id)"
+            )
+        clauses.append(clause)
+    clauses += [f"({condition}\n)" for condition in conditions]
+    source = f"{scan(engine.snapshot.backend, files)} AS {table}"
+    query = f"SELECT {select} FROM {source} WHERE\n" + "\nAND ".join(clauses)
+    return cursor.execute(query, filter_.params if conditions else ())

@@ -1,0 +1,133 @@
+"""`Selection`: a lazy filter over a store, and everything that can be done with its rows."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from arrowseg import edits
+from arrowseg.errors import import_extra, unknown_name
+from arrowseg.export.plan import Request, export
+from arrowseg.query.engine import Head, Params
+from arrowseg.query.filters import Filter, Names, as_names, count_rows, find_picks
+from arrowseg.query.frames import Frames, find_frames
+from arrowseg.query.streams import Mask, stream_masks
+from arrowseg.reports import ExportReport
+from arrowseg.shards import Runner
+from arrowseg.storage.files import projected
+from arrowseg.tables import ANNOTATIONS
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+
+class Selection:
+    """Some of a store's annotations, made by `Store.select`.
+
+    It holds a filter and no rows, and follows its store from version to version. A stream or `Frames`
+    that it has handed out stays on the version that it began with.
+    """
+
+    def __init__(self, head: Head, filter_: Filter) -> None:
+        self._head = head
+        self._filter = filter_
+
+    def __repr__(self) -> str:
+        return f"<Selection of {self._head.snapshot.backend.location}: {self._filter}>"
+
+    def where(
+        self,
+        where: str | None = None,
+        *,
+        params: Params | None = None,
+        dataset: Names = None,
+        split: Names = None,
+        video_id: Names = None,
+        label: Names = None,
+        kind: Names = None,
+    ) -> Selection:
+        """A narrower selection. The arguments are those of `Store.select`."""
+        narrowed = self._filter.with_condition(where, params).with_values(
+            self._head.snapshot, dataset=dataset, split=split, video_id=video_id, label=label, kind=kind
+        )
+        return Selection(self._head, narrowed)
+
+    def count(self) -> int:
+        """The number of annotations."""
+        return count_rows(self._head.engine, self._filter)
+
+    def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """The rows of `annotations`, in stored order."""
+        return self._reader(columns).read_all()
+
+    def to_pandas(self, columns: Sequence[str] | None = None) -> pandas.DataFrame:
+        frames = import_extra("pandas", extra="pandas", purpose="to_pandas")
+        # NumPy's integers have no null, and floats would round a 63-bit id.
+        integers = {pa.int32(): frames.Int32Dtype(), pa.int64(): frames.Int64Dtype()}
+        return self.to_arrow(columns).to_pandas(types_mapper=integers.get)
+
+    def to_polars(self, columns: Sequence[str] | None = None) -> polars.DataFrame:
+        return import_extra("polars", extra="polars", purpose="to_polars").DataFrame(self.to_arrow(columns))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._reader(None).__arrow_c_stream__(requested_schema)
+
+    def masks(self, *, crop: bool = False) -> Iterator[Mask]:
+        """Decode the rows of kind `mask`, in stored order and in bounded memory."""
+        return stream_masks(find_picks(self._head.engine, self._filter), crop=crop)
+
+    def frames(self, *, keep_empty: bool = False, unlabelled: bool = False) -> Frames:
+        """One `Frame` for each frame that has selected rows, and one for each negative sample.
+
+        With a row filter, samples with no matching row are left out unless `keep_empty`. Samples that
+        nobody labelled are left out unless `unlabelled`.
+        """
+        return find_frames(self._head.engine, self._filter, keep_empty=keep_empty, unlabelled=unlabelled)
+
+    def export(
+        self,
+        out: str | os.PathLike[str],
+        format: str,
+        *,
+        images: str = "copy",
+        overwrite: bool = False,
+        keep_empty: bool = False,
+        unlabelled: bool = False,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> ExportReport:
+        """Write the selection in a format. The output appears complete or not at all.
+
+        `images` is "copy", "link" or "none". `options` are the format's own. The report counts whatever
+        the format could not hold.
+        """
+        request = Request(out, format, images, overwrite, keep_empty, unlabelled, options)
+        return export(self._head.engine, self._filter, request, Runner(workers, executor, progress))
+
+    def relabel(self, names: str | Mapping[str, str]) -> int:
+        """Give the rows one new label, or map old labels to new. Returns how many rows changed."""
+        snapshot, count = edits.relabel(self._head.engine, self._filter, names)
+        self._head.move(snapshot)
+        return count
+
+    def delete(self) -> int:
+        """Delete the rows, or the whole samples if there is no row filter. Returns how many rows went."""
+        snapshot, count = edits.delete(self._head.engine, self._filter)
+        self._head.move(snapshot)
+        return count
+
+    def _reader(self, columns: Sequence[str] | None) -> pa.RecordBatchReader:
+        names = None if columns is None else list(as_names("columns", columns))
+        for name in set(names or ()) - set(ANNOTATIONS.names):
+            raise unknown_name("column", name, ANNOTATIONS.names)
+        picks = [pick for pick in find_picks(self._head.engine, self._filter) if pick.annotations.count]
+        batches = chain.from_iterable(pick.batches("annotations", names) for pick in picks)
+        return pa.RecordBatchReader.from_batches(projected("annotations", names), batches)

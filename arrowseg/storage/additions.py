@@ -1,0 +1,110 @@
+"""New samples for a dataset, in one of three modes, and how they join whatever version is newest."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from arrowseg.batches import with_column
+from arrowseg.errors import ConflictError, StoreError, UsageError, unknown_name
+from arrowseg.records import Dataset, Label
+from arrowseg.storage.backend import Backend
+from arrowseg.storage.files import read_batches, write_file
+from arrowseg.storage.labels import with_labels
+from arrowseg.storage.manifest import DatasetEntry, Manifest, Part
+from arrowseg.storage.snapshot import Snapshot, read_labels
+from arrowseg.storage.transaction import Transaction
+
+MODES = ("create", "append", "replace")
+
+
+class Addition:
+    """What one commit adds to one dataset. Fill `parts` and `labels`, then call `commit_additions`."""
+
+    def __init__(self, base: Snapshot, dataset: Dataset, mode: str) -> None:
+        _check_target(base, dataset.name, mode)
+        self.dataset = dataset
+        self.mode = mode
+        self.parts: list[Part] = []
+        self.labels = list(dataset.labels)
+        self._backend = base.backend
+        self.existing = base.manifest.find(dataset.name) if mode == "append" else None
+        # The roots that the `root_id`s in `parts` refer to.
+        self.roots = _joined(self.existing.roots if self.existing else (), dataset.roots)
+        self._checked = set(self.existing.parts if self.existing else ())
+
+    def existing_labels(self) -> tuple[Label, ...]:
+        return read_labels(self._backend, self.existing) if self.existing else ()
+
+    def existing_ids(self) -> pa.ChunkedArray:
+        return video_ids(self._backend, self.existing.parts if self.existing else ())
+
+    def apply(self, transaction: Transaction, newest: Manifest) -> DatasetEntry:
+        ours = self.dataset
+        entry = newest.find(ours.name) if self.mode == "append" else None
+        entry = entry or DatasetEntry(ours.name, ours.format, (), ours.void_id, ours.extra, None, ())
+        self._check_racing_samples([part for part in entry.parts if part not in self._checked])
+        roots = _joined(entry.roots, self.roots)
+        if roots[: len(self.roots)] != self.roots:
+            # A racing append has taken our root's position.
+            moved = np.array([roots.index(root) for root in self.roots], np.int32)
+            self.parts = [_with_root_ids(transaction, part, moved) for part in self.parts]
+            self.roots = roots
+        entry = with_labels(transaction.staging, entry, self.labels)
+        return msgspec.structs.replace(entry, roots=roots, parts=(*entry.parts, *self.parts))
+
+    def _check_racing_samples(self, parts: list[Part]) -> None:
+        if parts:
+            theirs = video_ids(self._backend, parts)
+            both = theirs.filter(pc.is_in(theirs, video_ids(self._backend, self.parts).combine_chunks()))
+            if len(both):
+                raise ConflictError(
+                    f"Another writer has just added the sample {both[0].as_py()!r} to the dataset "
+                    f"{self.dataset.name!r}. Nothing was committed. Leave that sample out and run it again."
+                )
+            self._checked.update(parts)
+
+
+def commit_additions(transaction: Transaction, additions: Sequence[Addition], origin: str = "") -> Snapshot:
+    mode = additions[0].mode
+    parts = [part for addition in additions for part in addition.parts]
+    samples, rows = (sum(part.rows(table) for part in parts) for table in ("samples", "annotations"))
+    verb = {"create": "created with", "append": "appended", "replace": "replaced with"}[mode]
+    return transaction.commit(
+        [addition.dataset.name for addition in additions],
+        lambda newest: {addition.dataset.name: addition.apply(transaction, newest) for addition in additions},
+        f"{verb} {samples:,} samples and {rows:,} annotations{origin}",
+        append=mode == "append",
+    )
+
+
+def video_ids(backend: Backend, parts: Iterable[Part]) -> pa.ChunkedArray:
+    columns = [batch[0] for part in parts for batch in read_batches(backend, part.samples, ["video_id"])]
+    return pa.chunked_array(columns, pa.string())
+
+
+def _check_target(base: Snapshot, name: str, mode: str) -> None:
+    if mode not in MODES:
+        raise unknown_name("mode", mode, MODES)
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise UsageError(f"{name!r} cannot name a dataset. Give a name of printable text.")
+    if mode == "create" and base.manifest.find(name):
+        raise StoreError(
+            f"{base.backend.location} already has a dataset named {name!r}. Give another name, "
+            "or use mode='append' or mode='replace' (--append or --replace)."
+        )
+
+
+def _joined(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+    return (*first, *(root for root in dict.fromkeys(second) if root not in first))
+
+
+def _with_root_ids(transaction: Transaction, part: Part, moved: NDArray[np.int32]) -> Part:
+    batches = (
+        with_column(batch, "root_id", pa.array(moved[batch["root_id"].to_numpy()]))
+        for batch in read_batches(transaction.backend, part.assets)
+    )
+    return msgspec.structs.replace(part, assets=write_file(transaction.staging, "assets", batches))

@@ -1,0 +1,57 @@
+"""A dataset's labels: merging new ones in, and writing the table."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import pyarrow as pa
+
+from arrowseg.errors import DataError
+from arrowseg.records import Label
+from arrowseg.storage.files import Staging, write_file
+from arrowseg.storage.manifest import DatasetEntry
+from arrowseg.storage.snapshot import read_labels
+from arrowseg.tables import LABELS
+
+
+def merge_labels(dataset: str, known: Sequence[Label], new: Iterable[Label]) -> list[Label]:
+    """Match labels by name. Attributes that one side leaves open are taken from the other."""
+    merged = {label.label: label for label in known}
+    for label in new:
+        old = merged.setdefault(label.label, label)
+        for field in ("label_id", "is_thing"):
+            ours, theirs = getattr(old, field), getattr(label, field)
+            if None not in (ours, theirs) and ours != theirs:
+                raise DataError(
+                    f"The label {label.label!r} has {field} {ours} in the dataset {dataset!r}, "
+                    f"but {theirs} in the new data. Make them agree, or give the new data a dataset of its own."
+                )
+        given = {name: value for name, value in msgspec.structs.asdict(old).items() if value is not None}
+        merged[label.label] = msgspec.structs.replace(label, **given)
+    owners: dict[int, str] = {}
+    for label in merged.values():
+        if label.label_id is not None and owners.setdefault(label.label_id, label.label) != label.label:
+            raise DataError(
+                f"The labels {owners[label.label_id]!r} and {label.label!r} would both have label_id "
+                f"{label.label_id} in the dataset {dataset!r}. Change one id, or use a dataset for each."
+            )
+    return list(merged.values())
+
+
+def with_labels(staging: Staging, entry: DatasetEntry, new: Iterable[Label]) -> DatasetEntry:
+    """The dataset with these labels merged in. Those without an id get the next free ones."""
+    known = read_labels(staging.backend, entry)
+    merged = merge_labels(entry.name, known, new)
+    taken = {label.label_id for label in merged if label.label_id is not None} | {entry.void_id}
+    # seamseg's void id is 255, and must not push new classes past what that format can hold.
+    highest = max(taken - {entry.void_id}, default=0)
+    free = (number for number in itertools.count(max(highest, 0) + 1) if number not in taken)
+    labels = tuple(
+        msgspec.structs.replace(label, label_id=next(free)) if label.label_id is None else label
+        for label in merged
+    )
+    if labels == known:
+        return entry
+    rows = [{"dataset": entry.name, **msgspec.structs.asdict(label)} for label in labels]
+    file = write_file(staging, "labels", [pa.RecordBatch.from_pylist(rows, LABELS)])
+    return msgspec.structs.replace(entry, labels=file)

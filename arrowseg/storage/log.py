@@ -1,0 +1,131 @@
+"""The log of manifests: `_log/<version>.json`, each written once and never deleted."""
+
+import re
+import uuid
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import msgspec
+
+from arrowseg.errors import StoreError, UsageError
+from arrowseg.reports import Version
+from arrowseg.storage.backend import Backend, storage_errors
+from arrowseg.storage.manifest import FORMAT_VERSION, Commit, Manifest
+
+_Decoded = TypeVar("_Decoded")
+
+
+class _Header(msgspec.Struct):
+    format_version: int
+
+
+class _CommitOnly(msgspec.Struct):
+    commit: Commit
+
+
+def manifest_path(version: int) -> str:
+    return f"_log/{version:020d}.json"
+
+
+def versions(backend: Backend) -> list[int]:
+    with storage_errors(f"read the store at {backend.location}"):
+        names = backend.names("_log")
+    return sorted(int(name[:20]) for name in names if re.fullmatch(r"[0-9]{20}\.json", name))
+
+
+def newest_version(backend: Backend) -> int:
+    if found := versions(backend):
+        return found[-1]
+    raise StoreError(
+        f"There is no store at {backend.location}: it has no _log folder with a manifest. "
+        "Check the path, or make a store with `arrowseg ingest` or Store.create."
+    )
+
+
+def read_manifest(backend: Backend, version: int) -> Manifest:
+    manifest = _read(backend, version, Manifest)
+    if manifest.version != version:
+        raise _damaged(backend, version, f"it says that it is version {manifest.version}")
+    return manifest
+
+
+def read_commit(backend: Backend, version: int) -> Commit:
+    return _read(backend, version, _CommitOnly).commit
+
+
+def read_newest(backend: Backend) -> Manifest:
+    return read_manifest(backend, newest_version(backend))
+
+
+def read_kept(backend: Backend, version: int) -> Manifest:
+    """A version that the user named, unless it never was or has been vacuumed."""
+    newest = newest_version(backend)
+    if not isinstance(version, int) or not 0 <= version <= newest:
+        raise UsageError(f"There is no version {version!r}: {backend.location} has versions 0 to {newest}.")
+    try:
+        oldest = read_manifest(backend, newest).oldest_version
+    except _DamagedManifestError:
+        oldest = 0  # Naming an earlier version is how data is rescued from behind a damaged manifest.
+    if version < oldest:
+        raise StoreError(
+            f"Version {version} of {backend.location} has been vacuumed. The oldest that is kept is {oldest}."
+        )
+    return read_manifest(backend, version)
+
+
+def history(backend: Backend, last: int) -> list[Version]:
+    oldest = read_newest(backend).oldest_version
+    commits = (read_commit(backend, version) for version in range(last + 1))
+    return [
+        Version(v, c.time, c.operation, c.datasets, c.summary, v >= oldest) for v, c in enumerate(commits)
+    ]
+
+
+def publish(backend: Backend, manifest: Manifest) -> bool:
+    return backend.publish(manifest_path(manifest.version), msgspec.json.encode(manifest) + b"\n")
+
+
+def start(backend: Backend) -> bool:
+    """Commit version 0 in a folder that holds nothing else. Return False if a store is there."""
+    with storage_errors(f"create a store at {backend.location}"):
+        # Listed first, so that the files of a store that is being created beside us are not strangers.
+        strangers = sorted(set(backend.names("")) - {"_log", "_locks"})
+        if versions(backend):
+            return False
+        if strangers:
+            raise StoreError(
+                f"{backend.location} is not a store, and it holds other files ({strangers[0]}). "
+                "Choose a new or empty folder."
+            )
+        commit = Commit(uuid.uuid4().hex, datetime.now(UTC), "create", (), "created the store")
+        with backend.writing():
+            created = publish(backend, Manifest(FORMAT_VERSION, 0, 0, commit, ()))
+            backend.sync("_log")
+        return created
+
+
+class _DamagedManifestError(StoreError):
+    pass
+
+
+def _damaged(backend: Backend, version: int, cause: object) -> StoreError:
+    earlier = f", or read the version before it with version={version - 1}" if version else ""
+    return _DamagedManifestError(
+        f"The manifest {backend.url(manifest_path(version))} is damaged: {cause}. "
+        f"Restore it from a backup{earlier}."
+    )
+
+
+def _read(backend: Backend, version: int, type_: type[_Decoded]) -> _Decoded:
+    with storage_errors(f"read version {version} of {backend.location}"):
+        data = backend.read(manifest_path(version))
+    try:
+        found = msgspec.json.decode(data, type=_Header).format_version
+        if found > FORMAT_VERSION:
+            raise StoreError(
+                f"{backend.location} has format version {found}, and this arrowseg reads up to "
+                f"{FORMAT_VERSION}. Upgrade arrowseg to open it."
+            )
+        return msgspec.json.decode(data, type=type_)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise _damaged(backend, version, error) from error

@@ -1,0 +1,101 @@
+"""A manifest: everything about one version of a store. `schema/manifest.schema.json` is made from these."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from arrowseg.errors import unknown_name
+from arrowseg.tables import SAMPLE_TABLES
+
+FORMAT_VERSION = 1
+
+Count = Annotated[int, Meta(ge=0)]
+
+
+class File(Struct, frozen=True):
+    """An immutable Parquet file that holds rows of one table and one dataset."""
+
+    path: Annotated[str, Meta(pattern=r"^_data/[a-z]+/[0-9a-z-]+\.parquet$")]
+    rows: Count
+    bytes: Count
+    sha256: str
+
+
+class Part(Struct, frozen=True):
+    """Some samples, and all the rows that belong to them, in the same order. A table with none is null."""
+
+    samples: File
+    annotations: File | None
+    splits: File | None
+    assets: File | None
+    # Upper bounds, from which a label map's dtype is chosen without reading the rows.
+    max_segment_id: Count
+    max_sample_rows: Count
+
+    def file(self, table: str) -> File | None:
+        file: File | None = getattr(self, table)
+        return file
+
+    def rows(self, table: str) -> int:
+        file = self.file(table)
+        return file.rows if file else 0
+
+
+class DatasetEntry(Struct, frozen=True):
+    """A dataset and its files. The order of `parts` is the stored order of its samples."""
+
+    name: str
+    format: str
+    roots: tuple[str, ...]
+    void_id: Count
+    extra: str | None
+    labels: File | None
+    parts: tuple[Part, ...]
+
+    def files(self, table: str) -> list[File]:
+        found = [self.labels] if table == "labels" else [part.file(table) for part in self.parts]
+        return [file for file in found if file]
+
+
+class Commit(Struct, frozen=True):
+    """What made a version. Later writers read it to find conflicts."""
+
+    id: str
+    time: Annotated[datetime, Meta(tz=True)]
+    operation: str
+    datasets: tuple[str, ...]
+    summary: str
+    # True if it only added samples and labels to `datasets`.
+    append: bool = False
+    # For a vacuum, the files that it deletes although no version has ever listed them.
+    swept: tuple[str, ...] = ()
+
+
+class Manifest(Struct, frozen=True):
+    """One version of a store."""
+
+    format_version: int
+    version: Count
+    # Versions before this one have been vacuumed.
+    oldest_version: Count
+    commit: Commit
+    datasets: tuple[DatasetEntry, ...]
+
+    def find(self, name: str) -> DatasetEntry | None:
+        return next((entry for entry in self.datasets if entry.name == name), None)
+
+    def dataset(self, name: str) -> DatasetEntry:
+        if entry := self.find(name):
+            return entry
+        raise unknown_name("dataset", name, (entry.name for entry in self.datasets))
+
+    def files(self, table: str) -> list[File]:
+        return [file for entry in self.datasets for file in entry.files(table)]
+
+    def all_files(self) -> Iterator[tuple[str, File]]:
+        return ((table, file) for table in FILE_TABLES for file in self.files(table))
+
+
+FILE_TABLES = (*SAMPLE_TABLES, "labels")

@@ -1,0 +1,89 @@
+"""Samples in, parts out, in bounded memory."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+from arrowseg import batches
+from arrowseg.records import Annotation, Sample
+from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter, Staging
+from arrowseg.storage.manifest import Part
+from arrowseg.tables import SAMPLE_TABLES
+
+# A part ends with the sample that takes it past either. An edit rewrites a whole part's file.
+PART_ROWS = 1 << 19
+PART_BYTES = 256 << 20
+
+
+class SampleSink:
+    """Writes samples of one dataset. When the block ends, `parts` describes the files."""
+
+    def __init__(self, staging: Staging, dataset: str, *, tool: str | None = None) -> None:
+        self.parts: list[Part] = []
+        # The labels that rows use, in the order of their first use.
+        self.labels: dict[str, None] = {}
+        self._staging = staging
+        self._dataset = dataset
+        self._tool = tool
+        self._samples: list[Sample] = []
+        self._rows: list[Annotation] = []
+        self._spans: list[batches.Span] = []
+        self._bytes = 0
+        self._start_part()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
+        if kind is None:
+            self._end_part()
+        else:
+            self._stack.__exit__(kind, *details)
+
+    def add(self, sample: Sample, chunks: Iterable[Sequence[Annotation]] | None = None) -> None:
+        """Add a sample. Its rows may be given as `chunks` instead, if they are too many to hold."""
+        position = 0
+        for rows in (sample.annotations,) if chunks is None else chunks:
+            self._spans.append(batches.Span(sample.video_id, sample.frame_count - 1, position, len(rows)))
+            self._rows += rows
+            self._bytes += sum([len(row.mask or "") + len(row.extra or "") for row in rows])
+            position += len(rows)
+            if len(self._rows) >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
+                self._flush()
+        self._max_sample_rows = max(self._max_sample_rows, position)
+        self._samples.append(sample)
+        self._bytes += sum([len(asset.data or "") for asset in sample.assets])
+        if len(self._samples) >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
+            self._flush()
+        if self._full:
+            self._end_part()
+            self._start_part()
+
+    def _start_part(self) -> None:
+        self._stack = ExitStack()
+        self._writers = {t: self._stack.enter_context(FileWriter(self._staging, t)) for t in SAMPLE_TABLES}
+        self._max_segment_id: int = 0
+        self._max_sample_rows: int = 0
+        self._full: bool = False
+
+    def _end_part(self) -> None:
+        with self._stack:
+            self._flush()
+        samples, annotations, splits, assets = (writer.file for writer in self._writers.values())
+        if samples:
+            self.parts.append(
+                Part(samples, annotations, splits, assets, self._max_segment_id, self._max_sample_rows)
+            )
+
+    def _flush(self) -> None:
+        if self._rows:
+            batch = batches.annotations_batch(self._dataset, self._rows, self._spans, tool=self._tool)
+            self.labels.update(dict.fromkeys(batch["label"].unique().to_pylist()))
+            highest = batch["segment_id"].drop_null().to_numpy().max(initial=self._max_segment_id)
+            self._max_segment_id = int(highest)
+            self._writers["annotations"].write(batch)
+        for table, batch in batches.sample_batches(self._dataset, self._samples).items():
+            self._writers[table].write(batch)
+        self._samples, self._rows, self._spans, self._bytes = [], [], [], 0
+        writers = self._writers.values()
+        self._full = max(w.rows for w in writers) >= PART_ROWS or sum(w.bytes for w in writers) >= PART_BYTES

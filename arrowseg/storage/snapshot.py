@@ -1,0 +1,58 @@
+"""One version of a store, ready to be read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from arrowseg.records import Dataset, Label
+from arrowseg.reports import DatasetSize
+from arrowseg.storage.backend import Backend, storage_errors
+from arrowseg.storage.files import read_table, unreadable
+from arrowseg.storage.manifest import FILE_TABLES, DatasetEntry, File, Manifest, Part
+from arrowseg.tables import DATASETS, SAMPLE_TABLES
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    backend: Backend
+    manifest: Manifest
+
+    def dataset(self, name: str) -> Dataset:
+        entry = self.manifest.dataset(name)
+        labels = read_labels(self.backend, entry)
+        return Dataset(entry.name, entry.format, entry.roots, entry.void_id, entry.extra, labels)
+
+    def datasets_table(self) -> pa.Table:
+        rows = [
+            {"dataset": e.name, "format": e.format, "roots": e.roots, "void_id": e.void_id, "extra": e.extra}
+            for e in self.manifest.datasets
+        ]
+        return pa.Table.from_pylist(rows, DATASETS)
+
+    def mismatched_files(self) -> Iterator[tuple[File, int | None]]:
+        """Each file whose size is not the manifest's, with the size that it has (None if it is missing)."""
+        for table in FILE_TABLES:
+            if files := self.manifest.files(table):
+                with storage_errors(f"read the store at {self.backend.location}"):
+                    sizes = {entry.path: entry.size for entry in self.backend.files(f"_data/{table}")}
+                yield from ((f, sizes.get(f.path)) for f in files if sizes.get(f.path) != f.bytes)
+
+    def check_files(self) -> None:
+        for file, size in self.mismatched_files():
+            cause = "it is missing" if size is None else f"it has {size} bytes instead of {file.bytes}"
+            raise unreadable(self.backend, file, cause)
+
+
+def describe(entry: DatasetEntry, parts: Sequence[Part]) -> DatasetSize:
+    samples, rows, images = (
+        sum(p.rows(table) for p in parts) for table in ("samples", "annotations", "assets")
+    )
+    size = sum(file.bytes for part in parts for table in SAMPLE_TABLES if (file := part.file(table)))
+    labels = entry.labels.rows if entry.labels else 0
+    return DatasetSize(entry.name, entry.format, samples, rows, labels, images, size)
+
+
+def read_labels(backend: Backend, entry: DatasetEntry) -> tuple[Label, ...]:
+    rows = read_table(backend, entry.labels, "labels", Label.__struct_fields__)
+    return tuple(Label(**row) for row in rows.to_pylist())

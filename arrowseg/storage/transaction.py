@@ -1,0 +1,149 @@
+"""The commit protocol: durable data files first, then one manifest that is created only if absent."""
+
+import logging
+import random
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from arrowseg.errors import ConflictError, StoreError
+from arrowseg.storage import log
+from arrowseg.storage.backend import Backend, storage_errors
+from arrowseg.storage.current import update_current
+from arrowseg.storage.files import Staging
+from arrowseg.storage.local import LocalBackend
+from arrowseg.storage.manifest import FILE_TABLES, FORMAT_VERSION, Commit, DatasetEntry, Manifest
+from arrowseg.storage.snapshot import Snapshot
+
+# Given the newest manifest, the new state of each dataset that a commit changes. None drops it.
+Changes = Callable[[Manifest], dict[str, DatasetEntry | None]]
+
+
+class Transaction:
+    """One change to the store, made from the version `base`. Unless it commits, its files are removed."""
+
+    def __init__(self, base: Snapshot, operation: str) -> None:
+        self.base = base
+        self.backend = base.backend
+        self.operation = operation
+        # The time comes first so that a folder's listing is in about the order of writing.
+        self.staging = Staging(base.backend, f"{time.time_ns():016x}{uuid.uuid4().hex[:12]}")
+        self._offered: Manifest | None = None
+        self._committed: Manifest | None = None
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        with self._errors():
+            self._stack.enter_context(self.backend.writing())
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        # What cannot be removed now is listed by no version, and is left for vacuum.
+        with self._stack, suppress(OSError):
+            committed = self._committed or self._find_outcome()
+            # On S3 a PUT that failed here may still arrive, and then its files must exist.
+            if committed or self._offered is None or isinstance(self.backend, LocalBackend):
+                kept = {file.path for _, file in committed.all_files()} if committed else set()
+                for table in FILE_TABLES:
+                    for entry in self.backend.files(f"_data/{table}", self.staging.prefix):
+                        if entry.path not in kept:
+                            self.backend.delete(entry.path)
+
+    def commit(
+        self,
+        datasets: Sequence[str],
+        changes: Changes,
+        summary: str,
+        *,
+        append: bool = False,
+        oldest_version: int = 0,
+        swept: Sequence[str] = (),
+    ) -> Snapshot:
+        """Publish the next version, building it again on top of each writer that gets there first."""
+        checked = self.base.manifest.version
+        with self._errors():
+            while self._committed is None:
+                newest = log.read_newest(self.backend)
+                now = max(datetime.now(UTC), newest.commit.time)
+                commit = Commit(
+                    self.staging.prefix, now, self.operation, tuple(datasets), summary, append, tuple(swept)
+                )
+                self._check_history(commit, newest, since=checked)
+                checked = newest.version
+                entries = {**{entry.name: entry for entry in newest.datasets}, **changes(newest)}
+                oldest = max(oldest_version, newest.oldest_version)
+                kept = tuple(entry for entry in entries.values() if entry)
+                self._offer(Manifest(FORMAT_VERSION, newest.version + 1, oldest, commit, kept))
+        with storage_errors(
+            f"flush version {self._committed.version}, which is visible but may not be durable"
+        ):
+            self.backend.sync("_log")
+        refresh_current(self.backend)
+        return Snapshot(self.backend, self._committed)
+
+    def _errors(self) -> Any:
+        return storage_errors(f"write to the store at {self.backend.location}")
+
+    def _offer(self, manifest: Manifest) -> None:
+        for table in sorted({t for t, file in manifest.all_files() if self.staging.prefix in file.path}):
+            self.backend.sync(f"_data/{table}")
+        self._offered = manifest
+        try:
+            won = log.publish(self.backend, manifest)
+        except OSError:
+            self._committed = self._find_outcome()
+            if self._committed is None and self._offered is not None:
+                raise
+            return
+        # A client that resends a PUT is told that it lost to itself.
+        self._committed = manifest if won else self._find_outcome()
+        if self._committed is None:
+            time.sleep(random.uniform(0, 0.01))
+
+    def _find_outcome(self) -> Manifest | None:
+        """The manifest that was offered, if it is in the log. It is forgotten if another took its place."""
+        if self._offered and self._offered.version in log.versions(self.backend):
+            if log.read_commit(self.backend, self._offered.version).id == self.staging.prefix:
+                return self._offered
+            self._offered = None
+        return None
+
+    def _check_history(self, ours: Commit, newest: Manifest, *, since: int) -> None:
+        base = self.base.manifest
+        if newest.version < since or log.read_commit(self.backend, base.version).id != base.commit.id:
+            raise StoreError(f"The store at {self.backend.location} was replaced while open. Open it again.")
+        for version in range(since + 1, newest.version + 1):
+            theirs = log.read_commit(self.backend, version)
+            if reason := self._conflict(ours, theirs):
+                raise ConflictError(
+                    f"This {ours.operation} started from version {base.version} of {self.backend.location}, "
+                    f"but version {version} ({theirs.operation}) has since {reason}. Nothing was committed. "
+                    "Call refresh(), or run the command again."
+                )
+
+    @staticmethod
+    def _conflict(ours: Commit, theirs: Commit) -> str | None:
+        if "restore" in (ours.operation, theirs.operation):
+            return "changed the store"
+        if any(ours.id in path for path in theirs.swept):
+            return "deleted its unfinished files"
+        if any(theirs.id in path for path in ours.swept):
+            return "committed files that looked abandoned"
+        shared = sorted(set(ours.datasets) & set(theirs.datasets))
+        if shared and not (ours.append and theirs.append):
+            return f"changed the dataset {shared[0]!r}"
+        return None
+
+
+def refresh_current(backend: Backend) -> None:
+    """Bring `current` up to date. The commit stands even if that fails."""
+    if isinstance(backend, LocalBackend):
+        try:
+            update_current(backend)
+        except OSError as error:
+            logging.getLogger("arrowseg").warning(
+                "%s is behind the newest version until the next write: %s", backend.url("current"), error
+            )

@@ -1,0 +1,125 @@
+"""Changes to whole datasets and versions: drop, restore, relocate and compact."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowseg.batches import codec_names, with_column
+from arrowseg.errors import DataError, unknown_name
+from arrowseg.masks.codecs import check_codec, headers
+from arrowseg.masks.runs import Runs
+from arrowseg.readahead import decodable_spans
+from arrowseg.storage import log
+from arrowseg.storage.files import Staging, read_batches, write_file
+from arrowseg.storage.manifest import DatasetEntry, File, Part
+from arrowseg.storage.sink import PART_BYTES, PART_ROWS
+from arrowseg.storage.snapshot import Snapshot
+from arrowseg.storage.transaction import Transaction
+from arrowseg.tables import SAMPLE_TABLES
+
+
+def drop(base: Snapshot, name: str) -> Snapshot:
+    samples = sum(part.samples.rows for part in base.manifest.dataset(name).parts)
+    with Transaction(base, "drop") as transaction:
+        return transaction.commit([name], lambda newest: {name: None}, f"dropped {samples:,} samples")
+
+
+def restore(base: Snapshot, version: int) -> Snapshot:
+    old = log.read_kept(base.backend, version)
+    Snapshot(base.backend, old).check_files()
+    names = [entry.name for entry in (*old.datasets, *base.manifest.datasets)]
+    changes = {name: old.find(name) for name in names if old.find(name) != base.manifest.find(name)}
+    with Transaction(base, "restore") as transaction:
+        return transaction.commit(list(changes), lambda newest: changes, f"restored version {version}")
+
+
+def relocate(base: Snapshot, old: str, new: str) -> Snapshot:
+    """Replace `old` with `new` in every image root that is `old` or lies below it."""
+    old, new = (os.path.abspath(os.path.expanduser(path)) for path in (old, new))
+
+    def moved(root: str) -> str:
+        if not PurePath(root).is_relative_to(old):
+            return root
+        target = str(new / PurePath(root).relative_to(old))
+        if not os.path.isdir(target):
+            raise DataError(f"{target} is not a folder. Give the place that {old} has moved to.")
+        return target
+
+    changes: dict[str, DatasetEntry | None] = {
+        entry.name: msgspec.structs.replace(entry, roots=tuple(map(moved, entry.roots)))
+        for entry in base.manifest.datasets
+        if any(PurePath(root).is_relative_to(old) for root in entry.roots)
+    }
+    if not changes:
+        raise unknown_name(
+            "image root at or below", old, (r for e in base.manifest.datasets for r in e.roots)
+        )
+    with Transaction(base, "relocate") as transaction:
+        return transaction.commit(list(changes), lambda newest: changes, f"moved {old} to {new}")
+
+
+def compact(base: Snapshot, entries: Sequence[DatasetEntry], codec: str | None) -> Snapshot:
+    """Merge neighbouring small parts, and encode masks again if a codec is given."""
+    if codec is not None:
+        check_codec(codec)
+    with Transaction(base, "compact") as transaction:
+        changes: dict[str, DatasetEntry | None] = {}
+        before = after = 0
+        for entry in entries:
+            parts = tuple(_merge(transaction.staging, group, codec) for group in _neighbours(entry.parts))
+            if parts != entry.parts:
+                changes[entry.name] = msgspec.structs.replace(entry, parts=parts)
+                before, after = before + len(entry.parts), after + len(parts)
+        if not changes:
+            return base
+        summary = f"rewrote {before:,} parts as {after:,}" + (f" with {codec}" if codec else "")
+        return transaction.commit(list(changes), lambda newest: changes, summary)
+
+
+def _neighbours(parts: Sequence[Part]) -> Iterator[list[Part]]:
+    group: list[Part] = []
+    rows = size = 0
+    for part in parts:
+        files = [file for table in SAMPLE_TABLES if (file := part.file(table))]
+        part_rows, part_size = max(file.rows for file in files), sum(file.bytes for file in files)
+        if group and (rows + part_rows > PART_ROWS or size + part_size > PART_BYTES):
+            yield group
+            group, rows, size = [], 0, 0
+        group.append(part)
+        rows, size = rows + part_rows, size + part_size
+    if group:
+        yield group
+
+
+def _merge(staging: Staging, parts: list[Part], codec: str | None) -> Part:
+    def merged(table: str) -> File | None:
+        files = [file for part in parts if (file := part.file(table))]
+        batches = (batch for file in files for batch in read_batches(staging.backend, file))
+        if table == "annotations" and codec:
+            recoded = write_file(staging, table, (_recode(batch, codec) for batch in batches))
+            unchanged = recoded and [file.sha256 for file in files] == [recoded.sha256]
+            return files[0] if unchanged else recoded
+        return files[0] if len(files) == 1 else write_file(staging, table, batches)
+
+    return msgspec.structs.replace(
+        parts[0],
+        **{table: merged(table) for table in SAMPLE_TABLES},
+        max_segment_id=max(part.max_segment_id for part in parts),
+        max_sample_rows=max(part.max_sample_rows for part in parts),
+    )
+
+
+def _recode(batch: pa.RecordBatch, codec: str) -> pa.RecordBatch:
+    is_mask = pc.equal(batch["kind"], "mask")
+    old = batch["mask"].filter(is_mask)
+    pixels = np.prod(headers(old)[:, 5:], axis=1)
+    blobs = [blob for span in decodable_spans(pixels) for blob in Runs.decode(old[span]).encode(codec)]
+    new = pa.array(blobs, pa.large_binary())
+    batch = with_column(batch, "mask", pc.replace_with_mask(batch["mask"], is_mask, new))
+    names = codec_names(headers(new)[:, 0])
+    return with_column(batch, "mask_codec", pc.replace_with_mask(batch["mask_codec"], is_mask, names))

@@ -1,0 +1,1 @@
+"""Checking a store against its manifest and the rules of its tables."""

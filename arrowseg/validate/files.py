@@ -1,0 +1,66 @@
+"""One data file against its entry in the manifest."""
+
+import hashlib
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowseg.errors import StoreError
+from arrowseg.notices import Notes
+from arrowseg.storage.backend import Backend
+from arrowseg.storage.files import open_parquet, reading
+from arrowseg.storage.manifest import File
+from arrowseg.tables import SCHEMAS
+from arrowseg.validate.findings import find
+
+
+class FileChecker:
+    """Reads the files of one dataset, noting each fault instead of stopping at it."""
+
+    def __init__(self, backend: Backend, dataset: str, notes: Notes, *, deep: bool) -> None:
+        self._backend = backend
+        self._dataset = dataset
+        self._notes = notes
+        self._deep = deep
+        self.unreadable: set[File] = set()
+
+    def batches(self, table: str, file: File | None) -> Iterator[pa.RecordBatch]:
+        """The file's rows that have all their required values."""
+        if file is None:
+            return
+        try:
+            if self._deep and self._hash(file) != file.sha256:
+                find(self._notes, "wrong_hash", file.path)
+            with open_parquet(self._backend, file) as parquet:
+                found, expected = parquet.schema_arrow, SCHEMAS[table]
+                if (found.names, found.types) != (expected.names, expected.types):
+                    find(self._notes, "wrong_schema", file.path)
+                    self.unreadable.add(file)
+                    return
+                if parquet.metadata.num_rows != file.rows:
+                    find(self._notes, "wrong_file_size", file.path)
+                for group in range(parquet.num_row_groups):
+                    rows = parquet.read_row_group(group, use_threads=False)
+                    rows.validate(full=True)
+                    yield from (self._complete(table, file, batch) for batch in rows.to_batches())
+        except StoreError as error:
+            self.unreadable.add(file)
+            if not isinstance(error.__cause__, FileNotFoundError):
+                find(self._notes, "unreadable_file", file.path)
+
+    def _hash(self, file: File) -> str:
+        digest = hashlib.sha256()
+        with reading(self._backend, file), self._backend.open(file.path) as source:
+            while block := source.read(1 << 23):
+                digest.update(block)
+        return digest.hexdigest()
+
+    def _complete(self, table: str, file: File, batch: pa.RecordBatch) -> pa.RecordBatch:
+        for field in SCHEMAS[table]:
+            if not field.nullable and (nulls := batch[field.name].null_count):
+                find(self._notes, "missing_value", f"{field.name} in {file.path}", count=nulls)
+                batch = batch.filter(batch[field.name].is_valid())
+        strays = pc.not_equal(batch["dataset"], self._dataset).true_count
+        find(self._notes, "wrong_dataset", file.path, count=strays)
+        return batch
