@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import click
 import duckdb
 
 from arrowseg.errors import UsageError

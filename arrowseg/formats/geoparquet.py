@@ -1,7 +1,7 @@
 """GeoParquet: boxes and the exact outlines of masks, in longitude and latitude."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from arrowseg.errors import import_extra
-from arrowseg.formats.interface import Format, Job, Rows, Shard, Writer
+from arrowseg.errors import DataError, import_extra
+from arrowseg.formats.interface import Format, Rows, Shard, Writer
 from arrowseg.masks.geo import latitude, longitude
 from arrowseg.masks.runs import Runs
 from arrowseg.notices import Notes
@@ -53,19 +53,26 @@ class GeoParquetWriter(Writer[Path]):
     shares_folder = True
     file_suffix = ".parquet"
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
-        super().__init__(job, rows, notes)
+    @classmethod
+    def check(cls, rows: Rows) -> None:
         _shapely()
+        batches = [(batch.num_rows, batch["west"].null_count) for batch in rows.batches("samples", ["west"])]
+        if any(samples for samples, _ in batches) and all(samples == lacking for samples, lacking in batches):
+            raise DataError(
+                "None of the selected samples has a georeference, which GeoParquet needs. "
+                "Select samples whose bounds are not null, or export as parquet."
+            )
 
     def write(self, shard: Shard) -> Path:
         file = (shard.scratch if self.job.file else shard.folder) / f"part-{shard.index:05}.parquet"
-        with pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
-            for group in self._groups(shard):
-                writer.write_table(pa.Table.from_pylist(group, _SCHEMA))
+        _write(file, (pa.Table.from_pylist(group, _SCHEMA) for group in self._groups(shard)))
         return file
 
     def finish(self, results: Sequence[Path], notes: Notes) -> None:
-        pass
+        if self.job.file:
+            _write(self.job.file, _row_groups(results))
+        elif not any(self.job.folder.iterdir()):
+            _write(self.job.folder / "empty.parquet", [])
 
     def _groups(self, shard: Shard) -> Iterator[list[dict[str, Any]]]:
         group: list[dict[str, Any]] = []
@@ -79,6 +86,18 @@ class GeoParquetWriter(Writer[Path]):
                     group, size = [], 0
         if group:
             yield group
+
+
+def _write(file: Path, groups: Iterable[pa.Table]) -> None:
+    with pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
+        for group in groups:
+            writer.write_table(group)
+
+
+def _row_groups(files: Sequence[Path]) -> Iterator[pa.Table]:
+    for file in files:
+        with pq.ParquetFile(file) as part:
+            yield from map(part.read_row_group, range(part.num_row_groups))
 
 
 def _features(sample: Sample, dataset: str, notes: Notes) -> Iterator[dict[str, Any]]:

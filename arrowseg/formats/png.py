@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 from arrowseg.errors import DataError, UsageError
 from arrowseg.formats import classmaps
 from arrowseg.formats.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source, Writer
+from arrowseg.formats.photos import photo_name, place_photo
 from arrowseg.formats.reading import (
     IMAGE_SUFFIXES,
     distinct_labels,
@@ -25,7 +26,8 @@ from arrowseg.formats.reading import (
     read_lines,
     walk_files,
 )
-from arrowseg.formats.writing import new_file, photo, write_png
+from arrowseg.formats.spool import Spool, Spooled, spooled_splits, unspool
+from arrowseg.formats.writing import new_file, write_png
 from arrowseg.notices import Notes
 from arrowseg.records import Asset, Label, Sample
 
@@ -211,7 +213,7 @@ def _find_splits(places: Sequence[Path], files: Mapping[str, str], notes: Notes)
     return splits
 
 
-class PngWriter(Writer[Path]):
+class PngWriter(Writer[Spooled]):
     holds = frozenset({"mask", "splits", "images"})
 
     def __init__(self, job: Job, rows: Rows, notes: Notes, *, void: int | None = None) -> None:
@@ -221,37 +223,28 @@ class PngWriter(Writer[Path]):
         self.values = classmaps.class_values(job.dataset.labels, classmaps.PNG_VALUES, void=self.void)
         classmaps.note_renumbered(job.dataset.labels, self.values, notes)
 
-    def write(self, shard: Shard) -> Path:
-        members: dict[str, list[str]] = defaultdict(list)
+    def write(self, shard: Shard) -> Spooled:
+        spool = Spool(shard.scratch)
         for sample in shard.samples():
             id_ = sample.video_id
             if id_.startswith((f"{_IMAGES}/", f"{_SPLITS}/")):
                 raise DataError(
-                    f"the id {id_!r} would put its class map among the {id_[:6]}. Choose another format."
+                    f"the id {id_!r} starts with a folder that the format reserves. Choose another format."
                 )
             pixels = classmaps.class_map(sample, sample.annotations, self.values, shard.notes, void=self.void)
             write_png(new_file(shard.folder, f"{id_}.png"), pixels)
-            if image := photo(sample):
-                shard.place_image(image, f"{_IMAGES}/{id_}{PurePosixPath(image.path).suffix}")
-            others = len(sample.assets) - bool(image)
-            shard.notes.add("other_images", "Further captures and bands were left out.", id_, count=others)
-            if sample.splits and ("\n" in id_ or "\r" in id_):
-                shard.notes.add("splits", "An id with a line break cannot be listed in a split.", id_)
-                continue
+            place_photo(shard, sample, f"{_IMAGES}/{photo_name(sample)}")
             for split in sample.splits:
-                members[split].append(id_)
-        listing = shard.scratch / f"splits-{shard.index}.json"
-        listing.write_bytes(msgspec.json.encode(members))
-        return listing
+                if "\n" in id_ or "\r" in id_:
+                    shard.notes.add("splits_lost", "A split cannot list an id with a line break.", id_)
+                else:
+                    spool.add((_SPLITS, split), f"{id_}\n".encode())
+        return spool.flush()
 
-    def finish(self, results: Sequence[Path], notes: Notes) -> None:
-        files: dict[str, Path] = {}
-        for listing in results:
-            for split, ids in msgspec.json.decode(listing.read_bytes()).items():
-                if split not in files:
-                    files[split] = new_file(self.job.folder, f"{_SPLITS}/{split}.txt")
-                with files[split].open("a", encoding="utf-8") as stream:
-                    stream.writelines(f"{id_}\n" for id_ in ids)
+    def finish(self, results: Sequence[Spooled], notes: Notes) -> None:
+        for split in spooled_splits(results, _SPLITS):
+            with new_file(self.job.folder, f"{_SPLITS}/{split}.txt").open("wb") as stream:
+                stream.writelines(unspool(results, (_SPLITS, split)))
         classes = [
             _Class(self.values[label.label], label.label, label.is_thing, label.color, label.original_id)
             for label in self.job.dataset.labels

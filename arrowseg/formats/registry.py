@@ -6,14 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from arrowseg.errors import DataError, UsageError, unknown_name
-from arrowseg.formats import geoparquet, parquet, png, satlas, vidlabel
+from arrowseg.formats import geoparquet, parquet, png, satlas, seamseg, vidlabel
+from arrowseg.formats.coco import instances, panoptic, results
 from arrowseg.formats.interface import Format, Reader
 from arrowseg.formats.reading import is_folder, list_folder
 
 # Detection takes the first that matches, so a format with a loose test comes late.
 FORMATS: tuple[Format, ...] = (
+    seamseg.FORMAT,
     vidlabel.FORMAT,
     satlas.FORMAT,
+    panoptic.FORMAT,
+    instances.FORMAT,
+    results.FORMAT,
     parquet.FORMAT,
     geoparquet.FORMAT,
     png.FORMAT,

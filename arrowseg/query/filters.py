@@ -119,7 +119,7 @@ def count_rows(engine: Engine, filter_: Filter) -> int:
         return 0
     with engine.errors():
         result = _run(engine, filter_, "annotations", files, "count(*)")
-        return int(result.fetchall()[0][0]) if result else sum(file.rows for file in files)
+        return int(result.fetchall()[0][0]) if result is not None else sum(file.rows for file in files)
 
 
 def find_picks(engine: Engine, filter_: Filter) -> list[Pick]:
@@ -180,4 +180,4 @@ def _run(engine: Engine, filter_: Filter, table: str, files: list[File], select:
     clauses += [f"({condition}\n)" for condition in conditions]
     source = f"{scan(engine.snapshot.backend, files)} AS {table}"
     query = f"SELECT {select} FROM {source} WHERE\n" + "\nAND ".join(clauses)
-    return cursor.execute(query, filter_.params if conditions else ())
+    return cursor.sql(query, params=filter_.params if conditions else None)

@@ -24,7 +24,7 @@ def merge_labels(dataset: str, known: Sequence[Label], new: Iterable[Label]) -> 
             if None not in (ours, theirs) and ours != theirs:
                 raise DataError(
                     f"The label {label.label!r} has {field} {ours} in the dataset {dataset!r}, "
-                    f"but {theirs} in the new data. Make them agree, or give the new data a dataset of its own."
+                    f"but {theirs} in the new data. Make them agree, or put the new data in its own dataset."
                 )
         given = {name: value for name, value in msgspec.structs.asdict(old).items() if value is not None}
         merged[label.label] = msgspec.structs.replace(label, **given)

@@ -1,7 +1,7 @@
 """Writing one example folder: its label files and its captures."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.errors import DataError
@@ -64,8 +63,7 @@ class ExampleWriter:
         return {label.label: number for number, label in self.task.classes.items()}
 
     def write(self, shard: Shard) -> list[Written]:
-        examples = (example for sample in shard.samples() for example in _examples(sample, shard.notes))
-        return [self._write(example, shard) for example in examples]
+        return [self._write(sample, shard) for sample in shard.samples()]
 
     def _write(self, sample: Sample, shard: Shard) -> Written:
         notes = shard.notes
@@ -149,34 +147,6 @@ class ExampleWriter:
                 "Satlas takes the georeference from a folder's name, and these names do not give theirs.",
                 sample.video_id,
             )
-
-
-def _examples(sample: Sample, notes: Notes) -> Iterator[Sample]:
-    """Satlas labels only the last capture, so a video gives an example for each frame that has rows."""
-    last = sample.frame_count - 1
-    spans = [(row, row.start_frame or 0, row.end_frame or 0) for row in sample.annotations]
-    notes.add(
-        "marker_span",
-        "A Satlas marker belongs to one example, so these markers lost their range of frames.",
-        sample.video_id,
-        count=sum(start != end for _, start, end in spans),
-    )
-    frames: dict[int, list[Annotation]] = {}
-    for row, _, end in spans:
-        frames.setdefault(end, []).append(row)
-    if frames.keys() <= {last}:
-        yield sample
-        return
-    notes.add("frames", "Each frame with rows became an example, named <video_id>_<frame>.", sample.video_id)
-    notes.add(
-        "other_images",
-        "The images of frames without rows were left out.",
-        sample.video_id,
-        count=sum(asset.frame not in frames for asset in sample.assets),
-    )
-    for frame, rows in sorted(frames.items()):
-        assets = [asset for asset in sample.assets if asset.frame == frame]
-        yield replace(sample, video_id=f"{sample.video_id}_{frame}", assets=assets, annotations=rows)
 
 
 def _sort_rows(sample: Sample) -> tuple[list[list[Any]], list[Annotation], list[Annotation]]:

@@ -33,9 +33,7 @@ _CONFIG_SPLITS = {"train": "TrainSplit", "val": "ValSplit", "test": "TestSplit"}
 
 
 class SatlasWriter(Writer[Path]):
-    holds = frozenset(
-        {"mask", "box", "marker", "raster", "unlabelled", "frames", "splits", "georeference", "images"}
-    )
+    holds = frozenset({"mask", "box", "marker", "raster", "unlabelled", "splits", "georeference", "images"})
     extra_key = KEY
     shares_folder = True
 

@@ -1,0 +1,119 @@
+"""Which JSON files of a source are COCO files, of which kind, and for which split."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from arrowseg.errors import DataError, UsageError
+from arrowseg.formats.interface import Source
+from arrowseg.formats.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown
+
+INSTANCES, PANOPTIC, RESULTS = "coco", "coco-panoptic", "coco-results"
+
+# A file's kind is told from this much of each end, so that its size does not matter.
+_WINDOW = 1 << 20
+# Detection gives up on a folder of one JSON file per image after this many.
+_MOST_FILES = 200
+
+_DOCUMENT_KEY = re.compile(rb'"(?:images|annotations|image_id)"\s*:')
+_SPLIT_WORD = re.compile(r"train|val|test", re.IGNORECASE)
+_NAMED_SPLIT = re.compile(r"(?:instances|panoptic|results|stuff|person_keypoints|image_info)_(.+)", re.DOTALL)
+_NO_SPLIT = ("instances", "panoptic", "results")
+# What COCO's own download holds beside the instances of the same images.
+_COMPANIONS = ("stuff_", "person_keypoints_", "image_info_")
+
+_HINTS = {
+    INSTANCES: "Other COCO annotation files were left out. Ingest each by its own path.",
+    PANOPTIC: "COCO panoptic files were left out. Ingest them with the format 'coco-panoptic'.",
+    RESULTS: "COCO results files were left out. Ingest each by its own path, with `like` naming the truth.",
+}
+
+
+def detect(path: Path, *, kind: str) -> bool:
+    """A folder that holds several kinds is taken for its ground truth."""
+    try:
+        kinds = {_kind(file) for file in islice(filter(_is_json, _files(path)), _MOST_FILES)}
+    except DataError:
+        return False
+    return kind == next((found for found in (INSTANCES, PANOPTIC, RESULTS) if found in kinds), None)
+
+
+def find_files(source: Source, kind: str) -> list[tuple[Path, str | None]]:
+    """The files to read, each with its split. All others are counted."""
+    if not source.path.is_dir():
+        if (found := _kind(source.path)) not in (kind, None) and kind != PANOPTIC:
+            raise UsageError(f"{source.path} is in the format {found!r}, not {kind!r}. Ingest it as that.")
+        return [(source.path, _split(source.path, source.path.parent, alone=True))]
+    kinds = {file: _kind(file) if _is_json(file) else None for file in _files(source.path)}
+    if source.like and kind != RESULTS and RESULTS in kinds.values():
+        raise UsageError(
+            f"{source.path} holds both ground truth and results. Give the path of the JSON file to ingest."
+        )
+    files = [file for file, found in kinds.items() if found == kind]
+    if any(file.name.startswith("instances") for file in files):
+        files = [file for file in files if not file.name.startswith(_COMPANIONS)]
+    if not files:
+        raise DataError(f"{source.path} has no JSON file in the format {kind!r}. Give the file's own path.")
+    for file, found in kinds.items():
+        if found and file not in files:
+            source.notes.add("other_coco_file", _HINTS[found], file.relative_to(source.path))
+        elif not found and file.suffix.lower() not in IMAGE_SUFFIXES:
+            note_unknown(source.notes, file.relative_to(source.path))
+    return [(file, _split(file, source.path, alone=len(files) == 1)) for file in files]
+
+
+def dataset_name(source: Source) -> str:
+    return source.path.name if source.path.is_dir() else source.path.stem
+
+
+def _files(path: Path) -> Iterator[Path]:
+    if not os.path.isdir(path):
+        yield path
+    for entry in list_folder(path):
+        if not is_folder(entry):
+            yield Path(entry.path)
+        elif entry.name == "annotations" or _SPLIT_WORD.match(entry.name):
+            inner = (child for child in list_folder(entry.path) if not is_folder(child))
+            yield from (Path(c.path) for c in inner if not c.name.lower().endswith(IMAGE_SUFFIXES))
+
+
+def _is_json(file: Path) -> bool:
+    return file.suffix.lower() == ".json"
+
+
+def _kind(file: Path) -> str | None:
+    ends = _ends(file)
+    objects = b'"category_id"' in ends
+    if ends.startswith(b"["):
+        empty = ends.split() in ([b"[]"], [b"[", b"]"]) and "result" in file.name
+        return RESULTS if empty or (objects and b'"image_id"' in ends) else None
+    if not ends.startswith(b"{") or not _DOCUMENT_KEY.search(ends) or (b'"caption"' in ends and not objects):
+        return None
+    panoptic = b'"segments_info"' in ends or (not objects and file.name.startswith("panoptic"))
+    return PANOPTIC if panoptic else INSTANCES
+
+
+def _ends(file: Path) -> bytes:
+    if not os.path.isfile(file):
+        return b""
+    try:
+        with file.open("rb") as stream:
+            ends = stream.read(_WINDOW)
+            stream.seek(max(len(ends), stream.seek(0, os.SEEK_END) - _WINDOW))
+            ends += stream.read()
+    except OSError:
+        return b""
+    # UTF-16 is recognised too, so that the reader gets to say what is wrong with it.
+    return ends.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+
+
+def _split(file: Path, folder: Path, *, alone: bool) -> str | None:
+    if named := _NAMED_SPLIT.fullmatch(file.stem):
+        return named[1]
+    if file.parent not in (folder, folder / "annotations"):
+        return file.parent.name
+    if file.stem in _NO_SPLIT or (alone and not _SPLIT_WORD.match(file.stem)):
+        return None
+    return file.stem

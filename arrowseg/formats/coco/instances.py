@@ -1,0 +1,72 @@
+"""The format `coco`: instances as polygons, RLE or boxes."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from arrowseg.formats.coco.categories import label_names
+from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, detect, find_files
+from arrowseg.formats.coco.documents import read_documents
+from arrowseg.formats.coco.image_entries import Images, locate_images
+from arrowseg.formats.coco.naming import last_annotation_id
+from arrowseg.formats.coco.objects import describe_objects, read_objects
+from arrowseg.formats.coco.output import CocoWriter
+from arrowseg.formats.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
+from arrowseg.notices import Notes
+from arrowseg.records import Sample
+
+
+def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[Plan]:
+    contents = read_documents(find_files(source, INSTANCES), source.notes)
+    found = locate_images(source, contents.parts, images)
+    read = partial(_read, found, label_names(contents.labels))
+    name = dataset_name(source)
+    return [Plan(name, contents.items, read, INSTANCES, found.root, contents.labels, extra=contents.extra)]
+
+
+def _read(images: Images, names: Mapping[int, str], item: Item, reading: Reading) -> Sample:
+    sample, file = images.sample(item, reading), str(images.parts[item.payload.part].file)
+    rows = read_objects(item.payload.annotations, sample, names, reading, file=file, results=False)
+    return msgspec.structs.replace(sample, annotations=rows)
+
+
+class InstancesWriter(CocoWriter):
+    holds = frozenset({"mask", "box", "splits", "images", "is_crowd", "confidence"})
+    stem = "instances"
+
+    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
+        super().__init__(job, rows, notes)
+        self.last_id = last_annotation_id(rows, notes, single_file=job.file is not None)
+
+    def annotations(
+        self, sample: Sample, image_id: Any, first_row: int, shard: Shard
+    ) -> list[dict[str, Any]]:
+        entries = describe_objects(sample)
+        numbered = enumerate(
+            zip(sample.annotations, entries, strict=True), (self.last_id or 0) + first_row + 1
+        )
+        renumbered = 0
+        for number, (row, entry) in numbered:
+            if row.tool != INSTANCES or self.last_id is None:
+                entry["id"] = number
+                renumbered += row.tool != INSTANCES and row.segment_id not in (None, number)
+            elif row.segment_id is None:
+                entry.setdefault("id", number)
+            else:
+                entry["id"] = row.segment_id
+            entry.update(
+                image_id=image_id, category_id=self.category_ids[row.label], iscrowd=int(row.is_crowd)
+            )
+        message = "COCO's annotation ids are unique in a file, so these rows' ids are not their segment_id."
+        shard.notes.add("renumbered_annotations", message, sample.video_id, count=renumbered)
+        return entries
+
+
+FORMAT = Format(
+    INSTANCES,
+    Reader(plan, partial(detect, kind=INSTANCES), "a COCO JSON file of images and annotations"),
+    InstancesWriter,
+)

@@ -1,0 +1,109 @@
+"""Writing COCO JSON without holding it: shards spool entries, and `finish` wraps them in a document."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, ClassVar
+
+import msgspec
+
+from arrowseg.errors import DataError
+from arrowseg.extras import unpack_extra
+from arrowseg.formats.coco.categories import KEY, describe_category
+from arrowseg.formats.coco.documents import BY_SPLIT
+from arrowseg.formats.coco.naming import name_images
+from arrowseg.formats.interface import Job, Rows, Shard, Writer
+from arrowseg.formats.photos import place_photo
+from arrowseg.formats.spool import Key, Spool, Spooled, spooled_splits, unspool
+from arrowseg.formats.writing import new_file
+from arrowseg.notices import Notes
+from arrowseg.records import Sample
+
+
+def spool_entries(spool: Spool, section: str, splits: Sequence[str | None], entries: Sequence[Any]) -> None:
+    """Add entries to a list of each split's file. Each follows a comma; `write_list` drops the first."""
+    piece = b"," + msgspec.json.encode(entries)[1:-1] if entries else b""
+    for split in splits:
+        spool.add((section, split), piece)
+
+
+def write_list(stream: BinaryIO, results: Sequence[Spooled], key: Key) -> None:
+    blocks = unspool(results, key)
+    stream.write(b"[" + next(blocks, b"")[1:])
+    stream.writelines(blocks)
+    stream.write(b"]")
+
+
+def write_document(
+    file: Path, head: Mapping[str, Any], results: Sequence[Spooled], split: str | None
+) -> None:
+    # pycocotools cannot load results against a file that has no `info`.
+    head = {"info": {}, "licenses": []} | {
+        k: v for k, v in head.items() if k not in ("images", "annotations")
+    }
+    with file.open("wb") as stream:
+        stream.write(msgspec.json.encode(head)[:-1])
+        for section in ("images", "annotations"):
+            stream.write(f',"{section}":'.encode())
+            write_list(stream, results, (section, split))
+        stream.write(b"}\n")
+
+
+class CocoWriter(Writer[Spooled]):
+    """What the three formats share: one file for each split, or one for everything."""
+
+    extra_key = KEY
+    file_suffix = ".json"
+    stem: ClassVar[str]
+
+    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
+        super().__init__(job, rows, notes)
+        self.names = name_images(rows, notes, single_file=job.file is not None)
+        self.category_ids = {label.label: label.label_id for label in job.dataset.labels}
+
+    @abstractmethod
+    def annotations(
+        self, sample: Sample, image_id: Any, first_row: int, shard: Shard
+    ) -> list[dict[str, Any]]:
+        """A sample's entries. `first_row` counts the rows before it."""
+
+    def write(self, shard: Shard) -> Spooled:
+        spool, first_row = Spool(shard.scratch), shard.first_row
+        for sample in shard.samples():
+            splits, image = self.splits(sample), self.names.describe(sample, shard.notes)
+            if self.job.file:
+                message = "One file cannot say which split a sample is in. Export to a folder to keep that."
+                shard.notes.add("lost_splits", message, *sample.splits, count=len(sample.splits))
+            elif "images" in self.holds:
+                folders = ("images" if split is None else f"images/{split}" for split in splits)
+                place_photo(shard, sample, *(f"{folder}/{image['file_name']}" for folder in folders))
+            spool_entries(spool, "images", splits, [image])
+            spool_entries(
+                spool, "annotations", splits, self.annotations(sample, image["id"], first_row, shard)
+            )
+            first_row += len(sample.annotations)
+        return spool.flush()
+
+    def finish(self, results: Sequence[Spooled], notes: Notes) -> None:
+        for split in spooled_splits(results, "images") or [None]:
+            self.write_file(
+                self.job.file or new_file(self.job.folder, f"{self.path(split)}.json"), results, split
+            )
+
+    def write_file(self, file: Path, results: Sequence[Spooled], split: str | None) -> None:
+        head = unpack_extra(KEY, self.job.dataset.extra)
+        others = head.pop(BY_SPLIT, None)
+        if type(others) is dict and type(others.get(split or "")) is dict:
+            head = others[split or ""]
+        panoptic = self.stem == "panoptic"
+        categories = [describe_category(label, panoptic=panoptic) for label in self.job.dataset.labels]
+        write_document(file, head | {"categories": categories}, results, split)
+
+    def splits(self, sample: Sample) -> Sequence[str | None]:
+        return (None,) if self.job.file or not sample.splits else sample.splits
+
+    def path(self, split: str | None) -> str:
+        """A split's file, without its suffix."""
+        if split and "/" in split:
+            raise DataError(f"The split {split!r} cannot be part of a file's name. Export to one .json file.")
+        return f"annotations/{self.stem}" if split is None else f"annotations/{self.stem}_{split}"

@@ -1,0 +1,85 @@
+"""The format `coco-results`: a model's detections as a bare list, on the samples of another dataset."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow.compute as pc
+from msgspec import Raw
+
+from arrowseg.errors import DataError, UsageError
+from arrowseg.formats.coco.categories import label_names
+from arrowseg.formats.coco.discovery import RESULTS, dataset_name, detect, find_files
+from arrowseg.formats.coco.documents import Part, find_clash, group, merge
+from arrowseg.formats.coco.objects import describe_objects, read_objects
+from arrowseg.formats.coco.output import CocoWriter, write_list
+from arrowseg.formats.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
+from arrowseg.formats.reading import read_json
+from arrowseg.formats.spool import Spooled
+from arrowseg.notices import Notes
+from arrowseg.records import Sample
+
+
+def plan(source: Source) -> list[Plan]:
+    parts = [Part(file, split) for file, split in find_files(source, RESULTS)]
+    if source.like is None:
+        raise UsageError(
+            f"{source.path} holds COCO results, which name no images or categories of their own. "
+            "Ingest the ground truth first, then name that dataset with `like`."
+        )
+    grouped = [group(index, part, b"[]", read_json(part.file, Raw)) for index, part in enumerate(parts)]
+    if clash := find_clash(grouped):
+        raise DataError(
+            f"{source.path} has files with different results for the image {clash!r}. "
+            "Ingest each file by its own path."
+        )
+    read = partial(_read, [str(part.file) for part in parts], label_names(source.like.labels))
+    return [Plan(dataset_name(source), merge(grouped), read, RESULTS, parts[0].file.parent)]
+
+
+def _read(files: Sequence[str], names: Mapping[int, str], item: Item, reading: Reading) -> Sample:
+    file = files[item.payload.part]
+    if reading.like is None:
+        raise DataError(f"{file}: the dataset named by `like` has no image {item.video_id!r}. Name another.")
+    rows = read_objects(item.payload.annotations, reading.like, names, reading, file=file, results=True)
+    return msgspec.structs.replace(reading.like, annotations=rows)
+
+
+class ResultsWriter(CocoWriter):
+    holds = frozenset({"mask", "box", "splits", "is_crowd", "confidence", "origin"})
+    stem = "results"
+
+    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
+        super().__init__(job, rows, notes)
+        # Given a bbox, pycocotools sorts masks into small and large by it. It needs all or none to have one.
+        kinds = (batch["kind"] for batch in rows.batches("annotations", ["kind"]))
+        boxes = any(pc.any(pc.equal(kind, "box")).as_py() for kind in kinds)
+        self.computed = ("segmentation", "bbox") if boxes else ("segmentation",)
+
+    def annotations(
+        self, sample: Sample, image_id: Any, first_row: int, shard: Shard
+    ) -> list[dict[str, Any]]:
+        entries = describe_objects(sample, computed=self.computed)
+        for row, entry in zip(sample.annotations, entries, strict=True):
+            entry.update(image_id=image_id, category_id=self.category_ids[row.label])
+            if entry.get("score") is None:
+                entry["score"] = 1.0
+                shard.notes.add(
+                    "made_scores", "Rows with no confidence were given the score 1.", sample.video_id
+                )
+            if row.is_crowd or "iscrowd" in entry:
+                entry["iscrowd"] = int(row.is_crowd)
+            if row.tool == RESULTS and row.segment_id is not None:
+                entry["id"] = row.segment_id
+        return entries
+
+    def write_file(self, file: Path, results: Sequence[Spooled], split: str | None) -> None:
+        with file.open("wb") as stream:
+            write_list(stream, results, ("annotations", split))
+
+
+FORMAT = Format(
+    RESULTS, Reader(plan, partial(detect, kind=RESULTS), "a JSON list of COCO results"), ResultsWriter
+)

@@ -1,0 +1,189 @@
+"""Reading a seamseg folder."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Raw, Struct
+
+from arrowseg.errors import DataError
+from arrowseg.extras import pack_extra
+from arrowseg.formats.interface import Item, Plan, Reading, Source
+from arrowseg.formats.reading import blame, distinct_labels, file_bytes, read_label_map
+from arrowseg.formats.seamseg.folders import find_images, find_masks, find_splits, note_strangers
+from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, fields, read_meta, take, text, to_json
+from arrowseg.masks.runs import Runs
+from arrowseg.records import Annotation, Asset, Label, Sample
+
+
+class _Head(Struct, gc=False):
+    id: str
+    size: tuple[int, int]
+
+
+class _Entry(Struct, gc=False, forbid_unknown_fields=True):
+    id: str
+    size: tuple[int, int]
+    cat: list[int]
+    iscrowd: list[Literal[0, 1]]
+
+
+_HEAD = msgspec.msgpack.Decoder(_Head)
+_ENTRY = msgspec.msgpack.Decoder(_Entry)
+
+
+def detect(path: Path) -> bool:
+    return os.path.lexists(path / FILE)
+
+
+def plan(source: Source) -> list[Plan]:
+    root, notes = source.path, source.notes
+    with blame(root / FILE):
+        document = fields(file_bytes(root / FILE))
+        entries = take(document, "images", list[Raw])
+        labels, meta = read_meta(take(document, "meta", Raw), notes)
+        extra = pack_extra(NAME, to_json(document) | ({"meta": meta} if meta else {}))
+    heads = [_head(entry, position) for position, entry in enumerate(entries)]
+    ids = {head.id: None for head in heads}
+    note_strangers(root, notes)
+    masks, images, splits = (find(root, ids, notes) for find in (find_masks, find_images, find_splits))
+    items = [
+        Item(
+            head.id,
+            (bytes(entry), masks.get(head.id), images.get(head.id), splits.get(head.id.strip(), ())),
+            head.size[0] * head.size[1],
+        )
+        for head, entry in zip(heads, entries, strict=True)
+    ]
+    names = dict(enumerate(label.label for label in labels))
+    void = None
+    if VOID in names:
+        message = f"seamseg keeps category {VOID} for void, but this folder names it. It was read by name."
+        notes.add("too_many_categories", message, names[VOID])
+    else:
+        void = distinct_labels([*labels, Label("void", VOID)])[-1]
+        names[VOID] = void.label
+    read = _Folder(str(root), names, void).read
+    return [Plan(root.name, items, read, NAME, root, labels, VOID, extra)]
+
+
+def _head(entry: Raw, position: int) -> _Head:
+    """An entry's id and size. A broken entry gets a stand-in, so that it fails alone when it is read."""
+    try:
+        return _HEAD.decode(entry)
+    except ValueError:
+        head = _Head(f"images[{position}]", (512, 512))
+    try:
+        values = fields(entry)
+        head.id = str(_take_id(values))
+        head.size = take(values, "size", tuple[int, int])
+    except (ValueError, TypeError):
+        pass
+    return head
+
+
+def _take_id(values: dict[Any, Raw]) -> str | int:
+    image_id = text(take(values, "id"))
+    if not isinstance(image_id, str | int):
+        raise DataError(f"its 'id' is {image_id!r}. Make it the name of the image's files.")
+    return image_id
+
+
+def _parse(data: bytes) -> tuple[_Entry, dict[str, Any]]:
+    """An image's entry, and what export needs beyond the columns."""
+    try:
+        entry, kept = _ENTRY.decode(data), {}
+    except msgspec.ValidationError:
+        values = fields(data)
+        image_id = _take_id(values)
+        size, cat = take(values, "size", tuple[int, int]), take(values, "cat", list[int])
+        entry = _Entry(str(image_id), size, cat, take(values, "iscrowd", list[Literal[0, 1] | bool]))
+        kept = to_json(values) | ({} if image_id == entry.id else {"id": image_id})
+    if len(entry.cat) != len(entry.iscrowd):
+        raise DataError(
+            f"'cat' has {len(entry.cat)} entries, but 'iscrowd' has {len(entry.iscrowd)}. "
+            "Give each one entry for void and one for each segment."
+        )
+    if not entry.cat:
+        raise DataError(f"'cat' is empty. Start it with {VOID}, the entry for void.")
+    if entry.cat[0] != VOID:
+        kept["cat"] = entry.cat[:1]
+    if entry.iscrowd[0]:
+        kept["iscrowd"] = [1]
+    return entry, kept
+
+
+@dataclass(frozen=True)
+class _Folder:
+    root: str
+    names: dict[int, str]
+    void: Label | None
+
+    def read(self, item: Item, reading: Reading) -> Sample:
+        data, layers, suffix, splits = item.payload
+        with blame(f"{self.root}/{FILE}, image {item.video_id!r}"):
+            entry, kept = _parse(data)
+            extra = pack_extra(NAME, kept)
+            labels = self._labels(entry.cat[1:], reading)
+        if layers is None:
+            raise DataError(
+                f"{self.root}/msk/{item.video_id}.png is missing, but {FILE} lists the image. "
+                "Restore the file, or remove the image from the metadata."
+            )
+        runs = [self._segments(name, entry) for name in layers]
+        blobs, areas = runs[0].encode(reading.codec), runs[0].areas.tolist()
+        segments = zip(labels, blobs, areas, range(1, len(entry.cat)), entry.iscrowd[1:], strict=True)
+        rows = [
+            Annotation("mask", label, blob, area, number, crowd == 1)
+            for label, blob, area, number, crowd in segments
+        ]
+        if len(runs) > 1:
+            rows = [_from_layers(row, index, runs, item, reading) for index, row in enumerate(rows)]
+        assets = () if suffix is None else (Asset(f"img/{item.video_id}.{suffix}"),)
+        height, width = entry.size
+        return Sample(
+            item.video_id, width, height, extra=extra, splits=splits, assets=assets, annotations=rows
+        )
+
+    def _labels(self, categories: list[int], reading: Reading) -> list[str]:
+        if self.void and VOID in categories:
+            reading.labels[self.void.label] = self.void
+        try:
+            return [self.names[category] for category in categories]
+        except KeyError as error:
+            raise DataError(f"'cat' has {error}, which is not one of the categories. Correct it.") from error
+
+    def _segments(self, name: str, entry: _Entry) -> Runs:
+        file = f"{self.root}/msk/{name}"
+        label_map = read_label_map(file)
+        if (label_map.height, label_map.width) != entry.size:
+            raise DataError(
+                f"{file} is {label_map.width} x {label_map.height} pixels, but {FILE} says "
+                f"{entry.size[1]} x {entry.size[0]}. Correct its 'size', which is (height, width)."
+            )
+        if (highest := int(label_map.values()[-1])) >= len(entry.cat):
+            raise DataError(
+                f"{file} has id {highest}, but {FILE} lists {len(entry.cat) - 1} segments for it. "
+                "Add the missing entries to its 'cat' and 'iscrowd'."
+            )
+        return label_map.split(np.arange(1, len(entry.cat)))
+
+
+def _from_layers(
+    row: Annotation, index: int, layers: Sequence[Runs], item: Item, reading: Reading
+) -> Annotation:
+    """A first layer's row, with the pixels that the other layers give its id."""
+    found = [number for number, layer in enumerate(layers) if layer.areas[index]]
+    if found in ([], [0]):
+        return row
+    if len(found) > 1:
+        message = "Segments that span several layers became one mask, which export writes to one layer."
+        reading.notes.add("joined_layers", message, item.video_id)
+    joined = Runs.from_arrays([np.logical_or.reduce([layers[number].array(index) for number in found])])
+    extra = pack_extra(NAME, {"layer": found[0]} if found[0] else {})
+    blob, area = joined.encode(reading.codec)[0], int(joined.areas[0])
+    return msgspec.structs.replace(row, mask=blob, area=area, extra=extra)
