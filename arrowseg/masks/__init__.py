@@ -1,5 +1,12 @@
 """Encode, decode, measure and combine masks. A blob's first byte names its codec."""
 
+from arrowseg.masks.algebra import (
+    mask_components,
+    mask_difference,
+    mask_intersection,
+    mask_union,
+    mask_union_agg,
+)
 from arrowseg.masks.convert import (
     bbox,
     decode,
@@ -14,10 +21,24 @@ from arrowseg.masks.convert import (
     resize_nearest,
     to_coco_rle,
 )
-from arrowseg.masks.geo import latitude, longitude
+from arrowseg.masks.measures import (
+    box_iou,
+    ground_area,
+    mask_area,
+    mask_bbox,
+    mask_centroid,
+    mask_contains,
+    mask_intersection_area,
+    mask_iou,
+    mask_to_rle,
+    pixel_lat,
+    pixel_lon,
+    raster_stats,
+)
 
 __all__ = [
     "bbox",
+    "box_iou",
     "decode",
     "decode_all",
     "decode_crop",
@@ -25,10 +46,24 @@ __all__ = [
     "encode_all",
     "encode_label_map",
     "from_coco_rle",
+    "ground_area",
     "info",
-    "latitude",
-    "longitude",
+    "mask_area",
+    "mask_bbox",
+    "mask_centroid",
+    "mask_components",
+    "mask_contains",
+    "mask_difference",
+    "mask_intersection",
+    "mask_intersection_area",
+    "mask_iou",
+    "mask_to_rle",
+    "mask_union",
+    "mask_union_agg",
+    "pixel_lat",
+    "pixel_lon",
     "place_in_frame",
+    "raster_stats",
     "resize_nearest",
     "to_coco_rle",
 ]

@@ -6,6 +6,9 @@ Coordinates are continuous: (0, 0) is the frame's top left corner, and a pixel's
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+_POLAR_RADIUS = 6_356_752.314245
+_ECCENTRICITY = 0.0818191908426215
+
 
 def longitude(x: ArrayLike, *, width: ArrayLike, west: ArrayLike, east: ArrayLike) -> NDArray[np.float64]:
     """Degrees east of column coordinate `x`. Arguments broadcast."""
@@ -25,3 +28,14 @@ def latitude(y: ArrayLike, *, height: ArrayLike, north: ArrayLike, south: ArrayL
 def _northing(degrees: ArrayLike) -> NDArray[np.float64]:
     northing: NDArray[np.float64] = np.arcsinh(np.tan(np.radians(degrees, dtype=np.float64)))
     return northing
+
+
+def pixel_areas(
+    rows: ArrayLike, *, width: int, height: int, west: float, south: float, east: float, north: float
+) -> NDArray[np.float64]:
+    """Square metres that one pixel of each of these rows covers on the WGS 84 ellipsoid."""
+    sine = np.sin(np.radians(latitude(np.add.outer(rows, [0, 1]), height=height, north=north, south=south)))
+    # The area from the equator to a latitude, for each radian of longitude.
+    zone = sine / (1 - (_ECCENTRICITY * sine) ** 2) + np.arctanh(_ECCENTRICITY * sine) / _ECCENTRICITY
+    areas: NDArray[np.float64] = (zone[:, 0] - zone[:, 1]) * _POLAR_RADIUS**2 / 2
+    return areas * float(np.radians(east - west)) / width

@@ -16,5 +16,6 @@ Fault blob_decode(Mask *mask, const Header *header, const uint8_t *plane) {
     mask->width = header->width;
     if (!header->crop.x1) return NULL;
     if (header->codec == BITPACK_ZSTD) return bitpack_decode(mask, header, plane);
+    if (header->codec == EDGE_DELTA) return edges_decode(mask, header);
     return non_zero_pixels(mask, header, plane);
 }

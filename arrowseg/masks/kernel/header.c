@@ -9,6 +9,16 @@ enum { ZSTD_BEST_RATIO = 32768 };
 
 static const char CUT_SHORT[] = "its header is cut short";
 
+/* Seven bits to a byte, low bits first, with 128 added while more follow. */
+static Fault read_varint(uint64_t *number, size_t *at, Bytes blob) {
+    for (int shift = 0; shift < 35; shift += 7) {
+        if (*at == blob.size) return CUT_SHORT;
+        *number |= (uint64_t)(blob.data[*at] & 127) << shift;
+        if (blob.data[(*at)++] < 128) return NULL;
+    }
+    return "a number in its header is too long";
+}
+
 static Fault read_fields(Header *header, uint64_t *fields, Bytes blob) {
     size_t size = 1;
     if (!blob.size) return "it has no bytes";
@@ -22,6 +32,11 @@ static Fault read_fields(Header *header, uint64_t *fields, Bytes blob) {
         fields[FRAME_W] = fields[CROP_W] = load_pixel(blob.data + 1, 1, 4);
         if (blob.data[9] != 8 && blob.data[9] != 16) return "its values have neither 8 nor 16 bits";
         header->depth = blob.data[9] / 8;
+    } else if (header->codec == EDGE_DELTA) {
+        for (int i = 0; i < FIELDS; i++) {
+            Fault fault = read_varint(fields + i, &size, blob);
+            if (fault) return fault;
+        }
     } else {
         return "its first byte names no codec that this version knows";
     }
@@ -56,6 +71,7 @@ Fault header_read(Header *header, Bytes blob, int64_t max_pixels) {
     if (y1 > fields[FRAME_H] || x1 > fields[FRAME_W]) return "its crop lies outside its frame";
     if (!fields[CROP_H] || !fields[CROP_W]) return header->payload.size ? "bytes follow the header of an empty mask" : NULL;
     header->crop = (Box){(int32_t)fields[CROP_X0], (int32_t)fields[CROP_Y0], (int32_t)x1, (int32_t)y1};
+    if (header->codec == EDGE_DELTA) return header->payload.size ? NULL : "no bytes follow its header";
     header->plane_size = header->codec == BITPACK_ZSTD ? bitpack_size(header->crop) : y1 * x1 * header->depth;
     return check_zstd_frame(header->payload, header->plane_size);
 }
@@ -65,7 +81,10 @@ Fault header_write(Buffer *out, const Mask *mask, int codec) {
     uint32_t fields[FIELDS] = {mask->height, mask->width, box.y0, box.x0, box.y1 - box.y0, box.x1 - box.x0};
     if (!buffer_reserve(out, 1 + 5 * FIELDS)) return OUT_OF_MEMORY;
     out->data[out->size++] = (uint8_t)codec;
-    memcpy(out->data + out->size, fields, sizeof fields);
-    out->size += sizeof fields;
+    if (codec == BITPACK_ZSTD) return buffer_append(out, fields, sizeof fields) ? NULL : OUT_OF_MEMORY;
+    for (int i = 0; i < FIELDS; i++) {
+        for (; fields[i] >= 128; fields[i] >>= 7) out->data[out->size++] = (uint8_t)(fields[i] | 128);
+        out->data[out->size++] = (uint8_t)fields[i];
+    }
     return NULL;
 }

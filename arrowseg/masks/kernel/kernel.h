@@ -3,6 +3,7 @@
 #ifndef ARROWSEG_KERNEL_H
 #define ARROWSEG_KERNEL_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -12,6 +13,9 @@
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || SIZE_MAX < UINT64_MAX
 #error "arrowseg needs a 64-bit little-endian machine"
 #endif
+
+/* For a function whose constant arguments must fold away. */
+#define INLINE static inline __attribute__((always_inline))
 
 /* NULL for success, else a static description of what is wrong with the input. */
 typedef const char *Fault;
@@ -53,6 +57,7 @@ typedef struct {
     size_t count, capacity;
 } Mask;
 
+void *grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 bool buffer_reserve(Buffer *buffer, size_t extra);
 bool buffer_append(Buffer *buffer, const void *data, size_t size);
 bool mask_reserve(Mask *mask, size_t extra);
@@ -109,6 +114,24 @@ size_t bitpack_size(Box crop);
 void bitpack_encode(uint8_t *plane, const Mask *mask);
 Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *plane);
 void raster_decode(Image values, const uint8_t *plane);
+
+/* edges.c: the mask is not empty. */
+
+Fault edges_encode(Buffer *out, const Mask *mask);
+Fault edges_decode(Mask *mask, const Header *header);
+
+/* algebra.c. Bit 2a + b of a truth table says whether a pixel is kept. */
+
+enum { EITHER = 0xe };
+
+bool mask_contains(const Mask *mask, int64_t x, int64_t y);
+int64_t mask_overlap(const Mask *a, const Mask *b);
+Fault mask_combine(Mask *out, const Mask *a, const Mask *b, int truth_table);
+Fault mask_union(Mask *out, const Mask *masks, size_t count);
+size_t mask_regions(size_t *regions, const Mask *mask, bool diagonal);
+Fault mask_scatter(Mask *out, size_t count, const Mask *mask, const size_t *regions);
+void mask_centroid(double *centre, const Mask *mask);
+void mask_summarise(int64_t *summary, const Mask *mask, Image values);
 
 /* blob.c */
 

@@ -5,7 +5,7 @@ const char OUT_OF_MEMORY[] = "out of memory";
 const char PAST_PIXEL_LIMIT[] = "its frame is past the pixel limit";
 
 /* A larger block for at least `needed` items, or NULL with the old block untouched. */
-static void *grow(void *items, size_t *capacity, size_t needed, size_t item_size) {
+void *grow(void *items, size_t *capacity, size_t needed, size_t item_size) {
     size_t wanted = larger(needed, larger(2 * *capacity, 64));
     if (needed > PTRDIFF_MAX / 2 / item_size || !(items = realloc(items, wanted * item_size))) return NULL;
     *capacity = wanted;

@@ -24,8 +24,7 @@ static inline uint32_t unfilter(int filter, uint32_t residual, uint32_t left, ui
 }
 
 /* Write one row's spans, at most `width` of them, and return their end. */
-static inline __attribute__((always_inline)) Span *
-unfilter_row(Span *out, const Span *above, const uint8_t *row, int32_t width, int depth, int filter) {
+INLINE Span *unfilter_row(Span *out, const Span *above, const uint8_t *row, int32_t width, int depth, int filter) {
     const bool looks_up = filter >= UP;
     uint32_t left = 0, corner = 0, residual = 0;
     for (int32_t x = 0, residual_end = 0; x < width;) {
@@ -47,8 +46,7 @@ unfilter_row(Span *out, const Span *above, const uint8_t *row, int32_t width, in
 }
 
 /* Constant arguments give each common filter and depth a loop of its own. */
-static inline __attribute__((always_inline)) Span *
-unfilter_any_row(Span *out, const Span *above, const uint8_t *line, int32_t width, int depth) {
+INLINE Span *unfilter_any_row(Span *out, const Span *above, const uint8_t *line, int32_t width, int depth) {
     if (line[0] == UP) return unfilter_row(out, above, line + 1, width, depth, UP);
     if (line[0] == PAETH) return unfilter_row(out, above, line + 1, width, depth, PAETH);
     return unfilter_row(out, above, line + 1, width, depth, line[0]);

@@ -24,7 +24,8 @@ PyObject *raise_fault(Fault fault, const char *subject) {
 
 static void free_batch(PyObject *capsule) {
     Batch *batch = PyCapsule_GetPointer(capsule, BATCH);
-    for (size_t i = 0; i < batch->count; i++) free(batch->masks[i].runs);
+    for (size_t i = 0; !batch->owners && i < batch->count; i++) free(batch->masks[i].runs);
+    Py_XDECREF(batch->owners);
     free(batch);
 }
 
@@ -70,7 +71,7 @@ bool check_rows(Integers rows, const Batch *batch, int64_t lowest) {
 
 bool check_same_frame(const Mask *mask, int32_t height, int32_t width) {
     if (mask->height == height && mask->width == width) return true;
-    return raise_error("DataError", "frame sizes differ: a mask of %d x %d pixels meets a frame of %d x %d. "
+    return raise_error("DataError", "frame sizes differ: %d x %d pixels, and %d x %d. "
                        "Use masks of one sample together, or resize them first.", mask->width, mask->height, width, height);
 }
 

@@ -11,6 +11,7 @@
 /* Python holds a Batch or Labels in a capsule and never changes it, so threads may share one. */
 typedef struct {
     size_t count;
+    PyObject *owners; /* if set, the runs are borrowed from these batches */
     Mask masks[];
 } Batch;
 
@@ -47,6 +48,6 @@ int to_canvas(PyObject *object, void *pixels);
 int to_blobs(PyObject *object, void *blobs);
 void release_blobs(Blobs *blobs);
 
-extern PyMethodDef CODEC_FUNCTIONS[], PIXEL_FUNCTIONS[], RLE_FUNCTIONS[], LABEL_FUNCTIONS[];
+extern PyMethodDef CODEC_FUNCTIONS[], PIXEL_FUNCTIONS[], RLE_FUNCTIONS[], LABEL_FUNCTIONS[], ALGEBRA_FUNCTIONS[];
 
 #endif

@@ -83,7 +83,7 @@ static bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyO
         size_t bytes = 0;
         for (count = 0; count < GROUP_BLOBS && bytes < GROUP_BYTES && first + count < batch->count; count++) {
             if (!read_header(headers + count, blobs[first + count], max_pixels)) return false;
-            bytes += headers[count].plane_size;
+            bytes += larger(headers[count].plane_size, blobs[first + count].size);
         }
         if (!decode_group(batch->masks + first, headers, count, decompress) || PyErr_CheckSignals() < 0) return false;
     }
@@ -149,7 +149,15 @@ static bool write_bitpack(Buffer *out, const Mask *mask, PyObject *compress) {
 static PyObject *encode_mask(Buffer *out, const Mask *mask, int codec, PyObject *compress) {
     out->size = 0;
     if (!write_bitpack(out, mask, compress)) return NULL;
-    return PyBytes_FromStringAndSize((char *)out->data, out->size);
+    const size_t plain = out->size;
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    if (codec == EDGE_DELTA && !(fault = header_write(out, mask, codec)) && mask->area) fault = edges_encode(out, mask);
+    Py_END_ALLOW_THREADS
+    if (fault) return raise_fault(fault, "a mask");
+    const size_t compact = out->size - plain;
+    if (compact && compact <= plain) return PyBytes_FromStringAndSize((char *)out->data + plain, compact);
+    return PyBytes_FromStringAndSize((char *)out->data, plain);
 }
 
 static PyObject *encode(PyObject *module, PyObject *args) {

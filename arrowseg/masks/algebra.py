@@ -1,0 +1,68 @@
+"""Masks made from masks. Like the SQL functions of the same names, these build no full frame.
+
+A mask is a blob or a 2-D array. Given a list or an Arrow column of them, a function returns an Arrow array.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from arrowseg.errors import UsageError
+from arrowseg.masks import _kernel
+from arrowseg.masks.codecs import headers
+from arrowseg.masks.columns import as_blob, decode_repeats, over_rows
+from arrowseg.masks.runs import Runs
+from arrowseg.readahead import decodable_spans
+
+_CODEC = "bitpack_zstd"
+# Truth tables: bit 2a + b says whether a pixel is kept.
+_EITHER, _BOTH, _FIRST_ALONE = 0b1110, 0b1000, 0b0100
+
+
+def mask_union(a: Any, b: Any) -> Any:
+    """The blob of the pixels that are in either mask."""
+    return _combine(a, b, _EITHER)
+
+
+def mask_intersection(a: Any, b: Any) -> Any:
+    """The blob of the pixels that are in both masks."""
+    return _combine(a, b, _BOTH)
+
+
+def mask_difference(a: Any, b: Any) -> Any:
+    """The blob of the pixels of `a` that are not in `b`."""
+    return _combine(a, b, _FIRST_ALONE)
+
+
+def mask_union_agg(masks: Iterable[Any]) -> bytes | None:
+    """The blob of the pixels that are in any of the masks. Nulls are skipped; with no mask it is None."""
+    given = masks.to_pylist() if hasattr(masks, "to_pylist") else masks
+    blobs = [blob for blob in map(as_blob, given) if blob is not None]
+    united: list[bytes] = []
+    for span in decodable_spans(headers(blobs)[:, 5:].prod(axis=1)):
+        united = Runs(_kernel.unite(Runs.decode(united + blobs[span]).batch)).encode(_CODEC)
+    return united[0] if united else None
+
+
+def mask_components(mask: Any, connectivity: Any = 8) -> Any:
+    """A blob for each connected region, in reading order. With 4, pixels that share a corner are apart."""
+
+    def regions(blobs: pa.Array, neighbours: pa.Array) -> list[list[bytes]]:
+        if wrong := set(neighbours.to_pylist()) - {4, 8}:
+            raise UsageError(f"connectivity is {wrong.pop()!r}. Give 4 or 8.")
+        batch = Runs.decode(blobs).batch
+        return [
+            Runs(_kernel.components(batch, row, count == 8)).encode(_CODEC)
+            for row, count in enumerate(neighbours.to_pylist())
+        ]
+
+    return over_rows(regions, pa.list_(pa.large_binary()), [mask], [connectivity])
+
+
+def _combine(a: Any, b: Any, truth_table: int) -> Any:
+    def combined(first: pa.Array, second: pa.Array) -> list[bytes]:
+        batch = _kernel.combine(decode_repeats(first).batch, decode_repeats(second).batch, truth_table)
+        return Runs(batch).encode(_CODEC)
+
+    return over_rows(combined, pa.large_binary(), [a, b])

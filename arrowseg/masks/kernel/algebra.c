@@ -1,0 +1,135 @@
+/* Set operations, regions and sums over runs. Masks that meet here have frames of one size. */
+#include "scan.h"
+
+static inline int64_t position(int32_t y, int32_t x) { return (int64_t)y << 32 | x; }
+
+/* The index of the first run that ends after (x, y) in reading order. */
+static size_t first_run_after(const Mask *mask, int32_t y, int32_t x) {
+    size_t low = 0, high = mask->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (position(mask->runs[middle].y, mask->runs[middle].x1) <= position(y, x)) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+bool mask_contains(const Mask *mask, int64_t x, int64_t y) {
+    if (x < 0 || y < 0 || x >= mask->width || y >= mask->height) return false;
+    size_t at = first_run_after(mask, (int32_t)y, (int32_t)x);
+    return at < mask->count && mask->runs[at].y == y && mask->runs[at].x0 <= x;
+}
+
+int64_t mask_overlap(const Mask *a, const Mask *b) {
+    const int32_t y0 = (int32_t)larger(a->box.y0, b->box.y0);
+    if (y0 >= smaller(a->box.y1, b->box.y1) || larger(a->box.x0, b->box.x0) >= smaller(a->box.x1, b->box.x1)) return 0;
+    int64_t area = 0;
+    for (size_t i = first_run_after(a, y0, 0), j = first_run_after(b, y0, 0); i < a->count && j < b->count;) {
+        const Run p = a->runs[i], q = b->runs[j];
+        const int64_t p_end = position(p.y, p.x1), q_end = position(q.y, q.x1);
+        area += larger(smaller(p_end, q_end) - larger(position(p.y, p.x0), position(q.y, q.x0)), 0);
+        i += p_end <= q_end;
+        j += q_end <= p_end;
+    }
+    return area;
+}
+
+/* A mask's edges are numbered in reading order, two to a run, so after an odd count of them it is set. */
+static inline int64_t edge_position(const Mask *mask, size_t edge) {
+    if (edge == 2 * mask->count) return INT64_MAX;
+    const Run run = mask->runs[edge / 2];
+    return position(run.y, edge % 2 ? run.x1 : run.x0);
+}
+
+Fault mask_combine(Mask *out, const Mask *a, const Mask *b, int truth_table) {
+    *out = (Mask){.height = a->height, .width = a->width};
+    int64_t start = 0;
+    bool was_set = false;
+    for (size_t i = 0, j = 0; i < 2 * a->count || j < 2 * b->count;) {
+        const int64_t p = edge_position(a, i), q = edge_position(b, j), at = smaller(p, q);
+        i += p == at;
+        j += q == at;
+        const bool is_set = truth_table >> (i % 2 * 2 + j % 2) & 1;
+        if (is_set && !was_set) start = at;
+        if (was_set && !is_set && !mask_append(out, (int32_t)(at >> 32), (int32_t)start, (int32_t)at)) return OUT_OF_MEMORY;
+        was_set = is_set;
+    }
+    mask_measure(out);
+    return NULL;
+}
+
+/* Halving keeps the work at n log n runs, where adding masks one by one would be quadratic. */
+Fault mask_union(Mask *out, const Mask *masks, size_t count) {
+    if (count <= 2) return mask_combine(out, masks, masks + count - 1, EITHER);
+    Mask first = {0}, second = {0};
+    Fault fault = mask_union(&first, masks, count / 2);
+    if (!fault) fault = mask_union(&second, masks + count / 2, count - count / 2);
+    if (!fault) fault = mask_combine(out, &first, &second, EITHER);
+    free(first.runs);
+    free(second.runs);
+    return fault;
+}
+
+static size_t find_root(size_t *parents, size_t run) {
+    while (parents[run] != run) run = parents[run] = parents[parents[run]];
+    return run;
+}
+
+/* Give each run the number of its region, counting regions in reading order. Return how many there are. */
+size_t mask_regions(size_t *regions, const Mask *mask, bool diagonal) {
+    const Run *runs = mask->runs;
+    for (size_t i = 0, above = 0; i < mask->count; i++) {
+        regions[i] = i;
+        const int32_t y = runs[i].y - 1, x0 = runs[i].x0 - diagonal, x1 = runs[i].x1 + diagonal;
+        while (runs[above].y < y || (runs[above].y == y && runs[above].x1 <= x0)) above++;
+        for (size_t k = above; runs[k].y == y && runs[k].x0 < x1; k++) {
+            size_t ours = find_root(regions, i), theirs = find_root(regions, k);
+            regions[larger(ours, theirs)] = smaller(ours, theirs);
+        }
+    }
+    /* A run's parent comes before it, and so has its region's number by then. */
+    size_t count = 0;
+    for (size_t i = 0; i < mask->count; i++) regions[i] = regions[i] == i ? count++ : regions[regions[i]];
+    return count;
+}
+
+/* Room is taken exactly, as a noisy mask has a great many regions of one run. */
+Fault mask_scatter(Mask *out, size_t count, const Mask *mask, const size_t *regions) {
+    for (size_t i = 0; i < mask->count; i++) out[regions[i]].capacity++;
+    for (size_t k = 0; k < count; k++) {
+        out[k].height = mask->height;
+        out[k].width = mask->width;
+        if (!(out[k].runs = malloc(out[k].capacity * sizeof(Run)))) return OUT_OF_MEMORY;
+    }
+    for (size_t i = 0; i < mask->count; i++) out[regions[i]].runs[out[regions[i]].count++] = mask->runs[i];
+    for (size_t k = 0; k < count; k++) mask_measure(out + k);
+    return NULL;
+}
+
+/* The mean of the pixels' centres, as x and y. NaN for an empty mask. */
+void mask_centroid(double *centre, const Mask *mask) {
+    double x = 0, y = 0;
+    for (size_t i = 0; i < mask->count; i++) {
+        const Run run = mask->runs[i];
+        const double length = run.x1 - run.x0;
+        x += length * ((double)run.x0 + run.x1) / 2;
+        y += length * (run.y + 0.5);
+    }
+    centre[0] = mask->area ? x / mask->area : NAN;
+    centre[1] = mask->area ? y / mask->area : NAN;
+}
+
+/* The sum, the least and the greatest of the values under a mask. */
+void mask_summarise(int64_t *summary, const Mask *mask, Image values) {
+    int64_t sum = 0, least = INT64_MAX, greatest = 0;
+    for (size_t i = 0; i < mask->count; i++) {
+        const uint8_t *row = values.data + (size_t)mask->runs[i].y * values.width * values.depth;
+        for (int32_t x = mask->runs[i].x0; x < mask->runs[i].x1; x++) {
+            const int64_t value = load_pixel(row, x, values.depth);
+            sum += value;
+            least = smaller(least, value);
+            greatest = larger(greatest, value);
+        }
+    }
+    memcpy(summary, (int64_t[]){sum, least, greatest}, 3 * sizeof *summary);
+}

@@ -1,0 +1,162 @@
+/* The algebra of masks, over rows of batches. */
+#include "binding.h"
+
+static const char MASK[] = "a mask";
+
+static bool check_count(const Batch *batch, size_t count) {
+    return batch->count == count || raise_error("UsageError", "%zu masks cannot be paired with %zu values.", batch->count, count);
+}
+
+static bool check_pairs(const Batch *first, const Batch *second) {
+    bool sound = check_count(first, second->count);
+    for (size_t i = 0; sound && i < first->count; i++) {
+        sound = check_same_frame(first->masks + i, second->masks[i].height, second->masks[i].width);
+    }
+    return sound;
+}
+
+/* A bytearray for results, which the caller fills. */
+static PyObject *new_results(void *address, size_t size) {
+    PyObject *results = PyByteArray_FromStringAndSize(NULL, size);
+    if (results) *(void **)address = PyByteArray_AsString(results);
+    return results;
+}
+
+/* A batch that borrows its runs: place p is mask p % 2^32 of the batch p / 2^32 in a tuple of them. */
+static PyObject *gather(PyObject *module, PyObject *args) {
+    PyObject *owners;
+    Integers places;
+    if (!PyArg_ParseTuple(args, "O!O&", &PyTuple_Type, &owners, to_integers, &places)) return NULL;
+    Batch *batch, *source;
+    PyObject *capsule = new_batch(&batch, places.count);
+    if (capsule) batch->owners = Py_NewRef(owners);
+    for (size_t i = 0; capsule && i < places.count; i++) {
+        PyObject *owner = PyTuple_GetItem(owners, places.values[i] >> 32);
+        int64_t row = places.values[i] & UINT32_MAX;
+        if (owner && to_batch(owner, &source) && check_rows((Integers){&row, 1}, source, 0)) batch->masks[i] = source->masks[row];
+        else Py_CLEAR(capsule);
+    }
+    free(places.values);
+    return capsule;
+}
+
+static PyObject *overlaps(PyObject *module, PyObject *args) {
+    Batch *first, *second;
+    if (!PyArg_ParseTuple(args, "O&O&", to_batch, &first, to_batch, &second) || !check_pairs(first, second)) return NULL;
+    int64_t *areas;
+    PyObject *results = new_results(&areas, first->count * sizeof *areas);
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; results && i < first->count; i++) areas[i] = mask_overlap(first->masks + i, second->masks + i);
+    Py_END_ALLOW_THREADS
+    return results;
+}
+
+static PyObject *combine(PyObject *module, PyObject *args) {
+    Batch *first, *second, *batch;
+    int truth_table;
+    if (!PyArg_ParseTuple(args, "O&O&i", to_batch, &first, to_batch, &second, &truth_table) || !check_pairs(first, second)) return NULL;
+    PyObject *capsule = new_batch(&batch, first->count);
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; capsule && !fault && i < batch->count; i++) {
+        fault = mask_combine(batch->masks + i, first->masks + i, second->masks + i, truth_table & EITHER);
+    }
+    Py_END_ALLOW_THREADS
+    return finish_capsule(capsule, fault, MASK);
+}
+
+static PyObject *unite(PyObject *module, PyObject *args) {
+    Batch *batch, *united;
+    if (!PyArg_ParseTuple(args, "O&", to_batch, &batch) || !check_rows((Integers){&(int64_t){0}, 1}, batch, 0)) return NULL;
+    for (size_t i = 1; i < batch->count; i++) {
+        if (!check_same_frame(batch->masks + i, batch->masks[0].height, batch->masks[0].width)) return NULL;
+    }
+    PyObject *capsule = new_batch(&united, 1);
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    if (capsule) fault = mask_union(united->masks, batch->masks, batch->count);
+    Py_END_ALLOW_THREADS
+    return finish_capsule(capsule, fault, MASK);
+}
+
+static PyObject *components(PyObject *module, PyObject *args) {
+    Batch *batch, *parts;
+    long long row;
+    int diagonal;
+    if (!PyArg_ParseTuple(args, "O&Lp", to_batch, &batch, &row, &diagonal)) return NULL;
+    if (!check_rows((Integers){&(int64_t){row}, 1}, batch, 0)) return NULL;
+    const Mask *mask = batch->masks + row;
+    size_t *regions = malloc((mask->count + 1) * sizeof *regions), count;
+    if (!regions) return PyErr_NoMemory();
+    Py_BEGIN_ALLOW_THREADS
+    count = mask_regions(regions, mask, diagonal);
+    Py_END_ALLOW_THREADS
+    PyObject *capsule = new_batch(&parts, count);
+    Fault fault = capsule ? mask_scatter(parts->masks, count, mask, regions) : NULL;
+    free(regions);
+    return finish_capsule(capsule, fault, MASK);
+}
+
+static PyObject *contains(PyObject *module, PyObject *args) {
+    Batch *batch;
+    Integers xs, ys;
+    if (!PyArg_ParseTuple(args, "O&O&O&", to_batch, &batch, to_integers, &xs, to_integers, &ys)) return NULL;
+    bool *flags;
+    PyObject *results = check_count(batch, xs.count) && check_count(batch, ys.count) ? new_results(&flags, batch->count) : NULL;
+    for (size_t i = 0; results && i < batch->count; i++) flags[i] = mask_contains(batch->masks + i, xs.values[i], ys.values[i]);
+    free(xs.values);
+    free(ys.values);
+    return results;
+}
+
+static PyObject *centroids(PyObject *module, PyObject *args) {
+    Batch *batch;
+    if (!PyArg_ParseTuple(args, "O&", to_batch, &batch)) return NULL;
+    double *centres;
+    PyObject *results = new_results(&centres, batch->count * 2 * sizeof *centres);
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; results && i < batch->count; i++) mask_centroid(centres + 2 * i, batch->masks + i);
+    Py_END_ALLOW_THREADS
+    return results;
+}
+
+static PyObject *summarise(PyObject *module, PyObject *args) {
+    Batch *batch;
+    long long row;
+    Pixels values;
+    int64_t summary[3];
+    if (!PyArg_ParseTuple(args, "O&LO&", to_batch, &batch, &row, to_pixels, &values)) return NULL;
+    bool sound = check_rows((Integers){&(int64_t){row}, 1}, batch, 0) &&
+                 check_same_frame(batch->masks + row, values.image.height, values.image.width);
+    Py_BEGIN_ALLOW_THREADS
+    if (sound) mask_summarise(summary, batch->masks + row, values.image);
+    Py_END_ALLOW_THREADS
+    PyBuffer_Release(&values.view);
+    return sound ? Py_BuildValue("LLL", (long long)summary[0], (long long)summary[1], (long long)summary[2]) : NULL;
+}
+
+static PyObject *row_areas(PyObject *module, PyObject *args) {
+    Batch *batch;
+    long long row;
+    if (!PyArg_ParseTuple(args, "O&L", to_batch, &batch, &row) || !check_rows((Integers){&(int64_t){row}, 1}, batch, 0)) return NULL;
+    const Mask *mask = batch->masks + row;
+    int64_t *areas;
+    const size_t size = (mask->box.y1 - mask->box.y0) * sizeof *areas;
+    PyObject *results = new_results(&areas, size);
+    if (results) memset(areas, 0, size);
+    for (size_t i = 0; results && i < mask->count; i++) areas[mask->runs[i].y - mask->box.y0] += mask->runs[i].x1 - mask->runs[i].x0;
+    return results;
+}
+
+PyMethodDef ALGEBRA_FUNCTIONS[] = {
+    {"gather", gather, METH_VARARGS, NULL},
+    {"overlaps", overlaps, METH_VARARGS, NULL},
+    {"combine", combine, METH_VARARGS, NULL},
+    {"unite", unite, METH_VARARGS, NULL},
+    {"components", components, METH_VARARGS, NULL},
+    {"contains", contains, METH_VARARGS, NULL},
+    {"centroids", centroids, METH_VARARGS, NULL},
+    {"summarise", summarise, METH_VARARGS, NULL},
+    {"row_areas", row_areas, METH_VARARGS, NULL},
+    {0},
+};

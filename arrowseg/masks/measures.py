@@ -1,0 +1,183 @@
+"""Numbers from masks. Like the SQL functions of the same names, these build no full frame.
+
+A mask is a blob or a 2-D array. Given a list or an Arrow column of them, a function returns an Arrow array.
+A `sample` is a row of `samples` as a dict, or an Arrow table of such rows.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
+
+from arrowseg.errors import DataError, UsageError
+from arrowseg.masks import _kernel, geo
+from arrowseg.masks.codecs import headers
+from arrowseg.masks.columns import decode_repeats, over_rows
+from arrowseg.masks.raster import decode_raster, encode_raster
+from arrowseg.masks.runs import Runs
+from arrowseg.readahead import decodable_spans
+
+BOX = pa.struct([(corner, pa.int32()) for corner in ("x0", "y0", "x1", "y1")])
+POINT = pa.struct([("x", pa.float64()), ("y", pa.float64())])
+RLE = pa.struct([("size", pa.list_(pa.int32())), ("counts", pa.string())])
+STATS = pa.struct([("count", pa.int64()), ("mean", pa.float64()), ("min", pa.int32()), ("max", pa.int32())])
+PLACE = ("width", "height", "west", "south", "east", "north")
+
+
+def mask_area(mask: Any) -> Any:
+    """The number of set pixels."""
+    return over_rows(lambda blobs: Runs.decode(blobs).areas, pa.int64(), [mask])
+
+
+def mask_bbox(mask: Any) -> Any:
+    """The tight box as x0, y0, x1 and y1, with x1 and y1 exclusive. None for an empty mask."""
+
+    def boxes(blobs: pa.Array) -> pa.Array:
+        runs = Runs.decode(blobs)
+        return _structs(runs.boxes, BOX, runs)
+
+    return over_rows(boxes, BOX, [mask])
+
+
+def mask_centroid(mask: Any) -> Any:
+    """The mean of the pixels' centres as x and y. The first pixel's is (0.5, 0.5). None for an empty mask."""
+
+    def centres(blobs: pa.Array) -> pa.Array:
+        runs = Runs.decode(blobs)
+        return _structs(np.frombuffer(_kernel.centroids(runs.batch)).reshape(-1, 2), POINT, runs)
+
+    return over_rows(centres, POINT, [mask])
+
+
+def mask_contains(mask: Any, x: Any, y: Any) -> Any:
+    """Whether the pixel under the point (x, y) is set. Outside the frame it is not."""
+
+    def flags(blobs: pa.Array, xs: pa.Array, ys: pa.Array) -> NDArray[np.bool_]:
+        points = np.nan_to_num(np.floor(np.array([xs, ys], np.float64)), nan=-1).clip(-1, 2**31)
+        return np.frombuffer(
+            _kernel.contains(decode_repeats(blobs).batch, *points.astype(int).tolist()), bool
+        )
+
+    return over_rows(flags, pa.bool_(), [mask], [x, y])
+
+
+def mask_to_rle(mask: Any) -> Any:
+    """COCO's run-length encoding: `size` as [height, width], and `counts` as a compressed string."""
+
+    def encodings(blobs: pa.Array) -> list[tuple[list[int], str]]:
+        runs = Runs.decode(blobs)
+        return list(zip(runs.sizes.tolist(), runs.to_rle(), strict=True))
+
+    return over_rows(encodings, RLE, [mask])
+
+
+def mask_intersection_area(a: Any, b: Any) -> Any:
+    """The number of pixels that are in both masks."""
+    return over_rows(lambda *pair: _overlaps(*pair)[0], pa.int64(), [a, b], in_spans=False)
+
+
+def mask_iou(a: Any, b: Any) -> Any:
+    """Intersection over union. As in pycocotools, it is 0 for two empty masks."""
+    return over_rows(lambda *pair: np.divide(*_overlaps(*pair)), pa.float64(), [a, b], in_spans=False)
+
+
+def box_iou(a: ArrayLike, b: ArrayLike) -> Any:
+    """Intersection over union of boxes (x0, y0, x1, y1), or of arrays of them, which broadcast."""
+    first, second = np.asarray(a, np.float64), np.asarray(b, np.float64)
+    if first.shape[-1:] != (4,) or second.shape[-1:] != (4,):
+        raise UsageError(
+            f"A box is (x0, y0, x1, y1), but these have shapes {first.shape} and {second.shape}."
+        )
+    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    shared = sides.clip(0).prod(axis=-1)
+    union = sum((box[..., 2:] - box[..., :2]).prod(axis=-1) for box in (first, second)) - shared
+    return shared / np.where(shared == 0, 1, union)
+
+
+def raster_stats(raster: Any, mask: Any) -> Any:
+    """The count, mean, min and max of a raster's values under a mask. All but count are None if it is empty."""
+
+    def summaries(rasters: pa.Array, blobs: pa.Array) -> list[Any]:
+        runs, distinct = decode_repeats(blobs), rasters.dictionary_encode()
+        found: list[Any] = [None] * len(runs)
+        for number, blob in enumerate(distinct.dictionary.to_pylist()):
+            values = decode_raster(blob)
+            for row in np.flatnonzero(distinct.indices.to_numpy() == number).tolist():
+                (total, least, greatest), count = (
+                    _kernel.summarise(runs.batch, row, values),
+                    int(runs.areas[row]),
+                )
+                found[row] = (count, total / count, least, greatest) if count else (0, None, None, None)
+        return found
+
+    is_array = getattr(raster, "ndim", None) == 2
+    return over_rows(summaries, STATS, [encode_raster(raster) if is_array else raster, mask])
+
+
+def pixel_lon(sample: Any, x: Any) -> Any:
+    """Degrees east of the column coordinate `x`. A pixel's centre is at +0.5."""
+
+    def degrees(xs: pa.Array, width: Any, height: Any, west: Any, south: Any, east: Any, north: Any) -> Any:
+        return geo.longitude(xs, width=width, west=west, east=east)
+
+    return over_rows(degrees, pa.float64(), [], [x, *_place(sample)])
+
+
+def pixel_lat(sample: Any, y: Any) -> Any:
+    """Degrees north of the row coordinate `y`. A pixel's centre is at +0.5."""
+
+    def degrees(ys: pa.Array, width: Any, height: Any, west: Any, south: Any, east: Any, north: Any) -> Any:
+        return geo.latitude(ys, height=height, north=north, south=south)
+
+    return over_rows(degrees, pa.float64(), [], [y, *_place(sample)])
+
+
+def ground_area(sample: Any, mask: Any) -> Any:
+    """The square metres that a mask covers on the WGS 84 ellipsoid."""
+
+    def areas(blobs: pa.Array, *columns: pa.Array) -> list[float]:
+        runs, found = Runs.decode(blobs), []
+        for row, place in enumerate(pa.table(columns, PLACE).to_pylist()):
+            _check_sizes(runs.sizes[row : row + 1], np.array([[place["height"], place["width"]]]))
+            pixels = np.frombuffer(_kernel.row_areas(runs.batch, row), np.int64)
+            found.append(float(pixels @ geo.pixel_areas(np.arange(*runs.boxes[row, 1::2]), **place)))
+        return found
+
+    return over_rows(areas, pa.float64(), [mask], _place(sample))
+
+
+def _place(sample: Mapping[str, Any]) -> list[Any]:
+    try:
+        return [sample[name] for name in PLACE]
+    except (KeyError, TypeError, IndexError):
+        raise UsageError(f"Expected a row of `samples`, with {', '.join(PLACE)}.") from None
+
+
+def _structs(table: NDArray[Any], type_: pa.DataType, runs: Runs) -> pa.Array:
+    columns = [pa.array(column, field.type) for column, field in zip(table.T, type_, strict=True)]
+    return pa.StructArray.from_arrays(columns, fields=list(type_), mask=pa.array(runs.areas == 0))
+
+
+def _overlaps(first: pa.Array, second: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Each pair's intersection, and its union where that is not 0. Only pairs whose crops meet are decoded."""
+    a, b = headers(first), headers(second)
+    _check_sizes(a[:, 1:3], b[:, 1:3])
+    meet = np.maximum(a[:, 3:5], b[:, 3:5]) < np.minimum(a[:, 3:5] + a[:, 5:], b[:, 3:5] + b[:, 5:])
+    rows = np.flatnonzero(meet[:, 0] & meet[:, 1])
+    shared, united = np.zeros(len(a), np.int64), np.ones(len(a), np.int64)
+    for span in decodable_spans((a[:, 5] * a[:, 6] + b[:, 5] * b[:, 6])[rows]):
+        some = rows[span]
+        left, right = decode_repeats(first.take(some)), decode_repeats(second.take(some))
+        shared[some] = np.frombuffer(_kernel.overlaps(left.batch, right.batch), np.int64)
+        united[some] = np.maximum(left.areas + right.areas - shared[some], 1)
+    return shared, united
+
+
+def _check_sizes(first: NDArray[Any], second: NDArray[Any]) -> None:
+    for row in np.flatnonzero((first != second).any(axis=1))[:1]:
+        raise DataError(
+            "frame sizes differ: {1} x {0} pixels, and {3} x {2}. ".format(*first[row], *second[row])
+            + "Use masks of one sample together, or resize them first."
+        )
