@@ -9,14 +9,20 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+from PIL import Image
 
 from arrowseg import edits
 from arrowseg.errors import import_extra, unknown_name
 from arrowseg.export.plan import Request, export
+from arrowseg.notices import Notes
 from arrowseg.query.engine import Head, Params
-from arrowseg.query.filters import Filter, Names, as_names, count_rows, find_picks
+from arrowseg.query.filters import Filter, Names, as_names, count_labels, count_rows, find_picks
 from arrowseg.query.frames import Frames, find_frames
+from arrowseg.query.scope import sample_picks
 from arrowseg.query.streams import Mask, stream_masks
+from arrowseg.render.notebook import THUMBNAILS, selection_html
+from arrowseg.render.sheet import draw_sheet, save_sheet
+from arrowseg.render.views import choose_views
 from arrowseg.reports import ExportReport
 from arrowseg.shards import Runner
 from arrowseg.storage.files import projected
@@ -40,6 +46,10 @@ class Selection:
 
     def __repr__(self) -> str:
         return f"<Selection of {self._head.snapshot.backend.location}: {self._filter}>"
+
+    def _repr_html_(self) -> str:
+        counts = count_labels(self._head.engine, self._filter)
+        return selection_html(str(self._filter), counts, self.show(limit=THUMBNAILS))
 
     def where(
         self,
@@ -111,6 +121,30 @@ class Selection:
         """
         request = Request(out, format, images, overwrite, keep_empty, unlabelled, options)
         return export(self._head.engine, self._filter, request, Runner(workers, executor, progress))
+
+    def show(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        crops: bool = False,
+        limit: int | None = None,
+        band: str | None = None,
+        frame: int | None = None,
+        keep_empty: bool = False,
+        unlabelled: bool = False,
+    ) -> Image.Image:
+        """A contact sheet of the first 12 frames, or 24 objects with `crops`, saved to `out` if given.
+
+        `band` and `frame` choose the image to draw on. A notebook displays the result.
+        """
+        engine = self._head.engine
+        picks = sample_picks(engine, self._filter, Notes(), keep_empty=keep_empty, unlabelled=unlabelled)
+        limit = (24 if crops else 12) if limit is None else limit
+        views = choose_views(engine.snapshot, picks, crops=crops, limit=limit)
+        sheet = draw_sheet(views, band=band, frame=frame)
+        if out is not None:
+            save_sheet(sheet, out)
+        return sheet
 
     def relabel(self, names: str | Mapping[str, str]) -> int:
         """Give the rows one new label, or map old labels to new. Returns how many rows changed."""

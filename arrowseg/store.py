@@ -17,6 +17,7 @@ from arrowseg.ingest.writer import Writer, write
 from arrowseg.query.engine import Head, Params
 from arrowseg.query.filters import Filter, Names
 from arrowseg.query.info import store_info
+from arrowseg.render.notebook import THUMBNAILS, store_html
 from arrowseg.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
 from arrowseg.selection import Selection
 from arrowseg.shards import Runner
@@ -58,6 +59,9 @@ class Store:
 
     def __repr__(self) -> str:
         return f"<Store {self.path} at version {self.version}>"
+
+    def _repr_html_(self) -> str:
+        return store_html(self.info(), self.select().show(limit=THUMBNAILS))
 
     @property
     def path(self) -> str:

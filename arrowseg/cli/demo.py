@@ -1,5 +1,7 @@
 """`demo`."""
 
+from pathlib import Path
+
 import click
 
 
@@ -7,3 +9,7 @@ import click
 @click.argument("folder", metavar="[DIR]", default="arrowseg-demo")
 def demo(folder: str) -> None:
     """Draw two synthetic datasets, then ingest, query, stream and show them."""
+    from arrowseg.demo.tour import tour
+
+    for step in tour(Path(folder).expanduser()):
+        click.echo(step)

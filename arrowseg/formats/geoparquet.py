@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from arrowseg.errors import DataError, import_extra
 from arrowseg.formats.interface import Format, Rows, Shard, Writer
+from arrowseg.formats.outlines import level_edges
 from arrowseg.masks.geo import latitude, longitude
 from arrowseg.masks.runs import Runs
 from arrowseg.notices import Notes
@@ -144,22 +145,11 @@ def _polygons(row: Annotation) -> Any:
     if not runs.areas[0]:
         return [shapely.Polygon()]
     crop, corner = runs.crop(0), runs.boxes[0, :2]
-    edges = np.concatenate([_edges(crop), _edges(crop.T)[..., ::-1]]) + corner
+    edges = np.concatenate([level_edges(crop), level_edges(crop.T)[..., ::-1]]) + corner
     # The edges cut the plane into faces, each of them wholly inside the mask or wholly outside.
     faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(edges)))
     x, y = (shapely.get_coordinates(shapely.point_on_surface(faces)).astype(np.int64) - corner).T
     return faces[crop[y, x]]
-
-
-def _edges(crop: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """(N, 2, 2): the ends, as x and y, of each level stretch of outline.
-
-    A stretch ends where the mask changes sides, so that pixels which touch at a corner share a vertex.
-    """
-    sides = np.diff(np.pad(crop, 1).view(np.int8), axis=0)
-    y, x = np.nonzero(sides[:, 1:] != sides[:, :-1])
-    starts = np.flatnonzero(sides[y, x + 1])
-    return np.stack([x, y], axis=1)[np.stack([starts, starts + 1], axis=1)]
 
 
 def _shapely() -> ModuleType:

@@ -46,8 +46,12 @@ def list_folder(folder: Path | str) -> list[os.DirEntry[str]]:
     if not os.path.isdir(folder):
         return []
     with blame(folder), os.scandir(folder) as entries:
-        kept = [e for e in entries if e.name.lower() not in _CLUTTER and not e.name.startswith("._")]
+        kept = [e for e in entries if not is_clutter(e.name)]
     return sorted(kept, key=lambda entry: entry.name)
+
+
+def is_clutter(name: str) -> bool:
+    return name.lower() in _CLUTTER or name.startswith("._")
 
 
 def walk_files(folder: Path | str, _above: frozenset[str] = frozenset()) -> Iterator[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from arrowseg.errors import DataError, UsageError, unknown_name
-from arrowseg.formats import geoparquet, parquet, png, satlas, seamseg, vidlabel
+from arrowseg.formats import geoparquet, parquet, png, satlas, seamseg, vidlabel, yolo
 from arrowseg.formats.coco import instances, panoptic, results
 from arrowseg.formats.interface import Format, Reader
 from arrowseg.formats.reading import is_folder, list_folder
@@ -19,6 +19,7 @@ FORMATS: tuple[Format, ...] = (
     panoptic.FORMAT,
     instances.FORMAT,
     results.FORMAT,
+    yolo.FORMAT,
     parquet.FORMAT,
     geoparquet.FORMAT,
     png.FORMAT,

@@ -73,7 +73,7 @@ def resize_nearest(mask: ArrayLike, h: int, w: int) -> NDArray[np.bool_]:
     limits.check_frame(h, w)
     rows = (2 * np.arange(h) + 1) * height // (2 * h)
     columns = (2 * np.arange(w) + 1) * width // (2 * w)
-    return pixels.take(rows, axis=0).take(columns, axis=1)
+    return np.asarray(pixels.take(rows, axis=0).take(columns, axis=1))
 
 
 def from_coco_rle(rle: Mapping[str, Any]) -> NDArray[np.bool_]:

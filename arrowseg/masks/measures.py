@@ -97,7 +97,7 @@ def box_iou(a: ArrayLike, b: ArrayLike) -> Any:
 
 
 def raster_stats(raster: Any, mask: Any) -> Any:
-    """The count, mean, min and max of a raster's values under a mask. All but count are None if it is empty."""
+    """The count, mean, min and max of a raster's values under a mask. An empty one has only a count."""
 
     def summaries(rasters: pa.Array, blobs: pa.Array) -> list[Any]:
         runs, distinct = decode_repeats(blobs), rasters.dictionary_encode()
@@ -161,7 +161,7 @@ def _structs(table: NDArray[Any], type_: pa.DataType, runs: Runs) -> pa.Array:
 
 
 def _overlaps(first: pa.Array, second: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Each pair's intersection, and its union where that is not 0. Only pairs whose crops meet are decoded."""
+    """Each pair's intersection, and its union where they meet. Only pairs whose crops meet are decoded."""
     a, b = headers(first), headers(second)
     _check_sizes(a[:, 1:3], b[:, 1:3])
     meet = np.maximum(a[:, 3:5], b[:, 3:5]) < np.minimum(a[:, 3:5] + a[:, 5:], b[:, 3:5] + b[:, 5:])

@@ -32,6 +32,12 @@ class Filter:
     def chooses_rows(self) -> bool:
         return bool(self.conditions) or "label" in self.values or "kind" in self.values
 
+    def on(self, table: str) -> tuple[dict[str, tuple[str, ...]], tuple[str, ...]]:
+        """The keywords and conditions that choose among a dataset's rows of `samples` or `annotations`."""
+        keywords = ("video_id", "split", "label", "kind") if table == "annotations" else ("video_id", "split")
+        values = {keyword: self.values[keyword] for keyword in keywords if keyword in self.values}
+        return values, self.conditions if table == "annotations" else ()
+
     def datasets(self, snapshot: Snapshot) -> list[DatasetEntry]:
         """The chosen datasets, in stored order."""
         if "dataset" not in self.values:
@@ -114,12 +120,18 @@ def _joined(first: Params, second: Params) -> Params:
 
 
 def count_rows(engine: Engine, filter_: Filter) -> int:
+    return sum(count for (count,) in _summarise(engine, filter_, "count(*)"))
+
+
+def count_labels(engine: Engine, filter_: Filter) -> list[tuple[str, str, int]]:
+    """The number of rows of each dataset and label, commonest first."""
+    return _summarise(engine, filter_, "dataset, label, count(*)", "GROUP BY ALL ORDER BY 3 DESC, 1, 2")
+
+
+def _summarise(engine: Engine, filter_: Filter, select: str, tail: str = "") -> list[Any]:
     files = [file for entry in filter_.datasets(engine.snapshot) for file in entry.files("annotations")]
-    if not files:
-        return 0
     with engine.errors():
-        result = _run(engine, filter_, "annotations", files, "count(*)")
-        return int(result.fetchall()[0][0]) if result is not None else sum(file.rows for file in files)
+        return _run(engine, filter_, "annotations", files, select, tail).fetchall() if files else []
 
 
 def find_picks(engine: Engine, filter_: Filter) -> list[Pick]:
@@ -143,10 +155,10 @@ def find_picks(engine: Engine, filter_: Filter) -> list[Pick]:
 
 def _matches(engine: Engine, filter_: Filter, table: str, files: list[File]) -> dict[File, RowSet]:
     """DuckDB reads only the filter's columns, and gives row numbers. Blobs are read later, by pyarrow."""
+    if not files or not any(filter_.on(table)):
+        return {file: RowSet.everything(file.rows) for file in files}
     with engine.errors():
-        result = _run(engine, filter_, table, files, "file_index::BIGINT, file_row_number") if files else None
-        if result is None:
-            return {file: RowSet.everything(file.rows) for file in files}
+        result = _run(engine, filter_, table, files, "file_index::BIGINT, file_row_number")
         starts = np.cumsum([0, *((file.rows + 7) // 8 for file in files)])
         bits = np.zeros(starts[-1], np.uint8)
         for batch in result.to_arrow_reader(1 << 17):
@@ -158,15 +170,12 @@ def _matches(engine: Engine, filter_: Filter, table: str, files: list[File]) -> 
     }
 
 
-def _run(engine: Engine, filter_: Filter, table: str, files: list[File], select: str) -> Any:
-    """Start the query over these files, or return None if the filter lets all their rows through."""
-    keywords = ("video_id", "split", "label", "kind") if table == "annotations" else ("video_id", "split")
-    values = {keyword: filter_.values[keyword] for keyword in keywords if keyword in filter_.values}
-    conditions = filter_.conditions if table == "annotations" else ()
-    if not values and not conditions:
-        return None
+def _run(
+    engine: Engine, filter_: Filter, table: str, files: list[File], select: str, tail: str = ""
+) -> duckdb.DuckDBPyRelation:
+    values, conditions = filter_.on(table)
     cursor = engine.cursor()
-    clauses = []
+    clauses = ["true"]
     for keyword, names in values.items():
         # The names reach DuckDB as data, never as SQL.
         cursor.register(f"chosen_{keyword}", pa.table({"name": pa.array(names, pa.string())}))
@@ -179,5 +188,5 @@ def _run(engine: Engine, filter_: Filter, table: str, files: list[File], select:
         clauses.append(clause)
     clauses += [f"({condition}\n)" for condition in conditions]
     source = f"{scan(engine.snapshot.backend, files)} AS {table}"
-    query = f"SELECT {select} FROM {source} WHERE\n" + "\nAND ".join(clauses)
+    query = f"SELECT {select} FROM {source} WHERE\n" + "\nAND ".join(clauses) + f"\n{tail}"
     return cursor.sql(query, params=filter_.params if conditions else None)

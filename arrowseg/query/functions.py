@@ -69,6 +69,6 @@ def register(connection: duckdb.DuckDBPyConnection) -> None:
     """Add the functions to a root connection. One that is made on a cursor dies with it, and crashes."""
     options: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
     for name, (function, parameters, result) in _FUNCTIONS.items():
-        types = [connection.sqltype(parameter) for parameter in parameters]
+        types: list[Any] = [connection.sqltype(parameter) for parameter in parameters]
         connection.create_function(name, function, types, connection.sqltype(result), **options)
     connection.execute(_MACROS)

@@ -28,7 +28,7 @@ class SampleSink:
         self._samples: list[Sample] = []
         self._rows: list[Annotation] = []
         self._spans: list[batches.Span] = []
-        self._bytes = 0
+        self._bytes = self._max_sample_rows = 0
         self._start_part()
 
     def __enter__(self) -> Self:
@@ -63,7 +63,7 @@ class SampleSink:
         self._stack = ExitStack()
         self._writers = {t: self._stack.enter_context(FileWriter(self._staging, t)) for t in SAMPLE_TABLES}
         self._max_segment_id: int = 0
-        self._max_sample_rows: int = 0
+        self._max_sample_rows = 0
         self._full: bool = False
 
     def _end_part(self) -> None:

@@ -52,7 +52,8 @@ class _Annotation(Struct, gc=False):
 
 
 def read_documents(files: Sequence[tuple[Path, str | None]], notes: Notes) -> Contents:
-    parts, grouped, categories, heads = [], [], [], []
+    parts: list[Part] = []
+    grouped, categories, heads = [], [], []
     for file, split in files:
         document = read_json(file, dict[str, Raw])
         part = Part(file, split, labelled="annotations" in document)
@@ -94,7 +95,8 @@ def group(index: int, part: Part, images: Raw | bytes, annotations: Raw) -> dict
         ("annotations", annotations, list[_Annotation], "image_id"),
     ):
         with blame(f"{part.file}, {section}"):
-            heads, raws = msgspec.json.decode(data, type=head), msgspec.json.decode(data, type=list[Raw])
+            heads: Any = msgspec.json.decode(data, type=head)
+            raws = msgspec.json.decode(data, type=list[Raw])
         for position, (entry, raw) in enumerate(zip(heads, raws, strict=True)):
             key = id_text(getattr(entry, field)) or f"{section}[{position}]"
             if key not in by_id:

@@ -20,7 +20,6 @@ from arrowseg.formats.coco.polygons import polygons_to_rle
 from arrowseg.formats.interface import Reading
 from arrowseg.formats.reading import blame
 from arrowseg.formats.writing import decode_masks
-from arrowseg.masks import to_coco_rle
 from arrowseg.masks.runs import Runs
 from arrowseg.notices import Notes
 from arrowseg.records import Annotation, Box, Sample
@@ -196,16 +195,12 @@ def restore_shape(kept: Entry, shape: Entry) -> Entry:
 def _still_true(kept: Entry, row: Annotation, shape: Entry) -> Entry:
     listed, kept = kept.get(_LISTED), restore_shape(kept, shape)
     if listed and row.mask is not None:
-        kept["segmentation"] = shape["segmentation"] | {"counts": _list_counts(row.mask)}
+        kept["segmentation"] = shape["segmentation"] | {"counts": Runs.decode([row.mask]).rle_counts(0)}
     score = kept.get("score")
     fits = type(score) is float and 0 <= score <= 1 and _shortest(score) == _shortest(row.confidence or 0)
     if row.confidence is not None and not fits:
         kept.pop("score", None)
     return kept
-
-
-def _list_counts(blob: bytes) -> list[int]:
-    return to_coco_rle(Runs.decode([blob]).array(0))["counts"]
 
 
 def _checksum(shape: Entry) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arrowseg.errors import DataError
-from arrowseg.formats.reading import is_folder, list_folder, note_unknown
+from arrowseg.formats.reading import is_clutter, is_folder, list_folder, note_unknown
 from arrowseg.formats.satlas.tiles import parent_tile
 from arrowseg.notices import Notes
 
@@ -102,6 +102,7 @@ def _glance(path: Path) -> list[Path]:
     """Some of the folders in a folder."""
     try:
         with os.scandir(path) as entries:
-            return [Path(entry.path) for entry in itertools.islice(entries, _GLANCE) if is_folder(entry)]
+            kept = (entry for entry in entries if not is_clutter(entry.name))
+            return [Path(entry.path) for entry in itertools.islice(kept, _GLANCE) if is_folder(entry)]
     except OSError:
         return []

@@ -77,7 +77,7 @@ def from_json(kept: Mapping[str, Any]) -> dict[Any, Any]:
     if PACKED in kept:
         try:
             # A timestamp stays an extension, because a datetime would drop its nanoseconds.
-            options = {"allow_invalid_utf8": True, "ext_handlers": {-1: lambda extension: extension}}
+            options: Any = {"allow_invalid_utf8": True, "ext_handlers": {-1: lambda extension: extension}}
             values.update(umsgpack.unpackb(base64.b64decode(kept[PACKED]), **options))
         except (TypeError, ValueError, RecursionError, umsgpack.UnpackException):
             values[PACKED] = kept[PACKED]

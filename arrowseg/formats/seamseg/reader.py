@@ -170,7 +170,7 @@ class _Folder:
                 f"{file} has id {highest}, but {FILE} lists {len(entry.cat) - 1} segments for it. "
                 "Add the missing entries to its 'cat' and 'iscrowd'."
             )
-        return label_map.split(np.arange(1, len(entry.cat)))
+        return label_map.split(range(1, len(entry.cat)))
 
 
 def _from_layers(

@@ -1,0 +1,1 @@
+"""Synthetic datasets, for trying arrowseg with no data of one's own."""

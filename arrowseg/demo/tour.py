@@ -1,0 +1,74 @@
+"""The demo's steps, each told as it is done."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from arrowseg.demo.streets import write_streets
+from arrowseg.demo.tiles import write_tiles
+from arrowseg.errors import StoreError
+from arrowseg.storage.backend import storage_errors
+from arrowseg.store import Store
+
+_NOTICE = "SYNTHETIC.txt"
+_QUERY = """\
+SELECT label, count(*) AS objects, round(avg(area))::INT AS mean_area,
+       max(len(mask_components(mask))) AS most_pieces
+FROM annotations WHERE dataset = 'streets' GROUP BY label ORDER BY objects DESC, label"""
+
+
+def tour(folder: Path) -> Iterator[str]:
+    with storage_errors(f"write the demo to {folder}"):
+        if folder.exists() and any(folder.iterdir()) and not (folder / _NOTICE).exists():
+            raise StoreError(f"{folder} holds other files. Give the demo a new or empty folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _NOTICE).write_text(
+            "`arrowseg demo` drew these pictures and labels. None of them is real.\n"
+        )
+        write_streets(folder / "streets")
+        write_tiles(folder / "satlas")
+    yield f"1. Drew synthetic data: {folder / 'streets'} (seamseg) and {folder / 'satlas'} (Satlas).\n"
+
+    store = Store.create(folder / "store", exist_ok=True)
+    yield f"2. {store.ingest([folder / 'streets', folder / 'satlas'], mode='replace')}"
+    yield f"  predictions: {_predict(store)} made-up detections on the streets, through store.write\n"
+
+    yield f"3. SQL over the annotations and their pixels:\n\n{_QUERY}\n\n{store.sql(_QUERY)}".rstrip() + "\n"
+
+    pixels = [int(mask.array.sum()) for mask in store.select(dataset="streets", label="car").masks()]
+    yield f"4. Streamed {len(pixels)} car masks as NumPy arrays: {sum(pixels):,} pixels.\n"
+
+    shown = ["street_00", "street_01", "street_02", "street_03", "4267_2839"]
+    datasets = [dataset.name for dataset in store.info().datasets if dataset.name != "predictions"]
+    store.select(dataset=datasets, video_id=shown).show(folder / "sheet.png")
+    yield f"5. Drew a contact sheet: {folder / 'sheet.png'}\n"
+
+    path = shlex.quote(str(folder / "store"))
+    yield (
+        "Try next:\n"
+        f"  arrowseg info {path}\n"
+        f'  arrowseg sql {path} "SELECT dataset, kind, count(*) FROM annotations GROUP BY ALL"\n'
+        f"  arrowseg show {path} -o people.png --dataset streets --label person --crops\n"
+        f"  arrowseg export {path} cars.json --format coco --dataset streets --label car\n"
+        "  arrowseg ingest my-store path/to/your/dataset"
+    )
+
+
+def _predict(store: Store) -> int:
+    """A poor model's output: shifted masks, with some missed, some doubled and some buses taken for cars."""
+    rng = np.random.default_rng(0)
+    count = 0
+    with store.write("predictions", like="streets", mode="replace") as writer:
+        for truth in store.select("area > 0", dataset="streets", label=["person", "car", "bus"]).masks():
+            for _ in range(rng.choice([0, 1, 2], p=[0.1, 0.8, 0.1])):
+                row = {
+                    "label": "car" if truth.label == "bus" and rng.random() < 0.5 else truth.label,
+                    "mask": np.roll(truth.array, rng.integers(-3, 4, 2), axis=(0, 1)),
+                    "confidence": round(rng.uniform(0.4, 1), 2),
+                    "origin": "model",
+                }
+                writer.add_annotations([row], truth.video_id)
+                count += 1
+    return count

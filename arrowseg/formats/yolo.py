@@ -1,0 +1,114 @@
+"""YOLO: a text file of boxes or polygons for each image, and `data.yaml`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrowseg.errors import DataError, unknown_name
+from arrowseg.formats.classmaps import note_renumbered
+from arrowseg.formats.interface import Format, Job, Rows, Shard, Writer
+from arrowseg.formats.outlines import bridged_outline, rasterise
+from arrowseg.formats.photos import photo_name, place_photo
+from arrowseg.formats.writing import new_file, source_name
+from arrowseg.masks import decode_crop
+from arrowseg.notices import Notes
+from arrowseg.records import Annotation, Sample
+
+_SHAPES = ("segments", "boxes")
+_NO_SPLIT = "unsplit"
+
+
+@dataclass
+class _Written:
+    splits: dict[str, None]
+    # The lowest IoU of a polygon with its mask, and where it was.
+    worst: tuple[float, str] | None = None
+    polygons: int = 0
+
+
+class YoloWriter(Writer[_Written]):
+    holds = frozenset({"mask", "box", "splits", "images"})
+
+    def __init__(self, job: Job, rows: Rows, notes: Notes, *, shapes: str | None = None) -> None:
+        super().__init__(job, rows, notes)
+        if shapes is None:
+            kinds = (batch[0].unique().to_pylist() for batch in rows.batches("annotations", ["kind"]))
+            shapes = "segments" if any("mask" in some for some in kinds) else "boxes"
+        if shapes not in _SHAPES:
+            raise unknown_name("shapes", shapes, _SHAPES)
+        self.boxes = shapes == "boxes"
+        self.labels = sorted(job.dataset.labels, key=lambda label: label.label_id or 0)
+        self.classes = {label.label: number for number, label in enumerate(self.labels)}
+        note_renumbered(self.labels, self.classes, notes)
+
+    def write(self, shard: Shard) -> _Written:
+        written = _Written({})
+        for sample in shard.samples():
+            text = "".join(self._line(row, sample, written, shard.notes) for row in sample.annotations)
+            splits = sample.splits or [_NO_SPLIT]
+            written.splits |= dict.fromkeys(splits)
+            for split in splits:
+                if "/" in split:
+                    raise DataError(f"The split {split!r} cannot name a folder. Choose another format.")
+                new_file(shard.folder, f"labels/{split}/{sample.video_id}.txt").write_text(text)
+            place_photo(shard, sample, *(f"images/{split}/{photo_name(sample)}" for split in splits))
+        return written
+
+    def finish(self, results: Sequence[_Written], notes: Notes) -> None:
+        if worst := min((result.worst for result in results if result.worst), default=None):
+            message = f"Masks became polygons. Rasterised again, the worst has an IoU of {worst[0]:.4f}."
+            notes.add("worst_iou", message, worst[1], count=sum(result.polygons for result in results))
+        splits = list(dict.fromkeys(split for result in results for split in result.splits))
+        lines = []
+        for role in ("train", "val", "test"):
+            chosen = [split for split in splits if role in split.lower()]
+            if not chosen and role != "test":
+                chosen = splits
+                message = f"YOLO needs a {role} split. There is none, so data.yaml lists every split for it."
+                notes.add("missing_split", message, count=bool(splits))
+            if chosen or role != "test":
+                folders = [f"images/{split}" for split in chosen]
+                lines.append(f"{role}: {_yaml(folders[0] if len(folders) == 1 else folders)}")
+        lines.append("names:" if self.labels else "names: {}")
+        lines += [f"  {number}: {_yaml(source_name(label))}" for number, label in enumerate(self.labels)]
+        new_file(self.job.folder, "data.yaml").write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+    def _line(self, row: Annotation, sample: Sample, written: _Written, notes: Notes) -> str:
+        size = np.array([sample.width, sample.height])
+        corners = np.reshape(row.box or (0, 0, 0, 0), (2, 2)).astype(np.float64)
+        low, high = corners.clip(0, size)
+        if (low >= high).any():
+            notes.add("empty_shapes", "Shapes with no area in the frame were left out.", sample.video_id)
+            return ""
+        if (corners != (low, high)).any():
+            notes.add("clipped_boxes", "Boxes were clipped to the frame.", sample.video_id)
+        points: NDArray[np.float64]
+        if self.boxes:
+            notes.add("masks_as_boxes", "Masks became boxes.", sample.video_id, count=row.mask is not None)
+            points = np.array([(low + high) / 2, high - low])
+        elif row.mask is None:
+            notes.add("boxes_as_polygons", "Boxes became polygons of four corners.", sample.video_id)
+            points = np.array([low, (high[0], low[1]), high, (low[0], high[1])])
+        else:
+            points = bridged_outline(decode_crop(row.mask)[0]) + low
+        # Enough digits to name any pixel's corner, however large the frame.
+        shares = np.round(points / size, max(6, len(str(size.max())) + 2))
+        if row.mask is not None and not self.boxes:
+            crop = decode_crop(row.mask)[0]
+            again = rasterise(shares * size - low, *crop.shape)
+            found = (float((again & crop).sum() / (again | crop).sum()), f"{sample.video_id}: {row.label}")
+            written.worst, written.polygons = min(written.worst or found, found), written.polygons + 1
+        numbers = (f"{share:.12f}".rstrip("0").rstrip(".") for share in shares.ravel().tolist())
+        return f"{self.classes[row.label]} {' '.join(numbers)}\n"
+
+
+def _yaml(value: object) -> str:
+    """JSON is YAML, once what YAML takes for control characters is escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(sign if sign.isprintable() else f"\\U{ord(sign):08x}" for sign in text)
+
+
+FORMAT = Format("yolo", None, YoloWriter)

@@ -1,0 +1,1 @@
+"""Pictures of annotations, for files and notebooks."""

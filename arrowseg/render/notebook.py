@@ -1,0 +1,60 @@
+"""How a store and a selection show themselves in a notebook."""
+
+import base64
+import io
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from PIL import Image
+
+from arrowseg.reports import StoreInfo, counted, megabytes
+
+THUMBNAILS = 4
+_NAMES_SHOWN = 6
+
+
+def store_html(info: StoreInfo, sheet: Image.Image) -> str:
+    header = ("dataset", "format", "samples", "annotations", "size", "splits", "commonest labels")
+    rows = [
+        (d.name, d.format, d.samples, d.annotations, megabytes(d.bytes), _some(d.by_split), _some(d.by_label))
+        for d in info.datasets
+    ]
+    return _card(f"Store {info.path}", f"version {info.version}", header, rows, sheet)
+
+
+def selection_html(description: str, counts: Sequence[tuple[str, str, int]], sheet: Image.Image) -> str:
+    """`counts` has the annotations of each dataset and label, commonest first."""
+    total = counted(sum(count for _, _, count in counts), "annotation")
+    rest = len(counts) - 2 * _NAMES_SHOWN
+    rows = [*counts[: 2 * _NAMES_SHOWN], *([("", f"and {rest:,} more", "")] if rest > 0 else [])]
+    return _card(f"Selection of {total}", description, ("dataset", "label", "annotations"), rows, sheet)
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:_NAMES_SHOWN]) + (", ..." if len(listed) > _NAMES_SHOWN else "")
+
+
+def _card(
+    title: str, subtitle: str, header: Sequence[str], rows: Sequence[Sequence[object]], sheet: Image.Image
+) -> str:
+    picture = io.BytesIO()
+    sheet.save(picture, "JPEG", quality=88)
+    table = "".join([_row("th", header), *(_row("td", row) for row in rows)])
+    # The classes keep MathJax from reading a label with two dollar signs as a formula.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><b>{escape(title)}</b> &middot; {escape(subtitle)}</p><table>{table}</table>"
+        '<img alt="The first frames with their annotations" style="max-width:100%" '
+        f'src="data:image/jpeg;base64,{base64.b64encode(picture.getvalue()).decode()}"></div>'
+    )
+
+
+def _row(tag: str, values: Sequence[object]) -> str:
+    cells = (
+        f'<{tag} style="text-align:right">{value:,}</{tag}>'
+        if isinstance(value, int)
+        else f'<{tag} style="text-align:left">{escape(str(value))}</{tag}>'
+        for value in values
+    )
+    return f"<tr>{''.join(cells)}</tr>"

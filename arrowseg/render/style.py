@@ -1,0 +1,58 @@
+"""The colours and the lettering of a sheet."""
+
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ImageFont
+
+Color = tuple[int, int, int]
+
+PAPER: Color = (255, 255, 255)
+INK: Color = (28, 32, 38)
+FAINT_INK: Color = (110, 117, 128)
+NO_IMAGE: Color = (44, 48, 56)
+
+# Dark to light at an even pace, so that it also reads in grey.
+_SCALE = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
+
+# Pillow's own font has little beyond ASCII, so a usual one of Linux or macOS comes first.
+_FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "LiberationSans-Regular.ttf")
+
+
+def scale_colors(shares: NDArray[Any]) -> NDArray[np.uint8]:
+    """The colour of each value from 0 to 1."""
+    stops = np.linspace(0, 1, len(_SCALE))
+    return np.stack([np.interp(shares, stops, channel) for channel in _SCALE.T], axis=-1).astype(np.uint8)
+
+
+def ink_on(color: Color) -> Color:
+    red, green, blue = color
+    return INK if 0.299 * red + 0.587 * green + 0.114 * blue > 140 else PAPER
+
+
+@cache
+def font(size: int) -> Any:
+    for name in _FONTS:
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)
+
+
+def fitted(text: str, size: int, width: float) -> str:
+    """Text cut in the middle to fit. A character that the font lacks is escaped, to tell it from others."""
+    signs = [
+        s if _can_draw(s) else s.encode("unicode_escape").decode() for s in text[:100] + text[100:][-100:]
+    ]
+    shown, keep = "".join(signs), len(signs)
+    while keep and font(size).getlength(shown) > width:
+        keep -= 1
+        shown = "".join([*signs[: (keep + 1) // 2], "...", *signs[len(signs) - keep // 2 :]])
+    return shown
+
+
+@cache
+def _can_draw(sign: str) -> bool:
+    return sign.isprintable() and bytes(font(16).getmask(sign)) != bytes(font(16).getmask("\U0010fffd"))

@@ -1,0 +1,72 @@
+"""What each tile of a sheet shows: a frame or one object, with the image to draw on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+
+from arrowseg.errors import UsageError, unknown_name
+from arrowseg.records import Annotation, Asset, Box, Dataset, Sample
+from arrowseg.storage.picks import Pick
+from arrowseg.storage.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class View:
+    """`window` is the part of the frame that is shown."""
+
+    dataset: Dataset
+    sample: Sample
+    frame: int
+    rows: Sequence[Annotation]
+    window: Box
+    is_crop: bool
+
+    def image(self, band: str | None, frame: int | None) -> Asset | None:
+        wanted = self.frame if frame is None else frame + self.sample.frame_count * (frame < 0)
+        found = [a for a in self.sample.assets if a.frame == wanted and band in (None, a.band)]
+        return min(found, key=lambda asset: asset.band not in ("rgb", "tci"), default=None)
+
+
+def choose_views(snapshot: Snapshot, picks: Sequence[Pick], *, crops: bool, limit: int) -> list[View]:
+    """The first views of each dataset, sharing the limit between them."""
+    if not isinstance(limit, int) or limit < 1:
+        raise UsageError(f"limit is {limit!r}. Give a whole number from 1.")
+    names = list(dict.fromkeys(pick.dataset for pick in picks))
+    streams = [
+        _views(snapshot.dataset(name), [pick for pick in picks if pick.dataset == name], crops)
+        for name in names
+    ]
+    views = islice(filter(None, chain.from_iterable(zip_longest(*streams))), limit)
+    return sorted(views, key=lambda view: names.index(view.dataset.name))
+
+
+def check_image_choice(views: Sequence[View], band: str | None, frame: int | None) -> None:
+    """Some samples may lack a band or a capture. If all do, it is a mistake."""
+    bands = {asset.band for view in views for asset in view.sample.assets}
+    if views and band is not None and band not in bands:
+        raise unknown_name("band", band, bands)
+    most = max((view.sample.frame_count for view in views), default=0)
+    if views and frame is not None and not -most <= frame < most:
+        raise UsageError(f"There is no frame {frame}: these samples have frames 0 to {most - 1}.")
+
+
+def _views(dataset: Dataset, picks: Sequence[Pick], crops: bool) -> Iterator[View]:
+    for sample in chain.from_iterable(pick.records() for pick in picks):
+        if crops:
+            for row in sample.annotations:
+                if row.box is not None:
+                    yield View(dataset, sample, row.start_frame or 0, [row], _around(row.box, sample), True)
+            continue
+        for frame in sorted({row.start_frame or 0 for row in sample.annotations} or {sample.frame_count - 1}):
+            rows = [r for r in sample.annotations if (r.start_frame or 0) <= frame <= (r.end_frame or 0)]
+            yield View(dataset, sample, frame, rows, (0, 0, sample.width, sample.height), False)
+
+
+def _around(box: Box, sample: Sample) -> Box:
+    """A square of whole pixels around a box, moved and cut to lie inside the frame."""
+    x0, y0, x1, y1 = box
+    side = int(max(1.25 * max(x1 - x0, y1 - y0) + 2, 24))
+    width, height = min(side, sample.width), min(side, sample.height)
+    left = min(max(int(x0 + x1 - width) // 2, 0), sample.width - width)
+    top = min(max(int(y0 + y1 - height) // 2, 0), sample.height - height)
+    return left, top, left + width, top + height
