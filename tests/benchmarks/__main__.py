@@ -1,0 +1,51 @@
+"""python -m tests.benchmarks CORPUS [--only NAME...] [--work DIR] [--ten-million]
+
+CORPUS holds the seamseg folders `seamseg-coco` and `seamseg-large`. Run it on an idle machine.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import peers, scale
+from tests.benchmarks.data import Workload
+from tests.benchmarks.timing import print_row
+
+# How often each race repeats the small and the large corpus. A slow peer gets fewer.
+RACES = {
+    peers.ingest: (40, 20),
+    peers.workers: (400, 400),
+    peers.label_maps: (80, 40),
+    peers.streams: (40, 10),
+    peers.codecs: (80, 80),
+    peers.coco_export: (20, 10),
+    peers.iou_join: (80, 40),
+    peers.group_by: (810,),
+}
+
+
+def main():
+    names = [*(race.__name__ for race in RACES), "scale"]
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--work", type=Path, help="keep the repeated data here, for the next run")
+    parser.add_argument("--ten-million", action="store_true", help="add that size, which needs 15 GB of disk")
+    arguments = parser.parse_args()
+    sources = [arguments.corpus / name for name in ("seamseg-coco", "seamseg-large")]
+    with tempfile.TemporaryDirectory() as temporary:
+        work = arguments.work or Path(temporary)
+        print_row("work", "data", "arrowseg", "peer", "peer's", "ratio")
+        print_row(*["---"] * 6)
+        for race, repeats in RACES.items():
+            for source, copies in zip(sources, repeats, strict=False):
+                if race.__name__ in arguments.only:
+                    race(Workload(source, work, copies))
+        scale.help_imports()
+        if "scale" in arguments.only:
+            sizes = (81, 810, 8100) if arguments.ten_million else (81, 810)
+            scale.scale([Workload(sources[0], work, copies) for copies in sizes])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Time and peak memory as a store grows. Each step runs in a process of its own."""
+
+import shutil
+import subprocess
+import sys
+
+from tests.benchmarks.timing import measure_process, print_row
+
+STEPS = {
+    "ingest": "Store.create(STORE).ingest(SOURCE)",
+    "open": "Store.open(STORE).sql('SELECT count(*) FROM datasets').fetchall()",
+    "GROUP BY label": "Store.open(STORE).sql('SELECT label, sum(area) FROM annotations GROUP BY ALL').fetchall()",
+    "look up one sample": "assert len(Store.open(STORE).select(video_id=LAST).to_arrow())",
+    "build `frames()`": "Store.open(STORE).select().frames()",
+    "stream the crops of one label": "for _ in Store.open(STORE).select(label='car').masks(crop=True): pass",
+    "stream every mask": "for _ in Store.open(STORE).select().masks(): pass",
+    "export to COCO": "Store.open(STORE).select().export(STORE + '.json', 'coco', overwrite=True)",
+}
+
+
+def scale(loads):
+    store = loads[0].work / "scale"
+    cells = {step: [] for step in STEPS}
+    for load in loads:
+        last = max(file.stem for file in (load.folder / "msk").glob(f"{load.copies - 1}_*"))
+        names = f"STORE, SOURCE, LAST = {str(store)!r}, {str(load.folder)!r}, {last!r}"
+        shutil.rmtree(store, ignore_errors=True)
+        for step, code in STEPS.items():
+            timed = f"start = time.perf_counter()\n{code}\nprint(time.perf_counter() - start)"
+            seconds, peak = measure_process(f"import time\nfrom arrowseg import Store\n{names}\n{timed}")
+            cells[step].append(f"{float(seconds):.2f} s, {peak:.0f} MB")
+        size = sum(file.stat().st_size for file in store.glob("_data/*/*"))
+        parts = len(list(store.glob("_data/samples/*")))
+        manifest = max(file.stat().st_size for file in store.glob("_log/*"))
+        cells.setdefault("store", []).append(
+            f"{size / 1e6:,.0f} MB, {parts} parts, manifest {manifest / 1e3:.0f} kB"
+        )
+        shutil.rmtree(store)
+        store.with_suffix(".json").unlink()
+    print_row("step", *(f"{load.copies * len(load.rle_rows):,} masks" for load in loads))
+    print_row(*["---"] * (1 + len(loads)))
+    for step, row in cells.items():
+        print_row(step, *row)
+
+
+def help_imports():
+    command = [sys.executable, "-X", "importtime", "-m", "arrowseg", "--help"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    heavy = {line.split("|")[-1].strip() for line in lines} & {"duckdb", "pyarrow", "numpy"}
+    print(f"\n`arrowseg --help` imports {', '.join(sorted(heavy)) or 'none'} of DuckDB, pyarrow and NumPy.\n")
