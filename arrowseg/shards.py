@@ -28,6 +28,9 @@ _LEAST_WORK = 1 << 28
 _MOST_WORK = 1 << 31
 _IN_FLIGHT = 1024
 
+# No shard multiplies matrices, and the threads that NumPy would start for that spin on every core.
+_WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+
 # Handling a sample at all costs about as much as this many pixels.
 SAMPLE_WORK = 1 << 16
 
@@ -98,7 +101,10 @@ class Runner:
         from loky import ProcessPoolExecutor
 
         pool = ProcessPoolExecutor(
-            min(self._width, shards), initializer=_start_worker, initargs=(os.getpid(),)
+            min(self._width, shards),
+            initializer=_start_worker,
+            initargs=(os.getpid(),),
+            env=_WORKER_ENVIRONMENT,
         )
         try:
             yield pool, running
@@ -144,6 +150,8 @@ def _completed(
 def _start_worker(parent: int) -> None:
     # Ctrl-C reaches the whole process group. The parent handles it, and stops its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # pyarrow imports pandas if it can, which doubles the time that a worker takes to start.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
 
 

@@ -28,35 +28,64 @@ static inline uint64_t load_bits(const uint8_t *at, const uint8_t *end) {
     return __builtin_bswap64(word);
 }
 
-/* Write the columns where the row changes colour, an even number of them, and return their end. */
-static inline int32_t *find_edges(int32_t *edges, const uint8_t *row, const uint8_t *end, Box crop) {
-    uint64_t previous = 0;
-    /* The last word may hold no pixel at all: it closes a run that reaches the crop's right side. */
-    for (int32_t x = crop.x0; x <= crop.x1; x += 64) {
-        uint64_t bits = load_bits(row + (x - crop.x0) / 8, end);
-        if (crop.x1 - x < 64) bits &= ~(UINT64_MAX >> (crop.x1 - x));
-        uint64_t changes = bits ^ (bits >> 1 | previous << 63);
-        previous = bits;
-        while (changes) {
-            int offset = __builtin_clzll(changes);
-            *edges++ = x + offset;
-            changes ^= (uint64_t)1 << (63 - offset);
+/* The places, among 64 pixels from (x, y) on, where a row changes colour. */
+typedef struct {
+    uint64_t bits;
+    int32_t x, y;
+} Changes;
+
+enum { CHANGES_AT_ONCE = 512 };
+
+/* Every row has an even number of edges, so across rows they open and close runs in turn. Where outlines fall
+ * cannot be predicted, so neither this loop nor its caller's branches on it. */
+static bool add_edges(Mask *mask, size_t *edge_count, const Changes *words, size_t count) {
+    size_t edges = *edge_count;
+    uint64_t bits = words->bits;
+    for (const Changes *end = words + count; words < end; edges++) {
+        if (edges / 2 == mask->capacity) {
+            mask->count = mask->capacity;
+            if (!mask_reserve(mask, 1)) return false;
         }
+        const int top = 63 - __builtin_clzll(bits);
+        Run *run = mask->runs + edges / 2;
+        run->y = words->y;
+        memcpy((char *)run + offsetof(Run, x0) + edges % 2 * sizeof run->x0, &(int32_t){words->x + 63 - top}, sizeof run->x0);
+        bits ^= (uint64_t)1 << top;
+        const uint64_t is_done = bits == 0;
+        bits |= words[1].bits & -is_done;
+        words += is_done;
     }
-    return edges;
+    *edge_count = edges;
+    return true;
 }
 
 Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *plane) {
     const Box crop = header->crop;
     const uint8_t *end = plane + header->plane_size;
-    int32_t *edges = malloc(((size_t)(crop.x1 - crop.x0) + 1) * sizeof *edges);
-    bool room = edges && mask_reserve(mask, smaller(2 * (int64_t)(crop.y1 - crop.y0), 8192));
+    const int32_t whole_words = (crop.x1 - crop.x0) / 64;
+    /* The last word may hold no pixel at all: it closes a run that reaches the crop's right side. */
+    const uint64_t last_pixels = ~(UINT64_MAX >> (crop.x1 - crop.x0) % 64);
+    Changes words[CHANGES_AT_ONCE + 1];
+    size_t count = 0, edges = 0;
+    bool room = mask_reserve(mask, smaller(2 * (int64_t)(crop.y1 - crop.y0), 8192));
     for (int32_t y = crop.y0; room && y < crop.y1; y++, plane += row_bytes(crop)) {
-        size_t count = (find_edges(edges, plane, end, crop) - edges) / 2;
-        if (mask->count + count > mask->capacity && !(room = mask_reserve(mask, count))) break;
-        for (size_t i = 0; i < count; i++) mask->runs[mask->count++] = (Run){y, edges[2 * i], edges[2 * i + 1]};
+        uint64_t previous = 0;
+        for (int32_t word = 0; word <= whole_words; word++) {
+            const uint8_t *at = plane + 8 * (size_t)word;
+            const uint64_t bits = word < whole_words ? __builtin_bswap64(load_word(at)) : load_bits(at, end) & last_pixels;
+            const uint64_t changes = bits ^ (bits >> 1 | previous << 63);
+            previous = bits;
+            words[count] = (Changes){changes, crop.x0 + 64 * word, y};
+            if ((count += changes != 0) < CHANGES_AT_ONCE) continue;
+            words[count].bits = 0;
+            if (!(room = add_edges(mask, &edges, words, count))) break;
+            count = 0;
+        }
     }
-    free(edges);
+    if (!room) return OUT_OF_MEMORY;
+    words[count].bits = 0;
+    if (!add_edges(mask, &edges, words, count)) return OUT_OF_MEMORY;
+    mask->count = edges / 2;
     mask_measure(mask);
-    return room ? NULL : OUT_OF_MEMORY;
+    return NULL;
 }

@@ -5,15 +5,14 @@
 typedef struct {
     int32_t x;
     int32_t shifts[2]; /* in the last row, and in the one before */
-    uint16_t context;
-    int8_t heading;
-    uint8_t rest, last_rest, turn;
+    int16_t context, heading, rest, last_rest, turn;
     bool is_new;
 } Edge;
 
 typedef struct {
     Edge *edges;
     size_t count, capacity;
+    bool is_calm; /* no pair ended or began in it */
 } Row;
 
 /* What the encoder has yet to code of a row. Its edges are x0 and x1 of each run in turn. */
@@ -53,7 +52,7 @@ static inline int event_context(const Edge *above, size_t left) {
 static inline void keep_off_sides(Edge *edge, int32_t width) {
     if (edge->x != 0 && edge->x != width) return;
     edge->heading = edge->x ? -1 : 1;
-    edge->context = (edge->rest >= 1) + (edge->rest >= 4);
+    edge->context = 0;
 }
 
 static inline Edge new_edge(int64_t x, int heading, int64_t pair_width, int32_t width) {
@@ -63,47 +62,44 @@ static inline Edge new_edge(int64_t x, int heading, int64_t pair_width, int32_t 
     return edge;
 }
 
-static inline Edge stayed(Edge edge) {
-    edge.shifts[1] = edge.shifts[0];
-    edge.shifts[0] = 0;
-    edge.rest += edge.rest < 63;
-    edge.context = RESTING_CONTEXTS + ((size_class(edge.rest) - 1) * 5 + near(edge.rest - edge.last_rest)) * 3 + edge.turn;
-    return edge;
+static inline void stay(Edge *edge) {
+    const int rest = edge->rest + (edge->rest < 63);
+    edge->shifts[1] = edge->shifts[0];
+    edge->shifts[0] = 0;
+    edge->rest = rest;
+    if (edge->context < NEW_CONTEXTS) edge->context = 1 + (rest >= 4);
+    else edge->context = RESTING_CONTEXTS + ((size_class(rest) - 1) * 5 + near(rest - edge->last_rest)) * 3 + edge->turn;
 }
 
-static inline Edge moved(Edge edge, int32_t size, bool back) {
-    if (back) edge.heading = -edge.heading;
-    int before = near((int64_t)edge.shifts[0] * edge.heading - size), earlier = near((int64_t)edge.shifts[1] * edge.heading - size);
-    edge.context = MOVING_CONTEXTS + ((size_class(size) - 1) * 5 + before) * 5 + earlier;
-    edge.shifts[1] = edge.shifts[0];
-    edge.shifts[0] = size * edge.heading;
-    edge.x += edge.shifts[0];
-    edge.last_rest = edge.rest;
-    edge.rest = 0;
-    edge.turn = size > 1 ? 2 : back;
-    return edge;
+static inline void move(Edge *edge, int32_t size, bool back, int32_t width) {
+    const int heading = back ? -edge->heading : edge->heading;
+    const int before = near((int64_t)edge->shifts[0] * heading - size), earlier = near((int64_t)edge->shifts[1] * heading - size);
+    edge->context = MOVING_CONTEXTS + ((size_class(size) - 1) * 5 + before) * 5 + earlier;
+    edge->heading = heading;
+    edge->shifts[1] = edge->shifts[0];
+    edge->shifts[0] = size * heading;
+    edge->x += size * heading;
+    edge->last_rest = edge->rest;
+    edge->rest = 0;
+    edge->turn = size > 1 ? 2 : back;
+    keep_off_sides(edge, width);
 }
 
 /* Continue `edge` into the next row, at `x` when encoding. False if it would leave the crop. */
 INLINE bool code_shift(Coder *coder, Model *model, Edge *edge, int32_t x, int32_t width, bool decoding) {
     Chance *chances = model->shift[edge->context];
     const int64_t ahead = ((int64_t)x - edge->x) * edge->heading, wanted = ahead < 0 ? -ahead : ahead;
-    if (!code_bit(coder, chances, ahead, decoding)) {
-        *edge = stayed(*edge);
-    } else {
-        const bool back = code_bit(coder, chances + 1, ahead < 0, decoding);
-        int64_t size = 1;
-        while (!back && size <= 3 && code_bit(coder, chances + 1 + size, wanted > size, decoding)) size++;
-        if (back || size > 3) {
-            Chance *number = model->size[back * 8 + size_class(abs(edge->shifts[0]))];
-            size += code_number(coder, number, wanted - size + 1, decoding) - 1;
-        }
-        if (size > ((edge->heading > 0) != back ? width - edge->x : edge->x)) return false;
-        *edge = moved(*edge, (int32_t)size, back);
-    }
     edge->is_new = false;
-    keep_off_sides(edge, width);
-    return true;
+    if (!code_bit(coder, chances, ahead, decoding)) return stay(edge), true;
+    const bool back = code_bit(coder, chances + 1, ahead < 0, decoding);
+    int64_t size = 1;
+    while (!back && size <= 3 && code_bit(coder, chances + 1 + size, wanted > size, decoding)) size++;
+    if (back || size > 3) {
+        Chance *number = model->size[back * 8 + size_class(abs(edge->shifts[0]))];
+        size += code_number(coder, number, wanted - size + 1, decoding) - 1;
+    }
+    if ((uint64_t)(edge->x + (back ? -size : size) * edge->heading) > (uint64_t)width) return false;
+    return move(edge, (int32_t)size, back, width), true;
 }
 
 /* Add two edges from `low` to `high`, both included. False if they do not fit there. */
@@ -123,42 +119,48 @@ INLINE bool code_pair(Coder *coder, Model *model, Row *row, Target target, int64
     return true;
 }
 
-static bool row_reserve(Row *row, size_t needed) {
-    Edge *edges = needed <= row->capacity ? row->edges : grow(row->edges, &row->capacity, needed, sizeof(Edge));
-    if (edges) row->edges = edges;
+static inline bool row_reserve(Row *row, size_t needed) {
+    if (needed <= row->capacity) return true;
+    size_t capacity = row->capacity; /* so that the row can stay in registers */
+    Edge *edges = grow(row->edges, &capacity, needed, sizeof(Edge));
+    if (edges) *row = (Row){edges, row->count, capacity, row->is_calm};
     return edges;
 }
 
 static const char OFF_COURSE[] = "its edges cross, or leave its crop";
 static const char ENDS_EARLY[] = "it ends before its last row";
 
-INLINE Fault code_row(Coder *coder, Model *model, Row *row, const Row *previous, Target target, int32_t width,
-                      bool is_first_row, bool decoding) {
+/* A row in which pairs end or begin. */
+INLINE Fault code_events(Coder *coder, Model *model, Row *row, const Row *previous, Target target, int32_t width,
+                         bool is_first_row, bool decoding) {
     const Edge *above = previous->edges;
     size_t left = previous->count;
     row->count = 0;
-    if (left + 2 > row->capacity && !row_reserve(row, left + 2)) return OUT_OF_MEMORY;
-    for (int64_t low = 0;;) {
+    if (!row_reserve(row, left + 2)) return OUT_OF_MEMORY;
+    for (int64_t low = 0, had_event = 0;;) {
         const Step step = decoding ? CONTINUES : choose(above, left, target, row->count);
         if (left) {
-            Chance *event = model->event[event_context(above, left)];
+            Chance *event = model->event[event_context(above, left)] + 2 * had_event;
             if (!code_bit(coder, event, step != CONTINUES, decoding)) {
-                Edge edge = *above++;
-                if (!code_shift(coder, model, &edge, decoding ? 0 : target_edge(target, row->count), width, decoding)) return OFF_COURSE;
-                if (edge.x < low) return OFF_COURSE;
-                row->edges[row->count++] = edge;
-                low = edge.x + 1;
+                Edge *edge = row->edges + row->count;
+                *edge = *above++;
+                const int32_t x = decoding ? 0 : target_edge(target, row->count);
+                if (!code_shift(coder, model, edge, x, width, decoding) || edge->x < low) return OFF_COURSE;
+                low = edge->x + 1;
+                row->count++;
                 left--;
                 continue;
             }
+            had_event = 1;
             if (left >= 2 && code_bit(coder, event + 1, step == PAIR_ENDS, decoding)) {
                 above += 2;
                 left -= 2;
                 continue;
             }
         } else {
-            Chance *more = model->more + 2 * is_first_row + (row->count > 0);
+            Chance *more = model->more + 2 * is_first_row + had_event;
             if (low >= width || !code_bit(coder, more, step == PAIR_BEGINS, decoding)) return NULL;
+            had_event = 1;
         }
         /* Only a new pair makes a row longer, so this is where a blob could ask for memory that it has not earned. */
         if (decoding && coder->taken > coder->input.size + BYTES_AHEAD) return ENDS_EARLY;
@@ -168,22 +170,52 @@ INLINE Fault code_row(Coder *coder, Model *model, Row *row, const Row *previous,
     }
 }
 
+static inline bool is_calm(const Row *above, Target target) {
+    size_t done = 0;
+    while (done < above->count && choose(above->edges + done, above->count - done, target, done) == CONTINUES) done++;
+    return done == above->count && done == target.count;
+}
+
+/* Turn `row` into the next. Most rows are calm, which one decision says, and change in place. */
+INLINE Fault code_row(Coder *coder, Model *model, Row *row, Row *spare, Target target, int32_t width, bool is_first_row,
+                      bool decoding) {
+    Edge *edges = row->edges;
+    const size_t count = row->count;
+    int32_t narrowest = 32;
+    for (size_t i = 1; i < count; i++) narrowest = (int32_t)smaller(narrowest, edges[i].x - edges[i - 1].x);
+    Chance *calm = model->calm[2 * smaller(count / 2, 3) + row->is_calm] + GAP_CLASS[narrowest];
+    if (!is_first_row && code_bit(coder, calm, !decoding && is_calm(row, target), decoding)) {
+        int32_t low = 0;
+        for (size_t i = 0; i < count; low = edges[i++].x + 1) {
+            const int32_t x = decoding ? 0 : target_edge(target, i);
+            if (!code_shift(coder, model, edges + i, x, width, decoding) || edges[i].x < low) return OFF_COURSE;
+        }
+        row->is_calm = true;
+        return NULL;
+    }
+    const Row above = *row;
+    *row = *spare;
+    *spare = above;
+    row->is_calm = false;
+    return code_events(coder, model, row, spare, target, width, is_first_row, decoding);
+}
+
 Fault edges_encode(Buffer *out, const Mask *mask) {
     const Box box = mask->box;
     Coder coder = {.range = UINT32_MAX, .output = out};
     Model model = PRIORS;
-    Row rows[2] = {0};
+    Row row = {0}, spare = {0};
     Fault fault = NULL;
     size_t first = 0;
     for (int32_t y = box.y0; !fault && y < box.y1; y++) {
         size_t end = row_end(mask, first, y);
         Target target = {mask->runs + first, 2 * (end - first), box.x0};
-        fault = code_row(&coder, &model, rows + y % 2, rows + 1 - y % 2, target, box.x1 - box.x0, y == box.y0, false);
+        fault = code_row(&coder, &model, &row, &spare, target, box.x1 - box.x0, y == box.y0, false);
         first = end;
     }
     finish_encoding(&coder);
-    free(rows[0].edges);
-    free(rows[1].edges);
+    free(row.edges);
+    free(spare.edges);
     return coder.failed ? OUT_OF_MEMORY : fault;
 }
 
@@ -191,21 +223,20 @@ Fault edges_decode(Mask *mask, const Header *header) {
     const Box crop = header->crop;
     Coder coder = start_decoding(header->payload);
     Model model = PRIORS;
-    Row row = {0}, above = {0};
+    Row row = {0}, spare = {0};
     Fault fault = mask_reserve(mask, smaller(2 * (int64_t)(crop.y1 - crop.y0), 8192)) ? NULL : OUT_OF_MEMORY;
     for (int32_t y = crop.y0; !fault && y < crop.y1; y++) {
-        if ((fault = code_row(&coder, &model, &row, &above, (Target){0}, crop.x1 - crop.x0, y == crop.y0, true))) break;
+        if ((fault = code_row(&coder, &model, &row, &spare, (Target){0}, crop.x1 - crop.x0, y == crop.y0, true))) break;
+        const size_t count = row.count / 2;
         if (coder.taken > coder.input.size + BYTES_AHEAD) fault = ENDS_EARLY;
-        else if (mask->count + row.count / 2 > mask->capacity && !mask_reserve(mask, row.count / 2)) fault = OUT_OF_MEMORY;
-        for (size_t i = 0; !fault && i < row.count; i += 2) {
-            mask->runs[mask->count++] = (Run){y, crop.x0 + row.edges[i].x, crop.x0 + row.edges[i + 1].x};
-        }
-        Row spare = above;
-        above = row;
-        row = spare;
+        else if (mask->count + count > mask->capacity && !mask_reserve(mask, count)) fault = OUT_OF_MEMORY;
+        if (fault) break;
+        Run *runs = mask->runs + mask->count;
+        for (size_t i = 0; i < count; i++) runs[i] = (Run){y, crop.x0 + row.edges[2 * i].x, crop.x0 + row.edges[2 * i + 1].x};
+        mask->count += count;
     }
     free(row.edges);
-    free(above.edges);
+    free(spare.edges);
     mask_measure(mask);
     if (fault) return fault;
     if (coder.taken != coder.input.size + BYTES_AHEAD) return "bytes follow its last row";

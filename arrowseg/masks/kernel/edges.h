@@ -9,7 +9,8 @@ enum { NEW_CONTEXTS = 3, MOVING_CONTEXTS = 8, RESTING_CONTEXTS = 183, EDGE_CONTE
 enum { LAST_EDGE_EVENT = 108 };
 
 typedef struct {
-    Chance event[LAST_EDGE_EVENT + 1][2];
+    Chance calm[8][9];
+    Chance event[LAST_EDGE_EVENT + 1][4];
     Chance more[4];
     Chance side[4];
     Chance shift[EDGE_CONTEXTS][5];

@@ -1,0 +1,53 @@
+"""python -m tests.fuzz.harness TARGET [SECONDS]: fuzz one of the kernel's parsers with clang's libFuzzer."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from arrowseg import masks
+from tests.masks import pngs
+from tests.masks.shapes import random_labels, random_masks
+
+TARGETS = ("blob", "edges", "png", "rle")
+HERE = Path(__file__).parent
+SOURCES = [HERE / "targets.c", *(HERE.parents[1] / "arrowseg/masks/kernel").glob("*.c")]
+FLAGS = ["-std=c11", "-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+
+def seeds(target):
+    """Sound inputs, in the form that the target takes."""
+    rng = np.random.default_rng(0)
+    for number, mask in enumerate(random_masks(1, 40)):
+        mask = mask[:60, :79]
+        height, width = mask.shape
+        if target == "blob":
+            yield masks.encode(mask.view(np.uint8), ("bitpack_zstd", "edge_delta", "raster_zstd")[number % 3])
+        elif target == "edges" and mask.any():
+            crop = masks.decode_crop(masks.encode(mask))[0]
+            yield bytes([crop.shape[1] - 1, 1, crop.shape[0] - 1]) + masks.encode(crop, "edge_delta")[7:]
+        elif target == "png":
+            labels = random_labels(rng, 255, (min(height, 12), width))
+            yield bytes([width - 1, number % 2]) + pngs.scanlines(
+                labels, 8 << number % 2, rng.integers(0, 5, 5)
+            )
+        elif target == "rle":
+            yield bytes([height, width, 1]) + masks.to_coco_rle(mask, True)["counts"].encode()
+
+
+def fuzz(target, seconds=600):
+    with tempfile.TemporaryDirectory() as folder:
+        program, corpus = Path(folder, "fuzzer"), Path(folder, "corpus")
+        corpus.mkdir()
+        for number, seed in enumerate(seeds(target)):
+            (corpus / str(number)).write_bytes(seed)
+        build = ["clang", *FLAGS, "-fsanitize=fuzzer", f"-DTARGET={target}", *SOURCES, "-o", program]
+        subprocess.run(build, check=True)
+        limits = [f"-max_total_time={seconds}", "-max_len=2048", "-timeout=10", "-malloc_limit_mb=256"]
+        return subprocess.run([program, corpus, *limits], check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(fuzz(*sys.argv[1:]))

@@ -1,0 +1,122 @@
+/* A fuzz target for each of the kernel's parsers, chosen with -DTARGET=. Whatever one accepts must be a sound
+ * mask, and must survive every encoder. */
+#include <assert.h>
+
+#include "../../arrowseg/masks/kernel/kernel.h"
+
+enum { MAX_PIXELS = 1 << 16 };
+
+static void assert_same(const Mask *a, Mask *b) {
+    assert(a->count == b->count && (!a->count || !memcmp(a->runs, b->runs, a->count * sizeof(Run))));
+    free(b->runs);
+}
+
+static void check_edge_delta(const Mask *mask) {
+    Buffer blob = {0};
+    Header header;
+    Mask again = {0};
+    assert(!header_write(&blob, mask, EDGE_DELTA) && (!mask->area || !edges_encode(&blob, mask)));
+    assert(!header_read(&header, (Bytes){blob.data, blob.size}, INT64_MAX) && !blob_decode(&again, &header, NULL));
+    assert_same(mask, &again);
+    free(blob.data);
+}
+
+static void check_bitpack(const Mask *mask) {
+    Header header = {.crop = mask->box, .plane_size = bitpack_size(mask->box)};
+    uint8_t *plane = malloc(header.plane_size);
+    Mask again = {0};
+    bitpack_encode(plane, mask);
+    assert(!bitpack_decode(&again, &header, plane));
+    assert_same(mask, &again);
+    free(plane);
+}
+
+static void check_rle(const Mask *mask) {
+    Buffer counts = {0}, text = {0};
+    Mask again = {.height = mask->height, .width = mask->width};
+    assert(!rle_from_mask(&counts, mask) && !rle_format(&text, &counts));
+    assert(!rle_parse(&counts, (Bytes){text.data, text.size}) && !rle_to_mask(&again, &counts));
+    assert_same(mask, &again);
+    free(counts.data);
+    free(text.data);
+}
+
+static void check_regions(const Mask *mask) {
+    size_t *regions = malloc(mask->count * sizeof *regions), count = mask_regions(regions, mask, mask->area % 2);
+    Mask *parts = calloc(count, sizeof *parts), again = {0};
+    assert(!mask_scatter(parts, count, mask, regions) && !mask_union(&again, parts, count));
+    assert(mask_overlap(mask, parts) == parts->area);
+    assert_same(mask, &again);
+    while (count) free(parts[--count].runs);
+    free(parts);
+    free(regions);
+}
+
+static void finish(Mask *mask, Fault fault) {
+    for (size_t i = 0; !fault && i < mask->count; i++) {
+        Run run = mask->runs[i], before = i ? mask->runs[i - 1] : (Run){-1, 0, 0};
+        assert(0 <= run.y && run.y < mask->height && 0 <= run.x0 && run.x0 < run.x1 && run.x1 <= mask->width);
+        assert(before.y < run.y || (before.y == run.y && before.x1 < run.x0));
+    }
+    if (!fault) check_edge_delta(mask), check_rle(mask);
+    if (!fault && mask->area) check_bitpack(mask), check_regions(mask);
+    free(mask->runs);
+}
+
+/* Headers of every codec. zstd is not ours, so the blob's own bytes stand in for the plane. */
+void blob(Bytes input) {
+    Header header;
+    Mask mask = {0};
+    if (header_read(&header, input, MAX_PIXELS)) return;
+    uint8_t *plane = malloc(header.plane_size);
+    for (size_t i = 0; i < header.plane_size; i++) plane[i] = input.data[input.size - 1 - i % input.size];
+    finish(&mask, blob_decode(&mask, &header, plane));
+    free(plane);
+}
+
+void edges(Bytes input) {
+    if (input.size < 4) return;
+    Box crop = {1, 1, 2 + input.data[0] * (input.data[1] % 4 ? 1 : 2000), 2 + input.data[2] % 64};
+    Header header = {EDGE_DELTA, 0, crop.y1, crop.x1, crop, {input.data + 3, input.size - 3}, 0};
+    Mask mask = {0};
+    finish(&mask, blob_decode(&mask, &header, NULL));
+}
+
+void png(Bytes input) {
+    if (input.size < 3) return;
+    const int depth = 1 + input.data[1] % 2;
+    Labels labels = {.width = 1 + input.data[0] % 80};
+    const size_t stride = labels.width * depth + 1;
+    labels.height = (int32_t)larger((input.size - 2) / stride, 1);
+    if (!labels_from_scanlines(&labels, (Bytes){input.data + 2, smaller(input.size - 2, stride * labels.height)}, depth)) {
+        Image image = {malloc(labels.height * (stride - 1)), labels.height, labels.width, depth};
+        Mask masks[3] = {0};
+        labels_paint(&labels, image);
+        finish(masks, labels_split(masks, &labels, (int64_t[]){labels.spans[0].value}, 1));
+        finish(masks + 1, labels_split_bits(masks + 1, &labels, (int64_t[]){input.data[1] / 4}, 1));
+        masks[2] = (Mask){.height = labels.height, .width = labels.width};
+        finish(masks + 2, mask_from_image(masks + 2, image, 0, 0));
+        free(image.data);
+    }
+    free(labels.spans);
+}
+
+void rle(Bytes input) {
+    if (input.size < 3) return;
+    Mask mask = {.height = input.data[0], .width = input.data[1]};
+    Buffer counts = {0};
+    Bytes rest = {input.data + 3, input.size - 3};
+    Fault fault = input.data[2] % 4 ? rle_parse(&counts, rest) : (buffer_append(&counts, rest.data, rest.size), NULL);
+    if (!fault && input.data[2] % 2) { /* Few inputs would sum to the frame by chance. */
+        uint64_t left = (uint64_t)mask.height * mask.width;
+        for (size_t i = 0; i < counts.size / 8; i++) left -= ((uint64_t *)counts.data)[i];
+        buffer_append(&counts, &left, sizeof left);
+    }
+    finish(&mask, fault ? fault : rle_to_mask(&mask, &counts));
+    free(counts.data);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    TARGET((Bytes){data, size});
+    return 0;
+}
