@@ -27,7 +27,7 @@ def seeds(target):
             yield masks.encode(mask.view(np.uint8), ("bitpack_zstd", "edge_delta", "raster_zstd")[number % 3])
         elif target == "edges" and mask.any():
             crop = masks.decode_crop(masks.encode(mask))[0]
-            yield bytes([crop.shape[1] - 1, 1, crop.shape[0] - 1]) + masks.encode(crop, "edge_delta")[7:]
+            yield bytes([crop.shape[1] - 1, 1, crop.shape[0] - 1]) + masks.encode(crop, "edge_delta")[7:-1]
         elif target == "png":
             labels = random_labels(rng, 255, (min(height, 12), width))
             yield bytes([width - 1, number % 2]) + pngs.scanlines(

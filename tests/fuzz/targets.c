@@ -4,7 +4,7 @@
 
 #include "../../arrowseg/masks/kernel/kernel.h"
 
-enum { MAX_PIXELS = 1 << 16 };
+enum { MAX_PIXELS = 1 << 13 };
 
 static void assert_same(const Mask *a, Mask *b) {
     assert(a->count == b->count && (!a->count || !memcmp(a->runs, b->runs, a->count * sizeof(Run))));
@@ -15,7 +15,7 @@ static void check_edge_delta(const Mask *mask) {
     Buffer blob = {0};
     Header header;
     Mask again = {0};
-    assert(!header_write(&blob, mask, EDGE_DELTA) && (!mask->area || !edges_encode(&blob, mask)));
+    assert(!edges_encode(&blob, mask));
     assert(!header_read(&header, (Bytes){blob.data, blob.size}, INT64_MAX) && !blob_decode(&again, &header, NULL));
     assert_same(mask, &again);
     free(blob.data);

@@ -202,10 +202,12 @@ INLINE Fault code_row(Coder *coder, Model *model, Row *row, Row *spare, Target t
 
 Fault edges_encode(Buffer *out, const Mask *mask) {
     const Box box = mask->box;
+    const size_t start = out->size;
+    Fault fault = header_write(out, mask, EDGE_DELTA);
+    if (fault || !mask->area) return fault;
     Coder coder = {.range = UINT32_MAX, .output = out};
     Model model = PRIORS;
     Row row = {0}, spare = {0};
-    Fault fault = NULL;
     size_t first = 0;
     for (int32_t y = box.y0; !fault && y < box.y1; y++) {
         size_t end = row_end(mask, first, y);
@@ -216,7 +218,8 @@ Fault edges_encode(Buffer *out, const Mask *mask) {
     finish_encoding(&coder);
     free(row.edges);
     free(spare.edges);
-    return coder.failed ? OUT_OF_MEMORY : fault;
+    const uint8_t check = check_byte(out->data + start, out->size - start);
+    return coder.failed || !buffer_append(out, &check, 1) ? OUT_OF_MEMORY : fault;
 }
 
 Fault edges_decode(Mask *mask, const Header *header) {

@@ -58,6 +58,12 @@ static Fault check_zstd_frame(Bytes frame, size_t plane_size) {
     return NULL;
 }
 
+uint8_t check_byte(const uint8_t *data, size_t size) {
+    uint32_t sum = 0;
+    for (size_t i = 0; i < size; i++) sum = 31 * sum + data[i];
+    return (uint8_t)sum;
+}
+
 Fault header_read(Header *header, Bytes blob, int64_t max_pixels) {
     uint64_t fields[FIELDS] = {0};
     *header = (Header){0};
@@ -71,7 +77,11 @@ Fault header_read(Header *header, Bytes blob, int64_t max_pixels) {
     if (y1 > fields[FRAME_H] || x1 > fields[FRAME_W]) return "its crop lies outside its frame";
     if (!fields[CROP_H] || !fields[CROP_W]) return header->payload.size ? "bytes follow the header of an empty mask" : NULL;
     header->crop = (Box){(int32_t)fields[CROP_X0], (int32_t)fields[CROP_Y0], (int32_t)x1, (int32_t)y1};
-    if (header->codec == EDGE_DELTA) return header->payload.size ? NULL : "no bytes follow its header";
+    if (header->codec == EDGE_DELTA) {
+        if (header->payload.size < 2) return "it ends with its header";
+        header->payload.size--;
+        return check_byte(blob.data, blob.size - 1) == blob.data[blob.size - 1] ? NULL : "its check byte is wrong";
+    }
     header->plane_size = header->codec == BITPACK_ZSTD ? bitpack_size(header->crop) : y1 * x1 * header->depth;
     return check_zstd_frame(header->payload, header->plane_size);
 }

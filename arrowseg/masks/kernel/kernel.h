@@ -105,6 +105,7 @@ typedef struct {
     size_t plane_size; /* what the payload must hold once zstd has expanded it; 0 if it is no zstd frame */
 } Header;
 
+uint8_t check_byte(const uint8_t *data, size_t size);
 Fault header_read(Header *header, Bytes blob, int64_t max_pixels);
 Fault header_write(Buffer *out, const Mask *mask, int codec);
 
@@ -115,7 +116,7 @@ void bitpack_encode(uint8_t *plane, const Mask *mask);
 Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *plane);
 void raster_decode(Image values, const uint8_t *plane);
 
-/* edges.c: the mask is not empty. */
+/* edges.c: the encoder appends a whole blob; the decoder is given a crop that is not empty. */
 
 Fault edges_encode(Buffer *out, const Mask *mask);
 Fault edges_decode(Mask *mask, const Header *header);

@@ -152,7 +152,7 @@ static PyObject *encode_mask(Buffer *out, const Mask *mask, int codec, PyObject 
     const size_t plain = out->size;
     Fault fault = NULL;
     Py_BEGIN_ALLOW_THREADS
-    if (codec == EDGE_DELTA && !(fault = header_write(out, mask, codec)) && mask->area) fault = edges_encode(out, mask);
+    if (codec == EDGE_DELTA) fault = edges_encode(out, mask);
     Py_END_ALLOW_THREADS
     if (fault) return raise_fault(fault, "a mask");
     const size_t compact = out->size - plain;
