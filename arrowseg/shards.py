@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -51,13 +51,17 @@ class Runner:
     def _width(self) -> int:
         return self.workers or core_count()
 
+    def for_work(self, total: float) -> "Runner":
+        """Unless the user chose, a job that is over before workers would have started stays here."""
+        is_small = self.workers is None and self.executor is None and total < 2 * _LEAST_WORK
+        return replace(self, workers=1) if is_small else self
+
     def shard_work(self, total: float) -> float:
         """How much of a job's total work each shard should get."""
         count = math.ceil(total / _MOST_WORK)
         if self._width > 1:
             count = max(count, min(4 * self._width, int(total // _LEAST_WORK)))
-            if count > 1 or self.workers or self.executor:
-                count = math.ceil(count / self._width) * self._width
+            count = math.ceil(count / self._width) * self._width
         return max(total / max(count, 1), 1)
 
     def run(
@@ -147,11 +151,18 @@ def _completed(
         ) from error
 
 
+class _NoPandas:
+    """pyarrow imports pandas if it can, which would double the time that a worker takes to start."""
+
+    def find_spec(self, name: str, *details: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("arrowseg's workers do not load pandas", name=name)
+
+
 def _start_worker(parent: int) -> None:
     # Ctrl-C reaches the whole process group. The parent handles it, and stops its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # pyarrow imports pandas if it can, which doubles the time that a worker takes to start.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas())
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
 
 

@@ -1,12 +1,17 @@
 """Small sources and stores for tests, written without the code under test where a test compares with them."""
 
+import os
+
 import numpy as np
 import umsgpack
+from click.testing import CliRunner
 from PIL import Image
 
 from arrowseg import Store
+from arrowseg.cli import main
 
 CATEGORIES = ["road", "sky", "car", "person"]
+TABLES = ("annotations", "samples", "splits", "assets", "labels")
 
 
 def scene(seed, height=24, width=32):
@@ -71,3 +76,38 @@ def rows_of(store, table="annotations"):
 def files_of(folder):
     """Every file below a folder, with its bytes."""
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def edit_metadata(folder, change):
+    """Call `change` on a seamseg folder's metadata, and save it."""
+    metadata = umsgpack.unpackb((folder / "metadata.bin").read_bytes())
+    change(metadata)
+    (folder / "metadata.bin").write_bytes(umsgpack.packb(metadata))
+    return metadata
+
+
+def append(store, video_id, dataset="boxes", label="thing"):
+    """One small commit."""
+    with store.write(dataset, mode="append") as writer:
+        writer.add_sample(video_id, width=32, height=24)
+        writer.add_annotations([{"label": label, "mask": rectangle(1, 2, 5, 9)}], video_id)
+
+
+def counts(report):
+    return {notice.code: notice.count for notice in report.warnings}
+
+
+def run(*arguments, **options):
+    """The command line, in this process. An exception that would be a traceback is raised."""
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
+def large_source(folder, count):
+    """A seamseg folder of one image, linked many times."""
+    write_seamseg(folder, 1, height=200, width=300)
+    for number in range(count):
+        os.link(folder / "msk/0000.png", folder / f"msk/x{number}.png")
+    edit_metadata(
+        folder, lambda m: m["images"].extend([{**m["images"][0], "id": f"x{n}"} for n in range(count)])
+    )
+    return folder

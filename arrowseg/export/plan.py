@@ -84,7 +84,10 @@ def export(engine: Engine, filter_: Filter, request: Request, runner: Runner) ->
             writers[name] = kind(
                 job, _Rows([pick for pick in picks if pick.dataset == name]), notes, **options
             )
-        tasks = list(_tasks(picks, writers, runner, workspace))
+        work = [_work(pick) for pick in picks]
+        total = sum(float(amounts.sum()) for amounts in work)
+        runner = runner.for_work(total)
+        tasks = list(_tasks(picks, work, runner.shard_work(total), writers, workspace))
         outcomes = runner.run(write_shard, tasks, [task.pick.samples.count for task in tasks], "export")
         for writer in writers.values():
             own = [outcome for task, outcome in zip(tasks, outcomes, strict=True) if task.writer is writer]
@@ -113,10 +116,12 @@ def _folder_name(dataset: str) -> str:
 
 
 def _tasks(
-    picks: Sequence[Pick], writers: Mapping[str, Writer[Any]], runner: Runner, workspace: Path
+    picks: Sequence[Pick],
+    work: Sequence[NDArray[np.int64]],
+    each: float,
+    writers: Mapping[str, Writer[Any]],
+    workspace: Path,
 ) -> Iterator[Task]:
-    work = [_work(pick) for pick in picks]
-    each = runner.shard_work(sum(float(amounts.sum()) for amounts in work))
     index = 0
     for name, writer in writers.items():
         pieces = [

@@ -15,6 +15,7 @@ from arrowseg.formats.interface import Writer
 from arrowseg.formats.writing import new_file
 from arrowseg.images import asset_file
 from arrowseg.notices import Notes, Notice
+from arrowseg.paths import check_relative
 from arrowseg.records import Asset, Sample
 from arrowseg.storage.picks import Pick
 
@@ -60,6 +61,7 @@ class _Shard:
         task = self._task
         samples = rows = 0
         for stored in task.pick.records():
+            check_relative(stored.video_id)
             for sample in fit(stored, type(task.writer), self.notes, images=self._job.images != "none"):
                 samples, rows = samples + 1, rows + len(sample.annotations)
                 yield sample

@@ -63,7 +63,9 @@ def ingest(base: Snapshot, request: Request, runner: Runner) -> tuple[Snapshot, 
         targets = _plan(base, request, notes)
         for target in targets:
             target.items = list(_admitted(base, target, request, skipped))
-        each = runner.shard_work(sum(item.pixels + SAMPLE_WORK for t in targets for item in t.items))
+        work = sum(item.pixels + SAMPLE_WORK for target in targets for item in target.items)
+        runner = runner.for_work(work)
+        each = runner.shard_work(work)
         jobs = [(t, shard) for t in targets for shard in _shards(transaction, t, request, each)]
         shards = [shard for _, shard in jobs]
         outcomes = runner.run(read_shard, shards, [len(shard.items) for shard in shards], "ingest")

@@ -106,11 +106,9 @@ def connect(backend: Backend) -> duckdb.DuckDBPyConnection:
 
 def scan(backend: Backend, files: Sequence[File]) -> str:
     """The SQL that reads exactly these files, whatever characters the store's path has."""
-    folder = backend.location
-    # DuckDB takes a backslash in a pattern for a separator, so there only a wildcard matches one.
-    if glob.has_magic(folder):
-        folder = glob.escape(folder).replace("\\", "?")
-    folder = folder.replace("'", "''")
+    if glob.has_magic(backend.location) and "\\" in backend.location:
+        raise UsageError(f"DuckDB cannot read {backend.location}: it has both \\ and one of *?[. Rename it.")
+    folder = glob.escape(backend.location).replace("'", "''")
     paths = ", ".join(f"'{folder}/{file.path}'" for file in files)
     return f"read_parquet([{paths}], hive_partitioning = false)"
 

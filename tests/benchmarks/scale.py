@@ -9,7 +9,7 @@ from tests.benchmarks.timing import measure_process, print_row
 STEPS = {
     "ingest": "Store.create(STORE).ingest(SOURCE)",
     "open": "Store.open(STORE).sql('SELECT count(*) FROM datasets').fetchall()",
-    "GROUP BY label": "Store.open(STORE).sql('SELECT label, count(*) FROM annotations GROUP BY 1').fetchall()",
+    "GROUP BY label": "Store.open(STORE).sql('SELECT label, max(x1) FROM annotations GROUP BY 1').fetchall()",
     "look up one sample": "assert len(Store.open(STORE).select(video_id=LAST).to_arrow())",
     "build `frames()`": "Store.open(STORE).select().frames()",
     "stream the crops of one label": "for _ in Store.open(STORE).select(label='car').masks(crop=True): pass",

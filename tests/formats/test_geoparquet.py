@@ -8,7 +8,8 @@ import pytest
 import shapely
 
 from arrowseg.errors import DataError, MissingExtraError
-from tests.formats.satlas.folders import IDS, build, counts, ingest
+from tests.builders import counts
+from tests.formats.satlas.folders import IDS, build, ingest
 
 HALF_WORLD = np.pi * 6378137
 

@@ -7,7 +7,8 @@ from PIL import Image
 from arrowseg import Store
 from arrowseg.errors import DataError, UsageError
 from arrowseg.formats.png import detect
-from tests.formats.satlas.folders import IDS, TCI, build, contents, counts, ingest, label_masks, pixels, query
+from tests.builders import counts
+from tests.formats.satlas.folders import IDS, TCI, build, contents, ingest, label_masks, pixels, query
 
 
 @pytest.fixture

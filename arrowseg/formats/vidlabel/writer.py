@@ -20,7 +20,6 @@ from arrowseg.formats.vidlabel import extra
 from arrowseg.formats.writing import new_file
 from arrowseg.masks.runs import Runs
 from arrowseg.notices import Notes
-from arrowseg.paths import check_relative
 from arrowseg.records import Annotation, Asset, Sample
 from arrowseg.tables import VIDLABEL_ANNOTATIONS
 
@@ -42,7 +41,7 @@ class VidlabelWriter(Writer[list[str]]):
         numbers = count(shard.first_row + 1)
         names = []
         for sample in shard.samples():
-            name = _valid_id(check_relative(sample.video_id), shard.notes)
+            name = _valid_id(sample.video_id, shard.notes)
             _write_json(
                 new_file(shard.folder, f"videos/{name}/metadata.json"), self._metadata(sample, name, shard)
             )

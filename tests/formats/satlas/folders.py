@@ -36,10 +36,6 @@ def query(store, sql):
     return [tuple(row.values()) for row in store.sql(sql).to_arrow_table().to_pylist()]
 
 
-def counts(report):
-    return {notice.code: notice.count for notice in report.warnings}
-
-
 def pixels(file):
     with Image.open(file) as image:
         return np.array(image)

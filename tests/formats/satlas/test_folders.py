@@ -7,7 +7,8 @@ from pyproj import Transformer
 
 from arrowseg.errors import ArrowsegError, DataError, UsageError
 from arrowseg.formats.satlas.layout import detect
-from tests.formats.satlas.folders import IDS, TCI, build, counts, ingest, query
+from tests.builders import counts
+from tests.formats.satlas.folders import IDS, TCI, build, ingest, query
 
 SPLITS = "SELECT dataset, video_id, split FROM splits ORDER BY ALL"
 HEX = "0123456789abcdef" * 2

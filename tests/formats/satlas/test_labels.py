@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from arrowseg.errors import DataError, UsageError
-from tests.formats.satlas.folders import IDS, TCI, build, config, counts, ingest, label_masks, query
+from tests.builders import counts
+from tests.formats.satlas.folders import IDS, TCI, build, config, ingest, label_masks, query
 
 ROWS = "SELECT kind, label, segment_id, area FROM annotations"
 

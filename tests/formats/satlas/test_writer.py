@@ -5,18 +5,8 @@ import pytest
 
 from arrowseg import Store
 from arrowseg.errors import DataError
-from tests.formats.satlas.folders import (
-    IDS,
-    TCI,
-    build,
-    config,
-    contents,
-    counts,
-    ingest,
-    label_masks,
-    pixels,
-    query,
-)
+from tests.builders import counts
+from tests.formats.satlas.folders import IDS, TCI, build, config, contents, ingest, label_masks, pixels, query
 
 SQUARE = [[[0, 0], [2.5, 0], [2.5, 2], [0, 2]]]
 

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from werkzeug.serving import WSGIRequestHandler
+
+from arrowseg import Store, StoreError, UsageError
+from arrowseg.storage.location import backend_for
+from arrowseg.storage.s3 import S3Backend
+from tests.builders import append
+
+
+def test_an_endpoint_that_ignores_the_condition_is_read_but_not_written(bucket, monkeypatch):
+    append(Store.create(bucket), "a")
+    client = backend_for(bucket).filesystem()
+    call = client.call_s3
+    monkeypatch.setattr(client, "call_s3", lambda *given, IfNoneMatch=None, **more: call(*given, **more))
+    with pytest.raises(StoreError, match="ignores If-None-Match"):
+        append(Store.open(bucket), "b")
+    assert Store.open(bucket).select().count() == 1
+
+
+def test_a_commit_whose_answer_is_lost_counts_once(bucket, monkeypatch):
+    store, publish = Store.create(bucket), S3Backend.publish
+
+    def unanswered(self, path, data):
+        publish(self, path, data)
+        raise TimeoutError
+
+    monkeypatch.setattr(S3Backend, "publish", unanswered)
+    store._snapshot.backend._probed = True
+    append(store, "a")
+    assert (Store.open(bucket).version, Store.open(bucket).select().count()) == (1, 1)
+
+
+def test_a_count_by_label_transfers_under_5_percent(bucket, monkeypatch):
+    store, rng = Store.create(bucket), np.random.default_rng(0)
+    with store.write("noise") as writer:
+        writer.add_sample("a", width=128, height=128)
+        writer.add_annotations(
+            ({"label": f"l{n % 7}", "mask": rng.random((128, 128)) < 0.5} for n in range(5000)), "a"
+        )
+    size, sent, send_header = store.info().datasets[0].bytes, [], WSGIRequestHandler.send_header
+
+    def metered(handler, name, value):
+        if name.lower() == "content-length" and handler.command != "HEAD":
+            sent.append(int(value))
+        send_header(handler, name, value)
+
+    monkeypatch.setattr(WSGIRequestHandler, "send_header", metered)
+    found = (
+        Store.open(bucket).sql("SELECT label, count(*) FROM annotations GROUP BY ALL ORDER BY ALL").fetchall()
+    )
+    assert found == [(f"l{n}", len(range(n, 5000, 7))) for n in range(7)]
+    print(f"{sum(sent):,} of {size:,} bytes")
+    assert 0 < sum(sent) < 0.05 * size
+
+
+def test_a_missing_bucket_and_a_mangled_address_are_clear_errors(bucket):
+    with pytest.raises(StoreError, match="bucket does not exist"):
+        Store.create(f"{bucket}-absent/store")
+    with pytest.raises(UsageError, match="s3://bucket/prefix"):
+        Store.open(bucket.replace("//", "/"))

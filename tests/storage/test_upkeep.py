@@ -1,0 +1,97 @@
+import os
+import time
+
+import numpy as np
+import pytest
+
+from arrowseg import DataError, Store, StoreError, UsageError
+from tests.builders import append, files_of, photo_of, rows_of, seamseg_store
+
+
+def data_files(store):
+    return {file.path for _, file in store._snapshot.manifest.all_files()}
+
+
+def test_an_edit_rewrites_only_the_files_that_it_touches(tmp_path, small_files):
+    store, _ = seamseg_store(tmp_path, 12)
+    rows, before = rows_of(store), data_files(store)
+    chosen = store.select("segment_id = 1", video_id="0007")
+    assert chosen.relabel("tram") == 1
+    assert sorted(path.split("/")[1] for path in data_files(store) - before) == ["annotations", "labels"]
+    is_chosen = [(row["video_id"], row["segment_id"]) == ("0007", 1) for row in rows]
+    assert rows_of(store) == [
+        row | {"label": "tram"} if hit else row for row, hit in zip(rows, is_chosen, strict=True)
+    ]
+    before = data_files(store)
+    assert (chosen.delete(), len(data_files(store) - before)) == (1, 1)
+    assert (chosen.delete(), store.version) == (0, 3)
+    assert [version.operation for version in store.history()] == ["create", "ingest", "relabel", "delete"]
+    assert rows_of(Store.open(store.path, version=1)) == rows
+
+
+def test_a_new_label_takes_the_next_id_and_inherits_is_thing(streets):
+    store, _ = streets
+    store.select().relabel({"car": "vehicle", "sky": "road"})
+    assert store.sql("SELECT label_id, is_thing FROM labels WHERE label = 'vehicle'").fetchall() == [
+        (4, True)
+    ]
+    assert {row["label"] for row in rows_of(store)} == {"vehicle", "road", "person"}
+    with pytest.raises(UsageError, match="Did you mean 'person'"):
+        store.select().relabel({"persons": "x"})
+
+
+def test_delete_without_a_row_filter_removes_samples_from_every_table(streets):
+    store, _ = streets
+    store.select(split="val").delete()
+    for table in ("annotations", "samples", "splits", "assets"):
+        assert {row["video_id"] for row in rows_of(store, table)} == {"0001", "0002", "0004", "0005"}
+
+
+def test_compact_merges_files_and_changes_codec_but_no_row(tmp_path):
+    store = Store.create(tmp_path)
+    for name in "cab":
+        append(store, name)
+    rows = rows_of(store)
+    store.compact()
+    assert (rows_of(store), len(data_files(store))) == (rows, 3)
+    store.compact(codec="edge_delta")
+    assert {row["mask_codec"] for row in rows_of(store)} == {"edge_delta"}
+    store.compact(codec="bitpack_zstd")
+    version = store.version
+    store.compact(codec="bitpack_zstd")
+    assert (rows_of(store), store.version) == (rows, version)
+
+
+def test_vacuum_spares_seven_days_and_only_reports_unless_told(streets, tmp_path, monkeypatch):
+    store, _ = streets
+    old = data_files(store)
+    store.select(label="car").delete()
+    orphan, stranger = (f"_data/annotations/{name}.parquet" for name in (f"{'0' * 28}-{'0' * 12}", "mine"))
+    for path in (orphan, stranger):
+        (tmp_path / "store" / path).write_text("x")
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 6.9 * 86400)
+    assert store.vacuum(dry_run=False).files == ()
+    monkeypatch.setattr(time, "time", lambda: now + 7.1 * 86400)
+    before = files_of(tmp_path / "store")
+    assert set(store.vacuum().files) == {orphan, *(old - data_files(store))}
+    assert files_of(tmp_path / "store") == before
+    store.vacuum(dry_run=False)
+    assert {str(path) for path in files_of(tmp_path / "store") if path.parts[0] == "_data"} == {
+        stranger,
+        *data_files(store),
+    }
+    assert [version.kept for version in store.history()] == [False, False, True, True]
+    with pytest.raises(StoreError, match="vacuumed"):
+        store.restore(1)
+
+
+def test_relocate_mends_a_moved_source(streets, tmp_path):
+    store, scenes = streets
+    os.rename(tmp_path / "streets", tmp_path / "moved")
+    with pytest.raises(DataError, match="not a folder"):
+        store.relocate(tmp_path / "streets", tmp_path / "typo")
+    with pytest.raises(UsageError, match="no image root"):
+        store.relocate(tmp_path / "street", tmp_path / "moved")
+    store.relocate(tmp_path / "streets", tmp_path / "moved")
+    assert np.array_equal(store.select().frames()[0].image(), photo_of(scenes["0000"][0]))
