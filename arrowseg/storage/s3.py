@@ -66,7 +66,7 @@ class S3Backend(Backend):
 
     def read_range(self, path: str, start: int, length: int) -> bytes:
         with _as_os_error():
-            return bytes(self.filesystem().cat_file(self.url(path), start, start + length))
+            return bytes(self.filesystem().cat_file(self.url(path), start=start, end=start + length))
 
     def open(self, path: str) -> Any:
         with _as_os_error():

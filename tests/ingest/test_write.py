@@ -168,8 +168,8 @@ def test_like_takes_over_samples_splits_labels_and_images(streets):
 def test_the_columns_are_vidlabels_and_then_ours(store):
     schema = store.select().to_arrow().schema
     assert " ".join(schema.names) == (
-        "annotation_id video_id start_frame end_frame kind label track_id x0 y0 x1 y1 mask mask_codec view_id "
-        "origin tool tool_version author confidence status extra dataset area is_crowd segment_id"
+        "annotation_id video_id start_frame end_frame kind label track_id x0 y0 x1 y1 mask mask_codec "
+        "view_id origin tool tool_version author confidence status extra dataset area is_crowd segment_id"
     )
     assert (schema.field("mask").type, schema.field("x0").type) == (pa.large_binary(), pa.float32())
     assert store.sql("FROM annotations").columns == schema.names

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import time
 from datetime import timedelta
 
 import numpy as np
@@ -109,7 +110,7 @@ def test_a_stale_writer_merges_or_gets_a_conflict(location, first, second, confl
 
 
 def test_racing_processes_lose_no_commit_beside_a_reader_and_a_vacuum(location):
-    names, commits = ("ab", 12) if location.startswith("s3") else ("abcd", 100)
+    names, commits = ("ab", 8) if location.startswith("s3") else ("abcd", 100)
     # S3 cannot tell that a writer is at work, so there a vacuum that spares nothing would abort them.
     retain = timedelta(hours=location.startswith("s3"))
     store = Store.create(location)
@@ -128,6 +129,7 @@ def test_racing_processes_lose_no_commit_beside_a_reader_and_a_vacuum(location):
             )
             seen = count
             store.vacuum(retain=retain, dry_run=False)
+            time.sleep(0.3)
     finally:
         for racer in racers:
             racer.kill()

@@ -11,11 +11,12 @@ import time
 from datetime import timedelta
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 
 from arrowseg import Store, StoreError
 from arrowseg.storage.local import LocalBackend
-from tests.builders import TABLES, append, files_of, large_source, rows_of
+from tests.builders import TABLES, append, files_of, large_source
 
 CALLS = {
     os: ("fsync", "link", "unlink", "mkdir", "symlink", "replace"),
@@ -31,7 +32,9 @@ OPERATIONS = {
 def state(path):
     store = Store.open(path)
     assert store.validate(deep=True).ok
-    return store.version, [rows_of(store, table) for table in TABLES]
+    files = store._snapshot.manifest.files
+    tables = ((pq.ParquetFile(f"{path}/{file.path}").read() for file in files(table)) for table in TABLES)
+    return store.version, [[row for part in table for row in part.to_pylist()] for table in tables]
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
@@ -148,7 +151,7 @@ def test_no_worker_outlives_an_interrupted_ingest(tmp_path, how):
 
 def test_a_file_that_cannot_grow_is_a_clear_error(streets, tmp_path):
     before = files_of(tmp_path / "store")
-    code = "import resource, sys; from arrowseg.cli import main; resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))"
+    code = "from resource import *; from arrowseg.cli import main; setrlimit(RLIMIT_FSIZE, (999, 999))"
     command = [
         sys.executable,
         "-B",
@@ -169,7 +172,8 @@ import os, sys
 from arrowseg import Store, StoreError
 store = Store.open(sys.argv[1])
 def read():
-    return store.select("area > 0").count(), store.select().frames()[0].masks().sum(), store.validate(deep=True).ok
+    chosen = store.select("area > 0")
+    return chosen.count(), chosen.frames()[0].masks().sum(), store.validate(deep=True).ok
 expected = read()
 if os.geteuid() == 0:  # Permissions do not bind root.
     os.seteuid(65534)

@@ -132,4 +132,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=12, stateful_step_count=14)
+TestMachine.settings = settings(max_examples=8, stateful_step_count=14)

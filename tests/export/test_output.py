@@ -1,0 +1,75 @@
+import json
+import shutil
+
+import pytest
+
+from arrowseg import DataError, StoreError, UsageError
+from tests.builders import counts, files_of, rectangle
+
+
+def test_an_existing_output_is_replaced_only_on_request(streets, tmp_path):
+    everything, out = streets[0].select(), tmp_path / "out"
+    out.mkdir()
+    (out / "mine.txt").write_text("precious")
+    with pytest.raises(StoreError, match="overwrite"):
+        everything.export(out, "coco")
+    everything.export(out, "coco", overwrite=True)
+    assert sorted(path.name for path in out.iterdir()) == ["annotations", "images"]
+
+
+@pytest.mark.parametrize("place", ["store", "store/inside", "streets", "."])
+def test_the_store_and_its_sources_are_never_overwritten(streets, tmp_path, place):
+    before = files_of(tmp_path)
+    with pytest.raises(UsageError):
+        streets[0].select().export(tmp_path / place, "seamseg", overwrite=True)
+    assert files_of(tmp_path) == before
+
+
+def test_a_failure_midway_leaves_the_old_output_and_nothing_else(streets, tmp_path):
+    store, _ = streets
+    store.select().export(tmp_path / "out", "seamseg")
+    with store.write("streets", mode="append") as writer:
+        writer.add_sample("../last", width=2, height=2)
+    before = files_of(tmp_path)
+    with pytest.raises(DataError):
+        store.select().export(tmp_path / "out", "seamseg", overwrite=True, workers=2)
+    assert files_of(tmp_path) == before
+
+
+@pytest.mark.parametrize("images", ["copy", "link", "none"])
+def test_images_are_copied_linked_or_left_out(streets, tmp_path, images):
+    streets[0].select().export(tmp_path / "out", "seamseg", images=images)
+    assert files_of(tmp_path / "out/img") == ({} if images == "none" else files_of(tmp_path / "streets/img"))
+    assert (tmp_path / "out/img/0000.png").is_symlink() == (images == "link")
+
+
+def test_missing_images_and_unlabelled_samples_are_counted(streets, tmp_path):
+    store, _ = streets
+    shutil.rmtree(tmp_path / "streets/img")
+    with store.write("streets", mode="append") as writer:
+        writer.add_sample("unseen", width=2, height=2, labelled=False)
+    assert counts(store.select().export(tmp_path / "a", "seamseg")) == {"missing_image": 6, "unlabelled": 1}
+    assert store.select().export(tmp_path / "b", "seamseg", unlabelled=True).samples == 7
+
+
+def test_datasets_with_the_same_file_names_get_a_folder_each(streets, tmp_path):
+    store, _ = streets
+    store.ingest(tmp_path / "streets", name="../again")
+    store.select().export(tmp_path / "out", "seamseg")
+    assert files_of(tmp_path / "out/streets") == files_of(tmp_path / "out/..%2Fagain") != {}
+    with pytest.raises(UsageError, match="one dataset"):
+        store.select().export(tmp_path / "one.json", "coco")
+
+
+def test_each_labelled_frame_of_a_video_becomes_an_image(streets, tmp_path):
+    store, _ = streets
+    with store.write("video") as writer:
+        writer.add_sample("clip", width=32, height=24, frame_count=9)
+        rows = [{"label": "x", "mask": rectangle(0, 0, n, n), "start_frame": n} for n in (5, 2)]
+        writer.add_annotations(rows, "clip")
+    assert "video_split" in counts(store.select(dataset="video").export(tmp_path / "out.json", "coco"))
+    entries = json.loads((tmp_path / "out.json").read_text())["annotations"]
+    assert [(entry["image_id"], entry["area"]) for entry in entries] == [
+        ("clip_000002", 4),
+        ("clip_000005", 25),
+    ]

@@ -1,0 +1,232 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools import mask as tools
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from arrowseg import DataError, Store, UsageError
+from tests.builders import counts, rectangle, rows_of
+
+TRIANGLE = [2.5, 3, 20.2, 4, 9, 18.7]
+STRING_RLE = {
+    "size": [24, 32],
+    "counts": tools.encode(np.asfortranarray(rectangle(3, 4, 9, 20), np.uint8))["counts"].decode(),
+}
+
+
+def document():
+    objects = [
+        {
+            "id": 0,
+            "segmentation": [TRIANGLE, [25, 1, 30, 1, 30, 9]],
+            "iscrowd": 1,
+            "area": 1.5,
+            "bbox": [1, 2, 3, 4],
+        },
+        {
+            "id": 5,
+            "segmentation": STRING_RLE,
+            "iscrowd": 0,
+            "area": 96,
+            "bbox": [3, 4, 6, 16],
+            "note": {"a": [1]},
+        },
+        {
+            "id": 5,
+            "segmentation": {"size": [24, 32], "counts": [30, 8, 730]},
+            "iscrowd": 0,
+            "area": 8,
+            "bbox": [1, 6, 1, 8],
+        },
+        {"id": 9, "bbox": [-1.25, 2, 3.1, 4], "area": 12.4, "iscrowd": 0},
+    ]
+    return {
+        "info": {"year": 2026},
+        "licenses": [],
+        "images": [{"id": key, "file_name": f"{key}.jpg", "width": 32, "height": 24} for key in (0, "007")],
+        "categories": [{"id": 0, "name": "cat", "supercategory": "pet"}, {"id": 90, "name": "cat"}],
+        "annotations": [
+            entry | {"image_id": 0, "category_id": n % 2 * 90} for n, entry in enumerate(objects)
+        ],
+    }
+
+
+def save(file, value):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(value))
+    return file
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store.create(tmp_path / "store")
+
+
+def exported(store, tmp_path, format_="coco", **filters):
+    store.select(**filters).export(tmp_path / "out.json", format_, overwrite=True)
+    return json.loads((tmp_path / "out.json").read_text())
+
+
+def test_every_form_has_pycocotools_pixels_and_comes_back_unchanged(store, tmp_path):
+    truth = COCO(save(tmp_path / "truth.json", document()))
+    store.ingest(tmp_path / "truth.json")
+    for mask, entry in zip(store.select().masks(), document()["annotations"][:3], strict=True):
+        assert np.array_equal(mask.array, truth.annToMask(entry))
+    found = [(row["kind"], row["label"], row["is_crowd"]) for row in rows_of(store)]
+    assert found == [
+        ("mask", "cat", True),
+        ("mask", "cat#90", False),
+        ("mask", "cat", False),
+        ("box", "cat#90", False),
+    ]
+    store.compact(codec="edge_delta")
+    assert exported(store, tmp_path) == document()
+
+
+def test_what_the_source_lacked_is_computed(store, tmp_path):
+    bare = {key: document()[key] for key in ("images", "categories")}
+    bare["annotations"] = [{"image_id": "007", "category_id": 0, "segmentation": STRING_RLE}]
+    store.ingest(save(tmp_path / "bare.json", bare))
+    [entry] = exported(store, tmp_path)["annotations"]
+    assert (entry["id"], entry["area"], entry["bbox"], entry["iscrowd"]) == (1, 96, [3, 4, 6, 16], 0)
+
+
+def test_a_new_label_wins_over_the_source(store, tmp_path):
+    store.ingest(save(tmp_path / "truth.json", document()))
+    store.select(label="cat").relabel("lion")
+    out = exported(store, tmp_path)
+    assert (out["categories"][-1]["name"], [e["category_id"] for e in out["annotations"]]) == (
+        "lion",
+        [91, 90] * 2,
+    )
+
+
+def test_a_short_polygon_is_skipped_and_the_rest_kept(store, tmp_path):
+    value = document()
+    value["annotations"][0]["segmentation"] = [[1, 1, 5, 5], TRIANGLE]
+    assert counts(store.ingest(save(tmp_path / "truth.json", value)))["short_polygon"] == 1
+    assert rows_of(store)[0]["area"] == tools.area(tools.frPyObjects([TRIANGLE], 24, 32))[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"segmentation": {"size": [24, 32], "counts": [1, 2]}}, "do not sum"),
+        ({"segmentation": {"size": [32, 24], "counts": [768]}}, "has the size"),
+        ({"segmentation": [[0, 0, 1e12, 0, 5, 5]]}, "past the limit"),
+        ({"segmentation": [[1, 2, 3, 4, 5, 6, 7]]}, "odd count"),
+        ({"category_id": 3}, "not among the categories"),
+        ({"bbox": [1, 1, -2, 2]}, "is not .x, y, width, height."),
+        ({"bbox": None}, "neither"),
+    ],
+)
+def test_a_broken_annotation_is_named_and_its_image_fails_alone(store, tmp_path, change, cause):
+    value = document()
+    value["annotations"][3].update(change)
+    with pytest.raises(DataError, match=f"truth.json, image 0, annotation 9: .*{cause}"):
+        store.ingest(save(tmp_path / "truth.json", value))
+    assert store.ingest(tmp_path / "truth.json", on_error="skip").samples == 1
+
+
+def test_splits_that_reuse_ids_and_file_names_overwrite_nothing(store, tmp_path):
+    for shade, split in enumerate(("train", "val")):
+        value = document()
+        value["images"], value["annotations"] = value["images"][:1], value["annotations"][shade:]
+        save(tmp_path / f"source/annotations/instances_{split}.json", value)
+        (tmp_path / "source" / split).mkdir()
+        Image.new("L", (32, 24), 200 * shade).save(tmp_path / "source" / split / "0.jpg")
+    assert counts(store.ingest(tmp_path / "source")) == {"prefixed_ids": 1}
+    store.select().export(tmp_path / "out", "coco")
+    for split in ("train", "val"):
+        name = f"annotations/instances_{split}.json"
+        assert json.loads((tmp_path / "out" / name).read_text()) == json.loads(
+            (tmp_path / "source" / name).read_text()
+        )
+        assert (tmp_path / f"out/images/{split}/0.jpg").read_bytes() == (
+            tmp_path / f"source/{split}/0.jpg"
+        ).read_bytes()
+
+
+def test_results_take_their_samples_from_like_and_keep_their_scores(store, tmp_path):
+    results = [
+        {"image_id": "007", "category_id": 90, "segmentation": STRING_RLE, "score": s} for s in (0.1, 1 / 3)
+    ]
+    store.ingest(save(tmp_path / "truth.json", document()))
+    with pytest.raises(UsageError, match="like"):
+        store.ingest(save(tmp_path / "guess.json", results))
+    store.ingest(tmp_path / "guess.json", like="truth")
+    assert store.sql("SELECT DISTINCT origin FROM annotations WHERE confidence > 0").fetchall() == [
+        ("model",)
+    ]
+    assert exported(store, tmp_path, "coco-results", dataset="guess") == results
+
+
+def test_later_masks_win_in_a_panoptic_png_and_the_covered_pixels_are_counted(store, tmp_path):
+    first, second = rectangle(0, 0, 10, 10), rectangle(5, 5, 20, 20)
+    with store.write("overlap") as writer:
+        writer.add_sample("a", width=32, height=24)
+        writer.add_annotations(
+            [{"label": "x", "mask": m, "segment_id": n} for m, n in ((first, 70000), (second, 3))], "a"
+        )
+    assert counts(store.select().export(tmp_path / "out", "coco-panoptic")) == {"covered_pixels": 25}
+    ids = np.array(Image.open(tmp_path / "out/annotations/panoptic/a.png")) @ (1, 256, 256**2)
+    assert np.array_equal(ids, np.where(second, 3, first * 70000))
+
+
+def by_id(value):
+    return {
+        key: sorted(value[key], key=lambda e: str(e.get("id", e.get("image_id"))))
+        for key in ("images", "annotations", "categories")
+    }
+
+
+def test_the_instances_corpus_has_pycocotools_masks_and_survives_export(corpus, store, tmp_path):
+    [file] = (corpus / "coco-instances").rglob("*.json")
+    store.ingest(corpus / "coco-instances")
+    truth = COCO(file)
+    for mask in store.select().masks():
+        assert np.array_equal(mask.array, truth.annToMask(truth.anns[mask.segment_id]))
+    assert by_id(exported(store, tmp_path)) == by_id(json.loads(file.read_text()))
+
+
+def test_the_panoptic_corpus_survives_export(corpus, store, tmp_path):
+    store.ingest(corpus / "coco-panoptic")
+    store.select().export(tmp_path / "out", "coco-panoptic")
+    source, out = (
+        (
+            by_id(json.loads(next(folder.rglob("*.json")).read_text())),
+            {file.name: Image.open(file).convert("RGB").tobytes() for file in folder.rglob("*.png")},
+        )
+        for folder in (corpus / "coco-panoptic", tmp_path / "out")
+    )
+    assert source == out
+
+
+def test_the_results_corpus_keeps_its_ap_and_its_ious(corpus, store, tmp_path):
+    truth_file, results_file = sorted((corpus / "coco-results").glob("*.json"))
+    store.ingest(truth_file, name="truth")
+    store.ingest(results_file, name="guess", like="truth")
+    store.select(dataset="truth").export(tmp_path / "truth.json", "coco")
+    results = exported(store, tmp_path, "coco-results", dataset="guess")
+    truth = COCO(tmp_path / "truth.json")
+    evaluation = COCOeval(truth, truth.loadRes(str(tmp_path / "out.json")), "segm")
+    for step in (evaluation.evaluate, evaluation.accumulate, evaluation.summarize):
+        step()
+    assert round(evaluation.stats[0], 6) == 0.319545
+
+    source = COCO(truth_file)
+    expected = [
+        tools.iou([result["segmentation"]], [source.annToRLE(entry)], [0])[0, 0]
+        for result in json.loads(results_file.read_text())
+        for entry in source.imgToAnns[result["image_id"]]
+    ]
+    pairs = (
+        "annotations g JOIN annotations t USING (video_id) WHERE g.dataset = 'guess' AND t.dataset = 'truth'"
+    )
+    assert [
+        iou for (iou,) in store.sql(f"SELECT mask_iou(g.mask, t.mask) FROM {pairs} ORDER BY 1").fetchall()
+    ] == sorted(expected)
+    assert len(results) == 734
