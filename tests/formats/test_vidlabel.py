@@ -23,14 +23,15 @@ DOCUMENTS = {
         "labels": [{"name": "car", "parent": None, "description": "Four wheels", "extra": {}}],
     },
     "videos/clip/metadata.json": {
-
-            "video_id": "clip",
-            "frame_count": 50,
-            "fps": {"num": 30000, "den": 1001},
-            "width": 24,
-            "height": 32
-        ,
-        "rotation": 90, "sources": [{"uri": "file:///clip.mp4"}], "codec": "h264", "extra": {},
+        "video_id": "clip",
+        "frame_count": 50,
+        "fps": {"num": 30000, "den": 1001},
+        "width": 24,
+        "height": 32,
+        "rotation": 90,
+        "sources": [{"uri": "file:///clip.mp4"}],
+        "codec": "h264",
+        "extra": {},
     },
     "views/zoom.json": {"view_id": "zoom", "video_id": "clip", "crop": [1, 2, 3, 4]},
 }

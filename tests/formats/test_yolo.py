@@ -20,7 +20,7 @@ def test_pycocotools_fills_a_bridged_outline_to_its_mask():
 
 def test_a_polygon_that_is_off_by_a_pixel_scores_below_one():
     assert np.array_equal(
-        rasterise(bridged_outline(rectangle(2, 2, 6, 6)) + (1, 0), 24, 32), rectangle(3, 2, 7, 6)
+        rasterise(np.add(bridged_outline(rectangle(2, 2, 6, 6)), (1, 0)), 24, 32), rectangle(3, 2, 7, 6)
     )
 
 

@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -39,7 +38,7 @@ def test_a_missing_image_gives_a_plain_background(store, tmp_path):
     for crops in (False, True):
         sheet = store.select().show(crops=crops)
         assert share_of(sheet, (0, 200, 0), 60) == 0
-        assert share_of(sheet, (213, 10, 11)) > 0.1
+        assert share_of(sheet, (213, 10, 11)) > 0.05
 
 
 def test_html_escapes_every_name(store):

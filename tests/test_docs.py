@@ -1,0 +1,111 @@
+"""The manual's examples run, its links lead somewhere, and its references are complete."""
+
+import ast
+import inspect
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import click
+import numpy as np
+import pytest
+
+import arrowseg
+from arrowseg import Store, masks
+from arrowseg.cli import main
+from arrowseg.validate.findings import FINDINGS
+from tests.builders import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    str(page.relative_to(ROOT)): page
+    for pattern in ("README.md", "docs/**/*.md", "schema/*.md")
+    for page in ROOT.glob(pattern)
+}
+
+
+def examples(name):
+    """Blocks fenced as `py` or `sh` need something that the tests do not have."""
+    return re.findall(r"```(python|console|sql)\n(.*?)```", PAGES[name].read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def beside_the_demo(demo, tmp_path, monkeypatch):
+    shutil.copytree(demo, tmp_path / "arrowseg-demo", symlinks=True)
+    monkeypatch.chdir(tmp_path)
+    return Store.open("arrowseg-demo/store")
+
+
+@pytest.mark.parametrize("name", sorted(filter(examples, PAGES)))
+def test_the_examples_run(beside_the_demo, name):
+    names = {}
+    for language, code in examples(name):
+        if language == "python":
+            exec(code, names)
+        elif language == "sql":
+            assert beside_the_demo.sql(code).fetchall(), code
+        else:
+            for command in re.findall(r"^\$ arrowseg (.*)", code, re.MULTILINE):
+                result = run(*shlex.split(command))
+                assert result.exit_code == 0, result.stderr
+
+
+def test_the_cookbooks_confusion_matrix_equals_numpy(beside_the_demo):
+    [query] = (code for _, code in examples("docs/cookbook.md") if "PIVOT" in code)
+
+    def pixels(dataset, label):
+        frames = beside_the_demo.select(dataset=dataset, label=label).frames(keep_empty=True)
+        return np.array([frame.masks().any(axis=0) for frame in frames])
+
+    guesses = [pixels("predictions", label) for label in ("bus", "car", "person")]
+    for label, *cells in beside_the_demo.sql(query).fetchall():
+        truth = pixels("streets", label)
+        assert [cell or 0 for cell in cells] == [(truth & guess).sum() for guess in guesses]
+
+
+def test_each_cell_of_the_notebook_shows_something(beside_the_demo):
+    names = {}
+    for cell in json.loads((ROOT / "docs/tour.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            *statements, last = ast.parse("".join(cell["source"])).body
+            exec("\n".join(map(ast.unparse, statements)), names)
+            value = eval(ast.unparse(last), names)
+            displays = (getattr(value, method, None) for method in ("_repr_html_", "_repr_png_", "__repr__"))
+            assert next(filter(None, displays))() not in ("", "None")
+
+
+@pytest.mark.parametrize("name", sorted(PAGES))
+def test_links_lead_somewhere(name):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[name].read_text()):
+        target = PAGES[name].parent / path if path else PAGES[name]
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def missing(words, *pages):
+    text = "".join(PAGES[f"docs/{page}.md"].read_text() for page in pages)
+    return [word for word in words if not re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text)]
+
+
+def test_every_command_option_and_finding_is_documented():
+    options = [p.opts[0] for c in main.commands.values() for p in c.params if isinstance(p, click.Option)]
+    assert missing([*main.commands, *options], "cli") == []
+    assert missing(FINDINGS, "validation") == []
+
+
+def test_every_public_name_and_argument_is_documented():
+    classes = [
+        getattr(arrowseg, name) for name in ("Store", "Selection", "Writer", "Frame", "Frames", "Mask")
+    ]
+    members = {
+        f"{c.__name__}.{name}": (name, m) for c in classes for name, m in vars(c).items() if name[0] != "_"
+    }
+    words = [*arrowseg.__all__, *masks.__all__, *(name for name, _ in members.values())]
+    for _, member in members.values():
+        if inspect.isfunction(member):
+            words += list(inspect.signature(member).parameters)[1:]
+    assert missing(words, "api", "sql-functions") == []
