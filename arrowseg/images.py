@@ -17,6 +17,11 @@ from arrowseg.records import Asset
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
 
 
+def band_rank(band: str) -> int:
+    """A sort key that puts colour first."""
+    return band not in ("rgb", "tci")
+
+
 def asset_file(asset: Asset, roots: Sequence[str]) -> Path:
     return Path(roots[asset.root_id], asset.path)
 
@@ -58,7 +63,8 @@ def decode_image(data: bytes, *, width: int, height: int, name: str) -> NDArray[
     rows, columns = pixels.shape[:2]
     if (rows, columns) == (height, width):
         return pixels
-    if rows > height or columns > width:
+    # A reduced copy has the frame's shape, give or take a pixel. Anything else is another picture.
+    if rows > height or columns > width or abs(rows * width - columns * height) > max(width, height):
         raise DataError(
             f"{name} is {columns} x {rows} pixels, but its labels are {width} x {height}. "
             "Replace it with the image that was labelled."

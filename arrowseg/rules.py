@@ -16,7 +16,7 @@ from arrowseg.tables import KINDS, ORIGINS, STATUSES
 MAX_COORDINATE = 10**9
 
 FAULTS = {
-    "missing_value": "A required value is null or empty.",
+    "missing_value": "An id, a label, a split or another required value is null or empty.",
     "bad_kind": f"kind must be one of {', '.join(KINDS)}.",
     "bad_origin": f"origin must be one of {', '.join(ORIGINS)}, or start with 'x-'.",
     "bad_status": f"status must be one of {', '.join(STATUSES)}.",

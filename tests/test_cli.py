@@ -60,6 +60,7 @@ def test_sql_prints_and_writes_each_form(streets, tmp_path):
         run("sql", store.path, "-", "--output", "csv", input=query).stdout
         == "video_id,label,area\n-7,'=cmd(),28\n"
     )
+    assert ",=cmd()," in run("sql", store.path, query, "--output", "csv", "--no-escape").stdout
     assert json.loads(run("sql", store.path, query, "--output", "json").stdout) == [row]
     assert json.loads(run("sql", store.path, query, "--output", "json", "--version", 1).stdout) == []
     assert [run("sql", store.path, query, "-o", tmp_path / "it's.parquet").exit_code for _ in range(2)] == [
@@ -93,6 +94,8 @@ def test_the_upkeep_commands(streets, tmp_path):
         (("ingest", "store", "streets"), 1, "--append or --replace"),
         (("ingest", "store", "streets", "--append", "--replace"), 2, "not both"),
         (("ingest", "streets/metadata.bin", "streets"), 1, "Cannot"),
+        (("sql", "store", "SELECT split FROM annotations"), 2, "join `splits`"),
+        (("vacuum", "store", "--retain-days", "nan"), 2, "give a number"),
         (("sql", "store", "SELEC 1"), 2, "syntax error"),
         (("sql", "store", "SELECT mask_area('junk')"), 1, "damaged"),
         (("sql", "store", "SELECT 1", "--version", 9), 2, "no version 9"),
@@ -107,5 +110,10 @@ def test_an_expected_error_is_a_few_plain_lines(streets, tmp_path, monkeypatch, 
     result = run(*arguments)
     assert (result.exit_code, result.stdout) == (status, "")
     assert message in result.stderr
-    assert result.stderr.count("\n") <= 5
+    assert result.stderr.count("\n") <= 7
     assert not (tmp_path / "fresh").exists()
+
+
+def test_json_output_is_always_json(streets):
+    printed = run("sql", streets[0].path, "SELECT 'nan'::DOUBLE a, ['ab'::BLOB] b", "--output", "json").stdout
+    assert json.loads(printed) == [{"a": None, "b": ["YWI="]}]

@@ -18,7 +18,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except ArrowsegError as error:
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader has gone.
+        except (ArrowsegError, OSError, UnicodeEncodeError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, UsageError) else 1)
         except MemoryError:

@@ -27,9 +27,16 @@ def info(store: str, version: int | None, as_json: bool) -> None:
 @click.option("--output", type=click.Choice(["table", "csv", "json"]), help="How to print.  [default: table]")
 @click.option("-o", "file", metavar="FILE", help="Write to a .parquet, .csv or .json file instead.")
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
+@click.option("--no-escape", is_flag=True, help="In CSV, put no ' before text that looks like a formula.")
 @options.version
 def sql(
-    store: str, query: str, output: str | None, file: str | None, overwrite: bool, version: int | None
+    store: str,
+    query: str,
+    output: str | None,
+    file: str | None,
+    overwrite: bool,
+    no_escape: bool,
+    version: int | None,
 ) -> None:
     """Run DuckDB SQL over a store.
 
@@ -45,7 +52,14 @@ def sql(
     from arrowseg.cli.results import run_query
 
     text = sys.stdin.read() if query == "-" else query
-    run_query(options.open_store(store, version), text, output or "table", file, overwrite=overwrite)
+    run_query(
+        options.open_store(store, version),
+        text,
+        output or "table",
+        file,
+        overwrite=overwrite,
+        escape=not no_escape,
+    )
 
 
 @click.command()

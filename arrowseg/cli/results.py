@@ -18,9 +18,16 @@ _COPY_OPTIONS = {
     "json": "FORMAT json, ARRAY true",
 }
 _TABLE_ROWS = 1000
+_BLOB_TEMPLATES = {"table": "octet_length({0}) || ' bytes'", "csv": "base64({0})", "json": "base64({0})"}
+# A cell that starts with one of these would run as a formula, unless it is just a number.
+_NO_FORMULA = r"if(regexp_matches({0}, '^[=+@\t\r-]') AND try_cast({0} AS DOUBLE) IS NULL, '''' || {0}, {0})"
 
 
-def run_query(store: Store, query: str, output: str, file: str | None, *, overwrite: bool) -> None:
+def run_query(
+    store: Store, query: str, output: str, file: str | None, *, overwrite: bool, escape: bool
+) -> None:
+    if not query.strip():
+        raise UsageError("The query is empty. Give SQL, such as 'FROM datasets'.")
     kind = output if file is None else Path(file).suffix.lower().removeprefix(".")
     if file is not None and kind not in _COPY_OPTIONS:
         raise UsageError(f"Cannot tell how to write {file}. End its name with .parquet, .csv or .json.")
@@ -29,11 +36,12 @@ def run_query(store: Store, query: str, output: str, file: str | None, *, overwr
         relation = store.sql(query)
         if relation is None:  # A statement such as COPY has no result.
             return
+        relation = _readable(relation, kind, escape=escape)
         if path is not None:
             with staged(path) as workspace:
                 _copy(relation, kind, workspace / "out")
         elif kind == "table":
-            print_table(relation)
+            _print_table(relation)
         else:
             with tempfile.TemporaryDirectory() as folder:
                 _copy(relation, kind, Path(folder, "result"))
@@ -48,31 +56,29 @@ def _to_stdout(result: Any) -> None:
         sys.stdout = None  # The reader, such as `head`, has all it wants, and a last flush would fail too.
 
 
-def print_table(relation: duckdb.DuckDBPyRelation) -> None:
+def _print_table(relation: duckdb.DuckDBPyRelation) -> None:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
-    _projected(relation, "table").show(max_rows=_TABLE_ROWS, max_width=width, max_col_width=80)
+    relation.show(max_rows=_TABLE_ROWS, max_width=width, max_col_width=80)
 
 
 def _copy(relation: duckdb.DuckDBPyRelation, kind: str, file: Path) -> None:
     target = str(file).replace("'", "''")
-    _projected(relation, kind).query("result", f"COPY result TO '{target}' ({_COPY_OPTIONS[kind]})")
+    relation.query("result", f"COPY result TO '{target}' ({_COPY_OPTIONS[kind]})")
 
 
-def _projected(relation: duckdb.DuckDBPyRelation, kind: str) -> duckdb.DuckDBPyRelation:
+def _readable(relation: duckdb.DuckDBPyRelation, kind: str, *, escape: bool) -> duckdb.DuckDBPyRelation:
     """The relation with its blobs readable, and its text safe to open in a spreadsheet."""
-    templates = {
-        ("table", "BLOB"): "octet_length({0}) || ' bytes'",
-        ("csv", "BLOB"): "base64({0})",
-        ("json", "BLOB"): "base64({0})",
-        # A cell that starts with one of these would run as a formula, unless it is just a number.
-        (
-            "csv",
-            "VARCHAR",
-        ): r"if(regexp_matches({0}, '^[=+@\t\r-]') AND try_cast({0} AS DOUBLE) IS NULL, '''' || {0}, {0})",
-    }
+    blob = _BLOB_TEMPLATES.get(kind)
+    templates = (
+        {"BLOB": blob, "BLOB[]": f"list_transform({{0}}, lambda b: {blob.format('b')})"} if blob else {}
+    )
+    if kind == "json":
+        templates |= dict.fromkeys(("FLOAT", "DOUBLE"), "if(isfinite({0}), {0}, NULL)")
+    if kind == "csv" and escape:
+        templates["VARCHAR"] = _NO_FORMULA
     columns = []
     for number, (name, type_) in enumerate(zip(relation.columns, relation.types, strict=True), 1):
-        value = templates.get((kind, str(type_)), "{0}").format(f"#{number}")
+        value = templates.get(str(type_), "{0}").format(f"#{number}")
         quoted = name.replace('"', '""')
         columns.append(f'{value} AS "{quoted}"')
     return relation.project(", ".join(columns))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -77,6 +78,8 @@ def compact(store: str, dataset: tuple[str, ...], codec: str | None) -> None:
 @options.as_json
 def vacuum(store: str, retain_days: float, yes: bool, as_json: bool) -> None:
     """Free the files that no kept version needs."""
+    if math.isnan(retain_days):
+        raise click.BadParameter("give a number", param_hint="--retain-days")
     report = options.open_store(store).vacuum(retain=timedelta(days=retain_days), dry_run=not yes)
     if as_json:
         options.print_json(report.to_dict())

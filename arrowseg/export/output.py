@@ -23,6 +23,8 @@ def output_path(out: str | os.PathLike[str], *, overwrite: bool, store: str, roo
             return path
     if not overwrite:
         raise StoreError(f"{path} exists. Choose another path, or pass overwrite=True (--overwrite).")
+    if next(path.glob("**/_log/00000000000000000000.json"), None):
+        raise UsageError(f"Replacing {path} would delete a store and its history. Choose another path.")
     needed = {store: "the store", os.getcwd(): "the working folder"} | dict.fromkeys(
         roots, "a dataset's source"
     )

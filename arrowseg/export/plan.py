@@ -24,6 +24,7 @@ from arrowseg.query.scope import sample_picks
 from arrowseg.reports import ExportReport
 from arrowseg.shards import SAMPLE_WORK, Runner, cut
 from arrowseg.storage.picks import Pick
+from arrowseg.storage.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,13 @@ class Request:
 
 @dataclass(frozen=True)
 class _Rows:
+    snapshot: Snapshot
     picks: Sequence[Pick]
+
+    def whole(self) -> "_Rows":
+        entries = map(self.snapshot.manifest.dataset, dict.fromkeys(pick.dataset for pick in self.picks))
+        backend = self.snapshot.backend
+        return _Rows(self.snapshot, [Pick.everything(backend, e.name, p) for e in entries for p in e.parts])
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         return chain.from_iterable(pick.batches(table, columns) for pick in self.picks)
@@ -55,9 +62,11 @@ def export(engine: Engine, filter_: Filter, request: Request, runner: Runner) ->
         raise unknown_name("images mode", request.images, IMAGE_MODES)
     roots = [root for entry in snapshot.manifest.datasets for root in entry.roots]
     path = output_path(request.out, overwrite=request.overwrite, store=snapshot.backend.location, roots=roots)
+    _spare_images(engine, path)
     notes = Notes()
     unlabelled = request.unlabelled or "unlabelled" in kind.holds
     picks = sample_picks(engine, filter_, notes, keep_empty=request.keep_empty, unlabelled=unlabelled)
+    notes.add("empty_selection", f"No sample matches {filter_}.", count=not picks)
     names = _dataset_names(engine, filter_, picks)
     one_file = Path(request.out).suffix.lower() == kind.file_suffix
     if one_file and len(names) > 1:
@@ -65,7 +74,7 @@ def export(engine: Engine, filter_: Filter, request: Request, runner: Runner) ->
             f"One {request.format} file holds one dataset, and the selection has {', '.join(names)}. "
             "Choose one with dataset= (--dataset), or export to a folder."
         )
-    kind.check(_Rows(picks))
+    kind.check(_Rows(snapshot, picks))
     with staged(path) as workspace:
         writers: dict[str, Writer[Any]] = {}
         for name in names:
@@ -82,7 +91,7 @@ def export(engine: Engine, filter_: Filter, request: Request, runner: Runner) ->
                 "none" if one_file else request.images,
             )
             writers[name] = kind(
-                job, _Rows([pick for pick in picks if pick.dataset == name]), notes, **options
+                job, _Rows(snapshot, [pick for pick in picks if pick.dataset == name]), notes, **options
             )
         work = [_work(pick) for pick in picks]
         total = sum(float(amounts.sum()) for amounts in work)
@@ -99,12 +108,27 @@ def export(engine: Engine, filter_: Filter, request: Request, runner: Runner) ->
     return ExportReport(str(path), request.format, samples, rows, notes.notices())
 
 
+def _spare_images(engine: Engine, path: Path) -> None:
+    """Refuse to replace something inside a dataset's source if the store refers to an image there."""
+    query = """
+        SELECT path FROM assets
+        WHERE dataset = ? AND root_id = ? AND data IS NULL AND starts_with(path || '/', ?) LIMIT 1"""
+    for entry in engine.snapshot.manifest.datasets if path.exists() else ():
+        for root_id, root in enumerate(map(os.path.realpath, entry.roots)):
+            if path.is_relative_to(root):
+                below = f"{path.relative_to(root).as_posix()}/"
+                for (image,) in engine.sql(query, [entry.name, root_id, below]).fetchall():
+                    raise UsageError(
+                        f"Replacing {path} would delete {entry.name}'s image {image}. Choose another path."
+                    )
+
+
 def _dataset_names(engine: Engine, filter_: Filter, picks: Sequence[Pick]) -> list[str]:
     """The chosen datasets, less those that a filter leaves nothing of while it keeps some of another."""
     chosen = [entry.name for entry in filter_.datasets(engine.snapshot)]
     if not chosen:
         raise UsageError("There is no dataset to export. Ingest one first.")
-    if picks and (filter_.conditions or filter_.values.keys() - {"dataset"}):
+    if picks and (filter_.conditions or filter_.keywords - {"dataset"}):
         return list(dict.fromkeys(pick.dataset for pick in picks))
     return chosen
 

@@ -72,16 +72,23 @@ class Plan:
     labels: Sequence[Label] = ()
     void_id: int = 0
     extra: str | None = None
+    # With `like=`, whether a sample that the source does not mention is a negative, or else not labelled.
+    lists_only_positives: bool = False
 
 
-class Rows(Protocol):
-    """Selected rows of one dataset, in stored order."""
-
+class Batches(Protocol):
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """The rows of `samples`, `annotations`, `splits` or `assets`, exactly as stored."""
 
 
-class Shard(Rows, Protocol):
+class Rows(Batches, Protocol):
+    """Selected rows of one dataset, in stored order."""
+
+    def whole(self) -> Batches:
+        """All the dataset's rows, for what must not depend on the selection."""
+
+
+class Shard(Batches, Protocol):
     """A run of the selected samples, and where to write them."""
 
     @property

@@ -28,7 +28,7 @@ def bridged_outline(crop: NDArray[np.bool_]) -> NDArray[Any]:
     starts = np.cumsum([0, *map(len, rings)]).tolist()
     hanging: dict[int, list[int]] = {}
     for number, start in enumerate(starts[1:-1], 1):
-        first = max(start - 4096, 0)
+        first = max(start - 1024, 0)
         nearest = first + int(np.abs(points[first:start] - points[start]).sum(axis=1).argmin())
         hanging.setdefault(nearest, []).append(number)
     corners, path = points.tolist(), []

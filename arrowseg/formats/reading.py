@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -94,7 +95,14 @@ def read_lines(file: Path | str) -> list[str]:
 def read_json(file: Path | str, type_: Any = Any) -> Any:
     """A JSON file, checked against a type. Parts typed `msgspec.Raw` are left for a shard to parse."""
     with blame(file):
-        return msgspec.json.decode(_utf8(file_bytes(file)), type=type_)
+        data = _utf8(file_bytes(file))
+        try:
+            return msgspec.json.decode(data, type=type_)
+        except msgspec.DecodeError as error:
+            if place := re.search(r"\(byte (\d+)\)$", str(error)):
+                line, near = data.count(b"\n", 0, int(place[1])) + 1, data[int(place[1]) :][:20]
+                error.args = (f"{error}, on line {line} at {near.decode(errors='replace')!r}",)
+            raise
 
 
 def read_label_map(file: Path | str) -> LabelMap:

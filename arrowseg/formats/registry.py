@@ -54,6 +54,8 @@ def find_reader(path: Path, name: str | None) -> tuple[str, Reader]:
 
 
 def _hint(path: Path, readers: Mapping[str, Reader]) -> str:
+    if (path / "_log").is_dir():
+        return "It is a store. On the command line the store comes first, and then the sources."
     folders = [path]
     for folder in folders:
         for name, reader in readers.items():
@@ -61,6 +63,9 @@ def _hint(path: Path, readers: Mapping[str, Reader]) -> str:
                 return f"{folder} looks like {name}. Did you mean that folder?"
         below = [Path(entry) for entry in list_folder(folder) if is_folder(entry)]
         folders += below[: _FOLDERS_SEARCHED - len(folders)]
+    for name, reader in readers.items():
+        if reader.detect(path.parent):
+            return f"{path.parent} looks like {name}. Did you mean that folder?"
     return "Check the path, or name the format with format= (--format)."
 
 

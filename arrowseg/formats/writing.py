@@ -8,6 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 
+from arrowseg.errors import DataError
+from arrowseg.formats.reading import is_clutter
+from arrowseg.images import band_rank
 from arrowseg.masks.runs import Runs
 from arrowseg.notices import Notes
 from arrowseg.paths import check_relative
@@ -16,6 +19,8 @@ from arrowseg.records import Annotation, Asset, Label, Sample
 
 def new_file(folder: Path, name: str) -> Path:
     """The path for a file whose name holds users' text, with its folders made. It never overwrites."""
+    if any(map(is_clutter, name.split("/"))):
+        raise DataError(f"{name} would be taken for a desktop's clutter, and ignored. Choose another format.")
     file = folder / check_relative(name, what="file name")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.touch(exist_ok=False)
@@ -49,9 +54,16 @@ def flatten(
 def photo(sample: Sample) -> Asset | None:
     """The one image that stands for a sample in a format of photos: its last frame, in colour if it can."""
     last = [asset for asset in sample.assets if asset.frame == sample.frame_count - 1]
-    return min(last, key=lambda asset: asset.band not in ("rgb", "tci"), default=None)
+    return min(last, key=lambda asset: band_rank(asset.band), default=None)
 
 
-def source_name(label: Label) -> str:
-    """The name that the source gave a label, for formats in which two classes can share a name."""
-    return label.label.removesuffix(f"#{label.label_id}")
+def source_names(labels: Sequence[Label]) -> dict[str, str]:
+    """The name that the source gave each label. `name#<id>` is ours only if another label has the name."""
+    names = {label.label for label in labels}
+    bare = {label.label: label.label.removesuffix(f"#{label.label_id}") for label in labels}
+    return {label: name if name in names else label for label, name in bare.items()}
+
+
+def shortest(value: float) -> float:
+    """The shortest decimal that gives the same float32, which is how the tables hold numbers."""
+    return float(str(np.float32(value)))

@@ -12,12 +12,13 @@ from arrowseg.formats.classmaps import note_renumbered
 from arrowseg.formats.interface import Format, Job, Rows, Shard, Writer
 from arrowseg.formats.outlines import bridged_outline, rasterise
 from arrowseg.formats.photos import photo_name, place_photo
-from arrowseg.formats.writing import new_file, source_name
+from arrowseg.formats.writing import new_file, source_names
 from arrowseg.masks import decode_crop
 from arrowseg.notices import Notes
 from arrowseg.records import Annotation, Sample
 
 _SHAPES = ("segments", "boxes")
+_ROLES = ("train", "val", "test")
 _NO_SPLIT = "unsplit"
 
 
@@ -63,8 +64,10 @@ class YoloWriter(Writer[_Written]):
             notes.add("worst_iou", message, worst[1], count=sum(result.polygons for result in results))
         splits = list(dict.fromkeys(split for result in results for split in result.splits))
         lines = []
-        for role in ("train", "val", "test"):
-            chosen = [split for split in splits if role in split.lower()]
+        for role in _ROLES:
+            # A split such as trainval holds training images, so it must never be used to evaluate.
+            chosen = [s for s in splits if next((r for r in _ROLES if r in s.lower()), None) == role]
+            chosen = [role] if role in chosen else chosen
             if not chosen and role != "test":
                 chosen = splits
                 message = f"YOLO needs a {role} split. There is none, so data.yaml lists every split for it."
@@ -73,7 +76,9 @@ class YoloWriter(Writer[_Written]):
                 folders = [f"images/{split}" for split in chosen]
                 lines.append(f"{role}: {_yaml(folders[0] if len(folders) == 1 else folders)}")
         lines.append("names:" if self.labels else "names: {}")
-        lines += [f"  {number}: {_yaml(source_name(label))}" for number, label in enumerate(self.labels)]
+        lines += [
+            f"  {number}: {_yaml(name)}" for number, name in enumerate(source_names(self.labels).values())
+        ]
         new_file(self.job.folder, "data.yaml").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
     def _line(self, row: Annotation, sample: Sample, written: _Written, notes: Notes) -> str:

@@ -72,6 +72,7 @@ def ingest(base: Snapshot, request: Request, runner: Runner) -> tuple[Snapshot, 
         for (target, _), outcome in zip(jobs, outcomes, strict=True):
             _collect(target, outcome, notes, skipped)
         for target in targets:
+            _check_replacement(base, target.addition, skipped)
             # Sorted, so that the ids given to new labels do not depend on how the work was cut.
             ordered = sorted(target.found.values(), key=lambda new: (new.label_id or 0, new.label))
             target.addition.labels += ordered
@@ -126,6 +127,11 @@ def _target(
     addition = Addition(base, like_dataset(dataset, like) if like else dataset, request.mode)
     merge_labels(name, addition.existing_labels(), addition.labels)  # Fails before the work, not after it.
     existing = addition.existing
+    if existing and existing.format == format_ and existing.void_id != addition.dataset.void_id:
+        raise DataError(
+            f"{source} has the void value {plan.void_id}, but the dataset {name!r} has {existing.void_id}. "
+            "Make them agree, or put the new data in its own dataset."
+        )
     if existing and (existing.format != format_ or plan.extra not in (None, existing.extra)):
         message = "The dataset keeps its format and its own metadata; those of the appended source differ."
         notes.add("dataset_metadata_differs", message, name)
@@ -147,8 +153,9 @@ def _admitted(base: Snapshot, target: _Target, request: Request, skipped: list[S
         if request.like:
             picks = like_picks(base, request.like, target.addition)
             known = [chunk for pick in picks for chunk in pick.columns("samples", ["video_id"])[0].chunks]
+            some = f", whose ids are like {known[0][0].as_py()!r}" if known else ""
             for key in ids.filter(pc.invert(pc.is_in(ids, pa.chunked_array(known, pa.string())))).to_pylist():
-                faults[key] = f"is not in the dataset {request.like!r}. Check that like= names the right one"
+                faults[key] = f"is not in the dataset {request.like!r}{some}. Check what like= names"
     for key, fault in faults.items():
         reason = f"{target.source}: the sample {key!r} {fault}."
         if request.on_error == "stop":
@@ -171,6 +178,7 @@ def _shards(transaction: Transaction, target: _Target, request: Request, each: f
         request.codec,
         request.embed,
         request.on_error == "skip",
+        plan.lists_only_positives,
     )
     if request.like is None:
         for span in cut([item.pixels + SAMPLE_WORK for item in target.items], each):
@@ -181,6 +189,13 @@ def _shards(transaction: Transaction, target: _Target, request: Request, each: f
         items = [by_id.get(key) for key in pick.columns("samples", ["video_id"])[0].to_pylist()]
         for span, narrowed in pick.cut(cut([SAMPLE_WORK + (i.pixels if i else 0) for i in items], each)):
             yield Shard(intake, [item for item in items[span] if item], narrowed)
+
+
+def _check_replacement(base: Snapshot, addition: Addition, skipped: Sequence[Skipped]) -> None:
+    name = addition.dataset.name
+    if addition.mode == "replace" and not addition.parts and base.manifest.find(name):
+        for first in (entry for entry in skipped if entry.dataset == name):
+            raise DataError(f"No sample could be read, so {name!r} was not replaced. {first.reason}")
 
 
 def _collect(target: _Target, outcome: Outcome, notes: Notes, skipped: list[Skipped]) -> None:

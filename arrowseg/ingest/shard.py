@@ -36,6 +36,7 @@ class Intake:
     codec: str
     embed: bool
     skip_errors: bool
+    lists_only_positives: bool
 
 
 @dataclass(frozen=True)
@@ -85,12 +86,18 @@ def _read(intake: Intake, item: Item | None, reading: Reading) -> Sample:
     like = reading.like
     if item is None:
         assert like is not None
-        return like
+        if not intake.lists_only_positives:
+            message = "The source lacks these samples of the dataset that like= names. They are not labelled."
+            reading.notes.add("not_in_source", message, like.video_id)
+        return msgspec.structs.replace(like, labelled=intake.lists_only_positives)
     _check(intake, _check_name, item.video_id)
     sample = intake.read(item, reading)
     if like is None:
         sample = with_root_ids(sample, intake.root_ids)
     elif (sample.width, sample.height) == (like.width, like.height):
+        differs = not set(sample.splits) <= set(like.splits) or bool(sample.assets and not like.assets)
+        message = "With like=, samples have that dataset's splits and images, and not the source's own."
+        reading.notes.add("like_differs", message, item.video_id, count=differs)
         sample = msgspec.structs.replace(like, annotations=sample.annotations, labelled=sample.labelled)
     else:
         raise DataError(

@@ -16,7 +16,7 @@ from arrowseg.rules import box_area, check_label, header_fault, measure, refusal
 
 _Record = TypeVar("_Record", Annotation, Label, Sample)
 
-_ROW_KEYS = {*Annotation.__struct_fields__, *BOX_COLUMNS, "video_id"} - {"annotation_id"}
+_ROW_KEYS = {*Annotation.__struct_fields__, *BOX_COLUMNS, "video_id", "dataset"}
 
 
 def to_record(type_: type[_Record], values: Mapping[str, Any], what: str) -> _Record:
@@ -52,6 +52,9 @@ def to_annotation(given: Mapping[str, Any], sample: Sample, codec: str, what: st
         raise UsageError(f"{what} is {type(given).__name__}, not a dict. Give a list of dicts.")
     _check_keys(given, _ROW_KEYS, "annotation key")
     values = {"origin": "other"} | {key: value for key, value in given.items() if value is not None}
+    # A row that is copied from a table gets a new dataset and id.
+    values.pop("dataset", None)
+    values.pop("annotation_id", None)
     if values.pop("video_id", sample.video_id) != sample.video_id:
         raise DataError(f"{what} names another sample, {given['video_id']!r}. Add it to that one.")
     corners = [values.pop(name, None) for name in BOX_COLUMNS]
@@ -66,6 +69,14 @@ def to_annotation(given: Mapping[str, Any], sample: Sample, codec: str, what: st
             values["mask"] = bytes(mask)
         elif mask is not None and not isinstance(mask, bytes):
             pixels = masks.from_coco_rle(mask) if isinstance(mask, Mapping) else np.asarray(mask)
+            if (
+                values["kind"] == "mask"
+                and pixels.dtype.kind in "iu"
+                and (pixels[pixels != 0] != pixels.max(initial=0)).any()
+            ):
+                raise UsageError(
+                    "This mask has several values. Give one class at a time, as in `classes == 3`."
+                )
             values["mask"] = masks.encode(pixels, RASTER_CODEC if values["kind"] == "raster" else codec)
     except (DataError, UsageError) as error:
         raise DataError(f"{what}: {error}") from error

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from arrowseg.errors import UsageError
 from arrowseg.masks import _kernel
-from arrowseg.masks.codecs import headers
-from arrowseg.masks.columns import as_blob, decode_repeats, over_rows
+from arrowseg.masks.codecs import DEFAULT_CODEC, headers
+from arrowseg.masks.columns import as_blob, over_rows
+from arrowseg.masks.repeats import decode_repeats
 from arrowseg.masks.runs import Runs
 from arrowseg.readahead import decodable_spans
 
-_CODEC = "bitpack_zstd"
 # Truth tables: bit 2a + b says whether a pixel is kept.
 _EITHER, _BOTH, _FIRST_ALONE = 0b1110, 0b1000, 0b0100
 
@@ -41,7 +41,7 @@ def mask_union_agg(masks: Iterable[Any]) -> bytes | None:
     blobs = [blob for blob in map(as_blob, given) if blob is not None]
     united: list[bytes] = []
     for span in decodable_spans(headers(blobs)[:, 5:].prod(axis=1)):
-        united = Runs(_kernel.unite(Runs.decode(united + blobs[span]).batch)).encode(_CODEC)
+        united = Runs(_kernel.unite(Runs.decode(united + blobs[span]).batch)).encode(DEFAULT_CODEC)
     return united[0] if united else None
 
 
@@ -53,7 +53,7 @@ def mask_components(mask: Any, connectivity: Any = 8) -> Any:
             raise UsageError(f"connectivity is {wrong.pop()!r}. Give 4 or 8.")
         batch = Runs.decode(blobs).batch
         return [
-            Runs(_kernel.components(batch, row, count == 8)).encode(_CODEC)
+            Runs(_kernel.components(batch, row, count == 8)).encode(DEFAULT_CODEC)
             for row, count in enumerate(neighbours.to_pylist())
         ]
 
@@ -63,6 +63,6 @@ def mask_components(mask: Any, connectivity: Any = 8) -> Any:
 def _combine(a: Any, b: Any, truth_table: int) -> Any:
     def combined(first: pa.Array, second: pa.Array) -> list[bytes]:
         batch = _kernel.combine(decode_repeats(first).batch, decode_repeats(second).batch, truth_table)
-        return Runs(batch).encode(_CODEC)
+        return Runs(batch).encode(DEFAULT_CODEC)
 
     return over_rows(combined, pa.large_binary(), [a, b])

@@ -22,6 +22,7 @@ Blobs: TypeAlias = "Sequence[bytes] | pa.Array | pa.ChunkedArray"
 CODECS = {1: "bitpack_zstd", 128: "raster_zstd", 129: "edge_delta"}
 FIRST_BYTES = {name: first_byte for first_byte, name in CODECS.items()}
 MASK_CODECS = ("bitpack_zstd", "edge_delta")
+DEFAULT_CODEC = "bitpack_zstd"
 RASTER_CODEC = "raster_zstd"
 
 # By Arrow's type id, so that reading plain bytes never imports pyarrow: binary and large_binary.
@@ -42,7 +43,8 @@ def layout(blobs: Blobs) -> _kernel.Layout:
         return b"".join(blobs), array("q", accumulate(map(len, blobs), initial=0)), 8, 0, len(blobs)
     except TypeError:
         raise UsageError(
-            "Expected encoded masks, as bytes. Encode an array with masks.encode, and leave out nulls."
+            "Expected encoded masks, as bytes. Encode an array with masks.encode, call as_py() on an Arrow "
+            "value, and leave out nulls."
         ) from None
 
 

@@ -1,7 +1,5 @@
 """Applying a function of decoded masks to single values or to whole columns, with SQL's rule for nulls."""
 
-import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -11,13 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.errors import UsageError
-from arrowseg.masks import _kernel
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.convert import encode
-from arrowseg.masks.runs import Runs
 from arrowseg.readahead import decodable_spans
-
-_REMEMBERED_BYTES = 64 << 20
 
 
 def over_rows(
@@ -54,6 +48,8 @@ def over_rows(
 
 
 def as_blob(mask: Any) -> bytes | None:
+    if isinstance(mask, pa.Scalar):
+        return as_blob(mask.as_py())
     if mask is None or isinstance(mask, bytes):
         return mask
     return bytes(mask) if isinstance(mask, bytearray | memoryview) else encode(mask)
@@ -63,7 +59,11 @@ def _blobs(masks: Any) -> tuple[pa.Array, bool]:
     """A column of blobs, and whether it was given as a single mask."""
     if isinstance(masks, pa.ChunkedArray | pa.Array):
         return _values(masks)
-    if masks is None or isinstance(masks, bytes | bytearray | memoryview | str) or _is_picture(masks):
+    if (
+        masks is None
+        or isinstance(masks, bytes | bytearray | memoryview | str | pa.Scalar)
+        or _is_picture(masks)
+    ):
         return pa.array([as_blob(masks)], pa.large_binary()), True
     return pa.array(list(map(as_blob, masks)), pa.large_binary()), False
 
@@ -79,39 +79,3 @@ def _values(values: Any) -> tuple[pa.Array, bool]:
         return values.to_struct_array().combine_chunks(), False
     is_single = isinstance(values, Mapping) or not hasattr(values, "__len__")
     return pa.array([values] if is_single else values), is_single
-
-
-class _Remembered:
-    """Masks that were decoded lately. A join meets each mask many times, and in many calls."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._forget()
-
-    def _forget(self) -> None:
-        self._places: dict[bytes, int] = {}
-        self._batches: list[_kernel.Batch] = []
-        self._bytes = 0
-
-    def decode(self, column: pa.Array) -> Runs:
-        blobs = column.to_pylist()
-        if self._bytes > _REMEMBERED_BYTES:
-            with self._lock:
-                self._forget()
-        with self._lock:
-            places, batches = self._places, self._batches
-        if new := [blob for blob in dict.fromkeys(blobs) if blob not in places]:
-            runs = Runs.decode(new)
-            size = runs.nbytes + sum(map(len, new)) + 200 * len(new)
-            with self._lock:
-                first = len(batches) << 32
-                batches.append(runs.batch)
-                places.update(zip(new, range(first, first + len(new)), strict=True))
-                self._bytes += size
-        found = list(map(places.__getitem__, blobs))
-        return Runs(_kernel.gather(tuple(batches), found))
-
-
-_remembered = _Remembered()
-os.register_at_fork(after_in_child=_remembered.__init__)  # type: ignore[misc]
-decode_repeats = _remembered.decode

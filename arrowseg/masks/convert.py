@@ -61,7 +61,9 @@ def encode_label_map(labels: ArrayLike, *, codec: str = "bitpack_zstd") -> dict[
 
 def place_in_frame(mask: ArrayLike, x: int, y: int, frame_w: int, frame_h: int) -> NDArray[np.bool_]:
     """An empty frame with `mask` pasted at (x, y). What falls outside the frame is cut off."""
-    return Runs.from_crop(mask, y, x, frame_h, frame_w).array(0)
+    if x % 1 or y % 1:
+        raise UsageError(f"({x}, {y}) is not the corner of a pixel. Round it.")
+    return Runs.from_crop(mask, int(y), int(x), frame_h, frame_w).array(0)
 
 
 def resize_nearest(mask: ArrayLike, h: int, w: int) -> NDArray[np.bool_]:

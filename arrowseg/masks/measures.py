@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 from arrowseg.errors import DataError, UsageError
 from arrowseg.masks import _kernel, geo
 from arrowseg.masks.codecs import headers
-from arrowseg.masks.columns import decode_repeats, over_rows
+from arrowseg.masks.columns import over_rows
 from arrowseg.masks.raster import decode_raster, encode_raster
+from arrowseg.masks.repeats import decode_repeats
 from arrowseg.masks.runs import Runs
 from arrowseg.readahead import decodable_spans
 

@@ -92,6 +92,8 @@ class Png:
                     "it is a true-colour image, where one id per pixel is expected. "
                     "Map its colours to ids, and save those as a grey or palette PNG."
                 )
+            if self.color_type != _RGB and not np.ptp(pixels[..., 0]) and np.ptp(pixels[..., -1]):
+                raise DataError("only its transparency varies, and that is not read. Save the ids as grey.")
             return pixels[..., 0]
         if self.color_type == _GREY and self.depth in (2, 4):
             pixels = pixels // (255 // (2**self.depth - 1))  # Pillow stretches these to 0 to 255.

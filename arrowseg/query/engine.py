@@ -46,7 +46,7 @@ class Engine:
 
     def sql(self, query: str, params: Params | None = None) -> duckdb.DuckDBPyRelation:
         with self.errors():
-            return self.cursor().sql(query, params=params)
+            return self.cursor().sql(query, params=plain_params(params) or None)
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -54,10 +54,14 @@ class Engine:
         try:
             yield
         except _WRONG_CALLS as error:
-            raise UsageError(_plain(error)) from error
+            is_split = 'column "split" not found' in str(error)
+            hint = "\nSplits are a table: choose them with split= (--split), or join `splits`." * is_split
+            raise UsageError(_plain(error) + hint) from error
         except (duckdb.Error, OSError) as error:
             if isinstance(error, ArrowsegError):
                 raise
+            if isinstance(error, duckdb.InvalidInputException) and "parameter" in str(error).lower():
+                raise UsageError(_plain(error)) from error
             self.snapshot.check_files()
             if isinstance(error, duckdb.IOException | OSError) or "_data/" in str(error):
                 hint = "If the store is damaged, `arrowseg validate --deep` names the file."
@@ -83,6 +87,20 @@ class Engine:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._connection))
         self._connection = None
         self._lock = threading.Lock()
+
+
+def plain_params(params: Any) -> Params:
+    """A query's parameters, with NumPy's numbers and arrays as Python's own."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else value
+
+    given = () if params is None else plain(params)
+    if isinstance(given, Mapping):
+        return {name: plain(value) for name, value in given.items()}
+    if isinstance(given, str | bytes) or not isinstance(given, Sequence):
+        raise UsageError(f"params must be a list or a dict, not {params!r}.")
+    return tuple(map(plain, given))
 
 
 def connect(backend: Backend) -> duckdb.DuckDBPyConnection:

@@ -1,7 +1,7 @@
 """A selection's filter, and the rows that DuckDB finds for it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowseg.errors import UsageError, unknown_name
-from arrowseg.query.engine import Engine, Params, scan
+from arrowseg.query.engine import Engine, Params, plain_params, scan
 from arrowseg.storage.files import read_table
 from arrowseg.storage.manifest import DatasetEntry, File
 from arrowseg.storage.picks import Pick, RowSet
@@ -22,28 +22,34 @@ Names = str | int | Iterable[str | int] | None
 
 @dataclass(frozen=True)
 class Filter:
-    """`values` holds what each keyword allows. A keyword that is absent allows everything."""
+    """A row must pass everything here. `values` pairs keywords with the names that each allows."""
 
-    values: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    values: tuple[tuple[str, tuple[str, ...]], ...] = ()
     conditions: tuple[str, ...] = ()
     params: Params = ()
 
     @property
-    def chooses_rows(self) -> bool:
-        return bool(self.conditions) or "label" in self.values or "kind" in self.values
+    def keywords(self) -> set[str]:
+        return {keyword for keyword, _ in self.values}
 
-    def on(self, table: str) -> tuple[dict[str, tuple[str, ...]], tuple[str, ...]]:
-        """The keywords and conditions that choose among a dataset's rows of `samples` or `annotations`."""
-        keywords = ("video_id", "split", "label", "kind") if table == "annotations" else ("video_id", "split")
-        values = {keyword: self.values[keyword] for keyword in keywords if keyword in self.values}
-        return values, self.conditions if table == "annotations" else ()
+    @property
+    def chooses_rows(self) -> bool:
+        return bool(self.conditions or self.keywords & {"label", "kind"})
+
+    def on(self, table: str) -> "Filter":
+        """The part of the filter that chooses among a dataset's rows of `samples` or `annotations`."""
+        if table == "annotations":
+            return replace(self, values=tuple(pair for pair in self.values if pair[0] != "dataset"))
+        return Filter(tuple(pair for pair in self.values if pair[0] in ("video_id", "split")))
 
     def datasets(self, snapshot: Snapshot) -> list[DatasetEntry]:
         """The chosen datasets, in stored order."""
-        if "dataset" not in self.values:
-            return list(snapshot.manifest.datasets)
-        chosen = {snapshot.manifest.dataset(name).name for name in self.values["dataset"]}
-        return [entry for entry in snapshot.manifest.datasets if entry.name in chosen]
+        entries = list(snapshot.manifest.datasets)
+        for keyword, names in self.values:
+            if keyword == "dataset":
+                chosen = {snapshot.manifest.dataset(name).name for name in names}
+                entries = [entry for entry in entries if entry.name in chosen]
+        return entries
 
     def with_values(self, snapshot: Snapshot, **keywords: Names) -> "Filter":
         """A narrower filter. A dataset, split, label or kind that does not exist is an error."""
@@ -59,22 +65,21 @@ class Filter:
         return narrowed
 
     def narrowed(self, keyword: str, names: tuple[str, ...]) -> "Filter":
-        allowed = set(self.values.get(keyword, names))
-        return replace(
-            self, values={**self.values, keyword: tuple(name for name in names if name in allowed)}
-        )
+        return replace(self, values=(*self.values, (keyword, names)))
 
     def with_condition(self, condition: str | None, params: Params | None) -> "Filter":
         if condition is None:
-            if params:
+            if params is not None and len(params):
                 raise UsageError("params were given, but no SQL condition that could use them.")
             return self
+        if not isinstance(condition, str):
+            raise UsageError(f"{condition!r} is not SQL text. To choose by name, use video_id= or label=.")
         try:
             duckdb.SQLExpression(f"{condition}\n")
         except duckdb.Error as error:
             raise UsageError(f"{condition!r} is not one SQL condition: {error}") from error
         return replace(
-            self, conditions=(*self.conditions, condition), params=_joined(self.params, params or ())
+            self, conditions=(*self.conditions, condition), params=_joined(self.params, plain_params(params))
         )
 
     def _known(self, snapshot: Snapshot, keyword: str) -> set[str]:
@@ -92,7 +97,7 @@ class Filter:
             listed = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
             return f"{keyword} = {listed}" if len(names) == 1 else f"{keyword} IN ({listed})"
 
-        clauses = [clause(keyword, names) for keyword, names in self.values.items()]
+        clauses = [clause(keyword, names) for keyword, names in self.values]
         return " AND ".join([*clauses, *(f"({condition})" for condition in self.conditions)]) or "everything"
 
 
@@ -108,8 +113,6 @@ def as_names(keyword: str, given: Names) -> tuple[str, ...]:
 
 
 def _joined(first: Params, second: Params) -> Params:
-    if isinstance(second, str | bytes) or not isinstance(second, Sequence | Mapping):
-        raise UsageError(f"params must be a list or a dict, not {second!r}.")
     if not isinstance(first, Mapping) and not isinstance(second, Mapping):
         return (*first, *second)
     if not first or not second:
@@ -155,7 +158,7 @@ def find_picks(engine: Engine, filter_: Filter) -> list[Pick]:
 
 def _matches(engine: Engine, filter_: Filter, table: str, files: list[File]) -> dict[File, RowSet]:
     """DuckDB reads only the filter's columns, and gives row numbers. Blobs are read later, by pyarrow."""
-    if not files or not any(filter_.on(table)):
+    if not files or filter_.on(table) == Filter():
         return {file: RowSet.everything(file.rows) for file in files}
     with engine.errors():
         result = _run(engine, filter_, table, files, "file_index::BIGINT, file_row_number")
@@ -173,20 +176,20 @@ def _matches(engine: Engine, filter_: Filter, table: str, files: list[File]) -> 
 def _run(
     engine: Engine, filter_: Filter, table: str, files: list[File], select: str, tail: str = ""
 ) -> duckdb.DuckDBPyRelation:
-    values, conditions = filter_.on(table)
+    filter_ = filter_.on(table)
     cursor = engine.cursor()
     clauses = ["true"]
-    for keyword, names in values.items():
+    for number, (keyword, names) in enumerate(filter_.values):
         # The names reach DuckDB as data, never as SQL.
-        cursor.register(f"chosen_{keyword}", pa.table({"name": pa.array(names, pa.string())}))
-        clause = f"{keyword} IN (FROM chosen_{keyword})"
+        cursor.register(f"chosen_{number}", pa.table({"name": pa.array(names, pa.string())}))
+        clause = f"{keyword} IN (FROM chosen_{number})"
         if keyword == "split":
             clause = (
                 f"EXISTS (FROM splits WHERE {clause} "
                 f"AND splits.dataset = {table}.dataset AND splits.video_id = {table}.video_id)"
             )
         clauses.append(clause)
-    clauses += [f"({condition}\n)" for condition in conditions]
+    clauses += [f"({condition}\n)" for condition in filter_.conditions]
     source = f"{scan(engine.snapshot.backend, files)} AS {table}"
     query = f"SELECT {select} FROM {source} WHERE\n" + "\nAND ".join(clauses) + f"\n{tail}"
-    return cursor.sql(query, params=filter_.params if conditions else None)
+    return cursor.sql(query, params=filter_.params or None)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrowseg.errors import DataError, UsageError, unknown_name
-from arrowseg.images import decode_image
+from arrowseg.images import band_rank, decode_image
 from arrowseg.limits import check_frame
 from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
@@ -36,6 +36,9 @@ class Frame:
         self._kinds: list[int] = self._rows["kind"].tolist()
         # While iterating: masks that were decoded ahead, and where this frame's begin among them.
         self._ahead: tuple[Runs, int] | None = None
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        return None, {name: getattr(self, name) for name in self.__slots__} | {"_ahead": None}
 
     def __repr__(self) -> str:
         where = f"{self.dataset}/{self.video_id}"
@@ -137,7 +140,7 @@ class Frame:
         found = {item[0].band: item for item in self._index.assets(self._sample) if item[0].frame == frame}
         if not found:
             raise DataError(f"{self._name} has no image for frame {frame}: its source had none.")
-        band = band or min(found, key=lambda name: name not in ("rgb", "tci"))
+        band = band or min(found, key=band_rank)
         if band not in found:
             raise UsageError(f"Frame {frame} of {self._name}: {unknown_name('band', band, found)}")
         data = self._index.image_bytes(*found[band])
@@ -159,6 +162,10 @@ class Frame:
                 raise DataError(
                     f"The captures of {self._name} differ in the channels of {band!r}. Use image()."
                 )
+            if fill is not None and not (
+                isinstance(fill, int | np.integer) and np.can_cast(np.min_scalar_type(fill), first.dtype)
+            ):
+                raise UsageError(f"fill is {fill!r}, but {band!r} is {first.dtype}. Give a value that fits.")
             columns.append(
                 np.stack([planes[f] if f in planes else np.full_like(first, fill) for f in frames])
             )
@@ -209,5 +216,6 @@ class Frame:
             fault = "that another mask has too"
         else:
             return values
-        mend = "Give another fill." if by == "index" else "Use label_map(by='index')."
+        mend = "Use label_map(by='index')." if by != "index" else ""
+        mend = f"Give another fill. {mend}".strip() if fill in values else mend
         raise DataError(f"A mask of {self._name} has a {by} {fault}, so it would be lost in the map. {mend}")

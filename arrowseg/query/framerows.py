@@ -1,7 +1,8 @@
 """Where a dataset's frames, rows and images are, and reading them at random."""
 
+import pickle
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,7 @@ class DatasetReader:
     """Random access to one dataset, in one process."""
 
     def __init__(self, backend: Backend, facts: DatasetFacts) -> None:
+        self.facts = facts
         self.dataset = facts.dataset
         self.dtypes = facts.dtypes
         self.names = [label.label for label in self.dataset.labels]
@@ -116,6 +118,9 @@ class PartIndex:
         spans = self._spans()
         sizes = [samples[name].to_numpy()[spans[:, 0]] for name in ("width", "height")]
         self.frames = np.column_stack([spans, *sizes]).astype(np.int32)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _shared_index, (pickle.dumps((self.pick, self.reader.facts)),)
 
     def _spans(self) -> NDArray[np.int64]:
         """For each frame that has rows, and the last of each sample that has none: where its rows lie."""
@@ -175,3 +180,10 @@ class PartIndex:
         if file is None or length < 0:
             return asset_bytes(asset, self.reader.dataset.roots)
         return self.reader.assets.blobs(file, [place], [length])[0]
+
+
+@lru_cache(maxsize=32)
+def _shared_index(description: bytes) -> PartIndex:
+    """Frames that workers send one by one share the index of their part, instead of each building it."""
+    pick, facts = pickle.loads(description)
+    return PartIndex(pick, DatasetReader(pick.backend, facts))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
 from arrowseg.errors import UsageError, unknown_name
+from arrowseg.images import band_rank
 from arrowseg.records import Annotation, Asset, Box, Dataset, Sample
 from arrowseg.storage.picks import Pick
 from arrowseg.storage.snapshot import Snapshot
@@ -24,7 +25,7 @@ class View:
     def image(self, band: str | None, frame: int | None) -> Asset | None:
         wanted = self.frame if frame is None else frame + self.sample.frame_count * (frame < 0)
         found = [a for a in self.sample.assets if a.frame == wanted and band in (None, a.band)]
-        return min(found, key=lambda asset: asset.band not in ("rgb", "tci"), default=None)
+        return min(found, key=lambda asset: band_rank(asset.band), default=None)
 
 
 def choose_views(snapshot: Snapshot, picks: Sequence[Pick], *, crops: bool, limit: int) -> list[View]:

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 import msgspec
+import numpy as np
 
 from arrowseg.errors import StoreError, UsageError
 from arrowseg.reports import Version
 from arrowseg.storage.backend import Backend, storage_errors
-from arrowseg.storage.manifest import FORMAT_VERSION, Commit, Manifest
+from arrowseg.storage.manifest import FORMAT_VERSION, WRITER_VERSION, Commit, Manifest
 
 _Decoded = TypeVar("_Decoded")
 
@@ -60,7 +61,7 @@ def read_newest(backend: Backend) -> Manifest:
 def read_kept(backend: Backend, version: int) -> Manifest:
     """A version that the user named, unless it never was or has been vacuumed."""
     newest = newest_version(backend)
-    if not isinstance(version, int) or not 0 <= version <= newest:
+    if not isinstance(version, int | np.integer) or not 0 <= version <= newest:
         raise UsageError(f"There is no version {version!r}: {backend.location} has versions 0 to {newest}.")
     try:
         oldest = read_manifest(backend, newest).oldest_version
@@ -99,7 +100,7 @@ def start(backend: Backend) -> bool:
             )
         commit = Commit(uuid.uuid4().hex, datetime.now(UTC), "create", (), "created the store")
         with backend.writing():
-            created = publish(backend, Manifest(FORMAT_VERSION, 0, 0, commit, ()))
+            created = publish(backend, Manifest(FORMAT_VERSION, WRITER_VERSION, 0, 0, commit, ()))
             backend.sync("_log")
         return created
 

@@ -10,6 +10,7 @@ from arrowseg.errors import unknown_name
 from arrowseg.tables import SAMPLE_TABLES
 
 FORMAT_VERSION = 1
+WRITER_VERSION = 1
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -76,7 +77,9 @@ class Commit(Struct, frozen=True):
 class Manifest(Struct, frozen=True):
     """One version of a store."""
 
+    # The least that a reader, and a writer, must know. A commit drops any field that its writer does not.
     format_version: int
+    writer_version: int
     version: Count
     # Versions before this one have been vacuumed.
     oldest_version: Count

@@ -15,7 +15,14 @@ from arrowseg.storage.backend import Backend, storage_errors
 from arrowseg.storage.current import update_current
 from arrowseg.storage.files import Staging
 from arrowseg.storage.local import LocalBackend
-from arrowseg.storage.manifest import FILE_TABLES, FORMAT_VERSION, Commit, DatasetEntry, Manifest
+from arrowseg.storage.manifest import (
+    FILE_TABLES,
+    FORMAT_VERSION,
+    WRITER_VERSION,
+    Commit,
+    DatasetEntry,
+    Manifest,
+)
 from arrowseg.storage.snapshot import Snapshot
 
 # Given the newest manifest, the new state of each dataset that a commit changes. None drops it.
@@ -73,10 +80,14 @@ class Transaction:
                 )
                 self._check_history(commit, newest, since=checked)
                 checked = newest.version
-                entries = {**{entry.name: entry for entry in newest.datasets}, **changes(newest)}
+                # A restore names every dataset, in the order that they had.
+                carried = () if self.operation == "restore" else newest.datasets
+                entries = {**{entry.name: entry for entry in carried}, **changes(newest)}
                 oldest = max(oldest_version, newest.oldest_version)
                 kept = tuple(entry for entry in entries.values() if entry)
-                self._offer(Manifest(FORMAT_VERSION, newest.version + 1, oldest, commit, kept))
+                self._offer(
+                    Manifest(FORMAT_VERSION, WRITER_VERSION, newest.version + 1, oldest, commit, kept)
+                )
         with storage_errors(
             f"flush version {self._committed.version}, which is visible but may not be durable"
         ):
@@ -113,6 +124,11 @@ class Transaction:
 
     def _check_history(self, ours: Commit, newest: Manifest, *, since: int) -> None:
         base = self.base.manifest
+        if newest.writer_version > WRITER_VERSION:
+            raise StoreError(
+                f"{self.backend.location} holds things that this arrowseg can read but would not keep. "
+                "Upgrade arrowseg to write to it."
+            )
         if newest.version < since or log.read_commit(self.backend, base.version).id != base.commit.id:
             raise StoreError(f"The store at {self.backend.location} was replaced while open. Open it again.")
         for version in range(since + 1, newest.version + 1):

@@ -32,10 +32,11 @@ def drop(base: Snapshot, name: str) -> Snapshot:
 def restore(base: Snapshot, version: int) -> Snapshot:
     old = log.read_kept(base.backend, version)
     Snapshot(base.backend, old).check_files()
-    names = [entry.name for entry in (*old.datasets, *base.manifest.datasets)]
-    changes = {name: old.find(name) for name in names if old.find(name) != base.manifest.find(name)}
+    restored: dict[str, DatasetEntry | None] = {entry.name: entry for entry in old.datasets}
+    names = dict.fromkeys(entry.name for entry in (*old.datasets, *base.manifest.datasets))
+    changed = [name for name in names if old.find(name) != base.manifest.find(name)]
     with Transaction(base, "restore") as transaction:
-        return transaction.commit(list(changes), lambda newest: changes, f"restored version {version}")
+        return transaction.commit(changed, lambda newest: restored, f"restored version {version}")
 
 
 def relocate(base: Snapshot, old: str, new: str) -> Snapshot:

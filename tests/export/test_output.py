@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from arrowseg import DataError, StoreError, UsageError
+from arrowseg import DataError, Store, StoreError, UsageError
 from tests.builders import counts, files_of, rectangle
 
 
@@ -17,7 +17,7 @@ def test_an_existing_output_is_replaced_only_on_request(streets, tmp_path):
     assert sorted(path.name for path in out.iterdir()) == ["annotations", "images"]
 
 
-@pytest.mark.parametrize("place", ["store", "store/inside", "streets", "."])
+@pytest.mark.parametrize("place", ["store", "store/inside", "streets", "streets/img", "."])
 def test_the_store_and_its_sources_are_never_overwritten(streets, tmp_path, place):
     before = files_of(tmp_path)
     with pytest.raises(UsageError):
@@ -73,3 +73,15 @@ def test_each_labelled_frame_of_a_video_becomes_an_image(streets, tmp_path):
         ("clip_000002", 4),
         ("clip_000005", 25),
     ]
+
+
+def test_another_store_is_never_overwritten(streets, tmp_path):
+    Store.create(tmp_path / "projects/other")
+    with pytest.raises(UsageError, match="delete a store"):
+        streets[0].select().export(tmp_path / "projects", "coco", overwrite=True)
+
+
+def test_a_selection_of_nothing_says_so(streets, tmp_path):
+    assert counts(streets[0].select(video_id="typo").export(tmp_path / "out", "coco")) == {
+        "empty_selection": 1
+    }

@@ -230,3 +230,44 @@ def test_the_results_corpus_keeps_its_ap_and_its_ious(corpus, store, tmp_path):
         iou for (iou,) in store.sql(f"SELECT mask_iou(g.mask, t.mask) FROM {pairs} ORDER BY 1").fetchall()
     ] == sorted(expected)
     assert len(results) == 734
+
+
+def test_results_on_a_test_set_count_as_labelled(store, tmp_path):
+    store.ingest(save(tmp_path / "truth.json", {key: document()[key] for key in ("images", "categories")}))
+    results = [{"image_id": 0, "category_id": 0, "segmentation": STRING_RLE, "score": 0.5}]
+    store.ingest(save(tmp_path / "guess.json", results), like="truth")
+    assert (len(store.select().frames()), store.validate().ok) == (2, True)
+
+
+def test_the_type_of_an_image_id_does_not_depend_on_the_selection(store, tmp_path):
+    with store.write("mixed") as writer:
+        for key in ("1", "a"):
+            writer.add_sample(key, width=2, height=2)
+    assert exported(store, tmp_path, video_id="1")["images"][0]["id"] == "1"
+
+
+def test_json_that_does_not_parse_is_quoted_with_its_line(store, tmp_path):
+    (tmp_path / "truth.json").write_text('{"images": [],\n"info": NaN}')
+    with pytest.raises(DataError, match="on line 2 at 'NaN}'"):
+        store.ingest(tmp_path / "truth.json")
+
+
+def test_a_name_that_ends_like_ours_is_not_shortened(store, tmp_path):
+    value = document()
+    value["categories"][1]["name"] = "tank #90"
+    store.ingest(save(tmp_path / "truth.json", value))
+    assert exported(store, tmp_path) == value
+
+
+def test_nothing_in_a_folder_is_passed_over_in_silence(store, tmp_path):
+    value = document()
+    value["annotations"][0]["segmentation"] = [[0.1, 0.1, 0.3, 0.1, 0.3, 0.3]]
+    for name in ("train", "holdout"):
+        save(tmp_path / "source" / name / "_annotations.coco.json", value)
+    save(tmp_path / "source/instances_test.json", {"images": [{"id": 7, "width": 2, "height": 2}]})
+    assert {"other_coco_file", "no_annotations", "empty_polygon"} <= counts(
+        store.ingest(tmp_path / "source")
+    ).keys()
+    (tmp_path / "source/instances_val.json").touch()
+    with pytest.raises(DataError, match=r"instances_val\.json: Input data was truncated"):
+        store.ingest(tmp_path / "source", mode="replace")

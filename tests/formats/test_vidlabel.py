@@ -115,3 +115,11 @@ def test_a_broken_table_is_refused(tmp_path, options, cause):
     with pytest.raises(DataError, match=cause):
         store.ingest(write(tmp_path / "source", **options))
     assert rows_of(store) == []
+
+
+def test_a_link_to_a_table_that_is_gone_is_an_error(tmp_path):
+    table = write(tmp_path / "source") / "videos/clip/annotations.parquet"
+    table.unlink()
+    table.symlink_to("unfetched")
+    with pytest.raises(DataError, match=r"annotations\.parquet"):
+        Store.create(tmp_path / "store").ingest(tmp_path / "source")

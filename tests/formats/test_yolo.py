@@ -49,3 +49,13 @@ def test_boxes_are_clipped_and_counted(tmp_path, shapes, line):
     found = counts(store.select().export(tmp_path / "out", "yolo", shapes=shapes))
     assert (tmp_path / "out/labels/unsplit/a.txt").read_text() == f"{line}\n"
     assert (found["clipped_boxes"], found["empty_shapes"], found["renumbered_labels"]) == (1, 1, 1)
+
+
+def test_training_images_never_validate(tmp_path):
+    store = Store.create(tmp_path / "store")
+    with store.write("voc") as writer:
+        for split in ("train", "trainval", "val2012"):
+            writer.add_sample(split, width=2, height=2, splits=split)
+    store.select().export(tmp_path / "out", "yolo")
+    listed = yaml.safe_load((tmp_path / "out/data.yaml").read_text())
+    assert (listed["train"], listed["val"]) == ("images/train", "images/val2012")

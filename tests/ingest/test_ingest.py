@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from arrowseg import DataError, Store, StoreError, UsageError
-from tests.builders import TABLES, edit_metadata, files_of, photo_of, rows_of, run, write_seamseg
+from tests.builders import TABLES, counts, edit_metadata, files_of, photo_of, rows_of, run, write_seamseg
 
 
 def test_workers_and_executors_give_the_same_rows(streets, tmp_path):
@@ -73,8 +73,8 @@ def test_embedded_images_outlive_their_source(streets, tmp_path, small_files):
 def test_like_fills_in_the_samples_that_a_source_lacks_and_refuses_strangers(streets, tmp_path):
     store, _ = streets
     write_seamseg(tmp_path / "some", 2, first=1)
-    store.ingest(tmp_path / "some", like="streets")
-    assert len(store.select(dataset="some").frames()) == 6
+    assert counts(store.ingest(tmp_path / "some", like="streets"))["not_in_source"] == 4
+    assert store.select(dataset="some").frames().unlabelled_count == 4
     assert {mask.video_id for mask in store.select(dataset="some").masks()} == {"0001", "0002"}
     write_seamseg(tmp_path / "other", 1, first=9)
     with pytest.raises(DataError, match="is not in the dataset 'streets'"):
@@ -114,3 +114,17 @@ def test_the_command_line_gives_each_corpus_its_table(corpus, tmp_path, name):
         line[: len(want)] if want.endswith(",") else line for line, want in zip(found, expected, strict=True)
     ] == expected
     assert run("validate", tmp_path, "--deep").exit_code == 0
+
+
+def test_a_dataset_is_not_replaced_by_nothing_but_skipped_samples(streets, tmp_path):
+    for file in tmp_path.glob("streets/msk/*"):
+        file.write_text("broken")
+    with pytest.raises(DataError, match="was not replaced"):
+        streets[0].ingest(tmp_path / "streets", mode="replace", on_error="skip")
+
+
+def test_an_append_must_agree_on_the_void_value(streets, tmp_path):
+    store, _ = streets
+    store.ingest(tmp_path / "streets/msk", "png", void=255)
+    with pytest.raises(DataError, match="void value 0"):
+        store.ingest(tmp_path / "streets/msk", "png", mode="append")

@@ -102,6 +102,7 @@ def test_rows_that_arrive_in_any_order_are_stored_by_sample(store, small_files):
         ({"box": (0, 0, 9, 10)}, "wrong_box"),
         ({"area": 5}, "wrong_area"),
         ({"mask": MASK * 0.7}, "threshold"),
+        ({"mask": MASK * np.arange(32)}, "several values"),
         ({"label": 7}, "Expected `str`"),
         ({"lable": "x"}, "Did you mean 'label'"),
     ],
@@ -173,3 +174,14 @@ def test_the_columns_are_vidlabels_and_then_ours(store):
     )
     assert (schema.field("mask").type, schema.field("x0").type) == (pa.large_binary(), pa.float32())
     assert store.sql("FROM annotations").columns == schema.names
+
+
+def test_rows_of_a_table_can_be_written_again(streets):
+    store, _ = streets
+    rows = store.select(video_id="0001").to_arrow().to_pylist()
+    with store.write("copy", like="streets") as w:
+        w.add_annotations(rows, "0001")
+    new = {"dataset": None, "annotation_id": None}
+    assert [row | new for row in store.select(dataset="copy").to_arrow().to_pylist()] == [
+        row | new for row in rows
+    ]

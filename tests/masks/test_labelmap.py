@@ -138,3 +138,8 @@ def test_real_label_pngs_read_as_in_pillow(corpus):
     assert paths
     for path in paths:
         assert_array_equal(read(path.read_bytes()), np.asarray(Image.open(path)))
+
+
+def test_a_mask_that_lies_only_in_the_alpha_channel_is_refused():
+    with pytest.raises(DataError, match="transparency"):
+        LabelMap.from_png(pngs.write(np.array([[[0, 0, 0, 0], [0, 0, 0, 255]]]), color_type=6))

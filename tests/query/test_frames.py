@@ -120,3 +120,19 @@ def test_workers_read_frames_after_a_fork_or_a_spawn(tmp_path, method):
         [(even | odd)[index] for index in range(40)], [pixels for pixels, _ in scenes.values()]
     )
     assert totals == [40, store.select().count()]
+
+
+def test_a_frame_can_be_sent_to_another_process(streets):
+    store, scenes = streets
+    for frame in store.select().frames():
+        assert np.array_equal(pickle.loads(pickle.dumps(frame)).label_map(), scenes[frame.video_id][0])
+
+
+def test_images_are_never_made_to_fit_by_guessing(streets, tmp_path):
+    frame = streets[0].select().frames()[0]
+    for fill in (-1, 300, 0.5):
+        with pytest.raises(UsageError, match="fits"):
+            frame.captures(fill=fill)
+    Image.new("RGB", (30, 4)).save(tmp_path / "streets/img/0000.png")
+    with pytest.raises(DataError, match="is 30 x 4 pixels"):
+        frame.image()

@@ -31,8 +31,11 @@ def many(tmp_path, small_files):
             {"label": ["car", "sky"], "split": "val"},
             lambda key, label, area: label in "car sky" and int(key) % 3 == 0,
         ),
-        ({"where": "area > ? -- large", "params": [30]}, lambda key, label, area: area > 30),
-        ({"where": "area > $n", "params": {"n": 30}, "kind": "mask"}, lambda key, label, area: area > 30),
+        ({"where": "area > ? -- large", "params": np.array([30])}, lambda key, label, area: area > 30),
+        (
+            {"where": "area > $n", "params": {"n": np.int64(30)}, "kind": "mask"},
+            lambda key, label, area: area > 30,
+        ),
         (
             {"where": "mask_area(mask) < 20 OR false", "split": "val"},
             lambda k, _, area: area < 20 and int(k) % 3 == 0,
@@ -94,6 +97,8 @@ def test_streams_and_relations_can_be_open_together_and_outlive_a_write(many):
         ({"dataset": "street"}, "Did you mean 'streets'"),
         ({"kind": "masks"}, "Did you mean 'mask'"),
         ({"where": "aera > 1"}, "aera"),
+        ({"where": 7}, "not SQL text"),
+        ({"where": "area > ?"}, "arameter"),
         ({"where": "true); DROP VIEW annotations; --"}, "not one SQL condition"),
     ],
 )
@@ -147,3 +152,11 @@ def test_create_and_open_check_the_folder(streets, tmp_path):
     with pytest.raises(StoreError, match="no store at"):
         Store.open(tmp_path / "nothing")
     assert Store.create(tmp_path / "store", exist_ok=True).version == 1
+
+
+def test_chained_splits_choose_the_samples_that_are_in_both(tmp_path):
+    store = Store.create(tmp_path)
+    with store.write("leaky") as writer:
+        for key, splits in (("a", ["train"]), ("b", ["train", "val"]), ("c", ["val"])):
+            writer.add_sample(key, width=2, height=2, splits=splits)
+    assert [frame.video_id for frame in store.select(split="train").where(split="val").frames()] == ["b"]

@@ -95,3 +95,21 @@ def test_relocate_mends_a_moved_source(streets, tmp_path):
         store.relocate(tmp_path / "street", tmp_path / "moved")
     store.relocate(tmp_path / "streets", tmp_path / "moved")
     assert np.array_equal(store.select().frames()[0].image(), photo_of(scenes["0000"][0]))
+
+
+def test_restore_brings_back_the_order_of_the_datasets(streets):
+    store, _ = streets
+    append(store, "a")
+    rows = rows_of(store)
+    store.drop("streets")
+    store.restore(np.int64(2))
+    assert rows_of(store) == rows
+
+
+def test_a_store_that_needs_a_newer_writer_is_read_but_not_changed(streets, tmp_path):
+    manifest = tmp_path / "store/_log" / f"{1:020}.json"
+    manifest.write_text(manifest.read_text().replace('"writer_version":1', '"writer_version":2,"later":true'))
+    store = Store.open(tmp_path / "store")
+    assert store.select().count() == streets[0].select().count()
+    with pytest.raises(StoreError, match="Upgrade arrowseg to write"):
+        store.drop("streets")

@@ -10,7 +10,6 @@ from msgspec import Meta, Struct
 from arrowseg.errors import DataError
 from arrowseg.extras import pack_extra, unpack_extra
 from arrowseg.formats.reading import blame, distinct_labels
-from arrowseg.formats.writing import source_name
 from arrowseg.palette import label_rgb
 from arrowseg.records import Label
 
@@ -49,9 +48,9 @@ def label_names(labels: Sequence[Label]) -> dict[int, str]:
     return {label.label_id: label.label for label in labels if label.label_id is not None}
 
 
-def describe_category(label: Label, *, panoptic: bool) -> dict[str, Any]:
+def describe_category(label: Label, name: str, *, panoptic: bool) -> dict[str, Any]:
     kept = unpack_extra(KEY, label.extra)
-    category = kept | {"id": label.label_id, "name": source_name(label)}
+    category = kept | {"id": label.label_id, "name": name}
     if panoptic or label.is_thing is False or "isthing" in kept:
         category["isthing"] = int(label.is_thing is not False)
     if label.color or (panoptic and "color" not in kept):

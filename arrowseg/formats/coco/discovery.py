@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
 from arrowseg.errors import DataError, UsageError
 from arrowseg.formats.interface import Source
-from arrowseg.formats.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown
+from arrowseg.formats.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown, walk_files
 
 INSTANCES, PANOPTIC, RESULTS = "coco", "coco-panoptic", "coco-results"
 
@@ -61,7 +61,18 @@ def find_files(source: Source, kind: str) -> list[tuple[Path, str | None]]:
             source.notes.add("other_coco_file", _HINTS[found], file.relative_to(source.path))
         elif not found and file.suffix.lower() not in IMAGE_SUFFIXES:
             note_unknown(source.notes, file.relative_to(source.path))
+    _note_unsearched(source, kinds)
     return [(file, _split(file, source.path, alone=len(files) == 1)) for file in files]
+
+
+def _note_unsearched(source: Source, searched: Collection[Path]) -> None:
+    """A COCO file in a folder of another name may be a split or a backup, so it is named and not read."""
+    for name in walk_files(source.path):
+        if name.lower().endswith(".json") and (file := source.path / name) not in searched:
+            if found := _kind(file):
+                source.notes.add("other_coco_file", _HINTS[found], name)
+            else:
+                note_unknown(source.notes, name)
 
 
 def dataset_name(source: Source) -> str:
@@ -89,7 +100,10 @@ def _kind(file: Path) -> str | None:
     if ends.startswith(b"["):
         empty = ends.split() in ([b"[]"], [b"[", b"]"]) and "result" in file.name
         return RESULTS if empty or (objects and b'"image_id"' in ends) else None
-    if not ends.startswith(b"{") or not _DOCUMENT_KEY.search(ends) or (b'"caption"' in ends and not objects):
+    if not ends.startswith(b"{"):
+        # A file that is named like COCO's own is broken, not a stranger, and reading it will say how.
+        return {"instances": INSTANCES, "panoptic": PANOPTIC}.get(file.stem.partition("_")[0])
+    if not _DOCUMENT_KEY.search(ends) or (b'"caption"' in ends and not objects):
         return None
     panoptic = b'"segments_info"' in ends or (not objects and file.name.startswith("panoptic"))
     return PANOPTIC if panoptic else INSTANCES

@@ -57,6 +57,8 @@ def read_documents(files: Sequence[tuple[Path, str | None]], notes: Notes) -> Co
     for file, split in files:
         document = read_json(file, dict[str, Raw])
         part = Part(file, split, labelled="annotations" in document)
+        message = "These files have no 'annotations', so their images are not labelled."
+        notes.add("no_annotations", message, file, count=not part.labelled)
         if "images" not in document:
             raise DataError(f"{file}: it has no 'images'. Add the list, with each image's id and size.")
         images, annotations, listed = (

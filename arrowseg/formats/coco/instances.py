@@ -1,7 +1,7 @@
 """The format `coco`: instances as polygons, RLE or boxes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -20,11 +20,18 @@ from arrowseg.records import Sample
 
 
 def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[Plan]:
-    contents = read_documents(find_files(source, INSTANCES), source.notes)
+    return plan_truth(source, INSTANCES, _read, images)
+
+
+def plan_truth(
+    source: Source, kind: str, read: Callable[..., Sample], images: str | os.PathLike[str] | None
+) -> list[Plan]:
+    """The plan of files that list their own images and categories."""
+    contents = read_documents(find_files(source, kind), source.notes)
     found = locate_images(source, contents.parts, images)
-    read = partial(_read, found, label_names(contents.labels))
+    read = partial(read, found, label_names(contents.labels))
     name = dataset_name(source)
-    return [Plan(name, contents.items, read, INSTANCES, found.root, contents.labels, extra=contents.extra)]
+    return [Plan(name, contents.items, read, kind, found.root, contents.labels, extra=contents.extra)]
 
 
 def _read(images: Images, names: Mapping[int, str], item: Item, reading: Reading) -> Sample:

@@ -13,7 +13,7 @@ from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.discovery import INSTANCES
 from arrowseg.formats.coco.documents import id_text
 from arrowseg.formats.coco.image_entries import stays_inside
-from arrowseg.formats.interface import Rows
+from arrowseg.formats.interface import Batches, Rows
 from arrowseg.formats.photos import photo_name
 from arrowseg.formats.writing import photo
 from arrowseg.notices import Notes
@@ -65,11 +65,13 @@ def name_images(rows: Rows, notes: Notes, *, single_file: bool) -> ImageNames:
     if not single_file:
         for video_id, split in _records(rows, "splits", "video_id", "split"):
             splits[video_id] = (*splits.get(video_id, ()), split)
-    integers, clashes, displaced = True, [], set()
+    # Truth and predictions must agree on the type of an id, however each was filtered.
+    everything = _records(rows.whole(), "samples", "video_id", "frame_count")
+    integers = all(frames == 1 and _INTEGER.fullmatch(video_id) for video_id, frames in everything)
+    clashes, displaced = [], set()
     # Hashes take a fraction of the memory of the names, and a false match only renames a file.
     taken: set[int] = set()
-    for video_id, frames, extra in _records(rows, "samples", "video_id", "frame_count", "extra"):
-        integers = integers and frames == 1 and _INTEGER.fullmatch(video_id) is not None
+    for video_id, extra in _records(rows, "samples", "video_id", "extra"):
         kept = unpack_extra(KEY, extra)
         source_id = _source_id(video_id, kept)
         png = kept[ANNOTATION].get("file_name") if type(kept.get(ANNOTATION)) is dict else None
@@ -112,6 +114,6 @@ def _source_id(video_id: str, kept: dict[str, Any]) -> Any:
     return kept["id"] if text and (video_id == text or video_id.endswith(f"_{text}")) else None
 
 
-def _records(rows: Rows, table: str, *columns: str) -> Iterator[tuple[Any, ...]]:
+def _records(rows: Batches, table: str, *columns: str) -> Iterator[tuple[Any, ...]]:
     for batch in rows.batches(table, columns):
         yield from zip(*(batch[column].to_pylist() for column in columns), strict=True)

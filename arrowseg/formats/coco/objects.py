@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec import Raw, Struct
 
 from arrowseg.errors import DataError
@@ -19,15 +18,15 @@ from arrowseg.formats.coco.documents import id_text
 from arrowseg.formats.coco.polygons import polygons_to_rle
 from arrowseg.formats.interface import Reading
 from arrowseg.formats.reading import blame
-from arrowseg.formats.writing import decode_masks
+from arrowseg.formats.writing import decode_masks, shortest
 from arrowseg.masks.runs import Runs
 from arrowseg.notices import Notes
 from arrowseg.records import Annotation, Box, Sample
+from arrowseg.rules import MAX_COORDINATE
 
 _CHECKSUM = "$shape"
 _LISTED = "$list_counts"
 _SHAPE_KEYS = ("segmentation", "bbox", "area")
-_MAX_COORDINATE = 2**31
 
 Entry = dict[str, Any]
 
@@ -81,6 +80,9 @@ def _row(
             runs = Runs.from_rle([rle])
             blob, area = runs.encode(reading.codec)[0], int(runs.areas[0])
             (shape,) = mask_shapes(runs)
+            if not area and isinstance(found.segmentation, list):
+                message = "Polygons that cover no pixel became empty masks. Their coordinates must be pixels."
+                reading.notes.add("empty_polygon", message, f"{name} of image {sample.video_id}")
         else:
             box = _box(found.bbox)
             shape = _box_shape(box)
@@ -130,7 +132,7 @@ def _rle(found: _Object, kept: Entry, sample: Sample, notes: Notes, name: str) -
 def _box(bbox: list[float] | None) -> Box:
     if not bbox:
         raise DataError("it has neither a segmentation nor a bbox. Give it one, or remove it.")
-    if len(bbox) != 4 or min(bbox[2:]) < 0 or not all(abs(value) < _MAX_COORDINATE for value in bbox):
+    if len(bbox) != 4 or min(bbox[2:]) < 0 or not all(abs(value) < MAX_COORDINATE for value in bbox):
         raise DataError(f"its bbox {bbox[:8]} is not [x, y, width, height] in pixels. Correct it.")
     x, y, width, height = bbox
     return x, y, x + width, y + height
@@ -144,7 +146,7 @@ def _confidence(score: float | None, kept: Entry, notes: Notes, video_id: str) -
             "score_out_of_range", "Scores outside 0 to 1 are in `extra`, not in `confidence`.", video_id
         )
         return None
-    if score == _shortest(score):
+    if score == shortest(score):
         del kept["score"]
     return score
 
@@ -159,8 +161,8 @@ def mask_shapes(runs: Runs) -> list[Entry]:
 
 
 def _box_shape(box: Box) -> Entry:
-    x0, y0, x1, y1 = map(_shortest, box)
-    width, height = _shortest(x1 - x0), _shortest(y1 - y0)
+    x0, y0, x1, y1 = map(shortest, box)
+    width, height = shortest(x1 - x0), shortest(y1 - y0)
     return {"bbox": [x0, y0, width, height], "area": width * height}
 
 
@@ -172,7 +174,7 @@ def describe_objects(sample: Sample, *, computed: Sequence[str] = _SHAPE_KEYS) -
         shape = _box_shape(row.box) if row.mask is None and row.box else next(masks)
         entry = {key: shape[key] for key in computed if key in shape}
         if row.confidence is not None:
-            entry["score"] = _shortest(row.confidence)
+            entry["score"] = shortest(row.confidence)
         if kept := unpack_extra(KEY, row.extra):
             entry |= _still_true(kept, row, shape)
         entries.append(entry)
@@ -197,7 +199,7 @@ def _still_true(kept: Entry, row: Annotation, shape: Entry) -> Entry:
     if listed and row.mask is not None:
         kept["segmentation"] = shape["segmentation"] | {"counts": Runs.decode([row.mask]).rle_counts(0)}
     score = kept.get("score")
-    fits = type(score) is float and 0 <= score <= 1 and _shortest(score) == _shortest(row.confidence or 0)
+    fits = type(score) is float and 0 <= score <= 1 and shortest(score) == shortest(row.confidence or 0)
     if row.confidence is not None and not fits:
         kept.pop("score", None)
     return kept
@@ -205,8 +207,3 @@ def _still_true(kept: Entry, row: Annotation, shape: Entry) -> Entry:
 
 def _checksum(shape: Entry) -> int:
     return zlib.crc32(msgspec.json.encode(shape.get("segmentation") or shape["bbox"]))
-
-
-def _shortest(value: float) -> float:
-    """The shortest decimal that gives the same float32, which is how the tables hold numbers."""
-    return float(str(np.float32(value)))

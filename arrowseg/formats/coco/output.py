@@ -15,7 +15,7 @@ from arrowseg.formats.coco.naming import name_images
 from arrowseg.formats.interface import Job, Rows, Shard, Writer
 from arrowseg.formats.photos import place_photo
 from arrowseg.formats.spool import Key, Spool, Spooled, spooled_splits, unspool
-from arrowseg.formats.writing import new_file
+from arrowseg.formats.writing import new_file, source_names
 from arrowseg.notices import Notes
 from arrowseg.records import Sample
 
@@ -96,7 +96,9 @@ class CocoWriter(Writer[Spooled]):
         if type(others) is dict and type(others.get(split or "")) is dict:
             head = others[split or ""]
         panoptic = self.stem == "panoptic"
-        categories = [describe_category(label, panoptic=panoptic) for label in self.job.dataset.labels]
+        labels = self.job.dataset.labels
+        names = source_names(labels)
+        categories = [describe_category(label, names[label.label], panoptic=panoptic) for label in labels]
         write_document(file, head | {"categories": categories}, results, split)
 
     def splits(self, sample: Sample) -> Sequence[str | None]:

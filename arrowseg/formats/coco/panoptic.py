@@ -12,10 +12,10 @@ from msgspec import Meta, Struct
 
 from arrowseg.errors import DataError, UsageError
 from arrowseg.extras import pack_extra, unpack_extra
-from arrowseg.formats.coco.categories import KEY, category_label, label_names
-from arrowseg.formats.coco.discovery import PANOPTIC, dataset_name, detect, find_files
-from arrowseg.formats.coco.documents import read_documents
-from arrowseg.formats.coco.image_entries import Images, locate_images
+from arrowseg.formats.coco.categories import KEY, category_label
+from arrowseg.formats.coco.discovery import PANOPTIC, detect
+from arrowseg.formats.coco.image_entries import Images
+from arrowseg.formats.coco.instances import plan_truth
 from arrowseg.formats.coco.naming import ANNOTATION
 from arrowseg.formats.coco.objects import Entry, keep_shape, mask_shapes, restore_shape
 from arrowseg.formats.coco.output import CocoWriter
@@ -44,11 +44,7 @@ class _Annotation(Struct):
 
 
 def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[Plan]:
-    contents = read_documents(find_files(source, PANOPTIC), source.notes)
-    found = locate_images(source, contents.parts, images)
-    read = partial(_read, found, label_names(contents.labels))
-    name = dataset_name(source)
-    return [Plan(name, contents.items, read, PANOPTIC, found.root, contents.labels, extra=contents.extra)]
+    return plan_truth(source, PANOPTIC, _read, images)
 
 
 def _read(images: Images, names: Mapping[int, str], item: Item, reading: Reading) -> Sample:

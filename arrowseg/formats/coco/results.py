@@ -36,7 +36,16 @@ def plan(source: Source) -> list[Plan]:
             "Ingest each file by its own path."
         )
     read = partial(_read, [str(part.file) for part in parts], label_names(source.like.labels))
-    return [Plan(dataset_name(source), merge(grouped), read, RESULTS, parts[0].file.parent)]
+    return [
+        Plan(
+            dataset_name(source),
+            merge(grouped),
+            read,
+            RESULTS,
+            parts[0].file.parent,
+            lists_only_positives=True,
+        )
+    ]
 
 
 def _read(files: Sequence[str], names: Mapping[int, str], item: Item, reading: Reading) -> Sample:
@@ -44,7 +53,7 @@ def _read(files: Sequence[str], names: Mapping[int, str], item: Item, reading: R
     if reading.like is None:
         raise DataError(f"{file}: the dataset named by `like` has no image {item.video_id!r}. Name another.")
     rows = read_objects(item.payload.annotations, reading.like, names, reading, file=file, results=True)
-    return msgspec.structs.replace(reading.like, annotations=rows)
+    return msgspec.structs.replace(reading.like, annotations=rows, labelled=True)
 
 
 class ResultsWriter(CocoWriter):

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from arrowseg.errors import DataError
 from arrowseg.formats.classmaps import is_background
 from arrowseg.formats.reading import distinct_labels, read_json
-from arrowseg.formats.writing import source_name
+from arrowseg.formats.writing import source_names
 from arrowseg.palette import label_rgb
 from arrowseg.records import Label
 
@@ -154,7 +154,8 @@ def describe(task: Task) -> dict[str, Any]:
         task.classes.get(number) or Label(f"class_{number}" if number else zero, color="#000000")
         for number in range(max(task.classes, default=-1) + 1)
     ]
-    description: dict[str, Any] = {"type": task.type, "categories": [source_name(label) for label in labels]}
+    names = source_names(labels)
+    description: dict[str, Any] = {"type": task.type, "categories": [names[label.label] for label in labels]}
     if any(label.color for label in task.classes.values()):
         description["colors"] = [label_rgb(label) for label in labels]
     return description

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 from msgspec import UNSET, Meta, Struct
 
 from arrowseg.errors import DataError
@@ -12,6 +11,7 @@ from arrowseg.extras import pack_extra, unpack_extra
 from arrowseg.formats.reading import blame, read_json
 from arrowseg.formats.satlas.shapes import draw_line, draw_polygon
 from arrowseg.formats.satlas.tasks import KEY
+from arrowseg.formats.writing import shortest
 from arrowseg.masks.runs import Runs
 from arrowseg.records import Annotation, Box, Sample
 from arrowseg.rules import MAX_COORDINATE
@@ -107,7 +107,7 @@ def _draw(vertices: list[Any], height: int, width: int) -> Runs:
 
 def _plain(box: Box) -> list[float]:
     """The shortest numbers that give the same float32 corners."""
-    numbers = (float(str(corner)) for corner in np.array(box, np.float32))
+    numbers = map(shortest, box)
     return [int(number) if number.is_integer() else number for number in numbers]
 
 

@@ -10,7 +10,7 @@ from msgspec import Meta, Raw
 
 from arrowseg.errors import DataError
 from arrowseg.formats.reading import distinct_labels
-from arrowseg.formats.writing import source_name
+from arrowseg.formats.writing import source_names
 from arrowseg.notices import Notes
 from arrowseg.palette import label_rgb
 from arrowseg.records import Label
@@ -88,7 +88,7 @@ def describe(labels: Sequence[Label]) -> dict[str, Any]:
     """The `meta` map for labels in category order."""
     stuff = sum(label.is_thing is False for label in labels)
     return {
-        "categories": [source_name(label) for label in labels],
+        "categories": list(source_names(labels).values()),
         "num_stuff": stuff,
         "num_thing": len(labels) - stuff,
         "palette": [list(label_rgb(label)) for label in labels],

@@ -15,7 +15,7 @@ from arrowseg.formats.interface import Job, Rows, Shard, Writer
 from arrowseg.formats.photos import photo_name, place_photo
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, from_json, write_meta
 from arrowseg.formats.spool import Spool, Spooled, spooled_splits, unspool
-from arrowseg.formats.writing import decode_masks, new_file, source_name, write_png
+from arrowseg.formats.writing import decode_masks, new_file, source_names, write_png
 from arrowseg.masks.runs import Runs
 from arrowseg.notices import Notes
 from arrowseg.records import Annotation, Label, Sample
@@ -31,7 +31,8 @@ class SeamsegWriter(Writer[tuple[int, Spooled]]):
 
     def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
         super().__init__(job, rows, notes)
-        void = [x for x in job.dataset.labels if x.label_id == VOID and source_name(x) == "void"]
+        self.names = source_names(job.dataset.labels)
+        void = [x for x in job.dataset.labels if x.label_id == VOID and self.names[x.label] == "void"]
         self.labels = _categories([x for x in job.dataset.labels if x not in void], job, rows, notes)
         self.numbers = {x.label: VOID for x in void} | {x.label: n for n, x in enumerate(self.labels)}
         self.things = {label.label for label in self.labels if label.is_thing is not False}
@@ -56,7 +57,7 @@ class SeamsegWriter(Writer[tuple[int, Spooled]]):
         (folder / "msk").mkdir(parents=True, exist_ok=True)
         self._write_metadata(sum(count for count, _ in results), spooled)
         things = [
-            {"id": self.numbers[x.label], "name": source_name(x)}
+            {"id": self.numbers[x.label], "name": self.names[x.label]}
             for x in self.labels
             if x.label in self.things
         ]

@@ -1,5 +1,6 @@
 """Reading a vidlabel dataset."""
 
+import os
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -17,13 +18,12 @@ from arrowseg.errors import DataError
 from arrowseg.formats.interface import Item, Plan, Reading, Source
 from arrowseg.formats.reading import blame, is_folder, list_folder, note_unknown, read_json
 from arrowseg.formats.vidlabel import extra
+from arrowseg.masks.codecs import DEFAULT_CODEC
 from arrowseg.masks.runs import Runs
 from arrowseg.paths import check_relative
 from arrowseg.records import Annotation, Label, Sample
 from arrowseg.rules import measure, tight_blob
 from arrowseg.tables import ANNOTATIONS, VIDLABEL_ANNOTATIONS
-
-_CODEC = "bitpack_zstd"
 
 
 class _Manifest(Struct):
@@ -111,7 +111,10 @@ def _read(root: Path, item: Item, reading: Reading) -> Sample:
         sample = msgspec.convert({**ours, "frame_count": video.frame_count, "extra": stored}, Sample)
         sample = replace(sample, assets=[replace(asset, root_id=0, data=None) for asset in sample.assets])
     file = folder / "annotations.parquet"
-    if not file.exists():
+    for entry in list_folder(folder):
+        if entry.name not in ("metadata.json", file.name):
+            note_unknown(reading.notes, entry.path)
+    if not os.path.lexists(file):
         return replace(sample, labelled=False)
     with blame(file):
         rows = [_row(row, reading.codec) for row in _stored_rows(file, video.video_id)]
@@ -149,9 +152,9 @@ def _row(row: Annotation, codec: str) -> Annotation:
         mask, area = row.mask, None
         if mask is not None:
             [(box, area)] = measure([mask])
-            if row.mask_codec != _CODEC or row.box not in (None, box):
+            if row.mask_codec != DEFAULT_CODEC or row.box not in (None, box):
                 raise DataError(f"its mask_codec or its box does not match its mask, whose box is {box}.")
-            mask = tight_blob(mask, box) if codec == _CODEC else Runs.decode([mask]).encode(codec)[0]
+            mask = tight_blob(mask, box) if codec == DEFAULT_CODEC else Runs.decode([mask]).encode(codec)[0]
     except (DataError, msgspec.DecodeError) as error:
         raise DataError(f"annotation {row.annotation_id}: {error} Correct that row.") from error
     return replace(

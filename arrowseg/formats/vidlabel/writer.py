@@ -18,12 +18,12 @@ from arrowseg.extras import unpack_extra
 from arrowseg.formats.interface import EVERYTHING, Job, Rows, Shard, Writer
 from arrowseg.formats.vidlabel import extra
 from arrowseg.formats.writing import new_file
+from arrowseg.masks.codecs import DEFAULT_CODEC
 from arrowseg.masks.runs import Runs
 from arrowseg.notices import Notes
 from arrowseg.records import Annotation, Asset, Sample
 from arrowseg.tables import VIDLABEL_ANNOTATIONS
 
-_CODEC = "bitpack_zstd"
 _GEOREFERENCE = ("tile_x", "tile_y", "zoom", "west", "south", "east", "north")
 
 
@@ -109,8 +109,8 @@ class VidlabelWriter(Writer[list[str]]):
 
     def _row(self, row: Annotation, video_id: str, number: int | None) -> dict[str, Any]:
         mask = row.mask
-        if mask is not None and row.mask_codec != _CODEC:
-            mask = Runs.decode([mask]).encode(_CODEC)[0]
+        if mask is not None and row.mask_codec != DEFAULT_CODEC:
+            mask = Runs.decode([mask]).encode(DEFAULT_CODEC)[0]
         has_view = row.view_id in self._views
         columns = {
             "is_crowd": row.is_crowd or None,
@@ -124,7 +124,7 @@ class VidlabelWriter(Writer[list[str]]):
             "annotation_id": number,
             "video_id": video_id,
             "mask": mask,
-            "mask_codec": mask and _CODEC,
+            "mask_codec": mask and DEFAULT_CODEC,
             "view_id": row.view_id if has_view else None,
             "extra": extra.to_vidlabel(row.extra, columns),
         }
