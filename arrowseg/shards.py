@@ -6,9 +6,9 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent import futures
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -23,8 +23,12 @@ from arrowseg.readahead import core_count
 _Shard = TypeVar("_Shard")
 _Result = TypeVar("_Result")
 
-# Work is measured in pixels. The smallest shard repays starting a worker; the largest takes seconds.
-_LEAST_WORK = 1 << 28
+_Todo = deque[tuple[int, Any]]
+_Finished = Callable[[int, Any], None]
+
+# Work is measured in pixels. The smallest shard repays its files, and the largest takes seconds.
+_WORK_FOR_WORKERS = 1 << 29
+_LEAST_WORK = 1 << 26
 _MOST_WORK = 1 << 31
 _IN_FLIGHT = 1024
 
@@ -53,14 +57,14 @@ class Runner:
 
     def for_work(self, total: float) -> "Runner":
         """Unless the user chose, a job that is over before workers would have started stays here."""
-        is_small = self.workers is None and self.executor is None and total < 2 * _LEAST_WORK
+        is_small = self.workers is None and self.executor is None and total < _WORK_FOR_WORKERS
         return replace(self, workers=1) if is_small else self
 
     def shard_work(self, total: float) -> float:
         """How much of a job's total work each shard should get."""
         count = math.ceil(total / _MOST_WORK)
         if self._width > 1:
-            count = max(count, min(4 * self._width, int(total // _LEAST_WORK)))
+            count = max(count, min(8 * self._width, int(total // _LEAST_WORK)))
             count = math.ceil(count / self._width) * self._width
         return max(total / max(count, 1), 1)
 
@@ -77,43 +81,25 @@ class Runner:
             shown = sys.stderr.isatty() or "ipykernel" in sys.modules
         results: dict[int, _Result] = {}
         with tqdm(total=sum(sizes), desc=title, unit=" samples", disable=not shown, leave=False) as bar:
-            if self.executor is None and min(self._width, len(shards)) <= 1:
-                for number, shard in enumerate(shards):
-                    results[number] = function(shard)
-                    bar.update(sizes[number])
-            else:
-                with self._pool(len(shards)) as (executor, running):
-                    for number, result in _completed(executor, running, function, shards):
-                        results[number] = result
-                        bar.update(sizes[number])
-        return [results[number] for number in range(len(shards))]
 
-    @contextmanager
-    def _pool(self, shards: int) -> Iterator[tuple[futures.Executor, dict[futures.Future[Any], int]]]:
-        """When the block fails, no shard is left writing, so that the caller can clean up after them."""
-        running: dict[futures.Future[Any], int] = {}
-        if self.executor is not None:
+            def finished(number: int, result: _Result) -> None:
+                results[number] = result
+                bar.update(sizes[number])
+
+            todo = deque(enumerate(shards))
             try:
-                yield self.executor, running
-            except BaseException as error:
-                started = [future for future in running if not future.cancel()]
-                if not isinstance(error, KeyboardInterrupt):
-                    futures.wait(started)
-                raise
-            return
-        # Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again.
-        from loky import ProcessPoolExecutor
-
-        pool = ProcessPoolExecutor(
-            min(self._width, shards),
-            initializer=_start_worker,
-            initargs=(os.getpid(),),
-            env=_WORKER_ENVIRONMENT,
-        )
-        try:
-            yield pool, running
-        finally:
-            pool.shutdown(kill_workers=True)
+                if self.executor is not None:
+                    _on_executor(self.executor, function, todo, finished)
+                elif (helpers := min(self._width, len(shards)) - 1) > 0:
+                    _with_helpers(helpers, function, todo, finished)
+                else:
+                    _drain(function, todo, finished)
+            except futures.BrokenExecutor as error:
+                raise ArrowsegError(
+                    "A worker process died, perhaps for lack of memory. Nothing was changed. "
+                    "Run it again with fewer workers."
+                ) from error
+        return [results[number] for number in range(len(shards))]
 
 
 def cut(work: ArrayLike, each: float) -> list[slice]:
@@ -129,26 +115,63 @@ def cut(work: ArrayLike, each: float) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise([0, *edges.tolist(), len(totals)]) if start < stop]
 
 
-def _completed(
-    executor: futures.Executor,
-    running: dict[futures.Future[Any], int],
-    function: Callable[[_Shard], _Result],
-    shards: Sequence[_Shard],
-) -> Iterator[tuple[int, _Result]]:
-    submitted = 0
+def _drain(function: Callable[[Any], Any], todo: _Todo, finished: _Finished) -> None:
+    """Run shards from a queue that threads may share. A failure empties it, which stops the others."""
     try:
-        while running or submitted < len(shards):
-            while submitted < len(shards) and len(running) < _IN_FLIGHT:
-                running[executor.submit(function, shards[submitted])] = submitted
-                submitted += 1
+        while True:
+            try:
+                number, shard = todo.popleft()
+            except IndexError:
+                return
+            finished(number, function(shard))
+    finally:
+        todo.clear()
+
+
+def _with_helpers(count: int, function: Callable[[Any], Any], todo: _Todo, finished: _Finished) -> None:
+    """This process is one of the workers, and so is at work while the others start.
+
+    On a failure no shard is left writing, so that the caller can clean up after them.
+    """
+    # Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again.
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(
+        count, initializer=_start_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
+    )
+
+    def remotely(shard: Any) -> Any:
+        return pool.submit(function, shard).result()
+
+    with futures.ThreadPoolExecutor(count) as feeders:
+        try:
+            helping = [feeders.submit(_drain, remotely, todo, finished) for _ in range(count)]
+            _drain(function, todo, finished)
+            for helper in futures.as_completed(helping):
+                helper.result()
+        finally:
+            todo.clear()
+            pool.shutdown(kill_workers=True)
+
+
+def _on_executor(
+    executor: futures.Executor, function: Callable[[Any], Any], todo: _Todo, finished: _Finished
+) -> None:
+    running: dict[futures.Future[Any], int] = {}
+    try:
+        while running or todo:
+            while todo and len(running) < _IN_FLIGHT:
+                number, shard = todo.popleft()
+                running[executor.submit(function, shard)] = number
             done, _ = futures.wait(running, return_when=futures.FIRST_COMPLETED)
             for future in sorted(done, key=running.__getitem__):
-                yield running.pop(future), future.result()
-    except futures.BrokenExecutor as error:
-        raise ArrowsegError(
-            "A worker process died, perhaps for lack of memory. Nothing was changed. "
-            "Run it again with fewer workers."
-        ) from error
+                finished(running.pop(future), future.result())
+    except BaseException as error:
+        # The caller cleans up after the shards, so wait for those that have started, unless told to stop.
+        started = [future for future in running if not future.cancel()]
+        if not isinstance(error, KeyboardInterrupt):
+            futures.wait(started)
+        raise
 
 
 class _NoPandas:

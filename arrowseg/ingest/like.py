@@ -31,7 +31,7 @@ def like_picks(base: Snapshot, like: str, addition: Addition) -> list[Pick]:
             for key in ids.filter(pc.is_in(ids, existing))[:1].to_pylist():
                 raise DataError(
                     f"The dataset {addition.dataset.name!r} already has the sample {key!r} of {like!r}. "
-                    "like= takes over every sample at once: add all the rows in one write, or a dataset per batch."
+                    "like= takes over every sample at once: add all rows in one write, or make more datasets."
                 )
         picks.append(pick)
     return picks

@@ -13,13 +13,13 @@ from tests.benchmarks.timing import print_row
 
 # How often each race repeats the small and the large corpus. A slow peer gets fewer.
 RACES = {
-    peers.ingest: (40, 20),
-    peers.workers: (400, 400),
-    peers.label_maps: (80, 40),
-    peers.streams: (40, 10),
+    peers.ingest: (20, 10),
+    peers.workers: (200, 200),
+    peers.label_maps: (40, 15),
+    peers.streams: (60, 40),
     peers.codecs: (80, 80),
-    peers.coco_export: (20, 10),
-    peers.iou_join: (80, 40),
+    peers.coco_export: (10, 10),
+    peers.iou_join: (30, 20),
     peers.group_by: (810,),
 }
 

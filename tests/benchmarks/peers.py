@@ -96,8 +96,10 @@ def streams(load):
 
     full = {"": lambda: ours(False), "DuckDB + rlemasklib": lambda: peer(rlemasklib.decode)}
     full["DuckDB + hotcoco"] = lambda: peer(hotcoco.mask.decode)
-    full["DuckDB + pycocotools"] = lambda: peer(coco.decode)
     print_race("filter and stream, full frames", load.folder.name, race(full))
+    # Ten times slower than the rest, so it runs once.
+    slow = race({"": full[""], "DuckDB + pycocotools": lambda: peer(coco.decode)}, rounds=1)
+    print_race("filter and stream, full frames", load.folder.name, slow)
     cropped = {"": lambda: ours(True)}
     cropped["DuckDB + rlemasklib"] = lambda: peer(
         lambda rle: RLEMask.from_dict(rle).tight_crop()[0].to_array()

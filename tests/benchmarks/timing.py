@@ -7,13 +7,11 @@ from statistics import median
 
 import psutil
 
-ROUNDS = 1
 
-
-def race(contenders):
+def race(contenders, rounds=3):
     """Each contender's median seconds, over rounds in which they take turns. All must return the same."""
     seconds = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         results = {}
         for name, run in contenders.items():
             start = time.perf_counter()

@@ -133,6 +133,8 @@ def test_a_killed_ingest_leaves_the_old_or_the_new_version(tmp_path):
 def test_no_worker_outlives_an_interrupted_ingest(tmp_path, how):
     Store.create(tmp_path / "store")
     with start_ingest(tmp_path / "store", large_source(tmp_path / "source", 30_000), 2) as process:
+        while len(list(tmp_path.glob("store/_data/annotations/*"))) < 4:
+            time.sleep(0.01)
         family = psutil.Process(process.pid).children()
         if how == "ctrl-c":
             os.killpg(process.pid, signal.SIGINT)

@@ -21,6 +21,7 @@ bool mask_contains(const Mask *mask, int64_t x, int64_t y) {
 }
 
 int64_t mask_overlap(const Mask *a, const Mask *b) {
+    if (a->runs == b->runs) return a->area;
     const int32_t y0 = (int32_t)larger(a->box.y0, b->box.y0);
     if (y0 >= smaller(a->box.y1, b->box.y1) || larger(a->box.x0, b->box.x0) >= smaller(a->box.x1, b->box.x1)) return 0;
     int64_t area = 0;
