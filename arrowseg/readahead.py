@@ -22,7 +22,7 @@ def core_count() -> int:
 
 def ahead(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
     """`map`, with a few items under way on threads. `function` should release the GIL."""
-    threads = min(max(core_count() - 1, 1), 3)
+    threads = min(core_count(), 3)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="arrowseg")
     pending: deque[Future[_Out]] = deque()
     try:

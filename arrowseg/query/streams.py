@@ -38,6 +38,7 @@ class Mask(Struct, frozen=True, gc=False, eq=False):
 def stream_masks(picks: Sequence[Pick], *, crop: bool) -> Iterator[Mask]:
     for dataset, batch, runs in ahead(_decode, _spans(picks)):
         # Each array is painted only when it is asked for, into memory that the last one has just freed.
+        # Painting ahead on other threads is several times slower, as each array then faults its pages in.
         arrays = map(runs.crop if crop else runs.array, range(len(runs)))
         boxes: list[tuple[int, int, int, int] | None] = list(zip(*runs.boxes.T.tolist(), strict=True))
         for row in np.flatnonzero(runs.areas == 0).tolist():

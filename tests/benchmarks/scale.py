@@ -16,6 +16,7 @@ STEPS = {
     "stream every mask": "for _ in Store.open(STORE).select().masks(): pass",
     "export to COCO": "Store.open(STORE).select().export(STORE + '.json', 'coco', overwrite=True)",
 }
+SLOW = ("stream every mask", "export to COCO")
 
 
 def scale(loads):
@@ -26,9 +27,13 @@ def scale(loads):
         names = f"STORE, SOURCE, LAST = {str(store)!r}, {str(load.folder)!r}, {last!r}"
         shutil.rmtree(store, ignore_errors=True)
         for step, code in STEPS.items():
+            if load.copies > 1000 and step in SLOW:
+                cells[step].append("not run")
+                continue
             timed = f"start = time.perf_counter()\n{code}\nprint(time.perf_counter() - start)"
             seconds, peak = measure_process(f"import time\nfrom arrowseg import Store\n{names}\n{timed}")
             cells[step].append(f"{float(seconds):.2f} s, {peak:.0f} MB")
+            print(load.folder.name, step, cells[step][-1], file=sys.stderr)
         size = sum(file.stat().st_size for file in store.glob("_data/*/*"))
         parts = len(list(store.glob("_data/samples/*")))
         manifest = max(file.stat().st_size for file in store.glob("_log/*"))
@@ -36,7 +41,7 @@ def scale(loads):
             f"{size / 1e6:,.0f} MB, {parts} parts, manifest {manifest / 1e3:.0f} kB"
         )
         shutil.rmtree(store)
-        store.with_suffix(".json").unlink()
+        store.with_suffix(".json").unlink(missing_ok=True)
     print_row("step", *(f"{load.copies * len(load.rle_rows):,} masks" for load in loads))
     print_row(*["---"] * (1 + len(loads)))
     for step, row in cells.items():
