@@ -20,7 +20,7 @@ from arrowseg.query.scope import sample_picks
 from arrowseg.readahead import SPAN_PIXELS, ahead
 from arrowseg.storage.picks import Pick
 
-_PARTS_KEPT = 128
+_PARTS_KEPT = 512
 _CHUNK_FRAMES = 128
 _CHUNK_BYTES = 4 << 20
 

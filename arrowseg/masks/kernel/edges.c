@@ -90,7 +90,10 @@ INLINE bool code_shift(Coder *coder, Model *model, Edge *edge, int32_t x, int32_
     Chance *chances = model->shift[edge->context];
     const int64_t ahead = ((int64_t)x - edge->x) * edge->heading, wanted = ahead < 0 ? -ahead : ahead;
     edge->is_new = false;
-    if (!code_bit(coder, chances, ahead, decoding)) return stay(edge), true;
+    if (!code_bit(coder, chances, ahead, decoding)) {
+        stay(edge);
+        return true;
+    }
     const bool back = code_bit(coder, chances + 1, ahead < 0, decoding);
     int64_t size = 1;
     while (!back && size <= 3 && code_bit(coder, chances + 1 + size, wanted > size, decoding)) size++;
@@ -99,7 +102,8 @@ INLINE bool code_shift(Coder *coder, Model *model, Edge *edge, int32_t x, int32_
         size += code_number(coder, number, wanted - size + 1, decoding) - 1;
     }
     if ((uint64_t)(edge->x + (back ? -size : size) * edge->heading) > (uint64_t)width) return false;
-    return move(edge, (int32_t)size, back, width), true;
+    move(edge, (int32_t)size, back, width);
+    return true;
 }
 
 /* Add two edges from `low` to `high`, both included. False if they do not fit there. */
