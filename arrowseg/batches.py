@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from arrowseg.masks.codecs import CODECS, headers
@@ -32,7 +32,7 @@ def annotations_batch(
     """The rows as they are stored, with everything that follows from the rest worked out."""
     given = _transposed(rows, Annotation.__struct_fields__)
     boxes = given.pop("box")
-    columns = {name: pa.array(values, ANNOTATIONS.field(name).type) for name, values in given.items()}
+    columns = {name: _column(values, ANNOTATIONS.field(name).type) for name, values in given.items()}
     video_ids, last_frames, _, counts = zip(*spans, strict=True)
     owner = np.repeat(np.arange(len(spans)), counts)
     start = columns["start_frame"].fill_null(pa.array(np.array(last_frames, np.int32)[owner]))
@@ -98,8 +98,14 @@ def sample_batches(dataset: str, samples: Sequence[Sample]) -> dict[str, pa.Reco
 
 
 def _transposed(records: Sequence[Any], fields: Sequence[str]) -> dict[str, Sequence[Any]]:
-    columns = zip(*map(astuple, records), strict=True) if records else [()] * len(fields)
-    return dict(zip(fields, columns, strict=True))
+    return {field: list(map(attrgetter(field), records)) for field in fields}
+
+
+def _column(values: Sequence[Any], type_: pa.DataType) -> pa.Array:
+    """Most of a source's columns hold one value, and repeating it is far quicker than converting each."""
+    if values[0] is values[-1] and values.count(values[0]) == len(values):
+        return pa.repeat(pa.scalar(values[0], type_), len(values))
+    return pa.array(values, type_)
 
 
 def _batch(schema: pa.Schema, dataset: str, columns: dict[str, Sequence[Any]]) -> pa.RecordBatch:

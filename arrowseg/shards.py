@@ -64,7 +64,7 @@ class Runner:
         """How much of a job's total work each shard should get."""
         count = math.ceil(total / _MOST_WORK)
         if self._width > 1:
-            count = max(count, min(8 * self._width, int(total // _LEAST_WORK)))
+            count = max(count, min(16 * self._width, int(total // _LEAST_WORK)))
             count = math.ceil(count / self._width) * self._width
         return max(total / max(count, 1), 1)
 

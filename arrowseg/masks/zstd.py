@@ -8,7 +8,7 @@ import zstandard
 from arrowseg.errors import DataError
 
 # One call for many frames takes the GIL once, but builds a context of its own.
-_MANY_FRAMES = 24
+_MANY_FRAMES = 3
 _CAN_BATCH = "multi_decompress_to_buffer" in zstandard.backend_features
 
 

@@ -33,6 +33,15 @@ INLINE Span *unfilter_row(Span *out, const Span *above, const uint8_t *row, int3
             residual_end = stretch_end(row, x, width, depth, residual);
             if (depth == 2) residual = __builtin_bswap16((uint16_t)residual);
         }
+        /* The common case: with no residual, and the same pixels so far, the row above is copied span by span. */
+        if (!residual && (filter == UP || (filter == PAETH && left == corner))) {
+            out -= x && above->value == left;
+            while (above->end < residual_end) *out++ = *above++;
+            left = corner = above->value;
+            *out++ = (Span){x = residual_end, left};
+            above += x == above->end;
+            continue;
+        }
         uint32_t up = looks_up ? above->value : 0, value = unfilter(filter, residual, left, up, corner);
         bool repeats = unfilter(filter, residual, value, up, up) == value;
         out -= x && value == left;

@@ -30,12 +30,12 @@ static inline int32_t stretch_end(const uint8_t *row, int32_t x, int32_t width, 
 #ifdef __SSE2__ /* part of every x86-64 processor */
     const __m128i wide = _mm_set1_epi64x((int64_t)pattern);
     for (; at + 64 <= size; at += 64) {
-        uint64_t same = 0;
-        for (int part = 0; part < 64; part += 16) {
-            __m128i pixels = _mm_loadu_si128((const __m128i *)(row + at + part));
-            same |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(pixels, wide)) << part;
-        }
-        if (~same) return (int32_t)((at + __builtin_ctzll(~same)) >> shift);
+        __m128i same[4];
+        for (int part = 0; part < 4; part++) same[part] = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(row + at) + part), wide);
+        if (_mm_movemask_epi8(_mm_and_si128(_mm_and_si128(same[0], same[1]), _mm_and_si128(same[2], same[3]))) == 0xffff) continue;
+        uint64_t bits = 0;
+        for (int part = 0; part < 4; part++) bits |= (uint64_t)_mm_movemask_epi8(same[part]) << 16 * part;
+        return (int32_t)((at + __builtin_ctzll(~bits)) >> shift);
     }
 #else
     for (; at + 32 <= size; at += 32) {
