@@ -21,19 +21,32 @@ def core_count() -> int:
 
 
 def ahead(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-    """`map`, with a few items under way on threads. `function` should release the GIL."""
-    threads = min(core_count(), 3)
+    """`map`, with a few items under way on the other cores. `function` should release the GIL."""
+    threads = min(max(core_count() - 1, 1), 3)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="arrowseg")
-    pending: deque[Future[_Out]] = deque()
+    pending: deque[tuple[_In, Future[_Out]]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > threads + 1:
-                yield pending.popleft().result()
+            pending.append((item, pool.submit(function, item)))
+            if len(pending) > threads + 3:
+                yield _first_result(function, pending)
         while pending:
-            yield pending.popleft().result()
+            yield _first_result(function, pending)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _first_result(function: Callable[[_In], _Out], pending: deque[tuple[_In, Future[_Out]]]) -> _Out:
+    """Rather than wait, the consumer takes over the last items, which no thread has begun."""
+    for index in reversed(range(len(pending))):
+        item, future = pending[index]
+        if not pending[0][1].done() and future.cancel():
+            pending[index] = item, (future := Future())
+            try:
+                future.set_result(function(item))
+            except Exception as error:
+                future.set_exception(error)
+    return pending.popleft()[1].result()
 
 
 def decodable_spans(pixels: NDArray[Any]) -> Iterator[slice]:
