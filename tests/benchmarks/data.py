@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,21 @@ def repeat_folder(source, target, copies):
     return target
 
 
+def vary_folder(source, target, copies):
+    """The same, but each copy has one more row of void on top, so no mask comes twice."""
+    if (target / "metadata.bin").exists():
+        return target
+    metadata = umsgpack.unpackb((source / "metadata.bin").read_bytes())
+    (target / "msk").mkdir(parents=True)
+    images = []
+    for copy, image in product(range(copies), metadata["images"]):
+        pixels = np.pad(np.asarray(Image.open(source / "msk" / f"{image['id']}.png")), ((copy, 0), (0, 0)))
+        images.append({**image, "id": f"{copy}_{image['id']}", "size": list(pixels.shape)})
+        Image.fromarray(pixels).save(target / "msk" / f"{images[-1]['id']}.png", compress_level=1)
+    (target / "metadata.bin").write_bytes(umsgpack.packb({**metadata, "images": images}))
+    return target
+
+
 @dataclass
 class Workload:
     source: Path
@@ -46,6 +62,11 @@ class Workload:
     @cached_property
     def folder(self):
         return repeat_folder(self.source, self.work / f"{self.source.name}-x{self.copies}", self.copies)
+
+    def varied(self):
+        """The same amount of work, where remembering an earlier copy's masks is of no help."""
+        target = self.work / f"{self.source.name}-{self.copies}-variants"
+        return Workload(vary_folder(self.source, target, self.copies), self.work, 1)
 
     @cached_property
     def metadata(self):

@@ -169,7 +169,9 @@ def coco_export(load):
 
 
 def iou_join(load):
-    path, file = load.store().path, load.rle_file
+    # arrowseg remembers 64 MB of decoded masks. These are all distinct, and far more than that.
+    varied = load.varied()
+    path, file = varied.store().path, varied.rle_file
     query = """
         SELECT count(*), sum(mask_iou(a.mask, b.mask))
         FROM annotations a JOIN annotations b USING (dataset, video_id)"""
