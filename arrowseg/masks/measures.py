@@ -16,9 +16,8 @@ from arrowseg.masks import _kernel, geo
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.columns import over_rows
 from arrowseg.masks.raster import decode_raster, encode_raster
-from arrowseg.masks.repeats import decode_repeats
+from arrowseg.masks.repeats import decode_pairs, decode_repeats
 from arrowseg.masks.runs import Runs
-from arrowseg.readahead import decodable_spans
 
 BOX = pa.struct([(corner, pa.int32()) for corner in ("x0", "y0", "x1", "y1")])
 POINT = pa.struct([("x", pa.float64()), ("y", pa.float64())])
@@ -168,9 +167,8 @@ def _overlaps(first: pa.Array, second: pa.Array) -> tuple[NDArray[np.int64], NDA
     meet = np.maximum(a[:, 3:5], b[:, 3:5]) < np.minimum(a[:, 3:5] + a[:, 5:], b[:, 3:5] + b[:, 5:])
     rows = np.flatnonzero(meet[:, 0] & meet[:, 1])
     shared, united = np.zeros(len(a), np.int64), np.ones(len(a), np.int64)
-    for span in decodable_spans((a[:, 5] * a[:, 6] + b[:, 5] * b[:, 6])[rows]):
-        some = rows[span]
-        left, right = decode_repeats(first.take(some)), decode_repeats(second.take(some))
+    for left, right in decode_pairs(first, second, rows.tolist()):
+        some, rows = rows[: len(left)], rows[len(left) :]
         shared[some] = np.frombuffer(_kernel.overlaps(left.batch, right.batch), np.int64)
         united[some] = np.maximum(left.areas + right.areas - shared[some], 1)
     return shared, united

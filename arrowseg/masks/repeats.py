@@ -1,48 +1,46 @@
-"""Decoding masks that come again and again, as they do in a join."""
+"""Decoding masks that come again and again: a join meets each many times, and in many calls."""
 
-import os
-import threading
+import sys
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from arrowseg.masks import _kernel
+from arrowseg import limits, readahead
+from arrowseg.masks import _kernel, zstd
+from arrowseg.masks.codecs import layout
 from arrowseg.masks.runs import Runs
 
-_REMEMBERED_BYTES = 64 << 20
-_REMEMBERED_BATCHES = 512
+# Each of DuckDB's threads has some thousands of masks in play.
+_REMEMBERED_BYTES = min(32 * readahead.core_count(), 256) << 20
+
+_memo = _kernel.new_memo()
 
 
-class _Remembered:
-    """Masks that were decoded lately. A join meets each mask many times, and in many calls."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._forget()
-
-    def _forget(self) -> None:
-        self._places: dict[bytes, int] = {}
-        self._batches: list[_kernel.Batch] = []
-        self._bytes = 0
-
-    def decode(self, column: pa.Array) -> Runs:
-        blobs = column.to_pylist()
-        if self._bytes > _REMEMBERED_BYTES or len(self._batches) > _REMEMBERED_BATCHES:
-            with self._lock:
-                self._forget()
-        with self._lock:
-            places, batches = self._places, self._batches
-        if new := [blob for blob in dict.fromkeys(blobs) if blob not in places]:
-            runs = Runs.decode(new)
-            size = runs.nbytes + sum(map(len, new)) + 200 * len(new)
-            with self._lock:
-                first = len(batches) << 32
-                batches.append(runs.batch)
-                places.update(zip(new, range(first, first + len(new)), strict=True))
-                self._bytes += size
-        found = list(map(places.__getitem__, blobs))
-        return Runs(_kernel.gather(tuple(batches), found))
+def decode_repeats(column: pa.Array) -> Runs:
+    return _recall(column, range(len(column)), sys.maxsize)
 
 
-_remembered = _Remembered()
-os.register_at_fork(after_in_child=_remembered.__init__)  # type: ignore[misc]
-decode_repeats = _remembered.decode
+def decode_pairs(first: pa.Array, second: pa.Array, rows: list[int]) -> Iterator[tuple[Runs, Runs]]:
+    """These rows of both columns, in pieces whose new masks can be decoded together."""
+    while rows:
+        left = _recall(first, rows, readahead.SPAN_PIXELS)
+        right = _recall(second, rows[: len(left)], readahead.SPAN_PIXELS)
+        if len(right) < len(left):
+            left = _recall(first, rows[: len(right)], sys.maxsize)
+        yield left, right
+        rows = rows[len(right) :]
+
+
+def forget() -> None:
+    """Start a new memo. The old one lives on while masks from it are in use."""
+    global _memo
+    _memo = _kernel.new_memo()
+
+
+def _recall(column: pa.Array, rows: Sequence[int], pixels: int) -> Runs:
+    """The first of these rows: as many as need no more than `pixels` decoded."""
+    memo = _memo
+    batch, size = _kernel.recall(memo, layout(column), rows, pixels, limits.max_pixels(), zstd.decompress)
+    if size > _REMEMBERED_BYTES and memo is _memo:
+        forget()
+    return Runs(batch)

@@ -51,7 +51,7 @@ class Runs:
 
     @cached_property
     def _table(self) -> NDArray[np.int64]:
-        table = np.frombuffer(_kernel.measure(self.batch), np.int64).reshape(-1, 8)
+        table = np.frombuffer(_kernel.measure(self.batch), np.int64).reshape(-1, 7)
         table.flags.writeable = False
         return table
 
@@ -71,10 +71,6 @@ class Runs:
     @property
     def areas(self) -> NDArray[np.int64]:
         return self._table[:, 6]
-
-    @property
-    def nbytes(self) -> int:
-        return 12 * int(self._table[:, 7].sum())
 
     @cached_property
     def _frame_shapes(self) -> list[tuple[int, int]]:

@@ -17,6 +17,7 @@ from pycocotools import mask as coco
 from rlemasklib import RLEMask
 
 from arrowseg import Store, masks
+from arrowseg.masks import repeats
 from tests.benchmarks.timing import agree, print_race, print_row, race
 
 FILTER = "area > 500 AND label != 'person'"
@@ -169,7 +170,7 @@ def coco_export(load):
 
 
 def iou_join(load):
-    # arrowseg remembers 64 MB of decoded masks. These are all distinct, and far more than that.
+    # arrowseg remembers decoded masks, so these are all distinct, and each round starts with none.
     varied = load.varied()
     path, file = varied.store().path, varied.rle_file
     query = """
@@ -177,6 +178,7 @@ def iou_join(load):
         FROM annotations a JOIN annotations b USING (dataset, video_id)"""
 
     def ours():
+        repeats.forget()
         [(count, total)] = Store.open(path).sql(query).fetchall()
         return count, round(total, 3)
 

@@ -20,18 +20,27 @@ bool mask_contains(const Mask *mask, int64_t x, int64_t y) {
     return at < mask->count && mask->runs[at].y == y && mask->runs[at].x0 <= x;
 }
 
+/* Move past whichever run ends first, and return what the two share. */
+INLINE int64_t overlap_step(const Run **p, const Run **q) {
+    const int64_t p_end = position((*p)->y, (*p)->x1), q_end = position((*q)->y, (*q)->x1);
+    const int64_t start = larger(position((*p)->y, (*p)->x0), position((*q)->y, (*q)->x0));
+    *p += p_end <= q_end;
+    *q += q_end <= p_end;
+    return larger(smaller(p_end, q_end) - start, 0);
+}
+
+/* Each step waits for the one before it, so the upper and the lower half of the rows are walked side by side. */
 int64_t mask_overlap(const Mask *a, const Mask *b) {
     if (a->runs == b->runs) return a->area;
-    const int32_t y0 = (int32_t)larger(a->box.y0, b->box.y0);
-    if (y0 >= smaller(a->box.y1, b->box.y1) || larger(a->box.x0, b->box.x0) >= smaller(a->box.x1, b->box.x1)) return 0;
+    const int32_t y0 = (int32_t)larger(a->box.y0, b->box.y0), y1 = (int32_t)smaller(a->box.y1, b->box.y1), y = y0 + (y1 - y0) / 2;
+    if (y0 >= y1 || larger(a->box.x0, b->box.x0) >= smaller(a->box.x1, b->box.x1)) return 0;
+    const Run *p = a->runs + first_run_after(a, y0, 0), *p_half = a->runs + first_run_after(a, y, 0), *p_end = a->runs + a->count;
+    const Run *q = b->runs + first_run_after(b, y0, 0), *q_half = b->runs + first_run_after(b, y, 0), *q_end = b->runs + b->count;
+    const Run *r = p_half, *s = q_half;
     int64_t area = 0;
-    for (size_t i = first_run_after(a, y0, 0), j = first_run_after(b, y0, 0); i < a->count && j < b->count;) {
-        const Run p = a->runs[i], q = b->runs[j];
-        const int64_t p_end = position(p.y, p.x1), q_end = position(q.y, q.x1);
-        area += larger(smaller(p_end, q_end) - larger(position(p.y, p.x0), position(q.y, q.x0)), 0);
-        i += p_end <= q_end;
-        j += q_end <= p_end;
-    }
+    while (p < p_half && q < q_half && r < p_end && s < q_end) area += overlap_step(&p, &q) + overlap_step(&r, &s);
+    while (p < p_half && q < q_half) area += overlap_step(&p, &q);
+    while (r < p_end && s < q_end) area += overlap_step(&r, &s);
     return area;
 }
 

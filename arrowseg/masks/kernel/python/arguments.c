@@ -24,8 +24,8 @@ PyObject *raise_fault(Fault fault, const char *subject) {
 
 static void free_batch(PyObject *capsule) {
     Batch *batch = PyCapsule_GetPointer(capsule, BATCH);
-    for (size_t i = 0; !batch->owners && i < batch->count; i++) free(batch->masks[i].runs);
-    Py_XDECREF(batch->owners);
+    for (size_t i = 0; !batch->owner && i < batch->count; i++) free(batch->masks[i].runs);
+    Py_XDECREF(batch->owner);
     free(batch);
 }
 

@@ -11,7 +11,7 @@
 /* Python holds a Batch or Labels in a capsule and never changes it, so threads may share one. */
 typedef struct {
     size_t count;
-    PyObject *owners; /* if set, the runs are borrowed from these batches */
+    PyObject *owner; /* if set, the runs are borrowed from it */
     Mask masks[];
 } Batch;
 
@@ -48,6 +48,10 @@ int to_canvas(PyObject *object, void *pixels);
 int to_blobs(PyObject *object, void *blobs);
 void release_blobs(Blobs *blobs);
 
-extern PyMethodDef CODEC_FUNCTIONS[], PIXEL_FUNCTIONS[], RLE_FUNCTIONS[], LABEL_FUNCTIONS[], ALGEBRA_FUNCTIONS[];
+/* codecs.c */
+bool read_header(Header *header, Bytes blob, int64_t max_pixels);
+bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress);
+
+extern PyMethodDef CODEC_FUNCTIONS[], MEMO_FUNCTIONS[], PIXEL_FUNCTIONS[], RLE_FUNCTIONS[], LABEL_FUNCTIONS[], ALGEBRA_FUNCTIONS[];
 
 #endif

@@ -6,7 +6,7 @@ static const char BLOB[] = "a mask blob";
 /* Blobs are expanded a group at a time: enough to take the GIL rarely, little enough to stay in the cache. */
 enum { GROUP_BYTES = 1 << 20, GROUP_BLOBS = 256 };
 
-static bool read_header(Header *header, Bytes blob, int64_t max_pixels) {
+bool read_header(Header *header, Bytes blob, int64_t max_pixels) {
     Fault fault = header_read(header, blob, max_pixels);
     if (fault != PAST_PIXEL_LIMIT) return !fault || raise_fault(fault, BLOB);
     /* limits.py words this refusal. */
@@ -77,7 +77,7 @@ static bool decode_group(Mask *masks, const Header *headers, size_t count, PyObj
     return sound && (!fault || raise_fault(fault, BLOB));
 }
 
-static bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress) {
+bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress) {
     Header headers[GROUP_BLOBS];
     for (size_t first = 0, count; first < batch->count; first += count) {
         size_t bytes = 0;

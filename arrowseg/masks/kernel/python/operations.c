@@ -22,24 +22,6 @@ static PyObject *new_results(void *address, size_t size) {
     return results;
 }
 
-/* A batch that borrows its runs: place p is mask p % 2^32 of the batch p / 2^32 in a tuple of them. */
-static PyObject *gather(PyObject *module, PyObject *args) {
-    PyObject *owners;
-    Integers places;
-    if (!PyArg_ParseTuple(args, "O!O&", &PyTuple_Type, &owners, to_integers, &places)) return NULL;
-    Batch *batch, *source;
-    PyObject *capsule = new_batch(&batch, places.count);
-    if (capsule) batch->owners = Py_NewRef(owners);
-    for (size_t i = 0; capsule && i < places.count; i++) {
-        PyObject *owner = PyTuple_GetItem(owners, places.values[i] >> 32);
-        int64_t row = places.values[i] & UINT32_MAX;
-        if (owner && to_batch(owner, &source) && check_rows((Integers){&row, 1}, source, 0)) batch->masks[i] = source->masks[row];
-        else Py_CLEAR(capsule);
-    }
-    free(places.values);
-    return capsule;
-}
-
 static PyObject *overlaps(PyObject *module, PyObject *args) {
     Batch *first, *second;
     if (!PyArg_ParseTuple(args, "O&O&", to_batch, &first, to_batch, &second) || !check_pairs(first, second)) return NULL;
@@ -149,7 +131,6 @@ static PyObject *row_areas(PyObject *module, PyObject *args) {
 }
 
 PyMethodDef ALGEBRA_FUNCTIONS[] = {
-    {"gather", gather, METH_VARARGS, NULL},
     {"overlaps", overlaps, METH_VARARGS, NULL},
     {"combine", combine, METH_VARARGS, NULL},
     {"unite", unite, METH_VARARGS, NULL},
