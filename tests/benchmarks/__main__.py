@@ -13,13 +13,13 @@ from tests.benchmarks.timing import print_row
 
 # How often each race repeats the small and the large corpus. A slow peer gets fewer.
 RACES = {
-    peers.ingest: (20, 10),
-    peers.workers: (200, 200),
+    peers.ingest: (30, 20),
+    peers.workers: (200, 300),
     peers.label_maps: (40, 15),
-    peers.streams: (60, 40),
-    peers.codecs: (80, 80),
+    peers.streams: (200, 100),
+    peers.codecs: (200, 200),
     peers.coco_export: (10, 10),
-    peers.iou_join: (30, 20),
+    peers.iou_join: (60, 50),
     peers.group_by: (810,),
 }
 
