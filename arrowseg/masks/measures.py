@@ -167,8 +167,7 @@ def _overlaps(first: pa.Array, second: pa.Array) -> tuple[NDArray[np.int64], NDA
     meet = np.maximum(a[:, 3:5], b[:, 3:5]) < np.minimum(a[:, 3:5] + a[:, 5:], b[:, 3:5] + b[:, 5:])
     rows = np.flatnonzero(meet[:, 0] & meet[:, 1])
     shared, united = np.zeros(len(a), np.int64), np.ones(len(a), np.int64)
-    for left, right in decode_pairs(first, second, rows.tolist()):
-        some, rows = rows[: len(left)], rows[len(left) :]
+    for some, left, right in decode_pairs(first, second, rows):
         shared[some] = np.frombuffer(_kernel.overlaps(left.batch, right.batch), np.int64)
         united[some] = np.maximum(left.areas + right.areas - shared[some], 1)
     return shared, united

@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from arrowseg import limits, readahead
 from arrowseg.masks import _kernel, zstd
@@ -20,15 +22,17 @@ def decode_repeats(column: pa.Array) -> Runs:
     return _recall(column, range(len(column)), sys.maxsize)
 
 
-def decode_pairs(first: pa.Array, second: pa.Array, rows: list[int]) -> Iterator[tuple[Runs, Runs]]:
-    """These rows of both columns, in pieces whose new masks can be decoded together."""
-    while rows:
-        left = _recall(first, rows, readahead.SPAN_PIXELS)
-        right = _recall(second, rows[: len(left)], readahead.SPAN_PIXELS)
+def decode_pairs(
+    first: pa.Array, second: pa.Array, rows: NDArray[np.intp]
+) -> Iterator[tuple[NDArray[np.intp], Runs, Runs]]:
+    """These rows with their masks from both columns, in pieces whose new masks can be decoded together."""
+    while len(rows):
+        left = _recall(first, rows.tolist(), readahead.SPAN_PIXELS)
+        right = _recall(second, rows[: len(left)].tolist(), readahead.SPAN_PIXELS)
+        some, rows = rows[: len(right)], rows[len(right) :]
         if len(right) < len(left):
-            left = _recall(first, rows[: len(right)], sys.maxsize)
-        yield left, right
-        rows = rows[len(right) :]
+            left = _recall(first, some.tolist(), sys.maxsize)
+        yield some, left, right
 
 
 def forget() -> None:

@@ -60,10 +60,10 @@ bool check_sides(int64_t height, int64_t width) {
                        (long long)width, (long long)height);
 }
 
-bool check_rows(Integers rows, const Batch *batch, int64_t lowest) {
+bool check_rows(Integers rows, size_t count, int64_t lowest) {
     for (size_t i = 0; i < rows.count; i++) {
-        if (rows.values[i] < lowest || rows.values[i] >= (int64_t)batch->count) {
-            return PyErr_Format(PyExc_IndexError, "there is no mask %lld among %zu", (long long)rows.values[i], batch->count);
+        if (rows.values[i] < lowest || rows.values[i] >= (int64_t)count) {
+            return PyErr_Format(PyExc_IndexError, "there is no mask %lld among %zu", (long long)rows.values[i], count);
         }
     }
     return true;

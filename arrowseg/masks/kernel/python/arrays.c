@@ -78,7 +78,7 @@ static PyObject *paint(PyObject *module, PyObject *const *args, Py_ssize_t count
     Pixels canvas;
     if (count != 4) return PyErr_Format(PyExc_TypeError, "paint takes 4 arguments");
     int64_t row = PyLong_AsLongLong(args[1]);
-    if (PyErr_Occurred() || !to_batch(args[0], &batch) || !check_rows((Integers){&row, 1}, batch, 0)) return NULL;
+    if (PyErr_Occurred() || !to_batch(args[0], &batch) || !check_rows((Integers){&row, 1}, batch->count, 0)) return NULL;
     if (!to_canvas(args[2], &canvas)) return NULL;
     bool painted = paint_alone(batch->masks + row, canvas.image, args[3] == Py_True);
     PyBuffer_Release(&canvas.view);
@@ -92,7 +92,7 @@ static bool check_value(int64_t value, int depth) {
 
 static bool check_layers(const Batch *batch, Integers rows, Integers values, Image image) {
     if (rows.count != values.count) return raise_error("UsageError", "There are %zu masks but %zu values.", rows.count, values.count);
-    bool sound = check_rows(rows, batch, -1);
+    bool sound = check_rows(rows, batch->count, -1);
     for (size_t i = 0; sound && i < rows.count; i++) {
         if (rows.values[i] < 0) continue;
         sound = check_value(values.values[i], image.depth) && check_same_frame(batch->masks + rows.values[i], image.height, image.width);

@@ -39,7 +39,7 @@ PyObject *new_batch(Batch **batch, size_t count);
 PyObject *finish_capsule(PyObject *capsule, Fault fault, const char *subject);
 PyObject *take_bytes(Buffer *buffer, Fault fault, const char *subject);
 bool check_sides(int64_t height, int64_t width);
-bool check_rows(Integers rows, const Batch *batch, int64_t lowest);
+bool check_rows(Integers rows, size_t count, int64_t lowest);
 bool check_same_frame(const Mask *mask, int32_t height, int32_t width);
 int to_batch(PyObject *object, void *batch);
 int to_integers(PyObject *object, void *integers);

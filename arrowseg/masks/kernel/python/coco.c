@@ -37,7 +37,7 @@ static PyObject *from_rle(PyObject *module, PyObject *args) {
 static PyObject *rle_counts(PyObject *module, PyObject *args) {
     Batch *batch;
     long long row;
-    if (!PyArg_ParseTuple(args, "O&L", to_batch, &batch, &row) || !check_rows((Integers){&(int64_t){row}, 1}, batch, 0)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&L", to_batch, &batch, &row) || !check_rows((Integers){&(int64_t){row}, 1}, batch->count, 0)) return NULL;
     Buffer counts = {0};
     Fault fault;
     Py_BEGIN_ALLOW_THREADS

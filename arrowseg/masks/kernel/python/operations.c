@@ -49,7 +49,7 @@ static PyObject *combine(PyObject *module, PyObject *args) {
 
 static PyObject *unite(PyObject *module, PyObject *args) {
     Batch *batch, *united;
-    if (!PyArg_ParseTuple(args, "O&", to_batch, &batch) || !check_rows((Integers){&(int64_t){0}, 1}, batch, 0)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&", to_batch, &batch) || !check_rows((Integers){&(int64_t){0}, 1}, batch->count, 0)) return NULL;
     for (size_t i = 1; i < batch->count; i++) {
         if (!check_same_frame(batch->masks + i, batch->masks[0].height, batch->masks[0].width)) return NULL;
     }
@@ -66,7 +66,7 @@ static PyObject *components(PyObject *module, PyObject *args) {
     long long row;
     int diagonal;
     if (!PyArg_ParseTuple(args, "O&Lp", to_batch, &batch, &row, &diagonal)) return NULL;
-    if (!check_rows((Integers){&(int64_t){row}, 1}, batch, 0)) return NULL;
+    if (!check_rows((Integers){&(int64_t){row}, 1}, batch->count, 0)) return NULL;
     const Mask *mask = batch->masks + row;
     size_t *regions = malloc((mask->count + 1) * sizeof *regions), count;
     if (!regions) return PyErr_NoMemory();
@@ -108,7 +108,7 @@ static PyObject *summarise(PyObject *module, PyObject *args) {
     Pixels values;
     int64_t summary[3];
     if (!PyArg_ParseTuple(args, "O&LO&", to_batch, &batch, &row, to_pixels, &values)) return NULL;
-    bool sound = check_rows((Integers){&(int64_t){row}, 1}, batch, 0) &&
+    bool sound = check_rows((Integers){&(int64_t){row}, 1}, batch->count, 0) &&
                  check_same_frame(batch->masks + row, values.image.height, values.image.width);
     Py_BEGIN_ALLOW_THREADS
     if (sound) mask_summarise(summary, batch->masks + row, values.image);
@@ -120,7 +120,7 @@ static PyObject *summarise(PyObject *module, PyObject *args) {
 static PyObject *row_areas(PyObject *module, PyObject *args) {
     Batch *batch;
     long long row;
-    if (!PyArg_ParseTuple(args, "O&L", to_batch, &batch, &row) || !check_rows((Integers){&(int64_t){row}, 1}, batch, 0)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&L", to_batch, &batch, &row) || !check_rows((Integers){&(int64_t){row}, 1}, batch->count, 0)) return NULL;
     const Mask *mask = batch->masks + row;
     int64_t *areas;
     const size_t size = (mask->box.y1 - mask->box.y0) * sizeof *areas;

@@ -89,7 +89,6 @@ static int64_t enter(Memo *memo, Bytes blob) {
 static bool look_up(Memo *memo, const Blobs *blobs, Integers *rows, Buffer *missing, int64_t budget, int64_t max_pixels) {
     const size_t call = ++memo->calls;
     for (size_t i = 0; i < rows->count; i++) {
-        if ((uint64_t)rows->values[i] >= blobs->count) return PyErr_Format(PyExc_IndexError, "there are only %zu blobs", blobs->count);
         if ((rows->values[i] = enter(memo, blobs->items[rows->values[i]])) < 0) return PyErr_NoMemory();
         Entry *entry = memo->entries + rows->values[i];
         if (entry->is_decoded || entry->last_call == call) continue;
@@ -130,7 +129,7 @@ static PyObject *recall(PyObject *module, PyObject *args) {
     Memo *memo = PyCapsule_GetPointer(owner, MEMO);
     Buffer missing = {0};
     Batch *batch;
-    if (memo && look_up(memo, &blobs, &rows, &missing, budget, max_pixels) &&
+    if (memo && check_rows(rows, blobs.count, 0) && look_up(memo, &blobs, &rows, &missing, budget, max_pixels) &&
         learn(memo, (const Bytes *)missing.data, missing.size / sizeof(Bytes), max_pixels, decompress) &&
         (capsule = new_batch(&batch, rows.count))) {
         batch->owner = Py_NewRef(owner);
