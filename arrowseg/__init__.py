@@ -6,7 +6,7 @@ The public interface is what this module and `arrowseg.masks` export. Every othe
 import importlib
 from typing import TYPE_CHECKING
 
-from arrowseg.errors import (
+from arrowseg.diagnostics.errors import (
     ArrowsegError,
     ConflictError,
     DataError,
@@ -18,9 +18,9 @@ from arrowseg.errors import (
 if TYPE_CHECKING:
     from arrowseg import masks
     from arrowseg.ingest.writer import Writer
-    from arrowseg.query.frame import Frame
-    from arrowseg.query.frames import Frames
-    from arrowseg.query.streams import Mask
+    from arrowseg.read.frame import Frame
+    from arrowseg.read.frames import Frames
+    from arrowseg.read.streams import Mask
     from arrowseg.selection import Selection
     from arrowseg.store import Store
 
@@ -44,9 +44,9 @@ __all__ = [
 
 # Imported on first use, so that `arrowseg --help` and worker processes do not pay for DuckDB.
 _MODULES = {
-    "Frame": "query.frame",
-    "Frames": "query.frames",
-    "Mask": "query.streams",
+    "Frame": "read.frame",
+    "Frames": "read.frames",
+    "Mask": "read.streams",
     "Selection": "selection",
     "Store": "store",
     "Writer": "ingest.writer",

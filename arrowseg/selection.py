@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from PIL import Image
 
-from arrowseg import edits
-from arrowseg.errors import import_extra, unknown_name
+from arrowseg.diagnostics.errors import import_extra, unknown_name
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.reports import ExportReport
+from arrowseg.edit import rows as edits
 from arrowseg.export.plan import Request, export
-from arrowseg.notices import Notes
+from arrowseg.model.tables import ANNOTATIONS
+from arrowseg.parallel.shards import Runner
 from arrowseg.query.engine import Head, Params
 from arrowseg.query.filters import Filter, Names, as_names, count_labels, count_rows, find_picks
-from arrowseg.query.frames import Frames, find_frames
 from arrowseg.query.scope import sample_picks
-from arrowseg.query.streams import Mask, stream_masks
+from arrowseg.read.frames import Frames, find_frames
+from arrowseg.read.streams import Mask, stream_masks
 from arrowseg.render.notebook import THUMBNAILS, selection_html
 from arrowseg.render.sheet import draw_sheet, save_sheet
 from arrowseg.render.views import choose_views
-from arrowseg.reports import ExportReport
-from arrowseg.shards import Runner
 from arrowseg.storage.files import projected
-from arrowseg.tables import ANNOTATIONS
 
 if TYPE_CHECKING:
     import pandas

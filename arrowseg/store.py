@@ -11,18 +11,18 @@ from typing import Any
 
 import duckdb
 
-from arrowseg.errors import StoreError
+from arrowseg.diagnostics.errors import StoreError
+from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
 from arrowseg.ingest.plan import Request, ingest
 from arrowseg.ingest.writer import Writer, write
+from arrowseg.io.stores import backend_for
+from arrowseg.parallel.shards import Runner
 from arrowseg.query.engine import Head, Params
 from arrowseg.query.filters import Filter, Names
 from arrowseg.query.info import store_info
 from arrowseg.render.notebook import THUMBNAILS, store_html
-from arrowseg.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
 from arrowseg.selection import Selection
-from arrowseg.shards import Runner
 from arrowseg.storage import log, upkeep
-from arrowseg.storage.location import backend_for
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import refresh_current
 from arrowseg.storage.vacuum import DEFAULT_RETENTION, vacuum

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from arrowseg.cli import convert, options
-from arrowseg.formats.registry import FORMATS
+from arrowseg.formats.detection import FORMATS
 from arrowseg.masks.codecs import MASK_CODECS
 from tests.builders import append, run
 

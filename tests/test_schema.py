@@ -10,8 +10,8 @@ import msgspec
 import pyarrow.parquet as pq
 import pytest
 
+from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage.manifest import Manifest
-from arrowseg.tables import SCHEMAS
 from tests.builders import rows_of, seamseg_store
 
 SCHEMA = Path(__file__).parents[1] / "schema"

@@ -8,7 +8,7 @@ import click
 
 from arrowseg import __version__
 from arrowseg.cli import convert, demo, inspect, upkeep
-from arrowseg.errors import ArrowsegError, UsageError
+from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 
 
 class _Commands(click.Group):

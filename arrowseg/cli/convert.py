@@ -53,7 +53,7 @@ def ingest(
     """
     if append and replace:
         raise click.UsageError("Give --append or --replace, not both.")
-    from arrowseg.formats.registry import find_reader
+    from arrowseg.formats.detection import find_reader
     from arrowseg.store import Store
 
     for source in sources:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from arrowseg.errors import ArrowsegError, import_extra
+from arrowseg.diagnostics.errors import ArrowsegError, import_extra
 
 if TYPE_CHECKING:
     from arrowseg.selection import Selection

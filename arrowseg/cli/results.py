@@ -8,8 +8,8 @@ from typing import Any
 
 import duckdb
 
-from arrowseg.errors import UsageError
-from arrowseg.export.output import output_path, staged
+from arrowseg.diagnostics.errors import UsageError
+from arrowseg.io.outputs import output_path, staged
 from arrowseg.store import Store
 
 _COPY_OPTIONS = {

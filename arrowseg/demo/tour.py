@@ -8,8 +8,8 @@ import numpy as np
 
 from arrowseg.demo.streets import write_streets
 from arrowseg.demo.tiles import write_tiles
-from arrowseg.errors import StoreError
-from arrowseg.storage.backend import storage_errors
+from arrowseg.diagnostics.errors import StoreError
+from arrowseg.io.backend import storage_errors
 from arrowseg.store import Store
 
 _NOTICE = "SYNTHETIC.txt"

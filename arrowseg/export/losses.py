@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from arrowseg.formats.interface import Writer
-from arrowseg.notices import Notes
-from arrowseg.records import Annotation, Sample
-from arrowseg.tables import KINDS
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.interface import Writer
+from arrowseg.model.records import Annotation, Sample
+from arrowseg.model.tables import KINDS
 
 # The columns that a format may not hold, with the values that say nothing and so are no loss.
 _SILENT: dict[str, tuple[Any, ...]] = {

@@ -12,18 +12,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from arrowseg.errors import UsageError, unknown_name
-from arrowseg.export.output import merge_into, output_path, staged
+from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.reports import ExportReport
 from arrowseg.export.shard import IMAGE_MODES, Task, write_shard
-from arrowseg.formats.interface import Job, Writer
-from arrowseg.formats.registry import find_format, given_options
-from arrowseg.notices import Notes
+from arrowseg.formats.common.interface import Job, Writer
+from arrowseg.formats.detection import find_format, given_options
+from arrowseg.io.outputs import merge_into, output_path, staged
+from arrowseg.parallel.shards import SAMPLE_WORK, Runner, cut
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
 from arrowseg.query.scope import sample_picks
-from arrowseg.reports import ExportReport
-from arrowseg.shards import SAMPLE_WORK, Runner, cut
-from arrowseg.storage.picks import Pick
+from arrowseg.storage.selections import Pick
 from arrowseg.storage.snapshot import Snapshot
 
 

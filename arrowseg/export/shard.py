@@ -9,15 +9,15 @@ from typing import Any
 
 import pyarrow as pa
 
+from arrowseg.diagnostics.notices import Notes, Notice
 from arrowseg.export.losses import fit
-from arrowseg.export.output import output_errors
-from arrowseg.formats.interface import Writer
-from arrowseg.formats.writing import new_file
-from arrowseg.images import asset_file
-from arrowseg.notices import Notes, Notice
-from arrowseg.paths import check_relative
-from arrowseg.records import Asset, Sample
-from arrowseg.storage.picks import Pick
+from arrowseg.formats.common.interface import Writer
+from arrowseg.formats.common.writing import new_file
+from arrowseg.io.images import asset_file
+from arrowseg.io.outputs import output_errors
+from arrowseg.model.names import check_relative
+from arrowseg.model.records import Asset, Sample
+from arrowseg.storage.selections import Pick
 
 IMAGE_MODES = ("copy", "link", "none")
 

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from arrowseg.errors import DataError, import_extra
-from arrowseg.formats.interface import Format, Rows, Shard, Writer
-from arrowseg.formats.outlines import level_edges
+from arrowseg.diagnostics.errors import DataError, import_extra
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.interface import Format, Rows, Shard, Writer
+from arrowseg.formats.common.outlines import level_edges
 from arrowseg.masks.geo import latitude, longitude
 from arrowseg.masks.runs import Runs
-from arrowseg.notices import Notes
-from arrowseg.records import Annotation, Sample
-from arrowseg.tables import ANNOTATIONS
+from arrowseg.model.records import Annotation, Sample
+from arrowseg.model.tables import ANNOTATIONS
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _BBOX = pa.struct([(corner, pa.float64()) for corner in _CORNERS])

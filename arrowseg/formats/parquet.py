@@ -8,12 +8,12 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from arrowseg.batches import asset_records, with_column
-from arrowseg.formats.interface import EVERYTHING, Format, Shard, Writer
-from arrowseg.formats.writing import new_file
-from arrowseg.images import asset_bytes, asset_file
-from arrowseg.notices import Notes
-from arrowseg.tables import SAMPLE_TABLES, SCHEMAS
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.interface import EVERYTHING, Format, Shard, Writer
+from arrowseg.formats.common.writing import new_file
+from arrowseg.io.images import asset_bytes, asset_file
+from arrowseg.model.batches import asset_records, with_column
+from arrowseg.model.tables import SAMPLE_TABLES, SCHEMAS
 
 _IMAGES_PER_GROUP = 64
 # Version 1 pages are the ones that every engine reads.

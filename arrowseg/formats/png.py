@@ -11,11 +11,23 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from arrowseg.errors import DataError, UsageError
-from arrowseg.formats import classmaps
-from arrowseg.formats.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source, Writer
-from arrowseg.formats.photos import photo_name, place_photo
-from arrowseg.formats.reading import (
+from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common import classmaps
+from arrowseg.formats.common.interface import (
+    Format,
+    Item,
+    Job,
+    Plan,
+    Reader,
+    Reading,
+    Rows,
+    Shard,
+    Source,
+    Writer,
+)
+from arrowseg.formats.common.photos import photo_name, place_photo
+from arrowseg.formats.common.reading import (
     IMAGE_SUFFIXES,
     distinct_labels,
     is_folder,
@@ -26,10 +38,9 @@ from arrowseg.formats.reading import (
     read_lines,
     walk_files,
 )
-from arrowseg.formats.spool import Spool, Spooled, spooled_splits, unspool
-from arrowseg.formats.writing import new_file, write_png
-from arrowseg.notices import Notes
-from arrowseg.records import Asset, Label, Sample
+from arrowseg.formats.common.spool import Spool, Spooled, spooled_splits, unspool
+from arrowseg.formats.common.writing import new_file, write_png
+from arrowseg.model.records import Asset, Label, Sample
 
 PathLike = str | os.PathLike[str]
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from arrowseg.errors import DataError, unknown_name
-from arrowseg.formats.classmaps import note_renumbered
-from arrowseg.formats.interface import Format, Job, Rows, Shard, Writer
-from arrowseg.formats.outlines import bridged_outline, rasterise
-from arrowseg.formats.photos import photo_name, place_photo
-from arrowseg.formats.writing import new_file, source_names
+from arrowseg.diagnostics.errors import DataError, unknown_name
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.classmaps import note_renumbered
+from arrowseg.formats.common.interface import Format, Job, Rows, Shard, Writer
+from arrowseg.formats.common.outlines import bridged_outline, rasterise
+from arrowseg.formats.common.photos import photo_name, place_photo
+from arrowseg.formats.common.writing import new_file, source_names
 from arrowseg.masks import decode_crop
-from arrowseg.notices import Notes
-from arrowseg.records import Annotation, Sample
+from arrowseg.model.records import Annotation, Sample
 
 _SHAPES = ("segments", "boxes")
 _ROLES = ("train", "val", "test")

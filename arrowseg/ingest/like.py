@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 import pyarrow.compute as pc
 
-from arrowseg.errors import DataError
-from arrowseg.records import Dataset, Sample
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.model.records import Dataset, Sample
 from arrowseg.storage.additions import Addition
 from arrowseg.storage.labels import merge_labels
-from arrowseg.storage.picks import Pick, RowSet
+from arrowseg.storage.selections import Pick, RowSet
 from arrowseg.storage.snapshot import Snapshot
 
 

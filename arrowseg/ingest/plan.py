@@ -10,17 +10,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowseg.errors import DataError, UsageError, unknown_name
-from arrowseg.formats.interface import Item, Plan, Source
-from arrowseg.formats.registry import find_reader, given_options
+from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
+from arrowseg.diagnostics.notices import Notes, printable
+from arrowseg.diagnostics.reports import IngestReport, Skipped
+from arrowseg.formats.common.interface import Item, Plan, Source
+from arrowseg.formats.detection import find_reader, given_options
 from arrowseg.ingest.like import like_dataset, like_picks
 from arrowseg.ingest.shard import Intake, Outcome, Shard, read_shard
 from arrowseg.masks.codecs import check_codec
-from arrowseg.notices import Notes, printable
-from arrowseg.records import Dataset, Label
-from arrowseg.reports import IngestReport, Skipped
-from arrowseg.rules import check_label
-from arrowseg.shards import SAMPLE_WORK, Runner, cut
+from arrowseg.model.records import Dataset, Label
+from arrowseg.model.rules import check_label
+from arrowseg.parallel.shards import SAMPLE_WORK, Runner, cut
 from arrowseg.storage.additions import Addition, commit_additions
 from arrowseg.storage.labels import merge_labels
 from arrowseg.storage.snapshot import Snapshot, describe

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import msgspec
 
-from arrowseg.errors import DataError
-from arrowseg.formats.interface import Item, Reading
-from arrowseg.images import asset_bytes
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes, Notice, printable
+from arrowseg.diagnostics.reports import Skipped
+from arrowseg.formats.common.interface import Item, Reading
 from arrowseg.ingest.like import like_samples, with_root_ids
-from arrowseg.notices import Notes, Notice, printable
-from arrowseg.paths import check_relative
-from arrowseg.records import Asset, Label, Sample
-from arrowseg.reports import Skipped
-from arrowseg.rules import check_label, check_sample
+from arrowseg.io.images import asset_bytes
+from arrowseg.model.names import check_relative
+from arrowseg.model.records import Asset, Label, Sample
+from arrowseg.model.rules import check_label, check_sample
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import Part
-from arrowseg.storage.picks import Pick
+from arrowseg.storage.selections import Pick
 from arrowseg.storage.sink import SampleSink
 
 

@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 
 from arrowseg import masks
-from arrowseg.batches import BOX_COLUMNS
-from arrowseg.errors import DataError, UsageError, unknown_name
-from arrowseg.extras import extra_text
+from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.masks.codecs import RASTER_CODEC, headers
-from arrowseg.records import Annotation, Label, Sample
-from arrowseg.rules import box_area, check_label, header_fault, measure, refusal, row_fault, tight_blob
+from arrowseg.model.batches import BOX_COLUMNS
+from arrowseg.model.extras import extra_text
+from arrowseg.model.records import Annotation, Label, Sample
+from arrowseg.model.rules import box_area, check_label, header_fault, measure, refusal, row_fault, tight_blob
 
 _Record = TypeVar("_Record", Annotation, Label, Sample)
 

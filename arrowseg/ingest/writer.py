@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
-from arrowseg.errors import DataError, StoreError, UsageError
+from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
 from arrowseg.ingest.like import like_dataset, like_picks, like_samples
 from arrowseg.ingest.values import to_annotation, to_label, to_record
 from arrowseg.masks.codecs import check_codec
-from arrowseg.paths import check_relative
+from arrowseg.model.names import check_relative
+from arrowseg.model.records import Annotation, Asset, Dataset, Label, Sample
+from arrowseg.model.rules import check_sample
 from arrowseg.query.filters import as_names
-from arrowseg.records import Annotation, Asset, Dataset, Label, Sample
-from arrowseg.rules import check_sample
 from arrowseg.storage.additions import Addition, commit_additions
 from arrowseg.storage.labels import merge_labels
 from arrowseg.storage.sink import SampleSink

@@ -8,13 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from arrowseg.errors import UsageError
+from arrowseg.diagnostics.errors import UsageError
 from arrowseg.masks import _kernel
 from arrowseg.masks.codecs import DEFAULT_CODEC, headers
 from arrowseg.masks.columns import as_blob, over_rows
 from arrowseg.masks.repeats import decode_repeats
 from arrowseg.masks.runs import Runs
-from arrowseg.readahead import decodable_spans
+from arrowseg.parallel.readahead import decodable_spans
 
 # Truth tables: bit 2a + b says whether a pixel is kept.
 _EITHER, _BOTH, _FIRST_ALONE = 0b1110, 0b1000, 0b0100

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from arrowseg import limits
-from arrowseg.errors import DataError, UsageError, unknown_name
+from arrowseg.diagnostics import limits
+from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.masks import _kernel
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowseg.errors import UsageError
+from arrowseg.diagnostics.errors import UsageError
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.convert import encode
-from arrowseg.readahead import decodable_spans
+from arrowseg.parallel.readahead import decodable_spans
 
 
 def over_rows(

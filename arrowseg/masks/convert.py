@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from arrowseg import limits
-from arrowseg.errors import UsageError
+from arrowseg.diagnostics import limits
+from arrowseg.diagnostics.errors import UsageError
 from arrowseg.masks.codecs import CODECS, RASTER_CODEC, Blobs, headers
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.raster import decode_raster, encode_raster

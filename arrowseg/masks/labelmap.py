@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from arrowseg import limits
-from arrowseg.errors import DataError, UsageError
+from arrowseg.diagnostics import limits
+from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.masks import _kernel
 from arrowseg.masks.png import Png
 from arrowseg.masks.runs import Runs

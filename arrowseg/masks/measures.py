@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from arrowseg.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.masks import _kernel, geo
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.columns import over_rows

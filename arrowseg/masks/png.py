@@ -11,8 +11,8 @@ import deflate
 import numpy as np
 from numpy.typing import NDArray
 
-from arrowseg import limits
-from arrowseg.errors import DataError
+from arrowseg.diagnostics import limits
+from arrowseg.diagnostics.errors import DataError
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from arrowseg import limits
-from arrowseg.errors import UsageError
+from arrowseg.diagnostics import limits
+from arrowseg.diagnostics.errors import UsageError
 from arrowseg.masks import _kernel, zstd
 from arrowseg.masks.codecs import FIRST_BYTES, RASTER_CODEC
 

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from arrowseg import limits, readahead
+from arrowseg.diagnostics import limits
 from arrowseg.masks import _kernel, zstd
 from arrowseg.masks.codecs import layout
 from arrowseg.masks.runs import Runs
+from arrowseg.parallel import readahead
 
 # Each of DuckDB's threads has some thousands of masks in play.
 _REMEMBERED_BYTES = min(32 * readahead.core_count(), 256) << 20

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from arrowseg import limits
-from arrowseg.errors import DataError, UsageError
+from arrowseg.diagnostics import limits
+from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.masks import _kernel, zstd
 from arrowseg.masks.codecs import FIRST_BYTES, Blobs, check_codec, layout
 

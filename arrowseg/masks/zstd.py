@@ -5,7 +5,7 @@ from typing import Any
 
 import zstandard
 
-from arrowseg.errors import DataError
+from arrowseg.diagnostics.errors import DataError
 
 # One call for many frames takes the GIL once, but builds a context of its own.
 _MANY_FRAMES = 3

@@ -1,1 +1,1 @@
-"""The DuckDB connection, SQL functions, filters, mask streams and frames."""
+"""DuckDB: the connection, the SQL functions and the filters."""

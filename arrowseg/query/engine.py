@@ -13,12 +13,12 @@ from typing import Any
 
 import duckdb
 
-from arrowseg.errors import ArrowsegError, DataError, StoreError, UsageError
+from arrowseg.diagnostics.errors import ArrowsegError, DataError, StoreError, UsageError
+from arrowseg.io.backend import Backend
+from arrowseg.model.tables import SCHEMAS
 from arrowseg.query import functions
-from arrowseg.storage.backend import Backend
 from arrowseg.storage.manifest import FILE_TABLES, File
 from arrowseg.storage.snapshot import Snapshot
-from arrowseg.tables import SCHEMAS
 
 Params = Sequence[Any] | Mapping[str, Any]
 

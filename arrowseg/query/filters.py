@@ -9,13 +9,13 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from arrowseg.errors import UsageError, unknown_name
+from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.model.tables import KINDS
 from arrowseg.query.engine import Engine, Params, plain_params, scan
 from arrowseg.storage.files import read_table
 from arrowseg.storage.manifest import DatasetEntry, File
-from arrowseg.storage.picks import Pick, RowSet
+from arrowseg.storage.selections import Pick, RowSet
 from arrowseg.storage.snapshot import Snapshot
-from arrowseg.tables import KINDS
 
 Names = str | int | Iterable[str | int] | None
 

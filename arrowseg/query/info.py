@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import asdict
 
+from arrowseg.diagnostics.reports import DatasetInfo, StoreInfo
 from arrowseg.query.engine import Engine
-from arrowseg.reports import DatasetInfo, StoreInfo
 from arrowseg.storage.snapshot import describe
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from arrowseg.notices import Notes
+from arrowseg.diagnostics.notices import Notes
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter, find_picks
-from arrowseg.storage.picks import Pick
+from arrowseg.storage.selections import Pick
 
 
 def sample_picks(

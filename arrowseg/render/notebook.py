@@ -7,7 +7,7 @@ from html import escape
 
 from PIL import Image
 
-from arrowseg.reports import StoreInfo, counted, megabytes
+from arrowseg.diagnostics.reports import StoreInfo, counted, megabytes
 
 THUMBNAILS = 4
 _NAMES_SHOWN = 6

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
 
 from arrowseg import masks
-from arrowseg.errors import DataError, UsageError
-from arrowseg.images import asset_bytes, decode_image
-from arrowseg.palette import label_rgb
-from arrowseg.records import Asset
+from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.io.backend import storage_errors
+from arrowseg.io.images import asset_bytes, decode_image
+from arrowseg.model.palette import label_rgb
+from arrowseg.model.records import Asset
 from arrowseg.render.overlay import draw_tile
 from arrowseg.render.style import FAINT_INK, INK, PAPER, Color, fitted, font, scale_colors
 from arrowseg.render.views import View, check_image_choice
-from arrowseg.storage.backend import storage_errors
 
 _WIDTH, _MARGIN, _GAP, _CAPTION, _LINE, _TEXT = 1350, 14, 10, 36, 22, 12
 _LEGEND_LABELS = 100

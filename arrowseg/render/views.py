@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
-from arrowseg.errors import UsageError, unknown_name
-from arrowseg.images import band_rank
-from arrowseg.records import Annotation, Asset, Box, Dataset, Sample
-from arrowseg.storage.picks import Pick
+from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.io.images import band_rank
+from arrowseg.model.records import Annotation, Asset, Box, Dataset, Sample
+from arrowseg.storage.selections import Pick
 from arrowseg.storage.snapshot import Snapshot
 
 

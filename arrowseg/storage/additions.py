@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from arrowseg.batches import with_column
-from arrowseg.errors import ConflictError, StoreError, UsageError, unknown_name
-from arrowseg.records import Dataset, Label
-from arrowseg.storage.backend import Backend
+from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError, unknown_name
+from arrowseg.io.backend import Backend
+from arrowseg.model.batches import with_column
+from arrowseg.model.records import Dataset, Label
 from arrowseg.storage.files import read_batches, write_file
 from arrowseg.storage.labels import with_labels
 from arrowseg.storage.manifest import DatasetEntry, Manifest, Part

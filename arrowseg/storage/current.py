@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from arrowseg.io.local import NO_LINKS, LocalBackend
+from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage import log
-from arrowseg.storage.local import NO_LINKS, LocalBackend
 from arrowseg.storage.manifest import FILE_TABLES, Manifest
 from arrowseg.storage.snapshot import Snapshot
-from arrowseg.tables import SCHEMAS
 
 # Holds the rows of `datasets`, and gives a table with no files its columns.
 _OWN_FILE = "table.parquet"

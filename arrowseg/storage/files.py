@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from arrowseg.errors import ArrowsegError, StoreError
-from arrowseg.storage.backend import Backend, storage_errors
+from arrowseg.diagnostics.errors import ArrowsegError, StoreError
+from arrowseg.io.backend import Backend, storage_errors
+from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.storage.manifest import File
-from arrowseg.tables import BLOB_COLUMNS, SCHEMAS
 
 # A reader holds one row group at a time, so these bound its memory.
 GROUP_ROWS = 4096

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 import msgspec
 import pyarrow as pa
 
-from arrowseg.errors import DataError
-from arrowseg.records import Label
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.model.records import Label
+from arrowseg.model.tables import LABELS
 from arrowseg.storage.files import Staging, write_file
 from arrowseg.storage.manifest import DatasetEntry
 from arrowseg.storage.snapshot import read_labels
-from arrowseg.tables import LABELS
 
 
 def merge_labels(dataset: str, known: Sequence[Label], new: Iterable[Label]) -> list[Label]:

@@ -8,9 +8,9 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from arrowseg.errors import StoreError, UsageError
-from arrowseg.reports import Version
-from arrowseg.storage.backend import Backend, storage_errors
+from arrowseg.diagnostics.errors import StoreError, UsageError
+from arrowseg.diagnostics.reports import Version
+from arrowseg.io.backend import Backend, storage_errors
 from arrowseg.storage.manifest import FORMAT_VERSION, WRITER_VERSION, Commit, Manifest
 
 _Decoded = TypeVar("_Decoded")

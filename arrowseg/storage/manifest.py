@@ -6,8 +6,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from arrowseg.errors import unknown_name
-from arrowseg.tables import SAMPLE_TABLES
+from arrowseg.diagnostics.errors import unknown_name
+from arrowseg.model.tables import SAMPLE_TABLES
 
 FORMAT_VERSION = 1
 WRITER_VERSION = 1

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
-from arrowseg import batches
-from arrowseg.records import Annotation, Sample
+from arrowseg.model import batches
+from arrowseg.model.records import Annotation, Sample
+from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter, Staging
 from arrowseg.storage.manifest import Part
-from arrowseg.tables import SAMPLE_TABLES
 
 # A part ends with the sample that takes it past either. An edit rewrites a whole part's file.
 PART_ROWS = 1 << 19

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from arrowseg.records import Dataset, Label
-from arrowseg.reports import DatasetSize
-from arrowseg.storage.backend import Backend, storage_errors
+from arrowseg.diagnostics.reports import DatasetSize
+from arrowseg.io.backend import Backend, storage_errors
+from arrowseg.model.records import Dataset, Label
+from arrowseg.model.tables import DATASETS, SAMPLE_TABLES
 from arrowseg.storage.files import read_table, unreadable
 from arrowseg.storage.manifest import FILE_TABLES, DatasetEntry, File, Manifest, Part
-from arrowseg.tables import DATASETS, SAMPLE_TABLES
 
 
 @dataclass(frozen=True)

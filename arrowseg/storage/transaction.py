@@ -9,12 +9,12 @@ from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from arrowseg.errors import ConflictError, StoreError
+from arrowseg.diagnostics.errors import ConflictError, StoreError
+from arrowseg.io.backend import Backend, storage_errors
+from arrowseg.io.local import LocalBackend
 from arrowseg.storage import log
-from arrowseg.storage.backend import Backend, storage_errors
 from arrowseg.storage.current import update_current
 from arrowseg.storage.files import Staging
-from arrowseg.storage.local import LocalBackend
 from arrowseg.storage.manifest import (
     FILE_TABLES,
     FORMAT_VERSION,

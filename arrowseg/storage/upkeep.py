@@ -9,18 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowseg.batches import codec_names, with_column
-from arrowseg.errors import DataError, unknown_name
+from arrowseg.diagnostics.errors import DataError, unknown_name
 from arrowseg.masks.codecs import check_codec, headers
 from arrowseg.masks.runs import Runs
-from arrowseg.readahead import decodable_spans
+from arrowseg.model.batches import codec_names, with_column
+from arrowseg.model.tables import SAMPLE_TABLES
+from arrowseg.parallel.readahead import decodable_spans
 from arrowseg.storage import log
 from arrowseg.storage.files import Staging, read_batches, write_file
 from arrowseg.storage.manifest import DatasetEntry, File, Part
 from arrowseg.storage.sink import PART_BYTES, PART_ROWS
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import Transaction
-from arrowseg.tables import SAMPLE_TABLES
 
 
 def drop(base: Snapshot, name: str) -> Snapshot:

@@ -5,10 +5,10 @@ import time
 from dataclasses import dataclass
 from datetime import timedelta
 
-from arrowseg.errors import ConflictError, UsageError
-from arrowseg.reports import VacuumReport
+from arrowseg.diagnostics.errors import ConflictError, UsageError
+from arrowseg.diagnostics.reports import VacuumReport
+from arrowseg.io.backend import Backend, Entry, storage_errors
 from arrowseg.storage import log
-from arrowseg.storage.backend import Backend, Entry, storage_errors
 from arrowseg.storage.manifest import FILE_TABLES
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import Transaction

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowseg.errors import StoreError
-from arrowseg.notices import Notes
-from arrowseg.storage.backend import Backend
+from arrowseg.diagnostics.errors import StoreError
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.io.backend import Backend
+from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage.files import open_parquet, reading
 from arrowseg.storage.manifest import File
-from arrowseg.tables import SCHEMAS
 from arrowseg.validate.findings import find
 
 

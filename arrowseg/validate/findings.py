@@ -1,7 +1,7 @@
 """What `validate` can find."""
 
-from arrowseg.notices import Notes
-from arrowseg.rules import FAULTS
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.model.rules import FAULTS
 
 FINDINGS = {
     "missing_file": "A data file is missing. Restore it from a backup, or replace or drop its dataset.",

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from arrowseg import batches, rules
-from arrowseg.errors import DataError
-from arrowseg.images import asset_file
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes, Notice
+from arrowseg.io.backend import Backend
+from arrowseg.io.images import asset_file
 from arrowseg.masks.codecs import headers
-from arrowseg.notices import Notes, Notice
-from arrowseg.paths import check_relative
-from arrowseg.readahead import decodable_spans
-from arrowseg.records import Annotation, Asset, Box, Sample
-from arrowseg.storage.backend import Backend
+from arrowseg.model import batches, rules
+from arrowseg.model.names import check_relative
+from arrowseg.model.records import Annotation, Asset, Box, Sample
+from arrowseg.parallel.readahead import decodable_spans
 from arrowseg.storage.manifest import File, Part
 from arrowseg.validate.files import FileChecker
 from arrowseg.validate.findings import find

@@ -1,15 +1,15 @@
 """Validation: the files, then each part as a shard, then what spans parts."""
 
-from arrowseg.errors import StoreError
-from arrowseg.notices import Notes
+from arrowseg.diagnostics.errors import StoreError
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.reports import ValidationReport
+from arrowseg.io.local import LocalBackend
+from arrowseg.model.records import Label
+from arrowseg.model.rules import label_fault
+from arrowseg.parallel.shards import Runner
 from arrowseg.query.engine import connect, scan
-from arrowseg.records import Label
-from arrowseg.reports import ValidationReport
-from arrowseg.rules import label_fault
-from arrowseg.shards import Runner
 from arrowseg.storage import log
 from arrowseg.storage.current import is_behind
-from arrowseg.storage.local import LocalBackend
 from arrowseg.storage.manifest import DatasetEntry, File
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.validate.files import FileChecker

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 import shapely
 
-from arrowseg.errors import DataError, MissingExtraError
+from arrowseg.diagnostics.errors import DataError, MissingExtraError
 from tests.builders import counts
 from tests.formats.satlas.folders import IDS, build, ingest
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from arrowseg import Store
-from arrowseg.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.formats.png import detect
 from tests.builders import counts
 from tests.formats.satlas.folders import IDS, TCI, build, contents, ingest, label_masks, pixels, query

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrowseg import DataError, Store
-from arrowseg.tables import VIDLABEL_ANNOTATIONS
+from arrowseg.model.tables import VIDLABEL_ANNOTATIONS
 from tests.builders import counts, rectangle, rows_of
 from tests.masks import vidlabel_blob
 

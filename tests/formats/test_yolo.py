@@ -4,7 +4,7 @@ import yaml
 from pycocotools import mask as tools
 
 from arrowseg import Store
-from arrowseg.formats.outlines import bridged_outline, rasterise
+from arrowseg.formats.common.outlines import bridged_outline, rasterise
 from tests.builders import counts, rectangle
 from tests.masks.shapes import random_masks
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from arrowseg.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.masks.labelmap import LabelMap
 from tests.masks import pngs
 from tests.masks.shapes import random_labels

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from pycocotools import mask as coco
 
-from arrowseg.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.masks.codecs import MASK_CODECS
 from arrowseg.masks.runs import Runs
 from tests.masks.shapes import random_masks, tight_box

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrowseg import Store, StoreError
-from arrowseg.storage.local import LocalBackend
+from arrowseg.io.local import LocalBackend
 from tests.builders import TABLES, append, files_of, large_source
 
 CALLS = {

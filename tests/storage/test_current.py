@@ -8,7 +8,7 @@ import pyarrow.dataset
 import pytest
 
 from arrowseg import Store
-from arrowseg.tables import SCHEMAS
+from arrowseg.model.tables import SCHEMAS
 from tests.builders import append, counts
 
 

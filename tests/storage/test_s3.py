@@ -3,8 +3,8 @@ import pytest
 from werkzeug.serving import WSGIRequestHandler
 
 from arrowseg import Store, StoreError, UsageError
-from arrowseg.storage.location import backend_for
-from arrowseg.storage.s3 import S3Backend
+from arrowseg.io.s3 import S3Backend
+from arrowseg.io.stores import backend_for
 from tests.builders import append
 
 

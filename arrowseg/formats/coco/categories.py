@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from arrowseg.errors import DataError
-from arrowseg.extras import pack_extra, unpack_extra
-from arrowseg.formats.reading import blame, distinct_labels
-from arrowseg.palette import label_rgb
-from arrowseg.records import Label
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.reading import blame, distinct_labels
+from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.palette import label_rgb
+from arrowseg.model.records import Label
 
 KEY = "coco"
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
-from arrowseg.errors import DataError, UsageError
-from arrowseg.formats.interface import Source
-from arrowseg.formats.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown, walk_files
+from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.formats.common.interface import Source
+from arrowseg.formats.common.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown, walk_files
 
 INSTANCES, PANOPTIC, RESULTS = "coco", "coco-panoptic", "coco-results"
 

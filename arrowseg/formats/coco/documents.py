@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from arrowseg.errors import DataError
-from arrowseg.extras import pack_extra
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes
 from arrowseg.formats.coco.categories import KEY, read_categories
-from arrowseg.formats.interface import Item
-from arrowseg.formats.reading import blame, read_json
-from arrowseg.notices import Notes
-from arrowseg.records import Label
+from arrowseg.formats.common.interface import Item
+from arrowseg.formats.common.reading import blame, read_json
+from arrowseg.model.extras import pack_extra
+from arrowseg.model.records import Label
 
 # The dataset's `extra` has the first file's other keys, and under this one those of files that differ.
 BY_SPLIT = "$splits"

@@ -9,16 +9,16 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from arrowseg.errors import DataError, UsageError
-from arrowseg.extras import pack_extra
+from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.limits import check_frame
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.documents import Entries, Part, id_text
-from arrowseg.formats.interface import Item, Reading, Source
-from arrowseg.formats.reading import blame
-from arrowseg.images import image_size
-from arrowseg.limits import check_frame
-from arrowseg.paths import check_relative
-from arrowseg.records import Asset, Sample
+from arrowseg.formats.common.interface import Item, Reading, Source
+from arrowseg.formats.common.reading import blame
+from arrowseg.io.images import image_size
+from arrowseg.model.extras import pack_extra
+from arrowseg.model.names import check_relative
+from arrowseg.model.records import Asset, Sample
 
 _Side = Annotated[int, Meta(ge=1, lt=2**31)]
 

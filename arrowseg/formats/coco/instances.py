@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from arrowseg.diagnostics.notices import Notes
 from arrowseg.formats.coco.categories import label_names
 from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, detect, find_files
 from arrowseg.formats.coco.documents import read_documents
@@ -14,9 +15,8 @@ from arrowseg.formats.coco.image_entries import Images, locate_images
 from arrowseg.formats.coco.naming import last_annotation_id
 from arrowseg.formats.coco.objects import describe_objects, read_objects
 from arrowseg.formats.coco.output import CocoWriter
-from arrowseg.formats.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
-from arrowseg.notices import Notes
-from arrowseg.records import Sample
+from arrowseg.formats.common.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
+from arrowseg.model.records import Sample
 
 
 def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[Plan]:

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from arrowseg.extras import unpack_extra
+from arrowseg.diagnostics.notices import Notes
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.discovery import INSTANCES
 from arrowseg.formats.coco.documents import id_text
 from arrowseg.formats.coco.image_entries import stays_inside
-from arrowseg.formats.interface import Batches, Rows
-from arrowseg.formats.photos import photo_name
-from arrowseg.formats.writing import photo
-from arrowseg.notices import Notes
-from arrowseg.records import Sample
+from arrowseg.formats.common.interface import Batches, Rows
+from arrowseg.formats.common.photos import photo_name
+from arrowseg.formats.common.writing import photo
+from arrowseg.model.extras import unpack_extra
+from arrowseg.model.records import Sample
 
 # In a sample's `extra`: the other keys of its panoptic annotation.
 ANNOTATION = "$annotation"

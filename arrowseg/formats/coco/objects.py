@@ -11,18 +11,18 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from arrowseg.errors import DataError
-from arrowseg.extras import pack_extra, unpack_extra
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes
 from arrowseg.formats.coco.categories import KEY, category_label
 from arrowseg.formats.coco.documents import id_text
 from arrowseg.formats.coco.polygons import polygons_to_rle
-from arrowseg.formats.interface import Reading
-from arrowseg.formats.reading import blame
-from arrowseg.formats.writing import decode_masks, shortest
+from arrowseg.formats.common.interface import Reading
+from arrowseg.formats.common.reading import blame
+from arrowseg.formats.common.writing import decode_masks, shortest
 from arrowseg.masks.runs import Runs
-from arrowseg.notices import Notes
-from arrowseg.records import Annotation, Box, Sample
-from arrowseg.rules import MAX_COORDINATE
+from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.records import Annotation, Box, Sample
+from arrowseg.model.rules import MAX_COORDINATE
 
 _CHECKSUM = "$shape"
 _LISTED = "$list_counts"

@@ -7,17 +7,17 @@ from typing import Any, BinaryIO, ClassVar
 
 import msgspec
 
-from arrowseg.errors import DataError
-from arrowseg.extras import unpack_extra
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes
 from arrowseg.formats.coco.categories import KEY, describe_category
 from arrowseg.formats.coco.documents import BY_SPLIT
 from arrowseg.formats.coco.naming import name_images
-from arrowseg.formats.interface import Job, Rows, Shard, Writer
-from arrowseg.formats.photos import place_photo
-from arrowseg.formats.spool import Key, Spool, Spooled, spooled_splits, unspool
-from arrowseg.formats.writing import new_file, source_names
-from arrowseg.notices import Notes
-from arrowseg.records import Sample
+from arrowseg.formats.common.interface import Job, Rows, Shard, Writer
+from arrowseg.formats.common.photos import place_photo
+from arrowseg.formats.common.spool import Key, Spool, Spooled, spooled_splits, unspool
+from arrowseg.formats.common.writing import new_file, source_names
+from arrowseg.model.extras import unpack_extra
+from arrowseg.model.records import Sample
 
 
 def spool_entries(spool: Spool, section: str, splits: Sequence[str | None], entries: Sequence[Any]) -> None:

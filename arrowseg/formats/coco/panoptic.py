@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from arrowseg.errors import DataError, UsageError
-from arrowseg.extras import pack_extra, unpack_extra
+from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.notices import Notes
 from arrowseg.formats.coco.categories import KEY, category_label
 from arrowseg.formats.coco.discovery import PANOPTIC, detect
 from arrowseg.formats.coco.image_entries import Images
@@ -19,14 +19,14 @@ from arrowseg.formats.coco.instances import plan_truth
 from arrowseg.formats.coco.naming import ANNOTATION
 from arrowseg.formats.coco.objects import Entry, keep_shape, mask_shapes, restore_shape
 from arrowseg.formats.coco.output import CocoWriter
-from arrowseg.formats.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
-from arrowseg.formats.reading import blame, file_bytes
-from arrowseg.formats.writing import decode_masks, flatten, new_file, write_png
-from arrowseg.images import decode_image, image_size
+from arrowseg.formats.common.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
+from arrowseg.formats.common.reading import blame, file_bytes
+from arrowseg.formats.common.writing import decode_masks, flatten, new_file, write_png
+from arrowseg.io.images import decode_image, image_size
 from arrowseg.masks.labelmap import LabelMap
-from arrowseg.notices import Notes
-from arrowseg.paths import check_relative
-from arrowseg.records import Annotation, Sample
+from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.names import check_relative
+from arrowseg.model.records import Annotation, Sample
 
 # A pixel's id is red + 256 * green + 256 * 256 * blue, and 0 is void.
 _ID_LIMIT = 256**3

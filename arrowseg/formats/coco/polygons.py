@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from arrowseg.errors import DataError, import_extra
+from arrowseg.diagnostics.errors import DataError, import_extra
 
 # pycocotools takes 80 bytes for each pixel of an outline, wherever it lies, and does not check them.
 MAX_OUTLINE = 2**22

@@ -9,17 +9,17 @@ import msgspec
 import pyarrow.compute as pc
 from msgspec import Raw
 
-from arrowseg.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.notices import Notes
 from arrowseg.formats.coco.categories import label_names
 from arrowseg.formats.coco.discovery import RESULTS, dataset_name, detect, find_files
 from arrowseg.formats.coco.documents import Part, find_clash, group, merge
 from arrowseg.formats.coco.objects import describe_objects, read_objects
 from arrowseg.formats.coco.output import CocoWriter, write_list
-from arrowseg.formats.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
-from arrowseg.formats.reading import read_json
-from arrowseg.formats.spool import Spooled
-from arrowseg.notices import Notes
-from arrowseg.records import Sample
+from arrowseg.formats.common.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
+from arrowseg.formats.common.reading import read_json
+from arrowseg.formats.common.spool import Spooled
+from arrowseg.model.records import Sample
 
 
 def plan(source: Source) -> list[Plan]:

@@ -1,6 +1,6 @@
 """Satlas: a folder per task, and in it a folder per example with its label file and its captures."""
 
-from arrowseg.formats.interface import Format, Reader
+from arrowseg.formats.common.interface import Format, Reader
 from arrowseg.formats.satlas.layout import LOOKS_FOR, detect
 from arrowseg.formats.satlas.reader import plan
 from arrowseg.formats.satlas.writer import SatlasWriter

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from arrowseg.formats.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown
-from arrowseg.images import image_size
-from arrowseg.notices import Notes
-from arrowseg.records import Asset
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown
+from arrowseg.io.images import image_size
+from arrowseg.model.records import Asset
 
 _DEFAULT_SIZE = (512, 512)
 _DATE = re.compile(r"(?<![0-9])([0-9]{4})-([0-9]{2})(?:-([0-9]{2}))?(?![0-9])")

@@ -11,21 +11,21 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from arrowseg.errors import DataError
-from arrowseg.extras import unpack_extra
-from arrowseg.formats.classmaps import class_map, class_masks
-from arrowseg.formats.interface import Shard
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.classmaps import class_map, class_masks
+from arrowseg.formats.common.interface import Shard
+from arrowseg.formats.common.writing import new_file, write_png
 from arrowseg.formats.satlas.captures import frame_size
 from arrowseg.formats.satlas.layout import LABEL_FILES
 from arrowseg.formats.satlas.markers import index_line, plain_line
 from arrowseg.formats.satlas.tasks import KEY, Task
 from arrowseg.formats.satlas.tiles import locate
 from arrowseg.formats.satlas.vectors import box_entry, shape_entry
-from arrowseg.formats.writing import new_file, write_png
 from arrowseg.masks.raster import decode_raster
-from arrowseg.notices import Notes
-from arrowseg.paths import check_relative
-from arrowseg.records import Annotation, Sample
+from arrowseg.model.extras import unpack_extra
+from arrowseg.model.names import check_relative
+from arrowseg.model.records import Annotation, Sample
 
 
 class Written(Struct, frozen=True, array_like=True):

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from arrowseg.errors import DataError
-from arrowseg.extras import pack_extra
-from arrowseg.formats.classmaps import class_rows, unnamed_label
-from arrowseg.formats.interface import Item, Reading
-from arrowseg.formats.reading import is_folder, list_folder, note_unknown, read_label_map
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.classmaps import class_rows, unnamed_label
+from arrowseg.formats.common.interface import Item, Reading
+from arrowseg.formats.common.reading import is_folder, list_folder, note_unknown, read_label_map
 from arrowseg.formats.satlas.captures import frame_size, read_captures
 from arrowseg.formats.satlas.layout import LABEL_FILES
 from arrowseg.formats.satlas.markers import read_markers
@@ -19,7 +18,8 @@ from arrowseg.formats.satlas.tiles import locate
 from arrowseg.formats.satlas.vectors import read_vectors
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.raster import encode_raster
-from arrowseg.records import Annotation, Label, Sample
+from arrowseg.model.extras import pack_extra
+from arrowseg.model.records import Annotation, Label, Sample
 
 
 @dataclass(frozen=True)

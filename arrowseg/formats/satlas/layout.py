@@ -5,10 +5,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from arrowseg.errors import DataError
-from arrowseg.formats.reading import is_clutter, is_folder, list_folder, note_unknown
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.reading import is_clutter, is_folder, list_folder, note_unknown
 from arrowseg.formats.satlas.tiles import parent_tile
-from arrowseg.notices import Notes
 
 LOOKS_FOR = (
     "Satlas example folders (gt.png, gt.json or gt.txt) in a task folder, labels/, lowres/ or highres/"

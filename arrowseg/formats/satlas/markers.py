@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from arrowseg.errors import DataError
-from arrowseg.extras import pack_extra, unpack_extra
-from arrowseg.formats.reading import read_lines
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.reading import read_lines
 from arrowseg.formats.satlas.tasks import KEY, MULTI_LABEL, Task
-from arrowseg.records import Annotation, Label
+from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.records import Annotation, Label
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _INDEXES = re.compile(r"[0-9]{1,9}(\s*,\s*[0-9]{1,9})*(\s*,)?")

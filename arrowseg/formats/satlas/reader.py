@@ -4,16 +4,16 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from arrowseg.errors import UsageError, unknown_name
-from arrowseg.extras import pack_extra, unpack_extra
-from arrowseg.formats.classmaps import check_classes, note_void_class
-from arrowseg.formats.interface import Item, Plan, Source
-from arrowseg.formats.reading import is_folder, list_folder, note_unknown
+from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.formats.common.classmaps import check_classes, note_void_class
+from arrowseg.formats.common.interface import Item, Plan, Source
+from arrowseg.formats.common.reading import is_folder, list_folder, note_unknown
 from arrowseg.formats.satlas.examples import ExampleReader
 from arrowseg.formats.satlas.layout import TaskFolder, find_tasks, usual_label_file
 from arrowseg.formats.satlas.splits import SplitFiles, find_splits, read_splits
 from arrowseg.formats.satlas.tasks import KEY, TYPES, Task, declare, first_id, published, read_config
-from arrowseg.records import Dataset, Label
+from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.records import Dataset, Label
 
 PathLike = str | os.PathLike[str]
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from arrowseg.errors import UsageError
-from arrowseg.formats.reading import is_folder, list_folder, note_unknown, read_json
+from arrowseg.diagnostics.errors import UsageError
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.reading import is_folder, list_folder, note_unknown, read_json
 from arrowseg.formats.satlas.layout import MODES, TaskFolder
 from arrowseg.formats.satlas.tasks import PUBLISHED
 from arrowseg.formats.satlas.tiles import Tile, parent_tile
-from arrowseg.notices import Notes
 
 Entry = str | Tile
 # A task's split files, each with the name of its split.

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from arrowseg.errors import DataError
-from arrowseg.formats.classmaps import is_background
-from arrowseg.formats.reading import distinct_labels, read_json
-from arrowseg.formats.writing import source_names
-from arrowseg.palette import label_rgb
-from arrowseg.records import Label
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.classmaps import is_background
+from arrowseg.formats.common.reading import distinct_labels, read_json
+from arrowseg.formats.common.writing import source_names
+from arrowseg.model.palette import label_rgb
+from arrowseg.model.records import Label
 
 # The key of `extra` for all that this format keeps.
 KEY = "satlas"

@@ -5,7 +5,7 @@ import re
 
 from msgspec.structs import replace
 
-from arrowseg.records import Sample
+from arrowseg.model.records import Sample
 
 _ZOOM = 13
 _FINE_ZOOM = 17

@@ -6,15 +6,15 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import UNSET, Meta, Struct
 
-from arrowseg.errors import DataError
-from arrowseg.extras import pack_extra, unpack_extra
-from arrowseg.formats.reading import blame, read_json
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.reading import blame, read_json
+from arrowseg.formats.common.writing import shortest
 from arrowseg.formats.satlas.shapes import draw_line, draw_polygon
 from arrowseg.formats.satlas.tasks import KEY
-from arrowseg.formats.writing import shortest
 from arrowseg.masks.runs import Runs
-from arrowseg.records import Annotation, Box, Sample
-from arrowseg.rules import MAX_COORDINATE
+from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.records import Annotation, Box, Sample
+from arrowseg.model.rules import MAX_COORDINATE
 
 _Corner = Annotated[float, Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 _Points = list[tuple[float, float]]

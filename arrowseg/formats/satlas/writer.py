@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from arrowseg.errors import DataError
-from arrowseg.extras import unpack_extra
-from arrowseg.formats.classmaps import PNG_VALUES, class_values, note_renumbered
-from arrowseg.formats.interface import Job, Rows, Shard, Writer
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.classmaps import PNG_VALUES, class_values, note_renumbered
+from arrowseg.formats.common.interface import Job, Rows, Shard, Writer
+from arrowseg.formats.common.writing import new_file
 from arrowseg.formats.satlas.example_writer import ExampleWriter, Written, folder_name
 from arrowseg.formats.satlas.layout import MODES
 from arrowseg.formats.satlas.splits import Entry, split_lists
@@ -25,8 +26,7 @@ from arrowseg.formats.satlas.tasks import (
     first_id,
     published,
 )
-from arrowseg.formats.writing import new_file
-from arrowseg.notices import Notes
+from arrowseg.model.extras import unpack_extra
 
 _BITS = range(1, 17)
 _CONFIG_SPLITS = {"train": "TrainSplit", "val": "ValSplit", "test": "TestSplit"}

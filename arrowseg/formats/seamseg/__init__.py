@@ -1,6 +1,6 @@
 """The dataset format of Seamless Scene Segmentation: PNGs of segment ids, described by `metadata.bin`."""
 
-from arrowseg.formats.interface import Format, Reader
+from arrowseg.formats.common.interface import Format, Reader
 from arrowseg.formats.seamseg.metadata import FILE, NAME
 from arrowseg.formats.seamseg.reader import detect, plan
 from arrowseg.formats.seamseg.writer import SeamsegWriter

@@ -6,9 +6,9 @@ This runs before any worker starts, so each folder is listed once and no file is
 from collections.abc import Collection
 from pathlib import Path
 
-from arrowseg.formats.reading import IMAGE_SUFFIXES, list_folder, note_unknown, read_lines, walk_files
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.reading import IMAGE_SUFFIXES, list_folder, note_unknown, read_lines, walk_files
 from arrowseg.formats.seamseg.metadata import FILE
-from arrowseg.notices import Notes
 
 _RANK = {suffix[1:]: rank for rank, suffix in enumerate(IMAGE_SUFFIXES)}
 

@@ -8,12 +8,12 @@ import msgspec
 import umsgpack
 from msgspec import Meta, Raw
 
-from arrowseg.errors import DataError
-from arrowseg.formats.reading import distinct_labels
-from arrowseg.formats.writing import source_names
-from arrowseg.notices import Notes
-from arrowseg.palette import label_rgb
-from arrowseg.records import Label
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.reading import distinct_labels
+from arrowseg.formats.common.writing import source_names
+from arrowseg.model.palette import label_rgb
+from arrowseg.model.records import Label
 
 NAME = "seamseg"
 FILE = "metadata.bin"

@@ -10,14 +10,14 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct
 
-from arrowseg.errors import DataError
-from arrowseg.extras import pack_extra
-from arrowseg.formats.interface import Item, Plan, Reading, Source
-from arrowseg.formats.reading import blame, distinct_labels, file_bytes, read_label_map
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.interface import Item, Plan, Reading, Source
+from arrowseg.formats.common.reading import blame, distinct_labels, file_bytes, read_label_map
 from arrowseg.formats.seamseg.folders import find_images, find_masks, find_splits, note_strangers
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, fields, read_meta, take, text, to_json
 from arrowseg.masks.runs import Runs
-from arrowseg.records import Annotation, Asset, Label, Sample
+from arrowseg.model.extras import pack_extra
+from arrowseg.model.records import Annotation, Asset, Label, Sample
 
 
 class _Head(Struct, gc=False):

@@ -7,18 +7,18 @@ import numpy as np
 import umsgpack
 from numpy.typing import NDArray
 
-from arrowseg.errors import DataError
-from arrowseg.extras import unpack_extra
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import Notes
 from arrowseg.formats.coco.objects import mask_shapes
 from arrowseg.formats.coco.output import spool_entries, write_document
-from arrowseg.formats.interface import Job, Rows, Shard, Writer
-from arrowseg.formats.photos import photo_name, place_photo
+from arrowseg.formats.common.interface import Job, Rows, Shard, Writer
+from arrowseg.formats.common.photos import photo_name, place_photo
+from arrowseg.formats.common.spool import Spool, Spooled, spooled_splits, unspool
+from arrowseg.formats.common.writing import decode_masks, new_file, source_names, write_png
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, from_json, write_meta
-from arrowseg.formats.spool import Spool, Spooled, spooled_splits, unspool
-from arrowseg.formats.writing import decode_masks, new_file, source_names, write_png
 from arrowseg.masks.runs import Runs
-from arrowseg.notices import Notes
-from arrowseg.records import Annotation, Label, Sample
+from arrowseg.model.extras import unpack_extra
+from arrowseg.model.records import Annotation, Label, Sample
 
 _MAX_SEGMENTS = 2**16 - 1
 # Each layer is a whole frame in memory and a file, so a number in `extra` must not ask for millions.

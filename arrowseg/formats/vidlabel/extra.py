@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from arrowseg.extras import check_nesting
+from arrowseg.model.extras import check_nesting
 
 KEY = "vidlabel"
 _OURS = "arrowseg"

@@ -13,17 +13,17 @@ import pyarrow.parquet as pq
 from msgspec import Struct
 from msgspec.structs import replace
 
-from arrowseg.batches import annotation_records
-from arrowseg.errors import DataError
-from arrowseg.formats.interface import Item, Plan, Reading, Source
-from arrowseg.formats.reading import blame, is_folder, list_folder, note_unknown, read_json
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.interface import Item, Plan, Reading, Source
+from arrowseg.formats.common.reading import blame, is_folder, list_folder, note_unknown, read_json
 from arrowseg.formats.vidlabel import extra
 from arrowseg.masks.codecs import DEFAULT_CODEC
 from arrowseg.masks.runs import Runs
-from arrowseg.paths import check_relative
-from arrowseg.records import Annotation, Label, Sample
-from arrowseg.rules import measure, tight_blob
-from arrowseg.tables import ANNOTATIONS, VIDLABEL_ANNOTATIONS
+from arrowseg.model.batches import annotation_records
+from arrowseg.model.names import check_relative
+from arrowseg.model.records import Annotation, Label, Sample
+from arrowseg.model.rules import measure, tight_blob
+from arrowseg.model.tables import ANNOTATIONS, VIDLABEL_ANNOTATIONS
 
 
 class _Manifest(Struct):

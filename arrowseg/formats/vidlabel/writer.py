@@ -13,16 +13,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec.structs import asdict, replace
 
-from arrowseg.batches import BOX_COLUMNS
-from arrowseg.extras import unpack_extra
-from arrowseg.formats.interface import EVERYTHING, Job, Rows, Shard, Writer
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.interface import EVERYTHING, Job, Rows, Shard, Writer
+from arrowseg.formats.common.writing import new_file
 from arrowseg.formats.vidlabel import extra
-from arrowseg.formats.writing import new_file
 from arrowseg.masks.codecs import DEFAULT_CODEC
 from arrowseg.masks.runs import Runs
-from arrowseg.notices import Notes
-from arrowseg.records import Annotation, Asset, Sample
-from arrowseg.tables import VIDLABEL_ANNOTATIONS
+from arrowseg.model.batches import BOX_COLUMNS
+from arrowseg.model.extras import unpack_extra
+from arrowseg.model.records import Annotation, Asset, Sample
+from arrowseg.model.tables import VIDLABEL_ANNOTATIONS
 
 _GEOREFERENCE = ("tile_x", "tile_y", "zoom", "west", "south", "east", "north")
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pyproj import Transformer
 
-from arrowseg.errors import ArrowsegError, DataError, UsageError
+from arrowseg.diagnostics.errors import ArrowsegError, DataError, UsageError
 from arrowseg.formats.satlas.layout import detect
 from tests.builders import counts
 from tests.formats.satlas.folders import IDS, TCI, build, ingest, query

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from arrowseg.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError, UsageError
 from tests.builders import counts
 from tests.formats.satlas.folders import IDS, TCI, build, config, ingest, label_masks, query
 

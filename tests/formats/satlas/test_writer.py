@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from arrowseg import Store
-from arrowseg.errors import DataError
+from arrowseg.diagnostics.errors import DataError
 from tests.builders import counts
 from tests.formats.satlas.folders import IDS, TCI, build, config, contents, ingest, label_masks, pixels, query
 

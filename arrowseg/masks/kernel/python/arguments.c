@@ -4,7 +4,7 @@
 static const char BATCH[] = "arrowseg.masks.batch";
 
 PyObject *raise_error(const char *class_name, const char *format, ...) {
-    PyObject *errors = PyImport_ImportModule("arrowseg.errors");
+    PyObject *errors = PyImport_ImportModule("arrowseg.diagnostics.errors");
     PyObject *type = errors ? PyObject_GetAttrString(errors, class_name) : NULL;
     if (type) {
         va_list values;

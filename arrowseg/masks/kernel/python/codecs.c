@@ -10,7 +10,7 @@ bool read_header(Header *header, Bytes blob, int64_t max_pixels) {
     Fault fault = header_read(header, blob, max_pixels);
     if (fault != PAST_PIXEL_LIMIT) return !fault || raise_fault(fault, BLOB);
     /* limits.py words this refusal. */
-    PyObject *limits = PyImport_ImportModule("arrowseg.limits");
+    PyObject *limits = PyImport_ImportModule("arrowseg.diagnostics.limits");
     if (limits) Py_XDECREF(PyObject_CallMethod(limits, "check_frame", "ii", header->height, header->width));
     Py_XDECREF(limits);
     return !PyErr_Occurred() && raise_fault(fault, BLOB);

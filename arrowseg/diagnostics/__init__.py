@@ -1,0 +1,1 @@
+"""What arrowseg tells its users: errors, limits, warnings and reports."""

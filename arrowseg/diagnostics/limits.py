@@ -1,0 +1,42 @@
+"""The limits that keep a broken file from exhausting memory.
+
+They are read from the environment so that worker processes see the same values as their parent.
+"""
+
+import os
+
+from arrowseg.diagnostics.errors import DataError, UsageError
+
+MAX_NESTING = 100
+
+
+def _setting(variable: str, default: int) -> int:
+    text = os.environ.get(variable)
+    if text is None:
+        return default
+    if not text.isdecimal() or not 0 < int(text) < 2**63:
+        raise UsageError(f"{variable} is {text!r}. Set it to a positive whole number, or unset it.")
+    return int(text)
+
+
+def max_pixels() -> int:
+    return _setting("ARROWSEG_MAX_PIXELS", 2**29)
+
+
+def check_frame(height: int, width: int) -> None:
+    """Refuse a frame past the limit. Call it before allocating anything of that size."""
+    if height * width > max_pixels():
+        raise DataError(
+            f"a frame of {width} x {height} pixels is past the limit of {max_pixels():,}. "
+            "If that size is real, raise the limit with ARROWSEG_MAX_PIXELS."
+        )
+
+
+def check_file_size(size: int) -> None:
+    """Refuse a label or metadata file that is too large to be read whole."""
+    limit = _setting("ARROWSEG_MAX_FILE_BYTES", 2**32)
+    if size > limit:
+        raise DataError(
+            f"its {size:,} bytes are past the limit of {limit:,}. "
+            "If that size is real, raise the limit with ARROWSEG_MAX_FILE_BYTES."
+        )

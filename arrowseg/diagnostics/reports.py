@@ -1,0 +1,208 @@
+"""What the store's operations return. Each prints for a person, and `to_dict` is for a job."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from arrowseg.diagnostics.notices import Notice
+
+_SHOWN = 10
+
+
+class _Report:
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain JSON values."""
+        plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        return plain
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
+@dataclass(frozen=True)
+class DatasetSize(_Report):
+    """The size of a dataset, or of what an ingest added to it."""
+
+    name: str
+    format: str
+    samples: int
+    annotations: int
+    labels: int
+    images: int
+    bytes: int
+
+    def __str__(self) -> str:
+        counts = zip(
+            (self.samples, self.annotations, self.labels, self.images),
+            ("sample", "annotation", "label", "image"),
+            strict=True,
+        )
+        return f"{self.name} ({self.format}): {', '.join(counted(*pair) for pair in counts)}"
+
+
+@dataclass(frozen=True)
+class DatasetInfo(DatasetSize):
+    """Samples by split, and annotations by kind and by label, each with the commonest first."""
+
+    by_split: dict[str, int]
+    by_kind: dict[str, int]
+    by_label: dict[str, int]
+
+    def __str__(self) -> str:
+        lines = [f"{super().__str__()}, {megabytes(self.bytes)}"]
+        for title, counts in (("splits", self.by_split), ("kinds", self.by_kind), ("labels", self.by_label)):
+            listed = [f"{name} {count:,}" for name, count in counts.items()]
+            if listed:
+                lines.append(f"  {title:<7} {', '.join(listed[:8])}{', ...' if len(listed) > 8 else ''}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class StoreInfo(_Report):
+    path: str
+    version: int
+    datasets: tuple[DatasetInfo, ...]
+
+    def __str__(self) -> str:
+        return "\n\n".join(
+            [f"{self.path}, version {self.version}", *map(str, self.datasets or ["No datasets."])]
+        )
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A sample that `on_error="skip"` left out."""
+
+    dataset: str
+    video_id: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class IngestReport(_Report):
+    version: int
+    samples: int
+    annotations: int
+    datasets: tuple[DatasetSize, ...]
+    skipped: tuple[Skipped, ...]
+    warnings: tuple[Notice, ...]
+
+    def summary(self) -> str:
+        """What came in."""
+        totals = f"{counted(self.samples, 'sample')} and {counted(self.annotations, 'annotation')}"
+        return "\n".join([f"Ingested {totals} as version {self.version}.", *_indented(self.datasets)])
+
+    def problems(self) -> str:
+        """What was skipped and what was warned of. Empty if there was nothing."""
+        skipped = [f"{item.dataset}/{item.video_id}: {item.reason}" for item in self.skipped[:_SHOWN]]
+        if len(self.skipped) > _SHOWN:
+            skipped.append(f"... and {len(self.skipped) - _SHOWN:,} more, which the JSON report lists")
+        title = f"Skipped {counted(len(self.skipped), 'sample')}:"
+        return _lines(_section(title, skipped), _section("Warnings:", self.warnings))
+
+    def __str__(self) -> str:
+        return _lines(self.summary(), self.problems())
+
+
+@dataclass(frozen=True)
+class ExportReport(_Report):
+    """`samples` and `annotations` count what was given to the format. `warnings` counts what it lost."""
+
+    path: str
+    format: str
+    samples: int
+    annotations: int
+    warnings: tuple[Notice, ...]
+
+    def summary(self) -> str:
+        totals = f"{counted(self.samples, 'sample')} and {counted(self.annotations, 'annotation')}"
+        return f"Exported {totals} to {self.path} as {self.format}."
+
+    def problems(self) -> str:
+        return _section("Left out or changed:", self.warnings)
+
+    def __str__(self) -> str:
+        return _lines(self.summary(), self.problems())
+
+
+@dataclass(frozen=True)
+class ValidationReport(_Report):
+    """`findings` are faults in the store. `warnings` are about things outside it, and leave it `ok`."""
+
+    ok: bool
+    version: int
+    deep: bool
+    findings: tuple[Notice, ...]
+    warnings: tuple[Notice, ...]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def summary(self) -> str:
+        verdict = f"Version {self.version} {'passes' if self.ok else 'fails'} the "
+        verdict += "deep check." if self.deep else "quick check."
+        return _lines(verdict, _section("Findings:", self.findings))
+
+    def problems(self) -> str:
+        return _section("Warnings:", self.warnings)
+
+    def __str__(self) -> str:
+        return _lines(self.summary(), self.problems())
+
+
+@dataclass(frozen=True)
+class VacuumReport(_Report):
+    dry_run: bool
+    files: tuple[str, ...]
+    bytes: int
+    oldest_version: int
+
+    def __str__(self) -> str:
+        if not self.files:
+            return "There is nothing to delete."
+        size = f"{counted(len(self.files), 'file')} ({megabytes(self.bytes)})"
+        if self.dry_run:
+            return f"Would delete {size}, and keep the versions from {self.oldest_version} on."
+        return f"Deleted {size}. The versions from {self.oldest_version} on are kept."
+
+
+@dataclass(frozen=True)
+class Version(_Report):
+    """An entry of `Store.history`. A version that is not `kept` has been vacuumed, and cannot be opened."""
+
+    version: int
+    time: datetime
+    operation: str
+    datasets: tuple[str, ...]
+    summary: str
+    kept: bool
+
+    def __str__(self) -> str:
+        names = f" {', '.join(self.datasets)}" if self.datasets else ""
+        line = (
+            f"{self.version:>4}  {self.time:%Y-%m-%d %H:%M:%S} UTC  {self.operation}{names}: {self.summary}"
+        )
+        return line if self.kept else f"{line} [vacuumed]"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.2f} MB"
+
+
+def _indented(items: Sequence[object]) -> list[str]:
+    return [f"  {item}" for item in items]
+
+
+def _section(title: str, items: Sequence[object]) -> str:
+    return "\n".join([title, *_indented(items)]) if items else ""
+
+
+def _lines(*blocks: str) -> str:
+    return "\n".join(block for block in blocks if block)

@@ -1,0 +1,1 @@
+"""Changing the rows of a dataset that exists."""

@@ -1,0 +1,118 @@
+"""Class maps, where a pixel's value is its class: what Satlas and plain PNG folders have in common."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.formats.common.interface import Reading
+from arrowseg.formats.common.reading import distinct_labels
+from arrowseg.formats.common.writing import decode_masks, flatten
+from arrowseg.masks.runs import Runs
+from arrowseg.model.records import Annotation, Label, Sample
+
+PNG_VALUES = range(2**16)
+
+_BACKGROUNDS = {"background", "bg", "void", "invalid", "ignore", "none", "unknown", "unlabeled", "unlabelled"}
+
+
+def check_classes(classes: object) -> list[str]:
+    """The `classes` option, as a list."""
+    names = list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str | Mapping) else []
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise UsageError(f"classes is {classes!r}. Give a list of names, such as ['background', 'road'].")
+    return names
+
+
+def is_background(name: str) -> bool:
+    return name.strip("_").lower() in _BACKGROUNDS
+
+
+def note_void_class(name: str, value: int, notes: Notes) -> None:
+    """A list of names that starts at the wrong value would shift every class in silence."""
+    if not is_background(name):
+        notes.add(
+            "void_class",
+            f"Value {value} is void and makes no rows, but the list of classes gives it a name. The first "
+            "name is for value 0: if your classes start at 1, put 'background' before them.",
+            name,
+        )
+
+
+def unnamed_label(
+    number: int, label_id: int | None, declared: Iterable[Label], reading: Reading, *, mend: str
+) -> Label:
+    """Register `class_<number>` for a class that nobody named."""
+    label = distinct_labels([*declared, Label(f"class_{number}", label_id)])[-1]
+    reading.labels[label.label] = label
+    reading.notes.add("unnamed_class", f"Classes without a name were named class_<n>. {mend}", label.label)
+    return label
+
+
+def class_rows(runs: Runs, labels: Sequence[Label], codec: str) -> list[Annotation]:
+    """One mask row for each class."""
+    return [
+        Annotation("mask", label.label, blob, area, label.label_id)
+        for label, blob, area in zip(labels, runs.encode(codec), runs.areas.tolist(), strict=True)
+    ]
+
+
+def class_values(labels: Sequence[Label], allowed: range, *, void: int | None = None) -> dict[str, int]:
+    """Each label's own id where that is allowed, else the lowest free value, while there is one."""
+    values = {
+        label.label: label.label_id
+        for label in labels
+        if label.label_id is not None and label.label_id in allowed and label.label_id != void
+    }
+    taken = {void, *values.values()}
+    free = itertools.filterfalse(taken.__contains__, allowed)
+    others = [label.label for label in labels if label.label not in values]
+    return values | dict(zip(others, free, strict=False))
+
+
+def note_renumbered(labels: Iterable[Label], values: Mapping[str, int], notes: Notes) -> None:
+    for label in labels:
+        if (value := values.get(label.label, label.label_id)) != label.label_id:
+            notes.add(
+                "renumbered_labels",
+                "The format cannot use these labels' ids, so they took the lowest free values.",
+                f"{label.label}: {label.label_id} to {value}",
+            )
+
+
+def class_masks(
+    sample: Sample, rows: Sequence[Annotation], values: Mapping[str, int], notes: Notes
+) -> tuple[Runs, list[int]]:
+    """Mask rows and their classes' values. What one mask per class cannot tell apart is counted."""
+    if spare := [row.label for row in rows if row.label not in values]:
+        raise DataError(
+            f"the format's PNG has room for {len(values):,} classes, and {spare[0]!r} is not among them. "
+            "Relabel it as one of those, leave it out of the selection, or choose another format."
+        )
+    runs = decode_masks(rows)
+    drawn = [row.label for row, area in zip(rows, runs.areas.tolist(), strict=True) if area]
+    notes.add(
+        "empty_masks",
+        "A class map cannot hold a mask without pixels, so these were left out.",
+        sample.video_id,
+        count=len(rows) - len(drawn),
+    )
+    notes.add(
+        "merged_masks",
+        "A class map has one mask per class, so these masks were merged into another of their class.",
+        sample.video_id,
+        count=len(drawn) - len(set(drawn)),
+    )
+    return runs, [values[row.label] for row in rows]
+
+
+def class_map(
+    sample: Sample, rows: Sequence[Annotation], values: Mapping[str, int], notes: Notes, *, void: int
+) -> NDArray[Any]:
+    """The rows as one picture: 8 bits deep, or 16 where a value needs it."""
+    runs, painted = class_masks(sample, rows, values, notes)
+    return flatten(sample, runs, painted, notes, fill=void, dtype=np.min_scalar_type(max([void, *painted])))

@@ -1,0 +1,180 @@
+"""What a format provides: a reader that plans and reads samples, a writer that takes them, or both.
+
+A format knows no store. Ingest and export cut its work into shards, which may run in other processes
+and may run twice, so whatever reaches a shard must pickle, and a shard may only write to its own folders.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import pyarrow as pa
+from msgspec import Struct
+
+from arrowseg.diagnostics.notices import Notes
+from arrowseg.model.records import Asset, Dataset, Label, Sample
+from arrowseg.model.tables import KINDS
+
+Result = TypeVar("Result")
+
+# Every name that `Writer.holds` can have.
+EVERYTHING = frozenset(
+    {*KINDS, "unlabelled", "frames", "splits", "georeference", "images", "extra"}
+    | {"track_id", "view_id", "origin", "author", "confidence", "status", "is_crowd"}
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the user asked to ingest: an absolute path that exists, and the dataset named by `like=`."""
+
+    path: Path
+    notes: Notes
+    like: Dataset | None = None
+
+
+class Item(Struct, frozen=True):
+    """A sample still to be read. `payload` is the reader's own; `pixels` roughly measures the work."""
+
+    video_id: str
+    payload: Any = None
+    pixels: int = 512 * 512
+
+
+@dataclass
+class Reading:
+    """What a reader is given in a shard."""
+
+    codec: str
+    notes: Notes = field(default_factory=Notes)
+    # With `like=`, the sample being read as that dataset has it. Only the reader's annotations are used.
+    like: Sample | None = None
+    # Add the labels that only show up in the files. A row's label that nobody declares is registered bare.
+    labels: dict[str, Label] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One dataset of a source.
+
+    `read` raises DataError, naming the file, for a sample that cannot be read. Ingest itself refuses
+    repeated and unsafe ids, holds rows to `arrowseg.model.rules`, warns of images that are missing, embeds
+    images, and writes `tool` into every row that has none.
+    """
+
+    name: str
+    items: Sequence[Item]
+    read: Callable[[Item, Reading], Sample]
+    tool: str | None
+    root: Path
+    labels: Sequence[Label] = ()
+    void_id: int = 0
+    extra: str | None = None
+    # With `like=`, whether a sample that the source does not mention is a negative, or else not labelled.
+    lists_only_positives: bool = False
+
+
+class Batches(Protocol):
+    def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """The rows of `samples`, `annotations`, `splits` or `assets`, exactly as stored."""
+
+
+class Rows(Batches, Protocol):
+    """Selected rows of one dataset, in stored order."""
+
+    def whole(self) -> Batches:
+        """All the dataset's rows, for what must not depend on the selection."""
+
+
+class Shard(Batches, Protocol):
+    """A run of the selected samples, and where to write them."""
+
+    @property
+    def index(self) -> int:
+        """Unique in the whole export."""
+
+    @property
+    def first_row(self) -> int:
+        """How many of the dataset's selected annotations come before this shard."""
+
+    @property
+    def folder(self) -> Path:
+        """Files written here move to the same place under `Job.folder`. Two of one name are an error."""
+
+    @property
+    def scratch(self) -> Path:
+        """Files written here can be read in `Writer.finish`, and are then deleted."""
+
+    @property
+    def notes(self) -> Notes: ...
+
+    def samples(self) -> Iterator[Sample]:
+        """The samples, reduced to the kinds and frames that the writer holds. The rest is counted."""
+
+    def place_image(self, asset: Asset, name: str) -> bool:
+        """Copy or link an image to `folder / name`, as the user chose. False if there is no file there."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """The export of one dataset."""
+
+    dataset: Dataset
+    folder: Path
+    # Set when the user named a single file with the writer's `file_suffix`: write just that.
+    file: Path | None
+    # Whether a row filter applies, so that a sample may have rows that are not exported.
+    filtered: bool
+    # "copy", "link" or "none". `Shard.place_image` obeys it, so few writers need to look.
+    images: str
+
+
+class Writer(ABC, Generic[Result]):
+    """Writes one dataset. It is made and finished by the caller, and pickled to each shard.
+
+    A subclass takes its options as keyword-only arguments of `__init__`, and may look at `rows` there.
+    """
+
+    # Which of EVERYTHING the format can hold; export counts whatever else the selection has. Without
+    # "frames", each labelled frame of a video becomes a sample named `<video_id>_<frame>`.
+    holds: ClassVar[frozenset[str]]
+    # The key of `extra` that the writer writes back, when it does not hold the whole column.
+    extra_key: ClassVar[str | None] = None
+    # Whether several datasets go into one folder. Otherwise each gets a subfolder of its name.
+    shares_folder: ClassVar[bool] = False
+    file_suffix: ClassVar[str | None] = None
+
+    @classmethod
+    def check(cls, rows: Rows) -> None:
+        """Refuse, before any work, a selection that the format cannot take. `rows` spans its datasets."""
+
+    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
+        self.job = job
+
+    @abstractmethod
+    def write(self, shard: Shard) -> Result:
+        """Write a shard's files, and return a small description of them."""
+
+    @abstractmethod
+    def finish(self, results: Sequence[Result], notes: Notes) -> None:
+        """Write the files that span shards. `results` is in stored order, and may be empty."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    """`plan(source, **options)` takes its options as keyword-only arguments."""
+
+    plan: Callable[..., Sequence[Plan]]
+    # Whether a path is in this format. It must be quick and must not raise.
+    detect: Callable[[Path], bool]
+    # What `detect` looks for, to complete the phrase "Looked for ...".
+    looks_for: str
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    reader: Reader | None
+    writer: type[Writer[Any]]

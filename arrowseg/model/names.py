@@ -1,0 +1,14 @@
+"""Users' text as part of a file's path."""
+
+from arrowseg.diagnostics.errors import DataError
+
+
+def check_relative(name: str, *, what: str = "id") -> str:
+    """Return `name` if it stays inside any folder that it is joined to. It may name subfolders."""
+    steps = name.replace("\\", "/").split("/")
+    if "\0" in name or ".." in steps or not steps[0] or steps[-1] in ("", "."):
+        raise DataError(
+            f"the {what} {name!r} does not name a file inside its folder. "
+            "Rename it so that it is not empty, is not absolute and has no '..' step."
+        )
+    return name

@@ -1,0 +1,95 @@
+"""One sample at a time, as plain records: what format readers produce and format writers consume.
+
+Fields are named after the columns of the tables. `extra` is JSON text (see `arrowseg.model.extras`).
+"""
+
+from collections.abc import Sequence
+from datetime import date
+
+from msgspec import Struct
+
+Box = tuple[float, float, float, float]
+
+
+class Annotation(Struct, frozen=True, gc=False):
+    """A row of `annotations`.
+
+    When it is stored, its id, its codec, a mask's box and a box's area are worked out, a missing
+    `start_frame` becomes the sample's last frame, and a missing `end_frame` the start frame.
+    """
+
+    kind: str
+    label: str
+    mask: bytes | None = None
+    area: int | None = None
+    segment_id: int | None = None
+    is_crowd: bool = False
+    box: Box | None = None
+    start_frame: int | None = None
+    end_frame: int | None = None
+    track_id: int | None = None
+    view_id: str | None = None
+    origin: str = "imported"
+    tool: str | None = None
+    tool_version: str | None = None
+    author: str | None = None
+    confidence: float | None = None
+    status: str = "unreviewed"
+    extra: str | None = None
+    annotation_id: int | None = None
+    mask_codec: str | None = None
+
+
+class Asset(Struct, frozen=True, gc=False):
+    """An image file. `path` is relative to a root of the dataset and uses forward slashes."""
+
+    path: str
+    band: str = "rgb"
+    frame: int = 0
+    capture: str | None = None
+    captured_on: date | None = None
+    root_id: int = 0
+    data: bytes | None = None
+
+
+class Sample(Struct, frozen=True):
+    """A row of `samples`, with its rows of `splits`, `assets` and `annotations`."""
+
+    video_id: str
+    width: int
+    height: int
+    frame_count: int = 1
+    labelled: bool = True
+    tile_x: int | None = None
+    tile_y: int | None = None
+    zoom: int | None = None
+    west: float | None = None
+    south: float | None = None
+    east: float | None = None
+    north: float | None = None
+    extra: str | None = None
+    splits: Sequence[str] = ()
+    assets: Sequence[Asset] = ()
+    annotations: Sequence[Annotation] = ()
+
+
+class Label(Struct, frozen=True):
+    """A row of `labels`. A label without a `label_id` is given the next free one when it is stored."""
+
+    label: str
+    label_id: int | None = None
+    is_thing: bool | None = None
+    color: str | None = None
+    original_id: int | None = None
+    extra: str | None = None
+
+
+class Dataset(Struct, frozen=True):
+    """A row of `datasets`, with its labels in stored order."""
+
+    name: str
+    format: str
+    roots: tuple[str, ...] = ()
+    void_id: int = 0
+    extra: str | None = None
+    labels: tuple[Label, ...] = ()

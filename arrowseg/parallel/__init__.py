@@ -1,0 +1,1 @@
+"""Work on several cores or machines: shards, and reading ahead."""

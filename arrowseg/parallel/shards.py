@@ -1,0 +1,195 @@
+"""Cutting a job into shards, and running them here, on local workers or on any executor."""
+
+import math
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from tqdm import tqdm
+
+from arrowseg.diagnostics.errors import ArrowsegError, UsageError
+from arrowseg.parallel.readahead import core_count
+
+_Shard = TypeVar("_Shard")
+_Result = TypeVar("_Result")
+
+_Todo = deque[tuple[int, Any]]
+_Finished = Callable[[int, Any], None]
+
+# Work is measured in pixels. The smallest shard repays its files, and the largest takes seconds.
+_WORK_FOR_WORKERS = 1 << 29
+_LEAST_WORK = 1 << 26
+_MOST_WORK = 1 << 31
+_IN_FLIGHT = 1024
+
+# No shard multiplies matrices, and the threads that NumPy would start for that spin on every core.
+_WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+
+# Handling a sample at all costs about as much as this many pixels.
+SAMPLE_WORK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where shards run. With an executor, `workers` says how many it has, so that each gets work."""
+
+    workers: int | None = None
+    executor: futures.Executor | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and (not isinstance(self.workers, int) or self.workers < 1):
+            raise UsageError(f"workers is {self.workers!r}. Give a whole number from 1, or leave it out.")
+
+    @property
+    def _width(self) -> int:
+        return self.workers or core_count()
+
+    def for_work(self, total: float) -> "Runner":
+        """Unless the user chose, a job that is over before workers would have started stays here."""
+        is_small = self.workers is None and self.executor is None and total < _WORK_FOR_WORKERS
+        return replace(self, workers=1) if is_small else self
+
+    def shard_work(self, total: float) -> float:
+        """How much of a job's total work each shard should get."""
+        count = math.ceil(total / _MOST_WORK)
+        if self._width > 1:
+            count = max(count, min(16 * self._width, int(total // _LEAST_WORK)))
+            count = math.ceil(count / self._width) * self._width
+        return max(total / max(count, 1), 1)
+
+    def run(
+        self,
+        function: Callable[[_Shard], _Result],
+        shards: Sequence[_Shard],
+        sizes: Sequence[int],
+        title: str,
+    ) -> list[_Result]:
+        """The results, in order. `sizes` counts each shard's samples, for the progress bar."""
+        shown = self.progress
+        if shown is None:
+            shown = sys.stderr.isatty() or "ipykernel" in sys.modules
+        results: dict[int, _Result] = {}
+        with tqdm(total=sum(sizes), desc=title, unit=" samples", disable=not shown, leave=False) as bar:
+
+            def finished(number: int, result: _Result) -> None:
+                results[number] = result
+                bar.update(sizes[number])
+
+            todo = deque(enumerate(shards))
+            try:
+                if self.executor is not None:
+                    _on_executor(self.executor, function, todo, finished)
+                elif (helpers := min(self._width, len(shards)) - 1) > 0:
+                    _with_helpers(helpers, function, todo, finished)
+                else:
+                    _drain(function, todo, finished)
+            except futures.BrokenExecutor as error:
+                raise ArrowsegError(
+                    "A worker process died, perhaps for lack of memory. Nothing was changed. "
+                    "Run it again with fewer workers."
+                ) from error
+        return [results[number] for number in range(len(shards))]
+
+
+def cut(work: ArrayLike, each: float) -> list[slice]:
+    """Cut items with these amounts of work into runs of about `each`."""
+    totals = np.cumsum(work, dtype=np.float64)
+    if not len(totals):
+        return []
+    count = max(round(totals[-1] / each), 1)
+    middles = totals - np.asarray(work, np.float64) / 2
+    edges = np.searchsorted(
+        middles, np.arange(1, min(count, len(totals))) * totals[-1] / min(count, len(totals))
+    )
+    return [slice(start, stop) for start, stop in pairwise([0, *edges.tolist(), len(totals)]) if start < stop]
+
+
+def _drain(function: Callable[[Any], Any], todo: _Todo, finished: _Finished) -> None:
+    """Run shards from a queue that threads may share. A failure empties it, which stops the others."""
+    try:
+        while True:
+            try:
+                number, shard = todo.popleft()
+            except IndexError:
+                return
+            finished(number, function(shard))
+    finally:
+        todo.clear()
+
+
+def _with_helpers(count: int, function: Callable[[Any], Any], todo: _Todo, finished: _Finished) -> None:
+    """This process is one of the workers, and so is at work while the others start.
+
+    On a failure no shard is left writing, so that the caller can clean up after them.
+    """
+    # Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again.
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(
+        count, initializer=_start_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
+    )
+
+    def remotely(shard: Any) -> Any:
+        return pool.submit(function, shard).result()
+
+    with futures.ThreadPoolExecutor(count) as feeders:
+        try:
+            helping = [feeders.submit(_drain, remotely, todo, finished) for _ in range(count)]
+            _drain(function, todo, finished)
+            for helper in futures.as_completed(helping):
+                helper.result()
+        finally:
+            todo.clear()
+            pool.shutdown(kill_workers=True)
+
+
+def _on_executor(
+    executor: futures.Executor, function: Callable[[Any], Any], todo: _Todo, finished: _Finished
+) -> None:
+    running: dict[futures.Future[Any], int] = {}
+    try:
+        while running or todo:
+            while todo and len(running) < _IN_FLIGHT:
+                number, shard = todo.popleft()
+                running[executor.submit(function, shard)] = number
+            done, _ = futures.wait(running, return_when=futures.FIRST_COMPLETED)
+            for future in sorted(done, key=running.__getitem__):
+                finished(running.pop(future), future.result())
+    except BaseException as error:
+        # The caller cleans up after the shards, so wait for those that have started, unless told to stop.
+        started = [future for future in running if not future.cancel()]
+        if not isinstance(error, KeyboardInterrupt):
+            futures.wait(started)
+        raise
+
+
+class _NoPandas:
+    """pyarrow imports pandas if it can, which would double the time that a worker takes to start."""
+
+    def find_spec(self, name: str, *details: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("arrowseg's workers do not load pandas", name=name)
+
+
+def _start_worker(parent: int) -> None:
+    # Ctrl-C reaches the whole process group. The parent handles it, and stops its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    sys.meta_path.insert(0, _NoPandas())
+    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+
+
+def _follow(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)

@@ -1,0 +1,77 @@
+"""Decoded masks, one at a time, with the reading and decoding done ahead on other cores."""
+
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.masks.codecs import headers
+from arrowseg.masks.runs import Runs
+from arrowseg.model.batches import values_of
+from arrowseg.parallel.readahead import ahead, decodable_spans
+from arrowseg.storage.selections import Pick
+
+_COLUMNS = ("label", "video_id", "annotation_id", "segment_id", "start_frame", "kind", "mask")
+
+
+class Mask(Struct, frozen=True, gc=False, eq=False):
+    """A decoded mask. `array` is bool: the whole frame, or the crop that `box` places in it.
+
+    `box` is the tight (x0, y0, x1, y1), or None if the mask is empty.
+    """
+
+    array: NDArray[np.bool_]
+    box: tuple[int, int, int, int] | None
+    dataset: str
+    label: str
+    video_id: str
+    annotation_id: int
+    segment_id: int | None
+    frame: int
+
+
+def stream_masks(picks: Sequence[Pick], *, crop: bool) -> Iterator[Mask]:
+    for dataset, batch, runs in ahead(_decode, _spans(picks)):
+        # Each array is painted only when it is asked for, into memory that the last one has just freed.
+        # Painting ahead on other threads is several times slower, as each array then faults its pages in.
+        arrays = map(runs.crop if crop else runs.array, range(len(runs)))
+        boxes: list[tuple[int, int, int, int] | None] = list(zip(*runs.boxes.T.tolist(), strict=True))
+        for row in np.flatnonzero(runs.areas == 0).tolist():
+            boxes[row] = None
+        yield from map(Mask, arrays, boxes, repeat(dataset), *map(values_of, batch.columns[:5]))
+
+
+def _spans(picks: Sequence[Pick]) -> Iterator[tuple[str, pa.RecordBatch]]:
+    for pick in picks:
+        for batch in pick.batches("annotations", _COLUMNS) if pick.annotations.count else ():
+            is_mask = pc.equal(batch["kind"], "mask")
+            rows = batch if is_mask.false_count == 0 else batch.filter(is_mask)
+            try:
+                header = headers(rows["mask"])
+            except DataError as error:
+                raise _blame(pick.dataset, rows, error) from error
+            for span in decodable_spans(header[:, 5] * header[:, 6]):
+                yield pick.dataset, rows[span]
+
+
+def _decode(item: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, Runs]:
+    dataset, batch = item
+    try:
+        return dataset, batch, Runs.decode(batch["mask"])
+    except DataError as error:
+        raise _blame(dataset, batch, error) from error
+
+
+def _blame(dataset: str, batch: pa.RecordBatch, error: DataError) -> DataError:
+    """The error again, naming the first row that fails alone."""
+    for row in batch.to_pylist():
+        try:
+            Runs.decode([row["mask"] or b""])
+        except DataError as cause:
+            return DataError(f"Annotation {row['annotation_id']} of {dataset}/{row['video_id']}: {cause}")
+    return error

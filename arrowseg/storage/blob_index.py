@@ -1,0 +1,99 @@
+"""Reading a few rows of a data file at random, without holding the file."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from arrowseg.io.backend import Backend
+from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
+from arrowseg.storage.files import open_parquet, reading, unreadable
+from arrowseg.storage.manifest import File
+
+# Blobs this close together are fetched in one read.
+_GAP = 1 << 18
+
+# Makes one record a row from a row group, given the place and the length of each row's blob in the file.
+Summarise = Callable[[pa.Table, NDArray[np.int64], NDArray[np.int64]], NDArray[Any]]
+
+
+class Lookup:
+    """Rows of one table by number.
+
+    The first use of a row group reads and checks all of it, and keeps only small records that say where
+    its blobs lie. After that a blob costs one read of its own bytes, which the system's cache shares
+    between processes.
+    """
+
+    def __init__(
+        self, backend: Backend, table: str, columns: Sequence[str], summarise: Summarise, *, groups: int
+    ) -> None:
+        self._backend = backend
+        self._blob = BLOB_COLUMNS[table]
+        self._blob_index = SCHEMAS[table].get_field_index(self._blob)
+        self._columns = [*columns, self._blob]
+        self._summarise = summarise
+        self._footer = lru_cache(maxsize=8)(self._read_footer)
+        self._starts = lru_cache(maxsize=None)(self._find_starts)
+        self._group = lru_cache(maxsize=groups)(self._read_group)
+
+    def records(self, file: File, start: int, stop: int) -> NDArray[Any]:
+        """The records of the rows from `start` to `stop`, which must not be an empty range."""
+        starts = self._starts(file)
+        group = bisect_right(starts, start) - 1
+        pieces = []
+        while starts[group] < stop:
+            first = starts[group]
+            pieces.append(self._group(file, group)[max(start - first, 0) : stop - first])
+            group += 1
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def blobs(self, file: File, places: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
+        if not places:
+            return []
+        first, last = min(places), max(places)
+        size = last + lengths[places.index(last)] - first
+        if size > _GAP and size > sum(lengths) * 2 + _GAP:
+            half = len(places) // 2
+            return self.blobs(file, places[:half], lengths[:half]) + self.blobs(
+                file, places[half:], lengths[half:]
+            )
+        with reading(self._backend, file):
+            data = self._backend.read_range(file.path, first, size)
+        if len(data) != size:
+            raise unreadable(self._backend, file, "it has been cut short")
+        return [data[at - first : at - first + length] for at, length in zip(places, lengths, strict=True)]
+
+    def _read_footer(self, file: File) -> Any:
+        with open_parquet(self._backend, file) as parquet:
+            return parquet.metadata
+
+    def _find_starts(self, file: File) -> list[int]:
+        footer = self._footer(file)
+        return [0, *accumulate(footer.row_group(i).num_rows for i in range(footer.num_row_groups))]
+
+    def _read_group(self, file: File, group: int) -> NDArray[Any]:
+        footer = self._footer(file)
+        with open_parquet(self._backend, file, footer) as parquet:
+            rows = parquet.read_row_group(group, self._columns, use_threads=False)
+        blobs = rows[self._blob]
+        lengths = pc.binary_length(blobs).fill_null(-1).to_numpy()
+        # A plain page ends with its values, each after a four-byte length. A null takes no room.
+        ends = np.cumsum(np.where(lengths < 0, 0, lengths + 4))
+        chunk = footer.row_group(group).column(self._blob_index)
+        places = chunk.data_page_offset + chunk.total_compressed_size - ends[-1] + ends - lengths
+        if (present := np.flatnonzero(lengths >= 0)).size:
+            row = int(present[0])
+            place, length = int(places[row]), int(lengths[row])
+            expected = length.to_bytes(4, "little") + blobs[row].as_py()
+            if place < 4 or self.blobs(file, [place - 4], [length + 4]) != [expected]:
+                raise unreadable(
+                    self._backend, file, f"its {self._blob} column is not one plain page a group"
+                )
+        return self._summarise(rows, places, lengths)

@@ -1,0 +1,131 @@
+"""Chosen rows of one part: small enough to send to a worker, and readable there with no SQL."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import zstandard
+from numpy.typing import NDArray
+
+from arrowseg.io.backend import Backend
+from arrowseg.model import batches
+from arrowseg.model.records import Sample
+from arrowseg.storage.files import read_batches, read_table, unreadable
+from arrowseg.storage.manifest import Part
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class RowSet:
+    """Some of a file's rows, as a compressed bitmap. With no bitmap, it is all of them."""
+
+    size: int
+    count: int
+    bitmap: bytes | None = None
+
+    @classmethod
+    def everything(cls, size: int) -> Self:
+        return cls(size, size)
+
+    @classmethod
+    def of(cls, flags: Flags) -> Self:
+        count = int(np.count_nonzero(flags))
+        bitmap = None if count == len(flags) else zstandard.compress(np.packbits(flags).tobytes(), 1)
+        return cls(len(flags), count, bitmap)
+
+    def flags(self) -> Flags:
+        if self.bitmap is None:
+            return np.ones(self.size, bool)
+        packed = np.frombuffer(zstandard.decompress(self.bitmap), np.uint8)
+        return np.unpackbits(packed, count=self.size).view(bool)
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Samples of a part, and annotations that belong to them."""
+
+    backend: Backend
+    dataset: str
+    part: Part
+    samples: RowSet
+    annotations: RowSet
+
+    @classmethod
+    def everything(cls, backend: Backend, dataset: str, part: Part) -> Self:
+        samples, rows = (RowSet.everything(part.rows(table)) for table in ("samples", "annotations"))
+        return cls(backend, dataset, part, samples, rows)
+
+    def narrowed(self, samples: Flags, owners: NDArray[np.int32]) -> "Pick":
+        """The pick without the other samples and their rows."""
+        kept = self.annotations.flags() & samples[owners]
+        chosen = RowSet.of(self.samples.flags() & samples)
+        return Pick(self.backend, self.dataset, self.part, chosen, RowSet.of(kept))
+
+    def cut(self, spans: Sequence[slice]) -> Iterator[tuple[slice, "Pick"]]:
+        """For each span of the part's samples, the pick narrowed to it."""
+        owners = self.owners("annotations")
+        for span in spans:
+            inside = np.zeros(self.samples.size, bool)
+            inside[span] = True
+            yield span, self.narrowed(inside, owners)
+
+    def columns(self, table: str, columns: Sequence[str]) -> pa.Table:
+        """Small columns of the whole part, chosen or not."""
+        return read_table(self.backend, self.part.file(table), table, columns)
+
+    def owners(self, table: str) -> NDArray[np.int32]:
+        """For each row of the part's table, the row number of its sample. The numbers never decrease."""
+        ids = self.columns("samples", ["video_id"])[0].combine_chunks()
+        runs = pc.run_end_encode(self.columns(table, ["video_id"])[0].combine_chunks())
+        found: NDArray[np.int32] = pc.index_in(runs.values, ids).fill_null(-1).to_numpy()
+        if (file := self.part.file(table)) and (found[0] < 0 or (np.diff(found) <= 0).any()):
+            raise unreadable(self.backend, file, "its rows do not follow its samples (run validate)")
+        return np.repeat(found, np.diff(runs.run_ends.to_numpy(), prepend=0))
+
+    def flags(self, table: str) -> Flags:
+        if table == "annotations":
+            return self.annotations.flags()
+        if table == "samples":
+            return self.samples.flags()
+        if self.samples.bitmap is None:
+            return np.ones(self.part.rows(table), bool)
+        return self.samples.flags()[self.owners(table)]
+
+    def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        return read_batches(self.backend, self.part.file(table), columns, self.flags(table))
+
+    def records(self) -> Iterator[Sample]:
+        """The samples, each with its splits, assets and chosen annotations."""
+        splits = _Children(self.batches("splits"), lambda batch: batch["split"].to_pylist())
+        assets = _Children(self.batches("assets"), batches.asset_records)
+        rows = _Children(self.batches("annotations"), batches.annotation_records)
+        for sample in chain.from_iterable(map(batches.sample_records, self.batches("samples"))):
+            key = sample.video_id
+            yield msgspec.structs.replace(
+                sample, splits=splits.take(key), assets=assets.take(key), annotations=rows.take(key)
+            )
+        if splits.left or assets.left or rows.left:
+            raise unreadable(self.backend, self.part.samples, "other tables do not follow it (run validate)")
+
+
+class _Children:
+    """Hands out a table's rows one sample at a time, which works because both are in one order."""
+
+    def __init__(self, stream: Iterator[pa.RecordBatch], convert: Any) -> None:
+        pairs = (zip(batch["video_id"].to_pylist(), convert(batch), strict=True) for batch in stream)
+        self._groups = groupby(chain.from_iterable(pairs), itemgetter(0))
+        self.left = next(self._groups, None)
+
+    def take(self, video_id: str) -> list[Any]:
+        if self.left is None or self.left[0] != video_id:
+            return []
+        records = list(map(itemgetter(1), self.left[1]))
+        self.left = next(self._groups, None)
+        return records
