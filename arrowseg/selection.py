@@ -11,17 +11,18 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from PIL import Image
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import import_extra, unknown_name
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
-from arrowseg.edit import rows as edits
-from arrowseg.export.plan import Request, export
+from arrowseg.edit.rows import delete, relabel
+from arrowseg.export.plan import ExportRequest, export
 from arrowseg.model.tables import ANNOTATIONS
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.engine import Head, Params
-from arrowseg.query.filters import Filter, Names, as_names, count_labels, count_rows, find_picks
-from arrowseg.query.scope import sample_picks
-from arrowseg.read.frames import Frames, find_frames
+from arrowseg.query.filters import Filter, Names, as_names, count_labels, count_rows, select_parts
+from arrowseg.query.scope import select_samples
+from arrowseg.read.frames import Frames, frames_of
 from arrowseg.read.streams import Mask, stream_masks
 from arrowseg.render.notebook import THUMBNAILS, selection_html
 from arrowseg.render.sheet import draw_sheet, save_sheet
@@ -90,7 +91,7 @@ class Selection:
 
     def masks(self, *, crop: bool = False) -> Iterator[Mask]:
         """Decode the rows of kind `mask`, in stored order and in bounded memory."""
-        return stream_masks(find_picks(self._head.engine, self._filter), crop=crop)
+        return stream_masks(select_parts(self._head.engine, self._filter), crop=crop)
 
     def frames(self, *, keep_empty: bool = False, unlabelled: bool = False) -> Frames:
         """One `Frame` for each frame that has selected rows, and one for each negative sample.
@@ -98,7 +99,11 @@ class Selection:
         With a row filter, samples with no matching row are left out unless `keep_empty`. Samples that
         nobody labelled are left out unless `unlabelled`.
         """
-        return find_frames(self._head.engine, self._filter, keep_empty=keep_empty, unlabelled=unlabelled)
+        engine, notices = self._head.engine, NoticeLog()
+        selections = select_samples(
+            engine, self._filter, notices, keep_empty=keep_empty, unlabelled=unlabelled
+        )
+        return frames_of(engine.snapshot, selections, unlabelled_count=notices.count(Code.UNLABELLED))
 
     def export(
         self,
@@ -119,7 +124,7 @@ class Selection:
         `images` is "copy", "link" or "none". `options` are the format's own. The report counts whatever
         the format could not hold.
         """
-        request = Request(out, format, images, overwrite, keep_empty, unlabelled, options)
+        request = ExportRequest(out, format, images, overwrite, keep_empty, unlabelled, options)
         return export(self._head.engine, self._filter, request, Runner(workers, executor, progress))
 
     def show(
@@ -138,9 +143,11 @@ class Selection:
         `band` and `frame` choose the image to draw on. A notebook displays the result.
         """
         engine = self._head.engine
-        picks = sample_picks(engine, self._filter, Notes(), keep_empty=keep_empty, unlabelled=unlabelled)
+        selections = select_samples(
+            engine, self._filter, NoticeLog(), keep_empty=keep_empty, unlabelled=unlabelled
+        )
         limit = (24 if crops else 12) if limit is None else limit
-        views = choose_views(engine.snapshot, picks, crops=crops, limit=limit)
+        views = choose_views(engine.snapshot, selections, crops=crops, limit=limit)
         sheet = draw_sheet(views, band=band, frame=frame)
         if out is not None:
             save_sheet(sheet, out)
@@ -148,13 +155,13 @@ class Selection:
 
     def relabel(self, names: str | Mapping[str, str]) -> int:
         """Give the rows one new label, or map old labels to new. Returns how many rows changed."""
-        snapshot, count = edits.relabel(self._head.engine, self._filter, names)
+        snapshot, count = relabel(self._head.engine, self._filter, names)
         self._head.move(snapshot)
         return count
 
     def delete(self) -> int:
         """Delete the rows, or the whole samples if there is no row filter. Returns how many rows went."""
-        snapshot, count = edits.delete(self._head.engine, self._filter)
+        snapshot, count = delete(self._head.engine, self._filter)
         self._head.move(snapshot)
         return count
 
@@ -162,6 +169,10 @@ class Selection:
         names = None if columns is None else list(as_names("columns", columns))
         for name in set(names or ()) - set(ANNOTATIONS.names):
             raise unknown_name("column", name, ANNOTATIONS.names)
-        picks = [pick for pick in find_picks(self._head.engine, self._filter) if pick.annotations.count]
-        batches = chain.from_iterable(pick.batches("annotations", names) for pick in picks)
+        selections = [
+            selected
+            for selected in select_parts(self._head.engine, self._filter)
+            if selected.annotations.count
+        ]
+        batches = chain.from_iterable(selected.batches("annotations", names) for selected in selections)
         return pa.RecordBatchReader.from_batches(projected("annotations", names), batches)

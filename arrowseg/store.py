@@ -13,7 +13,7 @@ import duckdb
 
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
-from arrowseg.ingest.plan import Request, ingest
+from arrowseg.ingest.plan import IngestRequest, ingest
 from arrowseg.ingest.writer import Writer, write
 from arrowseg.io.stores import backend_for
 from arrowseg.parallel.shards import Runner
@@ -103,7 +103,7 @@ class Store:
         sample that cannot be read is listed in the report. `options` are the format's own.
         """
         sources = [source] if isinstance(source, str | os.PathLike) else list(source)
-        request = Request(sources, format, name, mode, like, embed, codec, on_error, options)
+        request = IngestRequest(sources, format, name, mode, like, embed, codec, on_error, options)
         snapshot, report = ingest(self._snapshot, request, Runner(workers, executor, progress))
         self._head.move(snapshot)
         return report

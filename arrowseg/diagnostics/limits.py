@@ -19,6 +19,11 @@ def _setting(variable: str, default: int) -> int:
     return int(text)
 
 
+def core_count() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def max_pixels() -> int:
     return _setting("ARROWSEG_MAX_PIXELS", 2**29)
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from arrowseg.diagnostics.codes import Code
+
 _EXAMPLES = 5
 
 
@@ -20,27 +22,31 @@ class Notice:
         return f"{self.code} ({self.count:,}): {self.message}{examples}"
 
 
-class Notes:
+class NoticeLog:
     """Collects notices. Messages with the same code and text are one group, so keep names in `example`."""
 
     def __init__(self) -> None:
         self._counts: dict[tuple[str, str], int] = {}
         self._examples: dict[tuple[str, str], list[str]] = {}
 
-    def add(self, code: str, message: str, *examples: object, count: int = 1) -> None:
+    def add(self, code: Code, message: str, *examples: object, count: int = 1) -> None:
+        """Count something that happened `count` times. A count of 0 adds nothing."""
         if count:
-            key = (code, message)
-            self._counts[key] = self._counts.get(key, 0) + count
-            kept = self._examples.setdefault(key, [])
-            for example in examples:
-                if len(kept) < _EXAMPLES and (text := printable(example)) not in kept:
-                    kept.append(text)
+            self.extend([Notice(str(code), message, count, tuple(map(printable, examples[:_EXAMPLES])))])
 
     def extend(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
-            self.add(notice.code, notice.message, *notice.examples, count=notice.count)
+            key = (notice.code, notice.message)
+            self._counts[key] = self._counts.get(key, 0) + notice.count
+            kept = self._examples.setdefault(key, [])
+            for example in notice.examples:
+                if len(kept) < _EXAMPLES and example not in kept:
+                    kept.append(example)
 
-    def notices(self) -> tuple[Notice, ...]:
+    def count(self, code: Code) -> int:
+        return sum(count for (text, _), count in self._counts.items() if text == str(code))
+
+    def collected(self) -> tuple[Notice, ...]:
         return tuple(Notice(*key, count, tuple(self._examples[key])) for key, count in self._counts.items())
 
 

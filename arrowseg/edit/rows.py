@@ -14,11 +14,11 @@ from arrowseg.model.batches import with_column
 from arrowseg.model.records import Label
 from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.query.engine import Engine
-from arrowseg.query.filters import Filter, find_picks
+from arrowseg.query.filters import Filter, select_parts
 from arrowseg.storage.files import Staging, read_batches, write_file
 from arrowseg.storage.labels import with_labels
 from arrowseg.storage.manifest import DatasetEntry, Part
-from arrowseg.storage.selections import Flags, Pick
+from arrowseg.storage.selections import Flags, PartSelection
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import Transaction
 
@@ -27,15 +27,15 @@ def relabel(engine: Engine, filter_: Filter, names: str | Mapping[str, str]) -> 
     base = engine.snapshot
     labels = {entry.name: base.dataset(entry.name).labels for entry in filter_.datasets(base)}
     mapping = _mapping(names, [label.label for some in labels.values() for label in some])
-    picks = find_picks(engine, filter_.narrowed("label", tuple(mapping)))
-    picks = [pick for pick in picks if pick.annotations.count]
+    selections = select_parts(engine, filter_.narrowed("label", tuple(mapping)))
+    selections = [selected for selected in selections if selected.annotations.count]
 
     def with_new_labels(staging: Staging, entry: DatasetEntry) -> DatasetEntry:
         own = (
             batch
-            for pick in picks
-            if pick.dataset == entry.name
-            for batch in pick.batches("annotations", ["label"])
+            for selected in selections
+            if selected.dataset == entry.name
+            for batch in selected.batches("annotations", ["label"])
         )
         used = {name for batch in own for name in batch[0].unique().to_pylist()}
         known = {label.label: label for label in labels[entry.name]}
@@ -49,15 +49,15 @@ def relabel(engine: Engine, filter_: Filter, names: str | Mapping[str, str]) -> 
         ]
         return with_labels(staging, entry, added)
 
-    def rewrite(staging: Staging, pick: Pick) -> Part:
-        batches = _relabelled(pick, pa.array(list(mapping)), pa.array(list(mapping.values())))
-        return msgspec.structs.replace(pick.part, annotations=write_file(staging, "annotations", batches))
+    def rewrite(staging: Staging, selected: PartSelection) -> Part:
+        batches = _relabelled(selected, pa.array(list(mapping)), pa.array(list(mapping.values())))
+        return msgspec.structs.replace(selected.part, annotations=write_file(staging, "annotations", batches))
 
-    count = sum(pick.annotations.count for pick in picks)
+    count = sum(selected.annotations.count for selected in selections)
     summary = (
         f"relabelled {counted(count, 'annotation')} as {', '.join(list(dict.fromkeys(mapping.values()))[:5])}"
     )
-    return _commit(base, "relabel", summary, picks, rewrite, with_new_labels), count
+    return _commit(base, "relabel", summary, selections, rewrite, with_new_labels), count
 
 
 def _mapping(names: Any, known: list[str]) -> dict[str, str]:
@@ -69,10 +69,10 @@ def _mapping(names: Any, known: list[str]) -> dict[str, str]:
     return {old: new for old, new in mapping.items() if old != new}
 
 
-def _relabelled(pick: Pick, old: pa.Array, new: pa.Array) -> Iterator[pa.RecordBatch]:
-    chosen = pick.annotations.flags()
+def _relabelled(selected: PartSelection, old: pa.Array, new: pa.Array) -> Iterator[pa.RecordBatch]:
+    chosen = selected.annotations.flags()
     start = 0
-    for batch in read_batches(pick.backend, pick.part.annotations):
+    for batch in read_batches(selected.backend, selected.part.annotations):
         renamed = new.take(pc.index_in(batch["label"], old))
         yield with_column(
             batch, "label", pc.if_else(chosen[start : start + len(batch)], renamed, batch["label"])
@@ -82,42 +82,48 @@ def _relabelled(pick: Pick, old: pa.Array, new: pa.Array) -> Iterator[pa.RecordB
 
 def delete(engine: Engine, filter_: Filter) -> tuple[Snapshot, int]:
     """Delete the chosen rows; or, if no row filter applies, the chosen samples from every table."""
-    picks = [
-        pick for pick in find_picks(engine, filter_) if pick.annotations.count or not filter_.chooses_rows
+    selections = [
+        selected
+        for selected in select_parts(engine, filter_)
+        if selected.annotations.count or not filter_.chooses_rows
     ]
     tables = ("annotations",) if filter_.chooses_rows else SAMPLE_TABLES
 
-    def rewrite(staging: Staging, pick: Pick) -> Part | None:
-        if not filter_.chooses_rows and pick.samples.count == pick.samples.size:
+    def rewrite(staging: Staging, selected: PartSelection) -> Part | None:
+        if not filter_.chooses_rows and selected.samples.count == selected.samples.size:
             return None
-        kept: dict[str, Flags] = {table: ~pick.flags(table) for table in tables}
+        kept: dict[str, Flags] = {table: ~selected.flags(table) for table in tables}
         files = {
-            table: write_file(staging, table, read_batches(pick.backend, pick.part.file(table), keep=keep))
+            table: write_file(
+                staging, table, read_batches(selected.backend, selected.part.file(table), keep=keep)
+            )
             for table, keep in kept.items()
             if not np.all(keep)
         }
-        return msgspec.structs.replace(pick.part, **files)
+        return msgspec.structs.replace(selected.part, **files)
 
-    count = sum(pick.annotations.count for pick in picks)
-    samples = "" if filter_.chooses_rows else f"{counted(sum(p.samples.count for p in picks), 'sample')} and "
+    count = sum(selected.annotations.count for selected in selections)
+    samples = (
+        "" if filter_.chooses_rows else f"{counted(sum(p.samples.count for p in selections), 'sample')} and "
+    )
     summary = f"deleted {samples}{counted(count, 'annotation')}"
-    return _commit(engine.snapshot, "delete", summary, picks, rewrite), count
+    return _commit(engine.snapshot, "delete", summary, selections, rewrite), count
 
 
 def _commit(
     base: Snapshot,
     operation: str,
     summary: str,
-    picks: list[Pick],
-    rewrite: Callable[[Staging, Pick], Part | None],
+    selections: list[PartSelection],
+    rewrite: Callable[[Staging, PartSelection], Part | None],
     finish: Callable[[Staging, DatasetEntry], DatasetEntry] = lambda staging, entry: entry,
 ) -> Snapshot:
-    if not picks:
+    if not selections:
         return base
     with Transaction(base, operation) as transaction:
-        rewritten = {pick.part: rewrite(transaction.staging, pick) for pick in picks}
+        rewritten = {selected.part: rewrite(transaction.staging, selected) for selected in selections}
         changes: dict[str, DatasetEntry | None] = {}
-        for name in dict.fromkeys(pick.dataset for pick in picks):
+        for name in dict.fromkeys(selected.dataset for selected in selections):
             entry = base.manifest.dataset(name)
             parts = tuple(new for part in entry.parts if (new := rewritten.get(part, part)))
             changes[name] = finish(transaction.staging, msgspec.structs.replace(entry, parts=parts))

@@ -12,23 +12,24 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError, unknown_name
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
-from arrowseg.export.shard import IMAGE_MODES, Task, write_shard
-from arrowseg.formats.common.interface import Job, Writer
+from arrowseg.export.shard import IMAGE_MODES, ExportShard, write_shard
+from arrowseg.formats.common.interface import ExportJob, FormatWriter
 from arrowseg.formats.detection import find_format, given_options
 from arrowseg.io.outputs import merge_into, output_path, staged
 from arrowseg.parallel.shards import SAMPLE_WORK, Runner, cut
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
-from arrowseg.query.scope import sample_picks
-from arrowseg.storage.selections import Pick
+from arrowseg.query.scope import select_samples
+from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
-class Request:
+class ExportRequest:
     """The arguments of `Selection.export`."""
 
     out: str | os.PathLike[str]
@@ -43,18 +44,22 @@ class Request:
 @dataclass(frozen=True)
 class _Rows:
     snapshot: Snapshot
-    picks: Sequence[Pick]
+    selections: Sequence[PartSelection]
 
     def whole(self) -> "_Rows":
-        entries = map(self.snapshot.manifest.dataset, dict.fromkeys(pick.dataset for pick in self.picks))
+        entries = map(
+            self.snapshot.manifest.dataset, dict.fromkeys(selected.dataset for selected in self.selections)
+        )
         backend = self.snapshot.backend
-        return _Rows(self.snapshot, [Pick.everything(backend, e.name, p) for e in entries for p in e.parts])
+        return _Rows(
+            self.snapshot, [PartSelection.everything(backend, e.name, p) for e in entries for p in e.parts]
+        )
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        return chain.from_iterable(pick.batches(table, columns) for pick in self.picks)
+        return chain.from_iterable(selected.batches(table, columns) for selected in self.selections)
 
 
-def export(engine: Engine, filter_: Filter, request: Request, runner: Runner) -> ExportReport:
+def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runner) -> ExportReport:
     snapshot = engine.snapshot
     kind = find_format(request.format).writer
     options = given_options(request.format, kind.__init__, request.options)
@@ -63,27 +68,29 @@ def export(engine: Engine, filter_: Filter, request: Request, runner: Runner) ->
     roots = [root for entry in snapshot.manifest.datasets for root in entry.roots]
     path = output_path(request.out, overwrite=request.overwrite, store=snapshot.backend.location, roots=roots)
     _spare_images(engine, path)
-    notes = Notes()
+    notices = NoticeLog()
     unlabelled = request.unlabelled or "unlabelled" in kind.holds
-    picks = sample_picks(engine, filter_, notes, keep_empty=request.keep_empty, unlabelled=unlabelled)
-    notes.add("empty_selection", f"No sample matches {filter_}.", count=not picks)
-    names = _dataset_names(engine, filter_, picks)
+    selections = select_samples(
+        engine, filter_, notices, keep_empty=request.keep_empty, unlabelled=unlabelled
+    )
+    notices.add(Code.EMPTY_SELECTION, f"No sample matches {filter_}.", count=not selections)
+    names = _dataset_names(engine, filter_, selections)
     one_file = Path(request.out).suffix.lower() == kind.file_suffix
     if one_file and len(names) > 1:
         raise UsageError(
             f"One {request.format} file holds one dataset, and the selection has {', '.join(names)}. "
             "Choose one with dataset= (--dataset), or export to a folder."
         )
-    kind.check(_Rows(snapshot, picks))
+    kind.check(_Rows(snapshot, selections))
     with staged(path) as workspace:
-        writers: dict[str, Writer[Any]] = {}
+        writers: dict[str, FormatWriter[Any]] = {}
         for name in names:
             folder = workspace / ("unused" if one_file else "out")
             if len(names) > 1 and not kind.shares_folder:
                 folder /= _folder_name(name)
             folder.mkdir(parents=True, exist_ok=kind.shares_folder)
             file = workspace / "out" if one_file else None
-            job = Job(
+            job = ExportJob(
                 snapshot.dataset(name),
                 folder,
                 file,
@@ -91,21 +98,24 @@ def export(engine: Engine, filter_: Filter, request: Request, runner: Runner) ->
                 "none" if one_file else request.images,
             )
             writers[name] = kind(
-                job, _Rows(snapshot, [pick for pick in picks if pick.dataset == name]), notes, **options
+                job,
+                _Rows(snapshot, [selected for selected in selections if selected.dataset == name]),
+                notices,
+                **options,
             )
-        work = [_work(pick) for pick in picks]
+        work = [_work(selected) for selected in selections]
         total = sum(float(amounts.sum()) for amounts in work)
         runner = runner.for_work(total)
-        tasks = list(_tasks(picks, work, runner.shard_work(total), writers, workspace))
-        outcomes = runner.run(write_shard, tasks, [task.pick.samples.count for task in tasks], "export")
+        tasks = list(_tasks(selections, work, runner.shard_work(total), writers, workspace))
+        outcomes = runner.run(write_shard, tasks, [task.selected.samples.count for task in tasks], "export")
         for writer in writers.values():
             own = [outcome for task, outcome in zip(tasks, outcomes, strict=True) if task.writer is writer]
             for outcome in own:
                 merge_into(outcome.folder, writer.job.folder)
-                notes.extend(outcome.notices)
-            writer.finish([outcome.result for outcome in own], notes)
+                notices.extend(outcome.notices)
+            writer.finish([outcome.result for outcome in own], notices)
     samples, rows = sum(o.samples for o in outcomes), sum(o.annotations for o in outcomes)
-    return ExportReport(str(path), request.format, samples, rows, notes.notices())
+    return ExportReport(str(path), request.format, samples, rows, notices.collected())
 
 
 def _spare_images(engine: Engine, path: Path) -> None:
@@ -123,13 +133,13 @@ def _spare_images(engine: Engine, path: Path) -> None:
                     )
 
 
-def _dataset_names(engine: Engine, filter_: Filter, picks: Sequence[Pick]) -> list[str]:
+def _dataset_names(engine: Engine, filter_: Filter, selections: Sequence[PartSelection]) -> list[str]:
     """The chosen datasets, less those that a filter leaves nothing of while it keeps some of another."""
     chosen = [entry.name for entry in filter_.datasets(engine.snapshot)]
     if not chosen:
         raise UsageError("There is no dataset to export. Ingest one first.")
-    if picks and (filter_.conditions or filter_.keywords - {"dataset"}):
-        return list(dict.fromkeys(pick.dataset for pick in picks))
+    if selections and (filter_.conditions or filter_.keywords - {"dataset"}):
+        return list(dict.fromkeys(selected.dataset for selected in selections))
     return chosen
 
 
@@ -140,27 +150,27 @@ def _folder_name(dataset: str) -> str:
 
 
 def _tasks(
-    picks: Sequence[Pick],
+    selections: Sequence[PartSelection],
     work: Sequence[NDArray[np.int64]],
     each: float,
-    writers: Mapping[str, Writer[Any]],
+    writers: Mapping[str, FormatWriter[Any]],
     workspace: Path,
-) -> Iterator[Task]:
+) -> Iterator[ExportShard]:
     index = 0
     for name, writer in writers.items():
         pieces = [
             piece
-            for pick, amounts in zip(picks, work, strict=True)
-            if pick.dataset == name
-            for _, piece in pick.cut(cut(amounts, each))
+            for selected, amounts in zip(selections, work, strict=True)
+            if selected.dataset == name
+            for _, piece in selected.cut(cut(amounts, each))
             if piece.samples.count
         ]
         first_rows = accumulate((piece.annotations.count for piece in pieces), initial=0)
         for piece, first_row in zip(pieces, first_rows, strict=False):
-            yield Task(writer, piece, index, first_row, workspace)
+            yield ExportShard(writer, piece, index, first_row, workspace)
             index += 1
 
 
-def _work(pick: Pick) -> NDArray[np.int64]:
-    width, height = (column.to_numpy() for column in pick.columns("samples", ["width", "height"]).columns)
-    return np.asarray((width.astype(np.int64) * height + SAMPLE_WORK) * pick.samples.flags())
+def _work(selected: PartSelection) -> NDArray[np.int64]:
+    width, height = (column.to_numpy() for column in selected.columns("samples", ["width", "height"]).columns)
+    return np.asarray((width.astype(np.int64) * height + SAMPLE_WORK) * selected.samples.flags())

@@ -9,30 +9,31 @@ from typing import Any
 
 import pyarrow as pa
 
-from arrowseg.diagnostics.notices import Notes, Notice
-from arrowseg.export.losses import fit
-from arrowseg.formats.common.interface import Writer
+from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.notices import Notice, NoticeLog
+from arrowseg.export.losses import reduce_to_format
+from arrowseg.formats.common.interface import FormatWriter
 from arrowseg.formats.common.writing import new_file
 from arrowseg.io.images import asset_file
 from arrowseg.io.outputs import output_errors
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Sample
-from arrowseg.storage.selections import Pick
+from arrowseg.storage.selections import PartSelection
 
 IMAGE_MODES = ("copy", "link", "none")
 
 
 @dataclass(frozen=True)
-class Task:
-    writer: Writer[Any]
-    pick: Pick
+class ExportShard:
+    writer: FormatWriter[Any]
+    selected: PartSelection
     index: int
     first_row: int
     workspace: Path
 
 
 @dataclass(frozen=True)
-class Outcome:
+class WrittenShard:
     result: Any
     folder: Path
     samples: int
@@ -40,29 +41,31 @@ class Outcome:
     notices: tuple[Notice, ...]
 
 
-class _Shard:
-    """The `Shard` that a writer sees. Each run of a task gets new folders, so a task can run twice."""
+class _ShardContext:
+    """The `WriteContext` that a writer sees. Each run of a task gets new folders, so a task can run twice."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ExportShard) -> None:
         self._task = task
         self._job = task.writer.job
         self.index = task.index
         self.first_row = task.first_row
-        self.notes = Notes()
+        self.notices = NoticeLog()
         self.scratch = Path(tempfile.mkdtemp(dir=task.workspace))
         self.folder = self.scratch.with_name(f"{self.scratch.name}.files")
         self.folder.mkdir()
-        self.counts = (task.pick.samples.count, task.pick.annotations.count)
+        self.counts = (task.selected.samples.count, task.selected.annotations.count)
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        return self._task.pick.batches(table, columns)
+        return self._task.selected.batches(table, columns)
 
     def samples(self) -> Iterator[Sample]:
         task = self._task
         samples = rows = 0
-        for stored in task.pick.records():
+        for stored in task.selected.records():
             check_relative(stored.video_id)
-            for sample in fit(stored, type(task.writer), self.notes, images=self._job.images != "none"):
+            for sample in reduce_to_format(
+                stored, type(task.writer), self.notices, images=self._job.images != "none"
+            ):
                 samples, rows = samples + 1, rows + len(sample.annotations)
                 yield sample
         self.counts = (samples, rows)
@@ -78,7 +81,7 @@ class _Shard:
             message = (
                 "Images were not found, and are left out. If they have moved, relocate and export again."
             )
-            self.notes.add("missing_image", message, source)
+            self.notices.add(Code.MISSING_IMAGE, message, source)
             return False
         target = new_file(self.folder, name)
         if self._job.images == "link":
@@ -89,8 +92,8 @@ class _Shard:
         return True
 
 
-def write_shard(task: Task) -> Outcome:
+def write_shard(task: ExportShard) -> WrittenShard:
     with output_errors(task.workspace):
-        shard = _Shard(task)
+        shard = _ShardContext(task)
         result = task.writer.write(shard)
-    return Outcome(result, shard.folder, *shard.counts, shard.notes.notices())
+    return WrittenShard(result, shard.folder, *shard.counts, shard.notices.collected())

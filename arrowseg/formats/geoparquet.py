@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, import_extra
-from arrowseg.diagnostics.notices import Notes
-from arrowseg.formats.common.interface import Format, Rows, Shard, Writer
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.interface import Format, FormatWriter, SelectedRows, WriteContext
 from arrowseg.formats.common.outlines import level_edges
 from arrowseg.masks.geo import latitude, longitude
 from arrowseg.masks.runs import Runs
@@ -46,7 +47,7 @@ _GROUP_ROWS = 16_384
 _GROUP_BYTES = 16 * 2**20
 
 
-class GeoParquetWriter(Writer[Path]):
+class GeoParquetWriter(FormatWriter[Path]):
     holds = frozenset(
         {"mask", "box", "frames", "splits", "georeference", "track_id", "view_id"}
         | {"origin", "author", "confidence", "status", "is_crowd", "extra"}
@@ -55,7 +56,7 @@ class GeoParquetWriter(Writer[Path]):
     file_suffix = ".parquet"
 
     @classmethod
-    def check(cls, rows: Rows) -> None:
+    def check(cls, rows: SelectedRows) -> None:
         _shapely()
         batches = [(batch.num_rows, batch["west"].null_count) for batch in rows.batches("samples", ["west"])]
         if any(samples for samples, _ in batches) and all(samples == lacking for samples, lacking in batches):
@@ -64,22 +65,22 @@ class GeoParquetWriter(Writer[Path]):
                 "Select samples whose bounds are not null, or export as parquet."
             )
 
-    def write(self, shard: Shard) -> Path:
+    def write(self, shard: WriteContext) -> Path:
         file = (shard.scratch if self.job.file else shard.folder) / f"part-{shard.index:05}.parquet"
         _write(file, (pa.Table.from_pylist(group, _SCHEMA) for group in self._groups(shard)))
         return file
 
-    def finish(self, results: Sequence[Path], notes: Notes) -> None:
+    def finish(self, results: Sequence[Path], notices: NoticeLog) -> None:
         if self.job.file:
             _write(self.job.file, _row_groups(results))
         elif not any(self.job.folder.iterdir()):
             _write(self.job.folder / "empty.parquet", [])
 
-    def _groups(self, shard: Shard) -> Iterator[list[dict[str, Any]]]:
+    def _groups(self, shard: WriteContext) -> Iterator[list[dict[str, Any]]]:
         group: list[dict[str, Any]] = []
         size = 0
         for sample in shard.samples():
-            for feature in _features(sample, self.job.dataset.name, shard.notes):
+            for feature in _features(sample, self.job.dataset.name, shard.notices):
                 group.append(feature)
                 size += len(feature["geometry"]) + len(feature["extra"] or "")
                 if len(group) == _GROUP_ROWS or size > _GROUP_BYTES:
@@ -101,14 +102,14 @@ def _row_groups(files: Sequence[Path]) -> Iterator[pa.Table]:
             yield from map(part.read_row_group, range(part.num_row_groups))
 
 
-def _features(sample: Sample, dataset: str, notes: Notes) -> Iterator[dict[str, Any]]:
+def _features(sample: Sample, dataset: str, notices: NoticeLog) -> Iterator[dict[str, Any]]:
     west, south, east, north = sample.west, sample.south, sample.east, sample.north
     if west is None or south is None or east is None or north is None:
-        notes.add("no_georeference", "Samples without a georeference were left out.", sample.video_id)
+        notices.add(Code.NO_GEOREFERENCE, "Samples without a georeference were left out.", sample.video_id)
         return
     if not sample.annotations:
-        notes.add(
-            "no_rows", "The file has a row per shape, so samples without one do not show.", sample.video_id
+        notices.add(
+            Code.NO_ROWS, "The file has a row per shape, so samples without one do not show.", sample.video_id
         )
 
     def to_degrees(points: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -123,7 +124,9 @@ def _features(sample: Sample, dataset: str, notes: Notes) -> Iterator[dict[str, 
     for row in sample.annotations:
         shape = shapely.orient_polygons(shapely.transform(shapely.multipolygons(_polygons(row)), to_degrees))
         if not shape.area:
-            notes.add("empty_shapes", "Empty masks and boxes without area were left out.", sample.video_id)
+            notices.add(
+                Code.EMPTY_SHAPES, "Empty masks and boxes without area were left out.", sample.video_id
+            )
             continue
         yield {
             **{field.name: getattr(row, field.name, None) for field in _COLUMNS},

@@ -8,8 +8,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from arrowseg.diagnostics.notices import Notes
-from arrowseg.formats.common.interface import EVERYTHING, Format, Shard, Writer
+from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.interface import EVERYTHING, Format, FormatWriter, WriteContext
 from arrowseg.formats.common.writing import new_file
 from arrowseg.io.images import asset_bytes, asset_file
 from arrowseg.model.batches import asset_records, with_column
@@ -20,13 +21,13 @@ _IMAGES_PER_GROUP = 64
 _OPTIONS = {"compression": "zstd", "data_page_version": "1.0"}
 
 
-class ParquetWriter(Writer[None]):
+class ParquetWriter(FormatWriter[None]):
     """Copied images go into `assets.data`, so that the tables stand alone. Linked ones stay references."""
 
     holds = EVERYTHING
     shares_folder = True
 
-    def write(self, shard: Shard) -> None:
+    def write(self, shard: WriteContext) -> None:
         for table in SAMPLE_TABLES:
             batches = self._assets(shard) if table == "assets" else shard.batches(table)
             if (first := next(batches, None)) is not None:
@@ -35,7 +36,7 @@ class ParquetWriter(Writer[None]):
                     for batch in chain([first], batches):
                         writer.write_batch(batch)
 
-    def finish(self, results: Sequence[None], notes: Notes) -> None:
+    def finish(self, results: Sequence[None], notices: NoticeLog) -> None:
         dataset = self.job.dataset
         rows = {
             "labels": [msgspec.structs.asdict(label) for label in dataset.labels],
@@ -49,7 +50,7 @@ class ParquetWriter(Writer[None]):
                 with new_file(self.job.folder, name).open("wb") as sink:
                     pq.write_table(pa.Table.from_pylist(named, schema), sink, **_OPTIONS)
 
-    def _assets(self, shard: Shard) -> Iterator[pa.RecordBatch]:
+    def _assets(self, shard: WriteContext) -> Iterator[pa.RecordBatch]:
         for batch in shard.batches("assets"):
             if self.job.images == "copy":
                 starts = range(0, len(batch), _IMAGES_PER_GROUP)
@@ -59,12 +60,12 @@ class ParquetWriter(Writer[None]):
             else:
                 yield batch
 
-    def _embedded(self, batch: pa.RecordBatch, shard: Shard) -> pa.RecordBatch:
+    def _embedded(self, batch: pa.RecordBatch, shard: WriteContext) -> pa.RecordBatch:
         roots = self.job.dataset.roots
         images: list[bytes | None] = []
         for asset in asset_records(batch):
             if asset.data is None and not (file := asset_file(asset, roots)).is_file():
-                shard.notes.add("missing_image", "Images were not found, and stay references.", file)
+                shard.notices.add(Code.MISSING_IMAGE, "Images were not found, and stay references.", file)
                 images.append(None)
             else:
                 images.append(asset_bytes(asset, roots))

@@ -11,20 +11,21 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common import classmaps
 from arrowseg.formats.common.interface import (
+    DatasetPlan,
+    ExportJob,
     Format,
+    FormatWriter,
     Item,
-    Job,
-    Plan,
+    ReadContext,
     Reader,
-    Reading,
-    Rows,
-    Shard,
+    SelectedRows,
     Source,
-    Writer,
+    WriteContext,
 )
 from arrowseg.formats.common.photos import photo_name, place_photo
 from arrowseg.formats.common.reading import (
@@ -91,19 +92,19 @@ def plan(
     void: int | None = None,
     images: PathLike | None = None,
     splits: PathLike | Sequence[PathLike] = (),
-) -> list[Plan]:
-    folder, notes = source.path, source.notes
+) -> list[DatasetPlan]:
+    folder, notices = source.path, source.notices
     labels, void = _legend(source, classes, _check_void(void))
     image_root = folder / _IMAGES if images is None else _existing(images, "images")
     places = [_existing(p, "splits") for p in ([splits] if isinstance(splits, str | os.PathLike) else splits)]
     files = _find_maps(
-        folder, [folder / _CLASSES, folder / _IMAGES, folder / _SPLITS, image_root, *places], notes
+        folder, [folder / _CLASSES, folder / _IMAGES, folder / _SPLITS, image_root, *places], notices
     )
-    photos = _find_photos(image_root, files, notes, maps=folder)
-    members = _find_splits([folder / _SPLITS, *places], files, notes)
+    photos = _find_photos(image_root, files, notices, maps=folder)
+    members = _find_splits([folder / _SPLITS, *places], files, notices)
     items = [Item(id_, (file, photos.get(id_), members.get(id_, ()))) for id_, file in files.items()]
     read = _MapReader(folder, {label.label_id: label for label in labels}, void)
-    return [Plan(folder.name, items, read, "png", image_root if photos else folder, labels, void)]
+    return [DatasetPlan(folder.name, items, read, "png", image_root if photos else folder, labels, void)]
 
 
 @dataclass(frozen=True)
@@ -112,16 +113,16 @@ class _MapReader:
     labels: Mapping[int | None, Label]
     void: int
 
-    def __call__(self, item: Item, reading: Reading) -> Sample:
+    def __call__(self, item: Item, context: ReadContext) -> Sample:
         file, image, splits = item.payload
         pixels = read_label_map(self.folder / file)
         values = [value for value in pixels.values() if value != self.void]
         labels = [
             self.labels.get(value)
-            or classmaps.unnamed_label(value, value, self.labels.values(), reading, mend=_MEND)
+            or classmaps.unnamed_label(value, value, self.labels.values(), context, mend=_MEND)
             for value in values
         ]
-        rows = classmaps.class_rows(pixels.split(values), labels, reading.codec)
+        rows = classmaps.class_rows(pixels.split(values), labels, context.codec)
         assets = [Asset(image)] if image else []
         return Sample(
             item.video_id, pixels.width, pixels.height, splits=splits, assets=assets, annotations=rows
@@ -154,12 +155,12 @@ def _legend(source: Source, classes: Sequence[str] | None, void: int | None) -> 
         names = classmaps.check_classes(classes)
         labels = [Label(name, value) for value, name in enumerate(names)]
         if void is None and usual_void < len(names):
-            classmaps.note_void_class(names[usual_void], usual_void, source.notes)
+            classmaps.note_void_class(names[usual_void], usual_void, source.notices)
     void = usual_void if void is None else void
     return distinct_labels(label for label in labels if label.label_id != void), void
 
 
-def _find_maps(folder: Path, others: Sequence[Path], notes: Notes) -> dict[str, str]:
+def _find_maps(folder: Path, others: Sequence[Path], notices: NoticeLog) -> dict[str, str]:
     """Each id's file. `others` are the files and folders that are read for another purpose."""
     inside = (other.relative_to(folder).as_posix() for other in others if folder in other.parents)
     skipped = tuple(f"{name}/" for name in inside)
@@ -180,11 +181,11 @@ def _find_maps(folder: Path, others: Sequence[Path], notes: Notes) -> dict[str, 
     for name in strangers:
         id_, suffix = os.path.splitext(name)
         if not (folder in others and id_ in files and suffix.lower() in IMAGE_SUFFIXES):
-            note_unknown(notes, folder / name)
+            note_unknown(notices, folder / name)
     return files
 
 
-def _find_photos(root: Path, ids: Collection[str], notes: Notes, *, maps: Path) -> dict[str, str]:
+def _find_photos(root: Path, ids: Collection[str], notices: NoticeLog, *, maps: Path) -> dict[str, str]:
     # Where the photos lie among the class maps, a PNG is a map, and other files were counted already.
     apart = root != maps
     rank = {suffix: n for n, suffix in enumerate(IMAGE_SUFFIXES) if apart or suffix != ".png"}
@@ -194,16 +195,21 @@ def _find_photos(root: Path, ids: Collection[str], notes: Notes, *, maps: Path) 
         if id_ in ids and suffix.lower() in rank and id_ not in photos:
             photos[id_] = name
         elif apart:
-            note_unknown(notes, root / name)
+            note_unknown(notices, root / name)
     if os.path.isdir(root):
         lacking = [id_ for id_ in ids if id_ not in photos]
-        notes.add(
-            "no_image", "These class maps have no image of the same name.", *lacking[:5], count=len(lacking)
+        notices.add(
+            Code.NO_IMAGE,
+            "These class maps have no image of the same name.",
+            *lacking[:5],
+            count=len(lacking),
         )
     return photos
 
 
-def _find_splits(places: Sequence[Path], files: Mapping[str, str], notes: Notes) -> dict[str, list[str]]:
+def _find_splits(
+    places: Sequence[Path], files: Mapping[str, str], notices: NoticeLog
+) -> dict[str, list[str]]:
     """Each id's splits. A line of `<split>.txt` is an id, or the name of its file."""
     ids = {name: id_ for id_, name in files.items()} | {id_.strip(): id_ for id_ in files}
     splits: dict[str, list[str]] = defaultdict(list)
@@ -212,29 +218,31 @@ def _find_splits(places: Sequence[Path], files: Mapping[str, str], notes: Notes)
         for name in [place.name] if alone else walk_files(place):
             split, suffix = os.path.splitext(name)
             if not alone and suffix.lower() != ".txt":
-                note_unknown(notes, place / name)
+                note_unknown(notices, place / name)
                 continue
             for line in read_lines(place if alone else place / name):
                 if line not in ids:
-                    notes.add(
-                        "unknown_id", "Listed ids without a class map were left out.", f"{name}: {line}"
+                    notices.add(
+                        Code.UNKNOWN_ID, "Listed ids without a class map were left out.", f"{name}: {line}"
                     )
                 elif split not in splits[ids[line]]:
                     splits[ids[line]].append(split)
     return splits
 
 
-class PngWriter(Writer[Spooled]):
+class PngWriter(FormatWriter[Spooled]):
     holds = frozenset({"mask", "splits", "images"})
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes, *, void: int | None = None) -> None:
-        super().__init__(job, rows, notes)
+    def __init__(
+        self, job: ExportJob, rows: SelectedRows, notices: NoticeLog, *, void: int | None = None
+    ) -> None:
+        super().__init__(job, rows, notices)
         chosen = _check_void(void)
         self.void = job.dataset.void_id if chosen is None else chosen
         self.values = classmaps.class_values(job.dataset.labels, classmaps.PNG_VALUES, void=self.void)
-        classmaps.note_renumbered(job.dataset.labels, self.values, notes)
+        classmaps.note_renumbered(job.dataset.labels, self.values, notices)
 
-    def write(self, shard: Shard) -> Spooled:
+    def write(self, shard: WriteContext) -> Spooled:
         spool = Spool(shard.scratch)
         for sample in shard.samples():
             id_ = sample.video_id
@@ -242,17 +250,19 @@ class PngWriter(Writer[Spooled]):
                 raise DataError(
                     f"the id {id_!r} starts with a folder that the format reserves. Choose another format."
                 )
-            pixels = classmaps.class_map(sample, sample.annotations, self.values, shard.notes, void=self.void)
+            pixels = classmaps.class_map(
+                sample, sample.annotations, self.values, shard.notices, void=self.void
+            )
             write_png(new_file(shard.folder, f"{id_}.png"), pixels)
             place_photo(shard, sample, f"{_IMAGES}/{photo_name(sample)}")
             for split in sample.splits:
                 if "\n" in id_ or "\r" in id_:
-                    shard.notes.add("splits_lost", "A split cannot list an id with a line break.", id_)
+                    shard.notices.add(Code.SPLITS_LOST, "A split cannot list an id with a line break.", id_)
                 else:
                     spool.add((_SPLITS, split), f"{id_}\n".encode())
         return spool.flush()
 
-    def finish(self, results: Sequence[Spooled], notes: Notes) -> None:
+    def finish(self, results: Sequence[Spooled], notices: NoticeLog) -> None:
         for split in spooled_splits(results, _SPLITS):
             with new_file(self.job.folder, f"{_SPLITS}/{split}.txt").open("wb") as stream:
                 stream.writelines(unspool(results, (_SPLITS, split)))

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, unknown_name
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.classmaps import note_renumbered
-from arrowseg.formats.common.interface import Format, Job, Rows, Shard, Writer
+from arrowseg.formats.common.interface import ExportJob, Format, FormatWriter, SelectedRows, WriteContext
 from arrowseg.formats.common.outlines import bridged_outline, rasterise
 from arrowseg.formats.common.photos import photo_name, place_photo
 from arrowseg.formats.common.writing import new_file, source_names
@@ -30,11 +31,13 @@ class _Written:
     polygons: int = 0
 
 
-class YoloWriter(Writer[_Written]):
+class YoloWriter(FormatWriter[_Written]):
     holds = frozenset({"mask", "box", "splits", "images"})
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes, *, shapes: str | None = None) -> None:
-        super().__init__(job, rows, notes)
+    def __init__(
+        self, job: ExportJob, rows: SelectedRows, notices: NoticeLog, *, shapes: str | None = None
+    ) -> None:
+        super().__init__(job, rows, notices)
         if shapes is None:
             kinds = (batch[0].unique().to_pylist() for batch in rows.batches("annotations", ["kind"]))
             shapes = "segments" if any("mask" in some for some in kinds) else "boxes"
@@ -43,12 +46,12 @@ class YoloWriter(Writer[_Written]):
         self.boxes = shapes == "boxes"
         self.labels = sorted(job.dataset.labels, key=lambda label: label.label_id or 0)
         self.classes = {label.label: number for number, label in enumerate(self.labels)}
-        note_renumbered(self.labels, self.classes, notes)
+        note_renumbered(self.labels, self.classes, notices)
 
-    def write(self, shard: Shard) -> _Written:
+    def write(self, shard: WriteContext) -> _Written:
         written = _Written({})
         for sample in shard.samples():
-            text = "".join(self._line(row, sample, written, shard.notes) for row in sample.annotations)
+            text = "".join(self._line(row, sample, written, shard.notices) for row in sample.annotations)
             splits = sample.splits or [_NO_SPLIT]
             written.splits |= dict.fromkeys(splits)
             for split in splits:
@@ -58,10 +61,10 @@ class YoloWriter(Writer[_Written]):
             place_photo(shard, sample, *(f"images/{split}/{photo_name(sample)}" for split in splits))
         return written
 
-    def finish(self, results: Sequence[_Written], notes: Notes) -> None:
+    def finish(self, results: Sequence[_Written], notices: NoticeLog) -> None:
         if worst := min((result.worst for result in results if result.worst), default=None):
             message = f"Masks became polygons. Rasterised again, the worst has an IoU of {worst[0]:.4f}."
-            notes.add("worst_iou", message, worst[1], count=sum(result.polygons for result in results))
+            notices.add(Code.WORST_IOU, message, worst[1], count=sum(result.polygons for result in results))
         splits = list(dict.fromkeys(split for result in results for split in result.splits))
         lines = []
         for role in _ROLES:
@@ -71,7 +74,7 @@ class YoloWriter(Writer[_Written]):
             if not chosen and role != "test":
                 chosen = splits
                 message = f"YOLO needs a {role} split. There is none, so data.yaml lists every split for it."
-                notes.add("missing_split", message, count=bool(splits))
+                notices.add(Code.MISSING_SPLIT, message, count=bool(splits))
             if chosen or role != "test":
                 folders = [f"images/{split}" for split in chosen]
                 lines.append(f"{role}: {_yaml(folders[0] if len(folders) == 1 else folders)}")
@@ -81,21 +84,23 @@ class YoloWriter(Writer[_Written]):
         ]
         new_file(self.job.folder, "data.yaml").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
-    def _line(self, row: Annotation, sample: Sample, written: _Written, notes: Notes) -> str:
+    def _line(self, row: Annotation, sample: Sample, written: _Written, notices: NoticeLog) -> str:
         size = np.array([sample.width, sample.height])
         corners = np.reshape(row.box or (0, 0, 0, 0), (2, 2)).astype(np.float64)
         low, high = corners.clip(0, size)
         if (low >= high).any():
-            notes.add("empty_shapes", "Shapes with no area in the frame were left out.", sample.video_id)
+            notices.add(Code.EMPTY_SHAPES, "Shapes with no area in the frame were left out.", sample.video_id)
             return ""
         if (corners != (low, high)).any():
-            notes.add("clipped_boxes", "Boxes were clipped to the frame.", sample.video_id)
+            notices.add(Code.CLIPPED_BOXES, "Boxes were clipped to the frame.", sample.video_id)
         points: NDArray[np.float64]
         if self.boxes:
-            notes.add("masks_as_boxes", "Masks became boxes.", sample.video_id, count=row.mask is not None)
+            notices.add(
+                Code.MASKS_AS_BOXES, "Masks became boxes.", sample.video_id, count=row.mask is not None
+            )
             points = np.array([(low + high) / 2, high - low])
         elif row.mask is None:
-            notes.add("boxes_as_polygons", "Boxes became polygons of four corners.", sample.video_id)
+            notices.add(Code.BOXES_AS_POLYGONS, "Boxes became polygons of four corners.", sample.video_id)
             points = np.array([low, (high[0], low[1]), high, (low[0], high[1])])
         else:
             points = bridged_outline(decode_crop(row.mask)[0]) + low

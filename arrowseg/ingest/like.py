@@ -10,7 +10,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.model.records import Dataset, Sample
 from arrowseg.storage.additions import Addition
 from arrowseg.storage.labels import merge_labels
-from arrowseg.storage.selections import Pick, RowSet
+from arrowseg.storage.selections import PartSelection, RowSet
 from arrowseg.storage.snapshot import Snapshot
 
 
@@ -19,26 +19,26 @@ def like_dataset(dataset: Dataset, like: Dataset) -> Dataset:
     return msgspec.structs.replace(dataset, roots=like.roots, void_id=like.void_id, labels=labels)
 
 
-def like_picks(base: Snapshot, like: str, addition: Addition) -> list[Pick]:
+def like_selections(base: Snapshot, like: str, addition: Addition) -> list[PartSelection]:
     """The samples of the dataset `like`, without its annotations."""
-    picks = []
+    selections = []
     existing = addition.existing_ids().combine_chunks()
     for part in base.manifest.dataset(like).parts:
         no_rows = RowSet.of(np.zeros(part.rows("annotations"), bool))
-        pick = Pick(base.backend, like, part, RowSet.everything(part.samples.rows), no_rows)
+        selected = PartSelection(base.backend, like, part, RowSet.everything(part.samples.rows), no_rows)
         if len(existing):
-            ids = pick.columns("samples", ["video_id"])[0]
+            ids = selected.columns("samples", ["video_id"])[0]
             for key in ids.filter(pc.is_in(ids, existing))[:1].to_pylist():
                 raise DataError(
                     f"The dataset {addition.dataset.name!r} already has the sample {key!r} of {like!r}. "
                     "like= takes over every sample at once: add all rows in one write, or make more datasets."
                 )
-        picks.append(pick)
-    return picks
+        selections.append(selected)
+    return selections
 
 
-def like_samples(pick: Pick, root_ids: Sequence[int]) -> Iterator[Sample]:
-    return (with_root_ids(sample, root_ids) for sample in pick.records())
+def like_samples(selected: PartSelection, root_ids: Sequence[int]) -> Iterator[Sample]:
+    return (with_root_ids(sample, root_ids) for sample in selected.records())
 
 
 def with_root_ids(sample: Sample, root_ids: Sequence[int]) -> Sample:

@@ -10,13 +10,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
-from arrowseg.diagnostics.notices import Notes, printable
+from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import IngestReport, Skipped
-from arrowseg.formats.common.interface import Item, Plan, Source
+from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.detection import find_reader, given_options
-from arrowseg.ingest.like import like_dataset, like_picks
-from arrowseg.ingest.shard import Intake, Outcome, Shard, read_shard
+from arrowseg.ingest.like import like_dataset, like_selections
+from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
 from arrowseg.masks.codecs import check_codec
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.rules import check_label
@@ -28,7 +29,7 @@ from arrowseg.storage.transaction import Transaction
 
 
 @dataclass(frozen=True)
-class Request:
+class IngestRequest:
     """The arguments of `Store.ingest`."""
 
     sources: Sequence[str | os.PathLike[str]]
@@ -47,20 +48,20 @@ class _Target:
     """One dataset of the ingest."""
 
     source: Path
-    plan: Plan
+    plan: DatasetPlan
     addition: Addition
     items: list[Item] = field(default_factory=list)
     found: dict[str, Label] = field(default_factory=dict)
 
 
-def ingest(base: Snapshot, request: Request, runner: Runner) -> tuple[Snapshot, IngestReport]:
+def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapshot, IngestReport]:
     check_codec(request.codec)
     if request.on_error not in ("stop", "skip"):
         raise unknown_name("on_error", request.on_error, ("stop", "skip"))
-    notes = Notes()
+    notices = NoticeLog()
     skipped: list[Skipped] = []
     with Transaction(base, "ingest") as transaction:
-        targets = _plan(base, request, notes)
+        targets = _plan(base, request, notices)
         for target in targets:
             target.items = list(_admitted(base, target, request, skipped))
         work = sum(item.pixels + SAMPLE_WORK for target in targets for item in target.items)
@@ -70,7 +71,7 @@ def ingest(base: Snapshot, request: Request, runner: Runner) -> tuple[Snapshot, 
         shards = [shard for _, shard in jobs]
         outcomes = runner.run(read_shard, shards, [len(shard.items) for shard in shards], "ingest")
         for (target, _), outcome in zip(jobs, outcomes, strict=True):
-            _collect(target, outcome, notes, skipped)
+            _collect(target, outcome, notices, skipped)
         for target in targets:
             _check_replacement(base, target.addition, skipped)
             # Sorted, so that the ids given to new labels do not depend on how the work was cut.
@@ -82,21 +83,21 @@ def ingest(base: Snapshot, request: Request, runner: Runner) -> tuple[Snapshot, 
     datasets = tuple(describe(snapshot.manifest.dataset(a.dataset.name), a.parts) for a in additions)
     samples, rows = sum(d.samples for d in datasets), sum(d.annotations for d in datasets)
     return snapshot, IngestReport(
-        snapshot.manifest.version, samples, rows, datasets, tuple(skipped), notes.notices()
+        snapshot.manifest.version, samples, rows, datasets, tuple(skipped), notices.collected()
     )
 
 
-def _plan(base: Snapshot, request: Request, notes: Notes) -> list[_Target]:
+def _plan(base: Snapshot, request: IngestRequest, notices: NoticeLog) -> list[_Target]:
     if not request.sources:
         raise UsageError("There is no source to ingest. Give a folder or a file.")
     like = None if request.like is None else base.dataset(request.like)
-    planned: list[tuple[Path, str, Plan]] = []
+    planned: list[tuple[Path, str, DatasetPlan]] = []
     for source in request.sources:
         path = Path(os.path.abspath(os.path.expanduser(source)))
         if str(path) != printable(path):
             raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
         name, reader = find_reader(path, request.format)
-        plans = reader.plan(Source(path, notes, like), **given_options(name, reader.plan, request.options))
+        plans = reader.plan(Source(path, notices, like), **given_options(name, reader.plan, request.options))
         if not plans:
             raise DataError(f"{path} holds no {name} dataset. Looked for {reader.looks_for}.")
         planned += [(path, name, plan) for plan in plans]
@@ -108,17 +109,17 @@ def _plan(base: Snapshot, request: Request, notes: Notes) -> list[_Target]:
     for name, count in Counter(names).items():
         if count > 1:
             raise UsageError(f"{count} sources would be named {name!r}. Ingest them one by one, with a name.")
-    return [_target(base, request, like, notes, *entry) for entry in planned]
+    return [_target(base, request, like, notices, *entry) for entry in planned]
 
 
 def _target(
     base: Snapshot,
-    request: Request,
+    request: IngestRequest,
     like: Dataset | None,
-    notes: Notes,
+    notices: NoticeLog,
     source: Path,
     format_: str,
-    plan: Plan,
+    plan: DatasetPlan,
 ) -> _Target:
     name = plan.name if request.name is None else request.name
     dataset = Dataset(name, format_, (str(plan.root),), plan.void_id, plan.extra, tuple(plan.labels))
@@ -134,11 +135,13 @@ def _target(
         )
     if existing and (existing.format != format_ or plan.extra not in (None, existing.extra)):
         message = "The dataset keeps its format and its own metadata; those of the appended source differ."
-        notes.add("dataset_metadata_differs", message, name)
+        notices.add(Code.DATASET_METADATA_DIFFERS, message, name)
     return _Target(source, plan, addition)
 
 
-def _admitted(base: Snapshot, target: _Target, request: Request, skipped: list[Skipped]) -> Iterator[Item]:
+def _admitted(
+    base: Snapshot, target: _Target, request: IngestRequest, skipped: list[Skipped]
+) -> Iterator[Item]:
     """The items, less those that their ids alone rule out."""
     name = target.addition.dataset.name
     counts = Counter(item.video_id for item in target.plan.items)
@@ -151,8 +154,12 @@ def _admitted(base: Snapshot, target: _Target, request: Request, skipped: list[S
         for key in existing.filter(pc.is_in(existing, ids)).to_pylist():
             faults[key] = f"is already in the dataset {name!r}. Leave it out, or replace the dataset"
         if request.like:
-            picks = like_picks(base, request.like, target.addition)
-            known = [chunk for pick in picks for chunk in pick.columns("samples", ["video_id"])[0].chunks]
+            selections = like_selections(base, request.like, target.addition)
+            known = [
+                chunk
+                for selected in selections
+                for chunk in selected.columns("samples", ["video_id"])[0].chunks
+            ]
             some = f", whose ids are like {known[0][0].as_py()!r}" if known else ""
             for key in ids.filter(pc.invert(pc.is_in(ids, pa.chunked_array(known, pa.string())))).to_pylist():
                 faults[key] = f"is not in the dataset {request.like!r}{some}. Check what like= names"
@@ -164,10 +171,12 @@ def _admitted(base: Snapshot, target: _Target, request: Request, skipped: list[S
     return (item for item in target.plan.items if item.video_id not in faults)
 
 
-def _shards(transaction: Transaction, target: _Target, request: Request, each: float) -> Iterator[Shard]:
+def _shards(
+    transaction: Transaction, target: _Target, request: IngestRequest, each: float
+) -> Iterator[IngestShard]:
     addition, plan = target.addition, target.plan
     root_ids = tuple(addition.roots.index(root) for root in addition.dataset.roots)
-    intake = Intake(
+    settings = IngestSettings(
         transaction.staging,
         addition.dataset.name,
         str(target.source),
@@ -182,25 +191,25 @@ def _shards(transaction: Transaction, target: _Target, request: Request, each: f
     )
     if request.like is None:
         for span in cut([item.pixels + SAMPLE_WORK for item in target.items], each):
-            yield Shard(intake, target.items[span])
+            yield IngestShard(settings, target.items[span])
         return
     by_id = {item.video_id: item for item in target.items}
-    for pick in like_picks(transaction.base, request.like, addition):
-        items = [by_id.get(key) for key in pick.columns("samples", ["video_id"])[0].to_pylist()]
-        for span, narrowed in pick.cut(cut([SAMPLE_WORK + (i.pixels if i else 0) for i in items], each)):
-            yield Shard(intake, [item for item in items[span] if item], narrowed)
+    for selected in like_selections(transaction.base, request.like, addition):
+        items = [by_id.get(key) for key in selected.columns("samples", ["video_id"])[0].to_pylist()]
+        for span, narrowed in selected.cut(cut([SAMPLE_WORK + (i.pixels if i else 0) for i in items], each)):
+            yield IngestShard(settings, [item for item in items[span] if item], narrowed)
 
 
 def _check_replacement(base: Snapshot, addition: Addition, skipped: Sequence[Skipped]) -> None:
     name = addition.dataset.name
-    if addition.mode == "replace" and not addition.parts and base.manifest.find(name):
-        for first in (entry for entry in skipped if entry.dataset == name):
-            raise DataError(f"No sample could be read, so {name!r} was not replaced. {first.reason}")
+    reasons = [entry.reason for entry in skipped if entry.dataset == name]
+    if reasons and addition.mode == "replace" and not addition.parts and base.manifest.find(name):
+        raise DataError(f"No sample could be read, so {name!r} was not replaced. {reasons[0]}")
 
 
-def _collect(target: _Target, outcome: Outcome, notes: Notes, skipped: list[Skipped]) -> None:
+def _collect(target: _Target, outcome: IngestedShard, notices: NoticeLog, skipped: list[Skipped]) -> None:
     target.addition.parts += outcome.parts
-    notes.extend(outcome.notices)
+    notices.extend(outcome.notices)
     skipped += outcome.skipped
     for label in outcome.labels:
         earlier = target.found.get(label.label)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import msgspec
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes, Notice, printable
+from arrowseg.diagnostics.notices import Notice, NoticeLog, printable
 from arrowseg.diagnostics.reports import Skipped
-from arrowseg.formats.common.interface import Item, Reading
+from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.ingest.like import like_samples, with_root_ids
 from arrowseg.io.images import asset_bytes
 from arrowseg.model.names import check_relative
@@ -17,18 +18,18 @@ from arrowseg.model.records import Asset, Label, Sample
 from arrowseg.model.rules import check_label, check_sample
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import Part
-from arrowseg.storage.selections import Pick
+from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.sink import SampleSink
 
 
 @dataclass(frozen=True)
-class Intake:
+class IngestSettings:
     """What all the shards of one dataset share."""
 
     staging: Staging
     dataset: str
     source: str
-    read: Callable[[Item, Reading], Sample]
+    read: Callable[[Item, ReadContext], Sample]
     tool: str | None
     roots: tuple[str, ...]
     # Where each of the source's own roots stands in `roots`.
@@ -40,79 +41,79 @@ class Intake:
 
 
 @dataclass(frozen=True)
-class Shard:
-    intake: Intake
+class IngestShard:
+    settings: IngestSettings
     items: Sequence[Item]
-    like: Pick | None = None
+    like: PartSelection | None = None
 
 
 @dataclass(frozen=True)
-class Outcome:
+class IngestedShard:
     parts: list[Part]
     labels: list[Label]
     skipped: list[Skipped]
     notices: tuple[Notice, ...]
 
 
-def read_shard(shard: Shard) -> Outcome:
-    intake = shard.intake
-    reading = Reading(intake.codec)
+def read_shard(shard: IngestShard) -> IngestedShard:
+    settings = shard.settings
+    context = ReadContext(settings.codec)
     skipped = []
-    with SampleSink(intake.staging, intake.dataset, tool=intake.tool) as sink:
-        for video_id, item, reading.like in _pairs(shard):
+    with SampleSink(settings.staging, settings.dataset, tool=settings.tool) as sink:
+        for video_id, item, context.like in _pairs(shard):
             try:
-                sample = _with_images(intake, _read(intake, item, reading), reading.notes)
+                sample = _with_images(settings, _read(settings, item, context), context.notices)
             except DataError as error:
-                if not intake.skip_errors:
+                if not settings.skip_errors:
                     raise
-                skipped.append(Skipped(intake.dataset, printable(video_id), printable(error)))
+                skipped.append(Skipped(settings.dataset, printable(video_id), printable(error)))
             else:
                 sink.add(sample)
-    labels = [*reading.labels.values(), *(Label(name) for name in sink.labels if name not in reading.labels)]
+    labels = [*context.labels.values(), *(Label(name) for name in sink.labels if name not in context.labels)]
     for label in labels:
         check_label(label)
-    return Outcome(sink.parts, labels, skipped, reading.notes.notices())
+    return IngestedShard(sink.parts, labels, skipped, context.notices.collected())
 
 
-def _pairs(shard: Shard) -> Iterator[tuple[str, Item | None, Sample | None]]:
+def _pairs(shard: IngestShard) -> Iterator[tuple[str, Item | None, Sample | None]]:
     """Each sample's id, with what the source and the `like` dataset have of it."""
     if shard.like is None:
         return ((item.video_id, item, None) for item in shard.items)
     items = {item.video_id: item for item in shard.items}
-    return ((s.video_id, items.get(s.video_id), s) for s in like_samples(shard.like, shard.intake.root_ids))
+    return ((s.video_id, items.get(s.video_id), s) for s in like_samples(shard.like, shard.settings.root_ids))
 
 
-def _read(intake: Intake, item: Item | None, reading: Reading) -> Sample:
-    like = reading.like
+def _read(settings: IngestSettings, item: Item | None, context: ReadContext) -> Sample:
+    like = context.like
     if item is None:
         assert like is not None
-        if not intake.lists_only_positives:
+        if not settings.lists_only_positives:
             message = "The source lacks these samples of the dataset that like= names. They are not labelled."
-            reading.notes.add("not_in_source", message, like.video_id)
-        return msgspec.structs.replace(like, labelled=intake.lists_only_positives)
-    _check(intake, _check_name, item.video_id)
-    sample = intake.read(item, reading)
+            context.notices.add(Code.NOT_IN_SOURCE, message, like.video_id)
+        return msgspec.structs.replace(like, labelled=settings.lists_only_positives)
+    _check(settings, _check_name, item.video_id)
+    sample = settings.read(item, context)
     if like is None:
-        sample = with_root_ids(sample, intake.root_ids)
+        sample = with_root_ids(sample, settings.root_ids)
     elif (sample.width, sample.height) == (like.width, like.height):
         differs = not set(sample.splits) <= set(like.splits) or bool(sample.assets and not like.assets)
         message = "With like=, samples have that dataset's splits and images, and not the source's own."
-        reading.notes.add("like_differs", message, item.video_id, count=differs)
+        context.notices.add(Code.LIKE_DIFFERS, message, item.video_id, count=differs)
         sample = msgspec.structs.replace(like, annotations=sample.annotations, labelled=sample.labelled)
     else:
         raise DataError(
-            f"{intake.source}: the sample {item.video_id!r} is {sample.width} x {sample.height}, but "
+            f"{settings.source}: the sample {item.video_id!r} is {sample.width} x {sample.height}, but "
             f"{like.width} x {like.height} in the dataset that like= names. Resize its labels."
         )
-    _check(intake, _check_sample, sample)
+    _check(settings, _check_sample, sample)
     return sample
 
 
-def _check(intake: Intake, check: Callable[..., None], value: object) -> None:
+def _check(settings: IngestSettings, check: Callable[..., None], value: object) -> None:
     try:
         check(value)
     except DataError as error:
-        raise DataError(f"{intake.source}: {error}") from error
+        raise DataError(f"{settings.source}: {error}") from error
 
 
 def _check_sample(sample: Sample) -> None:
@@ -126,20 +127,22 @@ def _check_name(name: str) -> None:
         raise DataError(f"the name {printable(name)} is not UTF-8 text. Rename it.")
 
 
-def _with_images(intake: Intake, sample: Sample, notes: Notes) -> Sample:
+def _with_images(settings: IngestSettings, sample: Sample, notices: NoticeLog) -> Sample:
     if not sample.assets:
         return sample
-    return msgspec.structs.replace(sample, assets=[_image(intake, asset, notes) for asset in sample.assets])
+    return msgspec.structs.replace(
+        sample, assets=[_image(settings, asset, notices) for asset in sample.assets]
+    )
 
 
-def _image(intake: Intake, asset: Asset, notes: Notes) -> Asset:
+def _image(settings: IngestSettings, asset: Asset, notices: NoticeLog) -> Asset:
     if asset.data is not None:
         return asset
-    file = os.path.join(intake.roots[asset.root_id], asset.path)
+    file = os.path.join(settings.roots[asset.root_id], asset.path)
     if not os.path.isfile(file):
-        notes.add(
-            "missing_image", "Images are missing, or are links to nothing. Their paths were kept.", file
+        notices.add(
+            Code.MISSING_IMAGE, "Images are missing, or are links to nothing. Their paths were kept.", file
         )
-    elif intake.embed:
-        return msgspec.structs.replace(asset, data=asset_bytes(asset, intake.roots))
+    elif settings.embed:
+        return msgspec.structs.replace(asset, data=asset_bytes(asset, settings.roots))
     return asset

@@ -92,13 +92,13 @@ def _measured(row: Annotation, sample: Sample, what: str) -> Annotation:
             raise refusal(what, "bad_codec" if row.mask_codec else "wrong_area")
         return row
     try:
-        header = headers([row.mask])[0].tolist()
+        [header] = headers([row.mask]).each()
         code = header_fault(row, sample, header)
         box, area = (None, None) if code else measure([row.mask])[0]
     except DataError as error:
         raise DataError(f"{refusal(what, 'bad_blob')} {error}") from error
     if code == "wrong_frame_size":
-        sizes = f"Its shape is {header[1], header[2]}, not {sample.height, sample.width}."
+        sizes = f"Its shape is {header.height, header.width}, not {sample.height, sample.width}."
         raise DataError(f"{refusal(what, code)} {sizes}")
     if code or row.box not in (None, box) or row.area not in (None, area):
         raise refusal(what, code or ("wrong_area" if row.box in (None, box) else "wrong_box"))

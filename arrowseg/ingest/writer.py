@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
-from arrowseg.ingest.like import like_dataset, like_picks, like_samples
+from arrowseg.ingest.like import like_dataset, like_samples, like_selections
 from arrowseg.ingest.values import to_annotation, to_label, to_record
 from arrowseg.masks.codecs import check_codec
 from arrowseg.model.names import check_relative
@@ -154,10 +154,10 @@ def write(
         dataset = msgspec.structs.replace(dataset, roots=(*dataset.roots, root))
     addition = Addition(base, dataset, mode)
     root_ids = [addition.roots.index(root) for root in dataset.roots]
-    picks = [] if like is None else like_picks(base, like, addition)
+    selections = [] if like is None else like_selections(base, like, addition)
 
     def taken_over() -> Iterator[Sample]:
-        return chain.from_iterable(like_samples(pick, root_ids) for pick in picks)
+        return chain.from_iterable(like_samples(selected, root_ids) for selected in selections)
 
     with Transaction(base, "write") as transaction, _new_spool() as spool:
         with spool:

@@ -11,7 +11,7 @@ from arrowseg.diagnostics.errors import ArrowsegError, StoreError
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredFile:
     """A file in a listing. `path` is relative to the store, and `modified` is in POSIX seconds."""
 
     path: str
@@ -32,7 +32,7 @@ class Backend(ABC):
         """The files and folders directly in a folder, or none if it is missing."""
 
     @abstractmethod
-    def files(self, folder: str, prefix: str = "") -> list[Entry]:
+    def files(self, folder: str, prefix: str = "") -> list[StoredFile]:
         """The files directly in a folder whose names start with `prefix`."""
 
     @abstractmethod

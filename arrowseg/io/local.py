@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from arrowseg.io.backend import Backend, Entry
+from arrowseg.io.backend import Backend, StoredFile
 
 # What link and symlink raise on FAT, exFAT and some network mounts.
 NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
@@ -26,13 +26,13 @@ class LocalBackend(Backend):
         except FileNotFoundError:
             return []
 
-    def files(self, folder: str, prefix: str = "") -> list[Entry]:
+    def files(self, folder: str, prefix: str = "") -> list[StoredFile]:
         entries = []
         for name in self.names(folder):
             if name.startswith(prefix):
                 with suppress(FileNotFoundError):  # Another process removed it since the listing.
                     status = os.stat(self.url(f"{folder}/{name}"))
-                    entries.append(Entry(f"{folder}/{name}", status.st_size, status.st_mtime))
+                    entries.append(StoredFile(f"{folder}/{name}", status.st_size, status.st_mtime))
         return entries
 
     def read(self, path: str) -> bytes:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, BinaryIO
 
 from arrowseg.diagnostics.errors import StoreError, UsageError, import_extra
-from arrowseg.io.backend import Backend, Entry
+from arrowseg.io.backend import Backend, StoredFile
 
 _PROBE = "_locks/conditional-put"
 _RACE_TRIES = 8
@@ -51,9 +51,9 @@ class S3Backend(Backend):
             keys += [item["Prefix"].rstrip("/") for item in page.get("CommonPrefixes", ())]
         return [name for key in keys if (name := key.rpartition("/")[2])]
 
-    def files(self, folder: str, prefix: str = "") -> list[Entry]:
+    def files(self, folder: str, prefix: str = "") -> list[StoredFile]:
         return [
-            Entry(
+            StoredFile(
                 f"{folder}/{item['Key'].rpartition('/')[2]}", item["Size"], item["LastModified"].timestamp()
             )
             for page in self._list(folder, prefix)

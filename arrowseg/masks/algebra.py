@@ -14,7 +14,7 @@ from arrowseg.masks.codecs import DEFAULT_CODEC, headers
 from arrowseg.masks.columns import as_blob, over_rows
 from arrowseg.masks.repeats import decode_repeats
 from arrowseg.masks.runs import Runs
-from arrowseg.parallel.readahead import decodable_spans
+from arrowseg.masks.spans import decodable_spans
 
 # Truth tables: bit 2a + b says whether a pixel is kept.
 _EITHER, _BOTH, _FIRST_ALONE = 0b1110, 0b1000, 0b0100
@@ -40,7 +40,7 @@ def mask_union_agg(masks: Iterable[Any]) -> bytes | None:
     given = masks.to_pylist() if hasattr(masks, "to_pylist") else masks
     blobs = [blob for blob in map(as_blob, given) if blob is not None]
     united: list[bytes] = []
-    for span in decodable_spans(headers(blobs)[:, 5:].prod(axis=1)):
+    for span in decodable_spans(headers(blobs).crop_pixels):
         united = Runs(_kernel.unite(Runs.decode(united + blobs[span]).batch)).encode(DEFAULT_CODEC)
     return united[0] if united else None
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +26,70 @@ MASK_CODECS = ("bitpack_zstd", "edge_delta")
 DEFAULT_CODEC = "bitpack_zstd"
 RASTER_CODEC = "raster_zstd"
 
-# By Arrow's type id, so that reading plain bytes never imports pyarrow: binary and large_binary.
-_OFFSET_BYTES = {14: 4, 35: 8}
+
+class Header(NamedTuple):
+    """What one blob's header says. `Headers` has the same for many."""
+
+    first_byte: int
+    height: int
+    width: int
+    crop_y0: int
+    crop_x0: int
+    crop_height: int
+    crop_width: int
+
+    @property
+    def codec(self) -> str:
+        return CODECS[self.first_byte]
+
+    @property
+    def crop_pixels(self) -> int:
+        return self.crop_height * self.crop_width
+
+    @property
+    def crop_box(self) -> tuple[int, int, int, int] | None:
+        """The crop's x0, y0, x1 and y1, or None for an empty mask."""
+        if not self.crop_height:
+            return None
+        return self.crop_x0, self.crop_y0, self.crop_x0 + self.crop_width, self.crop_y0 + self.crop_height
+
+
+@dataclass(frozen=True)
+class Headers:
+    """What the headers of some blobs say, as one array for each field.
+
+    The crop is the part of the frame that a blob stores: a mask's tight box, or a raster's whole frame.
+    """
+
+    first_byte: NDArray[np.int64]
+    height: NDArray[np.int64]
+    width: NDArray[np.int64]
+    crop_y0: NDArray[np.int64]
+    crop_x0: NDArray[np.int64]
+    crop_height: NDArray[np.int64]
+    crop_width: NDArray[np.int64]
+
+    @property
+    def codecs(self) -> list[str]:
+        return [CODECS[first_byte] for first_byte in self.first_byte.tolist()]
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        """(N, 2): each frame's height and width."""
+        return np.column_stack([self.height, self.width])
+
+    @property
+    def crop_pixels(self) -> NDArray[np.int64]:
+        return self.crop_height * self.crop_width
+
+    @property
+    def crop_boxes(self) -> NDArray[np.int64]:
+        """(N, 4): each crop's x0, y0, x1 and y1, or zeros for an empty mask."""
+        x0, y0 = self.crop_x0, self.crop_y0
+        return np.column_stack([x0, y0, x0 + self.crop_width, y0 + self.crop_height])
+
+    def each(self) -> list[Header]:
+        return list(map(Header, *(getattr(self, field).tolist() for field in Header._fields)))
 
 
 def check_codec(name: str) -> None:
@@ -53,13 +116,15 @@ def _arrow_layout(blobs: Any) -> _kernel.Layout:
         raise DataError("a mask is null. Leave out the rows that have no mask.")
     if hasattr(blobs, "chunks"):
         blobs = blobs.combine_chunks()
-    offset_bytes = _OFFSET_BYTES.get(blobs.type.id)
+    import pyarrow as pa  # Imported late, so that reading plain bytes never loads it.
+
+    offset_bytes = {pa.binary(): 4, pa.large_binary(): 8}.get(blobs.type)
     if offset_bytes is None:
         return layout(blobs.to_pylist())
     _, offsets, data = blobs.buffers()
     return data or b"", offsets or b"", offset_bytes, blobs.offset, len(blobs)
 
 
-def headers(blobs: Blobs) -> NDArray[np.int64]:
-    """One row per blob: first byte, frame height and width, and the crop's y0, x0, height and width."""
-    return np.frombuffer(_kernel.headers(layout(blobs), limits.max_pixels()), np.int64).reshape(-1, 7)
+def headers(blobs: Blobs) -> Headers:
+    table = np.frombuffer(_kernel.headers(layout(blobs), limits.max_pixels()), np.int64)
+    return Headers(*table.reshape(-1, len(Header._fields)).T)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.convert import encode
-from arrowseg.parallel.readahead import decodable_spans
+from arrowseg.masks.spans import decodable_spans
 
 
 def over_rows(
@@ -38,7 +38,7 @@ def over_rows(
         columns = [column.filter(present) for column in columns]
     pixels = np.zeros(len(columns[0]), np.int64)
     for column in columns[: len(masks)] if in_spans else ():
-        pixels += headers(column)[:, 5:].prod(axis=1)
+        pixels += headers(column).crop_pixels
     pieces = [function(*(column[span] for column in columns)) for span in decodable_spans(pixels)]
     values = pa.concat_arrays([pa.array(piece, result) for piece in pieces or [[]]])
     if present is not None:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from arrowseg.diagnostics import limits
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.masks.codecs import CODECS, RASTER_CODEC, Blobs, headers
+from arrowseg.masks.codecs import RASTER_CODEC, Blobs, headers
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.raster import decode_raster, encode_raster
 from arrowseg.masks.runs import Runs, as_mask
@@ -23,7 +23,7 @@ def encode(mask: ArrayLike, codec: str = "bitpack_zstd") -> bytes:
 
 def decode(blob: bytes) -> NDArray[Any]:
     """The full frame: booleans for a mask, values for a raster."""
-    if CODECS[headers([blob])[0, 0]] == RASTER_CODEC:
+    if headers([blob]).codecs == [RASTER_CODEC]:
         return decode_raster(blob)
     return Runs.decode([blob]).array(0)
 
@@ -37,8 +37,16 @@ def decode_crop(blob: bytes) -> tuple[NDArray[np.bool_], int, int]:
 
 def info(blob: bytes) -> dict[str, Any]:
     """From the header: the frame's height and width, the crop's y0, x0, h and w, and empty."""
-    _, height, width, y0, x0, h, w = headers([blob])[0].tolist()
-    return {"height": height, "width": width, "y0": y0, "x0": x0, "h": h, "w": w, "empty": not h}
+    header = headers([blob])
+    return {
+        "height": header.height.item(),
+        "width": header.width.item(),
+        "y0": header.crop_y0.item(),
+        "x0": header.crop_x0.item(),
+        "h": header.crop_height.item(),
+        "w": header.crop_width.item(),
+        "empty": header.crop_pixels.item() == 0,
+    }
 
 
 def encode_all(masks: Sequence[ArrayLike] | NDArray[Any], *, codec: str = "bitpack_zstd") -> list[bytes]:

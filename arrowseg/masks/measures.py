@@ -162,9 +162,10 @@ def _structs(table: NDArray[Any], type_: pa.DataType, runs: Runs) -> pa.Array:
 
 def _overlaps(first: pa.Array, second: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each pair's intersection, and its union where they meet. Only pairs whose crops meet are decoded."""
-    a, b = headers(first), headers(second)
-    _check_sizes(a[:, 1:3], b[:, 1:3])
-    meet = np.maximum(a[:, 3:5], b[:, 3:5]) < np.minimum(a[:, 3:5] + a[:, 5:], b[:, 3:5] + b[:, 5:])
+    ours, theirs = headers(first), headers(second)
+    _check_sizes(ours.sizes, theirs.sizes)
+    a, b = ours.crop_boxes, theirs.crop_boxes
+    meet = np.maximum(a[:, :2], b[:, :2]) < np.minimum(a[:, 2:], b[:, 2:])
     rows = np.flatnonzero(meet[:, 0] & meet[:, 1])
     shared, united = np.zeros(len(a), np.int64), np.ones(len(a), np.int64)
     for some, left, right in decode_pairs(first, second, rows):

@@ -8,13 +8,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics import limits
-from arrowseg.masks import _kernel, zstd
+from arrowseg.masks import _kernel, spans, zstd
 from arrowseg.masks.codecs import layout
 from arrowseg.masks.runs import Runs
-from arrowseg.parallel import readahead
 
 # Each of DuckDB's threads has some thousands of masks in play.
-_REMEMBERED_BYTES = min(32 * readahead.core_count(), 256) << 20
+_REMEMBERED_BYTES = min(32 * limits.core_count(), 256) << 20
 
 _memo = _kernel.new_memo()
 
@@ -28,8 +27,8 @@ def decode_pairs(
 ) -> Iterator[tuple[NDArray[np.intp], Runs, Runs]]:
     """These rows with their masks from both columns, in pieces whose new masks can be decoded together."""
     while len(rows):
-        left = _recall(first, rows.tolist(), readahead.SPAN_PIXELS)
-        right = _recall(second, rows[: len(left)].tolist(), readahead.SPAN_PIXELS)
+        left = _recall(first, rows.tolist(), spans.SPAN_PIXELS)
+        right = _recall(second, rows[: len(left)].tolist(), spans.SPAN_PIXELS)
         some, rows = rows[: len(right)], rows[len(right) :]
         if len(right) < len(left):
             left = _recall(first, some.tolist(), sys.maxsize)

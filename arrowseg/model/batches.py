@@ -65,10 +65,9 @@ def _geometry(masks: pa.Array, boxes: Sequence[Any], areas: pa.Array) -> dict[st
     has_blob = masks.is_valid().to_numpy(zero_copy_only=False)
     header = headers(masks.drop_null())
     first_bytes = np.zeros(len(masks), np.int64)
-    first_bytes[has_blob] = header[:, 0]
+    first_bytes[has_blob] = header.first_byte
     corners = np.full((len(masks), 4), np.nan, np.float32)
-    y0, x0, height, width = header[:, 3:].T
-    corners[has_blob] = np.where((height > 0)[:, None], np.c_[x0, y0, x0 + width, y0 + height], np.nan)
+    corners[has_blob] = np.where((header.crop_height > 0)[:, None], header.crop_boxes, np.nan)
     plain = [row for row in np.flatnonzero(~has_blob).tolist() if boxes[row] is not None]
     if plain:
         corners[plain] = [boxes[row] for row in plain]

@@ -8,7 +8,7 @@ import msgspec
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
-from arrowseg.masks.codecs import CODECS, RASTER_CODEC, headers
+from arrowseg.masks.codecs import RASTER_CODEC, Header, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.model.records import Annotation, Box, Label, Sample
 from arrowseg.model.tables import KINDS, ORIGINS, STATUSES
@@ -93,12 +93,12 @@ def is_json_object(text: str) -> bool:
     return True
 
 
-def header_fault(row: Annotation, sample: Sample, header: Sequence[int]) -> str | None:
+def header_fault(row: Annotation, sample: Sample, header: Header) -> str | None:
     """What a blob's header says against its row."""
-    codec = CODECS[header[0]]
+    codec = header.codec
     if (codec == RASTER_CODEC) != (row.kind == "raster") or row.mask_codec not in (None, codec):
         return "bad_codec"
-    if header[1] != sample.height or header[2] != sample.width:
+    if (header.height, header.width) != (sample.height, sample.width):
         return "wrong_frame_size"
     return None
 
@@ -106,22 +106,21 @@ def header_fault(row: Annotation, sample: Sample, header: Sequence[int]) -> str 
 def measure(blobs: Sequence[bytes]) -> list[tuple[Box | None, int]]:
     """The box and the area of each blob, from its pixels. A raster's box is its frame."""
     runs = Runs.decode(blobs)
-    facts = zip(headers(blobs).tolist(), runs.boxes.tolist(), runs.areas.tolist(), strict=True)
-    return [
-        (header_box(header) if CODECS[header[0]] == RASTER_CODEC else tuple(box) if area else None, area)
-        for header, box, area in facts
-    ]
-
-
-def header_box(header: Sequence[int]) -> Box | None:
-    _, _, _, y0, x0, height, width = header
-    return (x0, y0, x0 + width, y0 + height) if height else None
+    measured: list[tuple[Box | None, int]] = []
+    for header, box, area in zip(
+        headers(blobs).each(), runs.boxes.tolist(), runs.areas.tolist(), strict=True
+    ):
+        if header.codec == RASTER_CODEC:
+            measured.append((header.crop_box, area))
+        else:
+            measured.append((tuple(box) if area else None, area))
+    return measured
 
 
 def tight_blob(blob: bytes, box: Box | None) -> bytes:
     """A blob from elsewhere may have a loose crop. A stored one may not, since its header gives its box."""
-    header = headers([blob])[0].tolist()
-    return blob if header_box(header) == box else Runs.decode([blob]).encode(CODECS[header[0]])[0]
+    [header] = headers([blob]).each()
+    return blob if header.crop_box == box else Runs.decode([blob]).encode(header.codec)[0]
 
 
 def sample_fault(sample: Sample) -> str | None:
@@ -173,7 +172,7 @@ def check_sample(sample: Sample) -> None:
 
 def _row_faults(sample: Sample) -> Iterator[tuple[int, str]]:
     rows = sample.annotations
-    found = iter(headers([row.mask for row in rows if row.mask is not None]).tolist())
+    found = iter(headers([row.mask for row in rows if row.mask is not None]).each())
     for position, row in enumerate(rows):
         header = None if row.mask is None else next(found)
         if code := row_fault(row, sample) or (header and header_fault(row, sample, header)):

@@ -1,23 +1,14 @@
 """Working ahead of a consumer on other cores, in bounded memory."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
+from arrowseg.diagnostics.limits import core_count
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-
-# Masks are decoded together up to this many crop pixels, which bounds their runs even if they are noise.
-SPAN_PIXELS = 1 << 25
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def ahead(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
@@ -47,14 +38,3 @@ def _first_result(function: Callable[[_In], _Out], pending: deque[tuple[_In, Fut
             except Exception as error:
                 future.set_exception(error)
     return pending.popleft()[1].result()
-
-
-def decodable_spans(pixels: NDArray[Any]) -> Iterator[slice]:
-    """Cut masks with crops of these sizes into spans that can be decoded together."""
-    totals = np.cumsum(pixels)
-    start = 0
-    while start < len(pixels):
-        before = totals[start - 1] if start else 0
-        stop = max(int(np.searchsorted(totals, before + SPAN_PIXELS, "right")), start + 1)
-        yield slice(start, stop)
-        start = stop

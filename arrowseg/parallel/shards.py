@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from arrowseg.diagnostics.errors import ArrowsegError, UsageError
-from arrowseg.parallel.readahead import core_count
+from arrowseg.diagnostics.limits import core_count
 
 _Shard = TypeVar("_Shard")
 _Result = TypeVar("_Result")

@@ -14,7 +14,7 @@ from arrowseg.model.tables import KINDS
 from arrowseg.query.engine import Engine, Params, plain_params, scan
 from arrowseg.storage.files import read_table
 from arrowseg.storage.manifest import DatasetEntry, File
-from arrowseg.storage.selections import Pick, RowSet
+from arrowseg.storage.selections import PartSelection, RowSet
 from arrowseg.storage.snapshot import Snapshot
 
 Names = str | int | Iterable[str | int] | None
@@ -137,7 +137,7 @@ def _summarise(engine: Engine, filter_: Filter, select: str, tail: str = "") -> 
         return _run(engine, filter_, "annotations", files, select, tail).fetchall() if files else []
 
 
-def find_picks(engine: Engine, filter_: Filter) -> list[Pick]:
+def select_parts(engine: Engine, filter_: Filter) -> list[PartSelection]:
     """For each part with a chosen sample: those samples, and their rows that match."""
     snapshot = engine.snapshot
     parts = [(entry.name, part) for entry in filter_.datasets(snapshot) for part in entry.parts]
@@ -145,7 +145,7 @@ def find_picks(engine: Engine, filter_: Filter) -> list[Pick]:
     parts = [(name, part) for name, part in parts if samples[part.samples].count]
     rows = _matches(engine, filter_, "annotations", [p.annotations for _, p in parts if p.annotations])
     return [
-        Pick(
+        PartSelection(
             snapshot.backend,
             name,
             p,

@@ -46,7 +46,7 @@ class Frame:
 
     @property
     def dataset(self) -> str:
-        return self._index.pick.dataset
+        return self._index.selected.dataset
 
     @property
     def video_id(self) -> str:

@@ -15,9 +15,9 @@ from arrowseg.io.images import asset_bytes
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.records import Asset, Dataset
 from arrowseg.model.tables import KINDS
-from arrowseg.storage.blob_index import Lookup
+from arrowseg.storage.blob_index import BlobIndex
 from arrowseg.storage.manifest import DatasetEntry
-from arrowseg.storage.selections import Pick
+from arrowseg.storage.selections import PartSelection
 
 MASK, BOX, MARKER, RASTER = map(KINDS.index, ("mask", "box", "marker", "raster"))
 
@@ -72,14 +72,14 @@ class DatasetReader:
         self.names = [label.label for label in self.dataset.labels]
         self.label_ids = [label.label_id for label in self.dataset.labels]
         names = pa.array(self.names, pa.string())
-        self.rows = Lookup(
+        self.rows = BlobIndex(
             backend,
             "annotations",
             (*_ROW_COLUMNS, *BOX_COLUMNS),
             lambda rows, places, lengths: _row_records(rows, places, lengths, names),
             groups=_ROW_GROUPS_KEPT,
         )
-        self.assets = Lookup(backend, "assets", _ASSET_COLUMNS, _asset_records, groups=64)
+        self.assets = BlobIndex(backend, "assets", _ASSET_COLUMNS, _asset_records, groups=64)
 
 
 def _row_records(
@@ -105,14 +105,17 @@ def _asset_records(rows: pa.Table, places: NDArray[Any], lengths: NDArray[Any]) 
 
 
 class PartIndex:
-    """The frames of one pick. Each is a row of `frames`: sample, frame, first row, end row, width, height."""
+    """The frames of one part's selection.
 
-    def __init__(self, pick: Pick, reader: DatasetReader) -> None:
-        self.pick = pick
+    Each is a row of `frames`: sample, frame, first row, end row, width, height.
+    """
+
+    def __init__(self, selected: PartSelection, reader: DatasetReader) -> None:
+        self.selected = selected
         self.reader = reader
-        samples = pick.columns("samples", ["video_id", "width", "height", "frame_count"])
+        samples = selected.columns("samples", ["video_id", "width", "height", "frame_count"])
         self.video_ids = samples["video_id"].combine_chunks()
-        self._chosen = None if pick.annotations.bitmap is None else pick.annotations.flags()
+        self._chosen = None if selected.annotations.bitmap is None else selected.annotations.flags()
         self.frame_counts = samples["frame_count"].to_numpy()
         self._has_videos = bool((self.frame_counts > 1).any())
         spans = self._spans()
@@ -120,15 +123,15 @@ class PartIndex:
         self.frames = np.column_stack([spans, *sizes]).astype(np.int32)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _shared_index, (pickle.dumps((self.pick, self.reader.facts)),)
+        return _shared_index, (pickle.dumps((self.selected, self.reader.facts)),)
 
     def _spans(self) -> NDArray[np.int64]:
         """For each frame that has rows, and the last of each sample that has none: where its rows lie."""
-        rows = np.flatnonzero(self.pick.annotations.flags())
-        owners = self.pick.owners("annotations")[rows].astype(np.int64)
+        rows = np.flatnonzero(self.selected.annotations.flags())
+        owners = self.selected.owners("annotations")[rows].astype(np.int64)
         keys = last_keys = owners << 32
         if self._has_videos:
-            ranges = self.pick.columns("annotations", ["start_frame", "end_frame"])
+            ranges = self.selected.columns("annotations", ["start_frame", "end_frame"])
             keys, last_keys = (keys + column.to_numpy()[rows] for column in ranges.columns)
         order = np.argsort(keys, kind="stable")
         firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
@@ -138,7 +141,7 @@ class PartIndex:
             covered = slice(*np.searchsorted(frames, [keys[marker], last_keys[marker] + 1]))
             starts[covered] = np.minimum(starts[covered], rows[marker])
             stops[covered] = np.maximum(stops[covered], rows[marker] + 1)
-        bare = self.pick.samples.flags()
+        bare = self.selected.samples.flags()
         bare[owners] = False
         empty = np.flatnonzero(bare)
         frames = np.concatenate([frames, (empty << 32) + self.frame_counts[empty] - 1])
@@ -146,7 +149,7 @@ class PartIndex:
         return np.column_stack([frames >> 32, frames & 0xFFFFFFFF, starts, stops])[np.argsort(frames)]
 
     def rows(self, frame: int, start: int, stop: int) -> NDArray[Any]:
-        file = self.pick.part.annotations
+        file = self.selected.part.annotations
         if file is None or start == stop:
             return NO_ROWS
         rows = self.reader.rows.records(file, start, stop)
@@ -162,21 +165,21 @@ class PartIndex:
         for rows in groups:
             places += rows["place"].tolist()
             lengths += rows["length"].tolist()
-        file = self.pick.part.annotations
+        file = self.selected.part.annotations
         return self.reader.rows.blobs(file, places, lengths) if file else []
 
     @cached_property
     def _asset_starts(self) -> NDArray[np.intp]:
-        return np.searchsorted(self.pick.owners("assets"), np.arange(len(self.video_ids) + 1))
+        return np.searchsorted(self.selected.owners("assets"), np.arange(len(self.video_ids) + 1))
 
     def assets(self, sample: int) -> list[tuple[Asset, int, int]]:
         """A sample's assets, each with the place and length of its embedded bytes (-1 if there are none)."""
         start, stop = self._asset_starts[sample : sample + 2].tolist()
-        file = self.pick.part.assets
+        file = self.selected.part.assets
         return list(self.reader.assets.records(file, start, stop).tolist()) if file and start < stop else []
 
     def image_bytes(self, asset: Asset, place: int, length: int) -> bytes:
-        file = self.pick.part.assets
+        file = self.selected.part.assets
         if file is None or length < 0:
             return asset_bytes(asset, self.reader.dataset.roots)
         return self.reader.assets.blobs(file, [place], [length])[0]
@@ -185,5 +188,5 @@ class PartIndex:
 @lru_cache(maxsize=32)
 def _shared_index(description: bytes) -> PartIndex:
     """Frames that workers send one by one share the index of their part, instead of each building it."""
-    pick, facts = pickle.loads(description)
-    return PartIndex(pick, DatasetReader(pick.backend, facts))
+    selected, facts = pickle.loads(description)
+    return PartIndex(selected, DatasetReader(selected.backend, facts))

@@ -10,15 +10,13 @@ from itertools import accumulate
 from typing import Any, overload
 
 from arrowseg.diagnostics.errors import ArrowsegError
-from arrowseg.diagnostics.notices import Notes
 from arrowseg.masks.runs import Runs
-from arrowseg.parallel.readahead import SPAN_PIXELS, ahead
-from arrowseg.query.engine import Engine
-from arrowseg.query.filters import Filter
-from arrowseg.query.scope import sample_picks
+from arrowseg.masks.spans import SPAN_PIXELS
+from arrowseg.parallel.readahead import ahead
 from arrowseg.read.frame import Frame
 from arrowseg.read.frame_index import MASK, DatasetFacts, DatasetReader, PartIndex
-from arrowseg.storage.selections import Pick
+from arrowseg.storage.selections import PartSelection
+from arrowseg.storage.snapshot import Snapshot
 
 _PARTS_KEPT = 512
 _CHUNK_FRAMES = 128
@@ -26,22 +24,22 @@ _CHUNK_BYTES = 4 << 20
 
 
 class _Parts:
-    """Builds the index of a pick when it is first needed. The indexes are not pickled."""
+    """Builds the index of a part when it is first needed. The indexes are not pickled."""
 
-    def __init__(self, picks: Sequence[Pick], facts: dict[str, DatasetFacts]) -> None:
-        self.picks = picks
+    def __init__(self, selections: Sequence[PartSelection], facts: dict[str, DatasetFacts]) -> None:
+        self.selections = selections
         self._facts = facts
         self._readers: dict[str, DatasetReader] = {}
         self.index = lru_cache(maxsize=_PARTS_KEPT)(self._build)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parts, (self.picks, self._facts)
+        return _Parts, (self.selections, self._facts)
 
     def _build(self, number: int) -> PartIndex:
-        pick = self.picks[number]
-        if pick.dataset not in self._readers:
-            self._readers[pick.dataset] = DatasetReader(pick.backend, self._facts[pick.dataset])
-        return PartIndex(pick, self._readers[pick.dataset])
+        selected = self.selections[number]
+        if selected.dataset not in self._readers:
+            self._readers[selected.dataset] = DatasetReader(selected.backend, self._facts[selected.dataset])
+        return PartIndex(selected, self._readers[selected.dataset])
 
 
 class Frames(Sequence[Frame]):
@@ -129,12 +127,9 @@ def _decode(chunk: _Chunk) -> tuple[list[Frame], Runs | None]:
     return frames, None
 
 
-def find_frames(engine: Engine, filter_: Filter, *, keep_empty: bool, unlabelled: bool) -> Frames:
-    notes = Notes()
-    picks = sample_picks(engine, filter_, notes, keep_empty=keep_empty, unlabelled=unlabelled)
-    snapshot = engine.snapshot
-    names = dict.fromkeys(pick.dataset for pick in picks)
+def frames_of(snapshot: Snapshot, selections: Sequence[PartSelection], *, unlabelled_count: int) -> Frames:
+    names = dict.fromkeys(selected.dataset for selected in selections)
     facts = {name: DatasetFacts.of(snapshot.manifest.dataset(name), snapshot.dataset(name)) for name in names}
-    parts = _Parts(picks, facts)
-    starts = [0, *accumulate(len(parts.index(number).frames) for number in range(len(picks)))]
-    return Frames(parts, starts, range(starts[-1]), sum(notice.count for notice in notes.notices()))
+    parts = _Parts(selections, facts)
+    starts = [0, *accumulate(len(parts.index(number).frames) for number in range(len(selections)))]
+    return Frames(parts, starts, range(starts[-1]), unlabelled_count)

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.runs import Runs
+from arrowseg.masks.spans import decodable_spans
 from arrowseg.model.batches import values_of
-from arrowseg.parallel.readahead import ahead, decodable_spans
-from arrowseg.storage.selections import Pick
+from arrowseg.parallel.readahead import ahead
+from arrowseg.storage.selections import PartSelection
 
 _COLUMNS = ("label", "video_id", "annotation_id", "segment_id", "start_frame", "kind", "mask")
 
@@ -35,8 +36,8 @@ class Mask(Struct, frozen=True, gc=False, eq=False):
     frame: int
 
 
-def stream_masks(picks: Sequence[Pick], *, crop: bool) -> Iterator[Mask]:
-    for dataset, batch, runs in ahead(_decode, _spans(picks)):
+def stream_masks(selections: Sequence[PartSelection], *, crop: bool) -> Iterator[Mask]:
+    for dataset, batch, runs in ahead(_decode, _spans(selections)):
         # Each array is painted only when it is asked for, into memory that the last one has just freed.
         # Painting ahead on other threads is several times slower, as each array then faults its pages in.
         arrays = map(runs.crop if crop else runs.array, range(len(runs)))
@@ -46,17 +47,17 @@ def stream_masks(picks: Sequence[Pick], *, crop: bool) -> Iterator[Mask]:
         yield from map(Mask, arrays, boxes, repeat(dataset), *map(values_of, batch.columns[:5]))
 
 
-def _spans(picks: Sequence[Pick]) -> Iterator[tuple[str, pa.RecordBatch]]:
-    for pick in picks:
-        for batch in pick.batches("annotations", _COLUMNS) if pick.annotations.count else ():
+def _spans(selections: Sequence[PartSelection]) -> Iterator[tuple[str, pa.RecordBatch]]:
+    for selected in selections:
+        for batch in selected.batches("annotations", _COLUMNS) if selected.annotations.count else ():
             is_mask = pc.equal(batch["kind"], "mask")
             rows = batch if is_mask.false_count == 0 else batch.filter(is_mask)
             try:
                 header = headers(rows["mask"])
             except DataError as error:
-                raise _blame(pick.dataset, rows, error) from error
-            for span in decodable_spans(header[:, 5] * header[:, 6]):
-                yield pick.dataset, rows[span]
+                raise _blame(selected.dataset, rows, error) from error
+            for span in decodable_spans(header.crop_pixels):
+                yield selected.dataset, rows[span]
 
 
 def _decode(item: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, Runs]:

@@ -7,7 +7,7 @@ from itertools import chain, islice, zip_longest
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.io.images import band_rank
 from arrowseg.model.records import Annotation, Asset, Box, Dataset, Sample
-from arrowseg.storage.selections import Pick
+from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
 
 
@@ -28,13 +28,17 @@ class View:
         return min(found, key=lambda asset: band_rank(asset.band), default=None)
 
 
-def choose_views(snapshot: Snapshot, picks: Sequence[Pick], *, crops: bool, limit: int) -> list[View]:
+def choose_views(
+    snapshot: Snapshot, selections: Sequence[PartSelection], *, crops: bool, limit: int
+) -> list[View]:
     """The first views of each dataset, sharing the limit between them."""
     if not isinstance(limit, int) or limit < 1:
         raise UsageError(f"limit is {limit!r}. Give a whole number from 1.")
-    names = list(dict.fromkeys(pick.dataset for pick in picks))
+    names = list(dict.fromkeys(selected.dataset for selected in selections))
     streams = [
-        _views(snapshot.dataset(name), [pick for pick in picks if pick.dataset == name], crops)
+        _views(
+            snapshot.dataset(name), [selected for selected in selections if selected.dataset == name], crops
+        )
         for name in names
     ]
     views = islice(filter(None, chain.from_iterable(zip_longest(*streams))), limit)
@@ -51,8 +55,8 @@ def check_image_choice(views: Sequence[View], band: str | None, frame: int | Non
         raise UsageError(f"There is no frame {frame}: these samples have frames 0 to {most - 1}.")
 
 
-def _views(dataset: Dataset, picks: Sequence[Pick], crops: bool) -> Iterator[View]:
-    for sample in chain.from_iterable(pick.records() for pick in picks):
+def _views(dataset: Dataset, selections: Sequence[PartSelection], crops: bool) -> Iterator[View]:
+    for sample in chain.from_iterable(selected.records() for selected in selections):
         if crops:
             for row in sample.annotations:
                 if row.box is not None:

@@ -23,7 +23,7 @@ _GAP = 1 << 18
 Summarise = Callable[[pa.Table, NDArray[np.int64], NDArray[np.int64]], NDArray[Any]]
 
 
-class Lookup:
+class BlobIndex:
     """Rows of one table by number.
 
     The first use of a row group reads and checks all of it, and keeps only small records that say where

@@ -48,7 +48,7 @@ class RowSet:
 
 
 @dataclass(frozen=True)
-class Pick:
+class PartSelection:
     """Samples of a part, and annotations that belong to them."""
 
     backend: Backend
@@ -62,14 +62,14 @@ class Pick:
         samples, rows = (RowSet.everything(part.rows(table)) for table in ("samples", "annotations"))
         return cls(backend, dataset, part, samples, rows)
 
-    def narrowed(self, samples: Flags, owners: NDArray[np.int32]) -> "Pick":
-        """The pick without the other samples and their rows."""
+    def narrowed(self, samples: Flags, owners: NDArray[np.int32]) -> "PartSelection":
+        """The selection without the other samples and their rows."""
         kept = self.annotations.flags() & samples[owners]
         chosen = RowSet.of(self.samples.flags() & samples)
-        return Pick(self.backend, self.dataset, self.part, chosen, RowSet.of(kept))
+        return PartSelection(self.backend, self.dataset, self.part, chosen, RowSet.of(kept))
 
-    def cut(self, spans: Sequence[slice]) -> Iterator[tuple[slice, "Pick"]]:
-        """For each span of the part's samples, the pick narrowed to it."""
+    def cut(self, spans: Sequence[slice]) -> Iterator[tuple[slice, "PartSelection"]]:
+        """For each span of the part's samples, the selection narrowed to it."""
         owners = self.owners("annotations")
         for span in spans:
             inside = np.zeros(self.samples.size, bool)

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError, unknown_name
 from arrowseg.masks.codecs import check_codec, headers
 from arrowseg.masks.runs import Runs
+from arrowseg.masks.spans import decodable_spans
 from arrowseg.model.batches import codec_names, with_column
 from arrowseg.model.tables import SAMPLE_TABLES
-from arrowseg.parallel.readahead import decodable_spans
 from arrowseg.storage import log
 from arrowseg.storage.files import Staging, read_batches, write_file
 from arrowseg.storage.manifest import DatasetEntry, File, Part
@@ -118,9 +117,9 @@ def _merge(staging: Staging, parts: list[Part], codec: str | None) -> Part:
 def _recode(batch: pa.RecordBatch, codec: str) -> pa.RecordBatch:
     is_mask = pc.equal(batch["kind"], "mask")
     old = batch["mask"].filter(is_mask)
-    pixels = np.prod(headers(old)[:, 5:], axis=1)
+    pixels = headers(old).crop_pixels
     blobs = [blob for span in decodable_spans(pixels) for blob in Runs.decode(old[span]).encode(codec)]
     new = pa.array(blobs, pa.large_binary())
     batch = with_column(batch, "mask", pc.replace_with_mask(batch["mask"], is_mask, new))
-    names = codec_names(headers(new)[:, 0])
+    names = codec_names(headers(new).first_byte)
     return with_column(batch, "mask_codec", pc.replace_with_mask(batch["mask_codec"], is_mask, names))

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from arrowseg.diagnostics.errors import ConflictError, UsageError
 from arrowseg.diagnostics.reports import VacuumReport
-from arrowseg.io.backend import Backend, Entry, storage_errors
+from arrowseg.io.backend import Backend, StoredFile, storage_errors
 from arrowseg.storage import log
 from arrowseg.storage.manifest import FILE_TABLES
 from arrowseg.storage.snapshot import Snapshot
@@ -23,8 +23,8 @@ _OURS = re.compile(r"_data/[a-z]+/[0-9a-f]{28}-[0-9a-f]{12}\.parquet|_log/[0-9a-
 class _Plan:
     base: Snapshot
     oldest_version: int
-    expired: list[Entry]
-    orphans: list[Entry]
+    expired: list[StoredFile]
+    orphans: list[StoredFile]
 
 
 def vacuum(backend: Backend, *, retain: timedelta, dry_run: bool) -> tuple[VacuumReport, Snapshot | None]:

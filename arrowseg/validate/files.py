@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import StoreError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.io.backend import Backend
 from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage.files import open_parquet, reading
@@ -18,10 +18,10 @@ from arrowseg.validate.findings import find
 class FileChecker:
     """Reads the files of one dataset, noting each fault instead of stopping at it."""
 
-    def __init__(self, backend: Backend, dataset: str, notes: Notes, *, deep: bool) -> None:
+    def __init__(self, backend: Backend, dataset: str, notices: NoticeLog, *, deep: bool) -> None:
         self._backend = backend
         self._dataset = dataset
-        self._notes = notes
+        self._notices = notices
         self._deep = deep
         self.unreadable: set[File] = set()
 
@@ -31,15 +31,15 @@ class FileChecker:
             return
         try:
             if self._deep and self._hash(file) != file.sha256:
-                find(self._notes, "wrong_hash", file.path)
+                find(self._notices, "wrong_hash", file.path)
             with open_parquet(self._backend, file) as parquet:
                 found, expected = parquet.schema_arrow, SCHEMAS[table]
                 if (found.names, found.types) != (expected.names, expected.types):
-                    find(self._notes, "wrong_schema", file.path)
+                    find(self._notices, "wrong_schema", file.path)
                     self.unreadable.add(file)
                     return
                 if parquet.metadata.num_rows != file.rows:
-                    find(self._notes, "wrong_file_size", file.path)
+                    find(self._notices, "wrong_file_size", file.path)
                 for group in range(parquet.num_row_groups):
                     rows = parquet.read_row_group(group, use_threads=False)
                     rows.validate(full=True)
@@ -47,7 +47,7 @@ class FileChecker:
         except StoreError as error:
             self.unreadable.add(file)
             if not isinstance(error.__cause__, FileNotFoundError):
-                find(self._notes, "unreadable_file", file.path)
+                find(self._notices, "unreadable_file", file.path)
 
     def _hash(self, file: File) -> str:
         digest = hashlib.sha256()
@@ -59,8 +59,8 @@ class FileChecker:
     def _complete(self, table: str, file: File, batch: pa.RecordBatch) -> pa.RecordBatch:
         for field in SCHEMAS[table]:
             if not field.nullable and (nulls := batch[field.name].null_count):
-                find(self._notes, "missing_value", f"{field.name} in {file.path}", count=nulls)
+                find(self._notices, "missing_value", f"{field.name} in {file.path}", count=nulls)
                 batch = batch.filter(batch[field.name].is_valid())
         strays = pc.not_equal(batch["dataset"], self._dataset).true_count
-        find(self._notes, "wrong_dataset", file.path, count=strays)
+        find(self._notices, "wrong_dataset", file.path, count=strays)
         return batch

@@ -1,6 +1,6 @@
 """What `validate` can find."""
 
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import Notice, NoticeLog, printable
 from arrowseg.model.rules import FAULTS
 
 FINDINGS = {
@@ -26,5 +26,6 @@ FINDINGS = {
 }
 
 
-def find(notes: Notes, code: str, *examples: object, count: int = 1) -> None:
-    notes.add(code, FINDINGS[code], *examples, count=count)
+def find(notices: NoticeLog, code: str, *examples: object, count: int = 1) -> None:
+    if count:
+        notices.extend([Notice(code, FINDINGS[code], count, tuple(map(printable, examples)))])

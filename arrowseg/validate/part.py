@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes, Notice
+from arrowseg.diagnostics.notices import Notice, NoticeLog
 from arrowseg.io.backend import Backend
 from arrowseg.io.images import asset_file
 from arrowseg.masks.codecs import headers
+from arrowseg.masks.spans import decodable_spans
 from arrowseg.model import batches, rules
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Annotation, Asset, Box, Sample
-from arrowseg.parallel.readahead import decodable_spans
 from arrowseg.storage.manifest import File, Part
 from arrowseg.validate.files import FileChecker
 from arrowseg.validate.findings import find
 
 
 @dataclass(frozen=True)
-class Task:
+class PartCheck:
     backend: Backend
     dataset: str
     roots: tuple[str, ...]
@@ -35,27 +36,27 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PartFindings:
     findings: tuple[Notice, ...]
     warnings: tuple[Notice, ...]
     unreadable: set[File]
 
 
-def check_part(task: Task) -> Outcome:
+def check_part(task: PartCheck) -> PartFindings:
     checker = _PartChecker(task)
     checker.check_samples()
     checker.check_splits()
     checker.check_assets()
     checker.check_annotations()
-    return Outcome(checker.notes.notices(), checker.warnings.notices(), checker.files.unreadable)
+    return PartFindings(checker.notices.collected(), checker.warnings.collected(), checker.files.unreadable)
 
 
 class _PartChecker:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: PartCheck) -> None:
         self.task = task
-        self.notes = Notes()
-        self.warnings = Notes()
-        self.files = FileChecker(task.backend, task.dataset, self.notes, deep=task.deep)
+        self.notices = NoticeLog()
+        self.warnings = NoticeLog()
+        self.files = FileChecker(task.backend, task.dataset, self.notices, deep=task.deep)
         self.samples: dict[str, tuple[int, Sample]] = {}
 
     def check_samples(self) -> None:
@@ -91,7 +92,7 @@ class _PartChecker:
         place = asset_file(asset, self.task.roots) if self.task.deep else self.task.roots[asset.root_id]
         if not os.path.exists(place):
             message = "Referenced images are not there. If they have moved, mend the store with relocate."
-            self.warnings.add("missing_image", message, place)
+            self.warnings.add(Code.MISSING_IMAGE, message, place)
 
     def check_annotations(self) -> None:
         part, labels = self.task.part, self.task.labels
@@ -110,7 +111,7 @@ class _PartChecker:
                 if fault:
                     self._find(fault, f"{sample.video_id} annotation {row.annotation_id}")
         if highest > part.max_segment_id or max(counts.values(), default=0) > part.max_sample_rows:
-            find(self.notes, "wrong_bounds", part.samples.path)
+            find(self.notices, "wrong_bounds", part.samples.path)
 
     def _rows(self, table: str, convert: Any) -> Iterator[tuple[Sample, Any]]:
         """A table's rows with their samples. Those without one, or out of order, are findings."""
@@ -129,12 +130,10 @@ class _PartChecker:
     def _with_blob_facts(self, batch: pa.RecordBatch) -> Iterator[tuple[Annotation, Any, Any]]:
         rows = list(batches.annotation_records(batch))
         blobs = {number: row.mask for number, row in enumerate(rows) if row.mask is not None}
-        found = dict(
-            zip(blobs, _each(lambda some: headers(some).tolist(), list(blobs.values())), strict=True)
-        )
+        found = dict(zip(blobs, _each(lambda some: headers(some).each(), list(blobs.values())), strict=True))
         measured: dict[int, Any] = {}
         sound = [number for number, header in found.items() if header] if self.task.deep else []
-        for span in decodable_spans(np.array([found[number][5] * found[number][6] for number in sound])):
+        for span in decodable_spans(np.array([found[number].crop_pixels for number in sound])):
             results = _each(rules.measure, [blobs[number] for number in sound[span]])
             for number, result in zip(sound[span], results, strict=True):
                 measured[number] = result
@@ -142,7 +141,7 @@ class _PartChecker:
         return ((row, found.get(number), measured.get(number)) for number, row in enumerate(rows))
 
     def _find(self, code: str, what: str) -> None:
-        find(self.notes, code, f"{self.task.dataset}/{what}")
+        find(self.notices, code, f"{self.task.dataset}/{what}")
 
 
 def _each(function: Any, blobs: Sequence[bytes]) -> list[Any]:
@@ -166,11 +165,11 @@ def _stored_fault(row: Annotation, sample: Sample, header: Any, measured: Any) -
         return "bad_codec"
     if code := rules.header_fault(row, sample, header):
         return code
-    if row.box != _as_stored(rules.header_box(header)):
+    if row.box != _as_stored(header.crop_box):
         return "wrong_box"
     if measured and row.box != _as_stored(measured[0]):
         return "wrong_box"
-    possible = row.area is not None and 0 <= row.area <= header[5] * header[6]
+    possible = row.area is not None and 0 <= row.area <= header.crop_pixels
     return None if possible and (not measured or row.area == measured[1]) else "wrong_area"
 
 

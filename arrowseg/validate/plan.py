@@ -1,7 +1,8 @@
 """Validation: the files, then each part as a shard, then what spans parts."""
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import StoreError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ValidationReport
 from arrowseg.io.local import LocalBackend
 from arrowseg.model.records import Label
@@ -14,7 +15,7 @@ from arrowseg.storage.manifest import DatasetEntry, File
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.validate.files import FileChecker
 from arrowseg.validate.findings import find
-from arrowseg.validate.part import Task, check_part
+from arrowseg.validate.part import PartCheck, check_part
 
 # Fewer rows than this are checked before a worker process would have started.
 _ROWS_FOR_WORKERS = 200_000
@@ -22,25 +23,25 @@ _ROWS_FOR_WORKERS = 200_000
 
 def validate(snapshot: Snapshot, *, deep: bool) -> ValidationReport:
     backend, manifest = snapshot.backend, snapshot.manifest
-    notes, warnings = Notes(), Notes()
+    notices, warnings = NoticeLog(), NoticeLog()
     for file, size in snapshot.mismatched_files():
-        find(notes, "missing_file" if size is None else "wrong_file_size", file.path)
+        find(notices, "missing_file" if size is None else "wrong_file_size", file.path)
     for version in range(manifest.oldest_version, manifest.version) if deep else ():
         try:
             log.read_manifest(backend, version)
         except StoreError:
-            find(notes, "damaged_manifest", log.manifest_path(version))
+            find(notices, "damaged_manifest", log.manifest_path(version))
     tasks = []
     for entry in manifest.datasets:
-        labels = _check_labels(snapshot, entry, notes, deep=deep)
-        tasks += [Task(backend, entry.name, entry.roots, labels, part, deep) for part in entry.parts]
+        labels = _check_labels(snapshot, entry, notices, deep=deep)
+        tasks += [PartCheck(backend, entry.name, entry.roots, labels, part, deep) for part in entry.parts]
     runner = Runner(None if sum(task.part.rows("annotations") for task in tasks) > _ROWS_FOR_WORKERS else 1)
     unreadable: set[File] = set()
     for outcome in runner.run(check_part, tasks, [task.part.samples.rows for task in tasks], "validate"):
-        notes.extend(outcome.findings)
+        notices.extend(outcome.findings)
         warnings.extend(outcome.warnings)
         unreadable |= outcome.unreadable
-    _check_unique(snapshot, unreadable, notes)
+    _check_unique(snapshot, unreadable, notices)
     if (
         isinstance(backend, LocalBackend)
         and manifest.version == log.newest_version(backend)
@@ -49,15 +50,15 @@ def validate(snapshot: Snapshot, *, deep: bool) -> ValidationReport:
         message = (
             "current/ does not show the newest version. The next write mends it, if the disk has symlinks."
         )
-        warnings.add("current_is_behind", message, backend.url("current"))
-    findings = notes.notices()
-    return ValidationReport(not findings, manifest.version, deep, findings, warnings.notices())
+        warnings.add(Code.CURRENT_IS_BEHIND, message, backend.url("current"))
+    findings = notices.collected()
+    return ValidationReport(not findings, manifest.version, deep, findings, warnings.collected())
 
 
 def _check_labels(
-    snapshot: Snapshot, entry: DatasetEntry, notes: Notes, *, deep: bool
+    snapshot: Snapshot, entry: DatasetEntry, notices: NoticeLog, *, deep: bool
 ) -> frozenset[str] | None:
-    files = FileChecker(snapshot.backend, entry.name, notes, deep=deep)
+    files = FileChecker(snapshot.backend, entry.name, notices, deep=deep)
     names: set[str] = set()
     ids: set[int | None] = set()
     for batch in files.batches("labels", entry.labels):
@@ -65,13 +66,13 @@ def _check_labels(
             label = Label(**row)
             repeated = label.label in names or label.label_id in ids
             if code := "duplicate_label" if repeated else label_fault(label):
-                find(notes, code, f"{entry.name}/{label.label}")
+                find(notices, code, f"{entry.name}/{label.label}")
             names.add(label.label)
             ids.add(label.label_id)
     return None if files.unreadable else frozenset(names)
 
 
-def _check_unique(snapshot: Snapshot, unreadable: set[File], notes: Notes) -> None:
+def _check_unique(snapshot: Snapshot, unreadable: set[File], notices: NoticeLog) -> None:
     """In DuckDB, which spills to disk when the keys outgrow memory."""
     keys = (
         ("annotations", "duplicate_annotation_id", "annotation_id"),
@@ -84,4 +85,4 @@ def _check_unique(snapshot: Snapshot, unreadable: set[File], notes: Notes) -> No
                 repeats = f"SELECT {key} AS key FROM {rows} GROUP BY key HAVING count(*) > 1"
                 query = f"SELECT count(*), min(key::VARCHAR, 5) FROM ({repeats})"
                 [(count, examples)] = connection.execute(query).fetchall()
-                find(notes, code, *examples or (), count=count)
+                find(notices, code, *examples or (), count=count)

@@ -179,5 +179,5 @@ def test_a_single_mask_pairs_with_a_column_but_lengths_must_agree():
 
 def test_forgetting_decoded_masks_changes_no_result(store, cases, monkeypatch):
     monkeypatch.setattr("arrowseg.masks.repeats._REMEMBERED_BYTES", 1)
-    monkeypatch.setattr("arrowseg.parallel.readahead.SPAN_PIXELS", 20_000)
+    monkeypatch.setattr("arrowseg.masks.spans.SPAN_PIXELS", 20_000)
     assert sql(store, "mask_intersection_area(a.mask, b.mask)") == [(a & b).sum() for a, b, _ in cases]

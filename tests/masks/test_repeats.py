@@ -22,7 +22,7 @@ def test_blobs_that_differ_in_one_bit_are_told_apart():
 @pytest.mark.parametrize("size", [1, 200_000, 1 << 26])
 def test_threads_share_the_memo(monkeypatch, size):
     monkeypatch.setattr(repeats, "_REMEMBERED_BYTES", size)
-    monkeypatch.setattr("arrowseg.parallel.readahead.SPAN_PIXELS", 30_000)
+    monkeypatch.setattr("arrowseg.masks.spans.SPAN_PIXELS", 30_000)
     repeats.forget()
     rng = np.random.default_rng(0)
     arrays = np.array([random_mask(rng, (40, 50)) for _ in range(300)])

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.formats.common.interface import Source
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown, walk_files
@@ -58,9 +59,9 @@ def find_files(source: Source, kind: str) -> list[tuple[Path, str | None]]:
         raise DataError(f"{source.path} has no JSON file in the format {kind!r}. Give the file's own path.")
     for file, found in kinds.items():
         if found and file not in files:
-            source.notes.add("other_coco_file", _HINTS[found], file.relative_to(source.path))
+            source.notices.add(Code.OTHER_COCO_FILE, _HINTS[found], file.relative_to(source.path))
         elif not found and file.suffix.lower() not in IMAGE_SUFFIXES:
-            note_unknown(source.notes, file.relative_to(source.path))
+            note_unknown(source.notices, file.relative_to(source.path))
     _note_unsearched(source, kinds)
     return [(file, _split(file, source.path, alone=len(files) == 1)) for file in files]
 
@@ -70,9 +71,9 @@ def _note_unsearched(source: Source, searched: Collection[Path]) -> None:
     for name in walk_files(source.path):
         if name.lower().endswith(".json") and (file := source.path / name) not in searched:
             if found := _kind(file):
-                source.notes.add("other_coco_file", _HINTS[found], name)
+                source.notices.add(Code.OTHER_COCO_FILE, _HINTS[found], name)
             else:
-                note_unknown(source.notes, name)
+                note_unknown(source.notices, name)
 
 
 def dataset_name(source: Source) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, read_categories
 from arrowseg.formats.common.interface import Item
 from arrowseg.formats.common.reading import blame, read_json
@@ -19,7 +20,7 @@ from arrowseg.model.records import Label
 BY_SPLIT = "$splits"
 
 
-class Part(Struct, frozen=True):
+class CocoFile(Struct, frozen=True):
     """One file of a source."""
 
     file: Path
@@ -37,7 +38,7 @@ class Entries(Struct):
 
 
 class Contents(Struct, frozen=True):
-    parts: list[Part]
+    parts: list[CocoFile]
     items: list[Item]
     labels: list[Label]
     extra: str | None
@@ -51,14 +52,14 @@ class _Annotation(Struct, gc=False):
     image_id: Any = None
 
 
-def read_documents(files: Sequence[tuple[Path, str | None]], notes: Notes) -> Contents:
-    parts: list[Part] = []
+def read_documents(files: Sequence[tuple[Path, str | None]], notices: NoticeLog) -> Contents:
+    parts: list[CocoFile] = []
     grouped, categories, heads = [], [], []
     for file, split in files:
         document = read_json(file, dict[str, Raw])
-        part = Part(file, split, labelled="annotations" in document)
+        part = CocoFile(file, split, labelled="annotations" in document)
         message = "These files have no 'annotations', so their images are not labelled."
-        notes.add("no_annotations", message, file, count=not part.labelled)
+        notices.add(Code.NO_ANNOTATIONS, message, file, count=not part.labelled)
         if "images" not in document:
             raise DataError(f"{file}: it has no 'images'. Add the list, with each image's id and size.")
         images, annotations, listed = (
@@ -75,7 +76,7 @@ def read_documents(files: Sequence[tuple[Path, str | None]], notes: Notes) -> Co
         extra = pack_extra(KEY, heads[0] | ({BY_SPLIT: others} if others else {}))
     if clash := find_clash(grouped):
         message = "The files use one image id for different things, so each video_id starts with its split."
-        notes.add("prefixed_ids", message, clash)
+        notices.add(Code.PREFIXED_IDS, message, clash)
         grouped = [
             {f"{part.split or part.file.stem}_{key}": entries for key, entries in by_id.items()}
             for part, by_id in zip(parts, grouped, strict=True)
@@ -88,7 +89,7 @@ def read_documents(files: Sequence[tuple[Path, str | None]], notes: Notes) -> Co
     return Contents(parts, merge(grouped), read_categories(categories), extra)
 
 
-def group(index: int, part: Part, images: Raw | bytes, annotations: Raw) -> dict[str, Entries]:
+def group(index: int, part: CocoFile, images: Raw | bytes, annotations: Raw) -> dict[str, Entries]:
     """A file's entries by image id. An entry with no usable id is named by its place, and fails alone."""
     splits = () if part.split is None else (part.split,)
     by_id: dict[str, Entries] = {}

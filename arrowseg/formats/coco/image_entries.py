@@ -9,11 +9,12 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.formats.coco.categories import KEY
-from arrowseg.formats.coco.documents import Entries, Part, id_text
-from arrowseg.formats.common.interface import Item, Reading, Source
+from arrowseg.formats.coco.documents import CocoFile, Entries, id_text
+from arrowseg.formats.common.interface import Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame
 from arrowseg.io.images import image_size
 from arrowseg.model.extras import pack_extra
@@ -35,10 +36,10 @@ class Images:
     """Reads image entries. `folders` says where, below `root`, each part's photos may be."""
 
     root: Path
-    parts: Sequence[Part]
+    parts: Sequence[CocoFile]
     folders: Sequence[Sequence[str]]
 
-    def sample(self, item: Item, reading: Reading, more: dict[str, Any] | None = None) -> Sample:
+    def sample(self, item: Item, context: ReadContext, more: dict[str, Any] | None = None) -> Sample:
         """The sample without its rows. `more` joins its `extra`."""
         entries: Entries = item.payload
         part = self.parts[entries.part]
@@ -57,7 +58,7 @@ class Images:
             extra = pack_extra(KEY, kept | (more or {}))
         if path is None:
             message = "These samples' image files were not found. The option `images` names their folder."
-            reading.notes.add("no_image", message, image.file_name or item.video_id)
+            context.notices.add(Code.NO_IMAGE, message, image.file_name or item.video_id)
         return Sample(
             item.video_id,
             width,
@@ -78,7 +79,7 @@ class Images:
         return None
 
 
-def locate_images(source: Source, parts: Sequence[Part], option: str | os.PathLike[str] | None) -> Images:
+def locate_images(source: Source, parts: Sequence[CocoFile], option: str | os.PathLike[str] | None) -> Images:
     if option is not None:
         root = Path(os.path.abspath(option))
         if not root.is_dir():

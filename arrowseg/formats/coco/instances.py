@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import label_names
 from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, detect, find_files
 from arrowseg.formats.coco.documents import read_documents
@@ -15,28 +16,38 @@ from arrowseg.formats.coco.image_entries import Images, locate_images
 from arrowseg.formats.coco.naming import last_annotation_id
 from arrowseg.formats.coco.objects import describe_objects, read_objects
 from arrowseg.formats.coco.output import CocoWriter
-from arrowseg.formats.common.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
+from arrowseg.formats.common.interface import (
+    DatasetPlan,
+    ExportJob,
+    Format,
+    Item,
+    ReadContext,
+    Reader,
+    SelectedRows,
+    Source,
+    WriteContext,
+)
 from arrowseg.model.records import Sample
 
 
-def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[Plan]:
+def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[DatasetPlan]:
     return plan_truth(source, INSTANCES, _read, images)
 
 
 def plan_truth(
     source: Source, kind: str, read: Callable[..., Sample], images: str | os.PathLike[str] | None
-) -> list[Plan]:
+) -> list[DatasetPlan]:
     """The plan of files that list their own images and categories."""
-    contents = read_documents(find_files(source, kind), source.notes)
+    contents = read_documents(find_files(source, kind), source.notices)
     found = locate_images(source, contents.parts, images)
     read = partial(read, found, label_names(contents.labels))
     name = dataset_name(source)
-    return [Plan(name, contents.items, read, kind, found.root, contents.labels, extra=contents.extra)]
+    return [DatasetPlan(name, contents.items, read, kind, found.root, contents.labels, extra=contents.extra)]
 
 
-def _read(images: Images, names: Mapping[int, str], item: Item, reading: Reading) -> Sample:
-    sample, file = images.sample(item, reading), str(images.parts[item.payload.part].file)
-    rows = read_objects(item.payload.annotations, sample, names, reading, file=file, results=False)
+def _read(images: Images, names: Mapping[int, str], item: Item, context: ReadContext) -> Sample:
+    sample, file = images.sample(item, context), str(images.parts[item.payload.part].file)
+    rows = read_objects(item.payload.annotations, sample, names, context, file=file, results=False)
     return msgspec.structs.replace(sample, annotations=rows)
 
 
@@ -44,12 +55,12 @@ class InstancesWriter(CocoWriter):
     holds = frozenset({"mask", "box", "splits", "images", "is_crowd", "confidence"})
     stem = "instances"
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
-        super().__init__(job, rows, notes)
-        self.last_id = last_annotation_id(rows, notes, single_file=job.file is not None)
+    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+        super().__init__(job, rows, notices)
+        self.last_id = last_annotation_id(rows, notices, single_file=job.file is not None)
 
     def annotations(
-        self, sample: Sample, image_id: Any, first_row: int, shard: Shard
+        self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext
     ) -> list[dict[str, Any]]:
         entries = describe_objects(sample)
         numbered = enumerate(
@@ -68,7 +79,7 @@ class InstancesWriter(CocoWriter):
                 image_id=image_id, category_id=self.category_ids[row.label], iscrowd=int(row.is_crowd)
             )
         message = "COCO's annotation ids are unique in a file, so these rows' ids are not their segment_id."
-        shard.notes.add("renumbered_annotations", message, sample.video_id, count=renumbered)
+        shard.notices.add(Code.RENUMBERED_ANNOTATIONS, message, sample.video_id, count=renumbered)
         return entries
 
 

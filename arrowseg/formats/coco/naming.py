@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.discovery import INSTANCES
 from arrowseg.formats.coco.documents import id_text
 from arrowseg.formats.coco.image_entries import stays_inside
-from arrowseg.formats.common.interface import Batches, Rows
+from arrowseg.formats.common.interface import Batches, SelectedRows
 from arrowseg.formats.common.photos import photo_name
 from arrowseg.formats.common.writing import photo
 from arrowseg.model.extras import unpack_extra
@@ -34,7 +35,7 @@ class ImageNames:
     # The samples whose file would overwrite that of an earlier one.
     displaced: frozenset[str]
 
-    def describe(self, sample: Sample, notes: Notes) -> dict[str, Any]:
+    def describe(self, sample: Sample, notices: NoticeLog) -> dict[str, Any]:
         """The sample's entry in `images`."""
         kept = unpack_extra(KEY, sample.extra)
         kept.pop(ANNOTATION, None)
@@ -43,24 +44,24 @@ class ImageNames:
             image_id = int(sample.video_id) if self.integers else sample.video_id
         name, asset = kept.get("file_name"), photo(sample)
         if asset and not self.single_file:
-            name = self.file_name(sample, name, photo_name(sample), notes)
+            name = self.file_name(sample, name, photo_name(sample), notices)
         elif type(name) is not str:
             name = photo_name(sample)
             name = asset.path if asset and not asset.path.endswith(name) else name
         return kept | {"id": image_id, "file_name": name, "width": sample.width, "height": sample.height}
 
-    def file_name(self, sample: Sample, wanted: Any, default: str, notes: Notes) -> str:
+    def file_name(self, sample: Sample, wanted: Any, default: str, notices: NoticeLog) -> str:
         """The name for a file that export writes: the source's own, where that is safe."""
         name = wanted if stays_inside(wanted) else default
         if sample.video_id in self.displaced:
             name = f"{sample.video_id}/{name}"
         if wanted not in (None, name):
             message = "File names that were taken, or that led out of the folder, were changed."
-            notes.add("renamed_files", message, wanted)
+            notices.add(Code.RENAMED_FILES, message, wanted)
         return str(name)
 
 
-def name_images(rows: Rows, notes: Notes, *, single_file: bool) -> ImageNames:
+def name_images(rows: SelectedRows, notices: NoticeLog, *, single_file: bool) -> ImageNames:
     splits: dict[str, tuple[str, ...]] = {}
     if not single_file:
         for video_id, split in _records(rows, "splits", "video_id", "split"):
@@ -90,11 +91,11 @@ def name_images(rows: Rows, notes: Notes, *, single_file: bool) -> ImageNames:
                 elif not single_file:
                     displaced.add(video_id)
     message = "Images of one file had the same id in their sources, so each image's id is its video_id."
-    notes.add("renumbered_images", message, *clashes[:5], count=len(clashes))
+    notices.add(Code.RENUMBERED_IMAGES, message, *clashes[:5], count=len(clashes))
     return ImageNames(single_file, integers, not clashes, frozenset(displaced))
 
 
-def last_annotation_id(rows: Rows, notes: Notes, *, single_file: bool) -> int | None:
+def last_annotation_id(rows: SelectedRows, notices: NoticeLog, *, single_file: bool) -> int | None:
     """The highest of the ids that go back as they came, or None when all must be made anew."""
     found = [np.zeros(0, np.int64)]
     for batch in rows.batches("annotations", ["tool", "segment_id"]):
@@ -104,7 +105,7 @@ def last_annotation_id(rows: Rows, notes: Notes, *, single_file: bool) -> int | 
     # Ids that repeat within a source file are its own affair; joining files must not add to them.
     if repeats and single_file and len(set(_records(rows, "splits", "split"))) > 1:
         message = "The splits repeat each other's annotation ids, so all were numbered from 1."
-        notes.add("renumbered_annotations", message, count=len(ids))
+        notices.add(Code.RENUMBERED_ANNOTATIONS, message, count=len(ids))
         return None
     return int(ids.max(initial=0))
 

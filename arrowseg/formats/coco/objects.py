@@ -11,12 +11,13 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, category_label
 from arrowseg.formats.coco.documents import id_text
 from arrowseg.formats.coco.polygons import polygons_to_rle
-from arrowseg.formats.common.interface import Reading
+from arrowseg.formats.common.interface import ReadContext
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.common.writing import decode_masks, shortest
 from arrowseg.masks.runs import Runs
@@ -48,16 +49,16 @@ def read_objects(
     raws: Sequence[Raw],
     sample: Sample,
     names: Mapping[int, str],
-    reading: Reading,
+    context: ReadContext,
     *,
     file: str,
     results: bool,
 ) -> list[Annotation]:
-    return [_row(raw, sample, names, reading, f"{file}, image {sample.video_id}", results) for raw in raws]
+    return [_row(raw, sample, names, context, f"{file}, image {sample.video_id}", results) for raw in raws]
 
 
 def _row(
-    raw: Raw, sample: Sample, names: Mapping[int, str], reading: Reading, where: str, results: bool
+    raw: Raw, sample: Sample, names: Mapping[int, str], context: ReadContext, where: str, results: bool
 ) -> Annotation:
     with blame(where):
         kept = msgspec.json.decode(raw, type=Entry)
@@ -74,15 +75,15 @@ def _row(
             kept.pop("iscrowd", None)
         whole_id = type(kept.get("id")) is int and abs(kept["id"]) < 2**63
         segment_id = kept.pop("id") if whole_id else None
-        confidence = _confidence(found.score, kept, reading.notes, sample.video_id)
+        confidence = _confidence(found.score, kept, context.notices, sample.video_id)
         blob = area = box = None
-        if rle := _rle(found, kept, sample, reading.notes, f"{name} of image {sample.video_id}"):
+        if rle := _rle(found, kept, sample, context.notices, f"{name} of image {sample.video_id}"):
             runs = Runs.from_rle([rle])
-            blob, area = runs.encode(reading.codec)[0], int(runs.areas[0])
+            blob, area = runs.encode(context.codec)[0], int(runs.areas[0])
             (shape,) = mask_shapes(runs)
             if not area and isinstance(found.segmentation, list):
                 message = "Polygons that cover no pixel became empty masks. Their coordinates must be pixels."
-                reading.notes.add("empty_polygon", message, f"{name} of image {sample.video_id}")
+                context.notices.add(Code.EMPTY_POLYGON, message, f"{name} of image {sample.video_id}")
         else:
             box = _box(found.bbox)
             shape = _box_shape(box)
@@ -100,7 +101,7 @@ def _row(
         )
 
 
-def _rle(found: _Object, kept: Entry, sample: Sample, notes: Notes, name: str) -> Entry | None:
+def _rle(found: _Object, kept: Entry, sample: Sample, notices: NoticeLog, name: str) -> Entry | None:
     """The object's mask, or None for a box. Leaves in `kept` what export needs to write it as it was."""
     segmentation, size = found.segmentation, (sample.height, sample.width)
     if isinstance(segmentation, _Rle):
@@ -119,7 +120,7 @@ def _rle(found: _Object, kept: Entry, sample: Sample, notes: Notes, name: str) -
     if any(len(polygon) % 2 for polygon in polygons):
         raise DataError("a polygon has an odd count of numbers. Write it as x1, y1, x2, y2, ...")
     message = "Polygons of under three points were skipped. An object with no other is kept as its box."
-    notes.add("short_polygon", message, name, count=len(segmentation) - len(polygons))
+    notices.add(Code.SHORT_POLYGON, message, name, count=len(segmentation) - len(polygons))
     kept["segmentation"] = [polygon for polygon in kept["segmentation"] if len(polygon) >= 6]
     if polygons:
         return polygons_to_rle(polygons, *size)
@@ -138,12 +139,12 @@ def _box(bbox: list[float] | None) -> Box:
     return x, y, x + width, y + height
 
 
-def _confidence(score: float | None, kept: Entry, notes: Notes, video_id: str) -> float | None:
+def _confidence(score: float | None, kept: Entry, notices: NoticeLog, video_id: str) -> float | None:
     if score is None:
         return None
     if not 0 <= score <= 1:
-        notes.add(
-            "score_out_of_range", "Scores outside 0 to 1 are in `extra`, not in `confidence`.", video_id
+        notices.add(
+            Code.SCORE_OUT_OF_RANGE, "Scores outside 0 to 1 are in `extra`, not in `confidence`.", video_id
         )
         return None
     if score == shortest(score):

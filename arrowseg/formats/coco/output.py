@@ -7,12 +7,13 @@ from typing import Any, BinaryIO, ClassVar
 
 import msgspec
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, describe_category
 from arrowseg.formats.coco.documents import BY_SPLIT
 from arrowseg.formats.coco.naming import name_images
-from arrowseg.formats.common.interface import Job, Rows, Shard, Writer
+from arrowseg.formats.common.interface import ExportJob, FormatWriter, SelectedRows, WriteContext
 from arrowseg.formats.common.photos import place_photo
 from arrowseg.formats.common.spool import Key, Spool, Spooled, spooled_splits, unspool
 from arrowseg.formats.common.writing import new_file, source_names
@@ -49,31 +50,31 @@ def write_document(
         stream.write(b"}\n")
 
 
-class CocoWriter(Writer[Spooled]):
+class CocoWriter(FormatWriter[Spooled]):
     """What the three formats share: one file for each split, or one for everything."""
 
     extra_key = KEY
     file_suffix = ".json"
     stem: ClassVar[str]
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
-        super().__init__(job, rows, notes)
-        self.names = name_images(rows, notes, single_file=job.file is not None)
+    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+        super().__init__(job, rows, notices)
+        self.names = name_images(rows, notices, single_file=job.file is not None)
         self.category_ids = {label.label: label.label_id for label in job.dataset.labels}
 
     @abstractmethod
     def annotations(
-        self, sample: Sample, image_id: Any, first_row: int, shard: Shard
+        self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext
     ) -> list[dict[str, Any]]:
         """A sample's entries. `first_row` counts the rows before it."""
 
-    def write(self, shard: Shard) -> Spooled:
+    def write(self, shard: WriteContext) -> Spooled:
         spool, first_row = Spool(shard.scratch), shard.first_row
         for sample in shard.samples():
-            splits, image = self.splits(sample), self.names.describe(sample, shard.notes)
+            splits, image = self.splits(sample), self.names.describe(sample, shard.notices)
             if self.job.file:
                 message = "One file cannot say which split a sample is in. Export to a folder to keep that."
-                shard.notes.add("lost_splits", message, *sample.splits, count=len(sample.splits))
+                shard.notices.add(Code.LOST_SPLITS, message, *sample.splits, count=len(sample.splits))
             elif "images" in self.holds:
                 folders = ("images" if split is None else f"images/{split}" for split in splits)
                 place_photo(shard, sample, *(f"{folder}/{image['file_name']}" for folder in folders))
@@ -84,7 +85,7 @@ class CocoWriter(Writer[Spooled]):
             first_row += len(sample.annotations)
         return spool.flush()
 
-    def finish(self, results: Sequence[Spooled], notes: Notes) -> None:
+    def finish(self, results: Sequence[Spooled], notices: NoticeLog) -> None:
         for split in spooled_splits(results, "images") or [None]:
             self.write_file(
                 self.job.file or new_file(self.job.folder, f"{self.path(split)}.json"), results, split

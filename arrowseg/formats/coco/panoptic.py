@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, category_label
 from arrowseg.formats.coco.discovery import PANOPTIC, detect
 from arrowseg.formats.coco.image_entries import Images
@@ -19,7 +20,17 @@ from arrowseg.formats.coco.instances import plan_truth
 from arrowseg.formats.coco.naming import ANNOTATION
 from arrowseg.formats.coco.objects import Entry, keep_shape, mask_shapes, restore_shape
 from arrowseg.formats.coco.output import CocoWriter
-from arrowseg.formats.common.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
+from arrowseg.formats.common.interface import (
+    DatasetPlan,
+    ExportJob,
+    Format,
+    Item,
+    ReadContext,
+    Reader,
+    SelectedRows,
+    Source,
+    WriteContext,
+)
 from arrowseg.formats.common.reading import blame, file_bytes
 from arrowseg.formats.common.writing import decode_masks, flatten, new_file, write_png
 from arrowseg.io.images import decode_image, image_size
@@ -43,14 +54,14 @@ class _Annotation(Struct):
     segments_info: list[_Segment]
 
 
-def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[Plan]:
+def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[DatasetPlan]:
     return plan_truth(source, PANOPTIC, _read, images)
 
 
-def _read(images: Images, names: Mapping[int, str], item: Item, reading: Reading) -> Sample:
+def _read(images: Images, names: Mapping[int, str], item: Item, context: ReadContext) -> Sample:
     raws, file = item.payload.annotations, images.parts[item.payload.part].file
     if not raws:
-        return msgspec.structs.replace(images.sample(item, reading), labelled=False)
+        return msgspec.structs.replace(images.sample(item, context), labelled=False)
     where = f"{file}, image {item.video_id}"
     with blame(where):
         values = msgspec.json.decode(raws[0], type=Entry)
@@ -62,12 +73,12 @@ def _read(images: Images, names: Mapping[int, str], item: Item, reading: Reading
             raise DataError("two of its segments have one id. Give each its own.")
         labels = [category_label(names, segment.category_id) for segment in annotation.segments_info]
         png = file.with_suffix("") / check_relative(annotation.file_name, what="file_name")
-    sample = images.sample(item, reading, {ANNOTATION: _without(values, "image_id", "segments_info")})
+    sample = images.sample(item, context, {ANNOTATION: _without(values, "image_id", "segments_info")})
     label_map = _read_ids(png, sample)
     if unlisted := sorted(set(label_map.values()) - {0, *ids}):
         raise DataError(f"{png} has id {unlisted[0]}, which is not in its segments_info in {file}. Add it.")
     runs = label_map.split(ids)
-    columns = (annotation.segments_info, values["segments_info"], labels, runs.encode(reading.codec))
+    columns = (annotation.segments_info, values["segments_info"], labels, runs.encode(context.codec))
     rows = []
     with blame(where):
         for segment, entry, label, blob, shape in zip(*columns, mask_shapes(runs), strict=True):
@@ -111,16 +122,16 @@ class PanopticWriter(CocoWriter):
     holds = frozenset({"mask", "unlabelled", "splits", "images", "is_crowd"})
     stem = "panoptic"
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
+    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
         if job.file:
             raise UsageError("COCO panoptic has a PNG for each image beside its JSON. Export it to a folder.")
-        super().__init__(job, rows, notes)
+        super().__init__(job, rows, notices)
 
-    def annotations(self, sample: Sample, image_id: Any, first_row: int, shard: Shard) -> list[Entry]:
+    def annotations(self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext) -> list[Entry]:
         if not sample.labelled:
             return []
-        rows, ids = sample.annotations, _segment_ids(sample, shard.notes)
-        pixels = flatten(sample, decode_masks(rows), ids, shard.notes, fill=0, dtype=np.uint32)
+        rows, ids = sample.annotations, _segment_ids(sample, shard.notices)
+        pixels = flatten(sample, decode_masks(rows), ids, shard.notices, fill=0, dtype=np.uint32)
         segments = []
         for row, number, shape in zip(
             rows, ids, mask_shapes(LabelMap.from_array(pixels).split(ids)), strict=True
@@ -134,24 +145,24 @@ class PanopticWriter(CocoWriter):
                 }
                 segments.append(_without(entry, "segmentation") | columns)
         message = "Masks that are empty, or wholly covered by later ones, were left out."
-        shard.notes.add("empty_masks", message, sample.video_id, count=len(rows) - len(segments))
+        shard.notices.add(Code.EMPTY_MASKS, message, sample.video_id, count=len(rows) - len(segments))
         kept = unpack_extra(KEY, sample.extra).get(ANNOTATION)
         kept = kept if type(kept) is dict else {}
-        name = self.names.file_name(sample, kept.get("file_name"), f"{sample.video_id}.png", shard.notes)
+        name = self.names.file_name(sample, kept.get("file_name"), f"{sample.video_id}.png", shard.notices)
         colors = pixels.astype("<u4", copy=False)[..., None].view(np.uint8)[..., :3]
         for split in self.splits(sample):
             write_png(new_file(shard.folder, f"{self.path(split)}/{name}"), colors)
         return [kept | {"image_id": image_id, "file_name": name, "segments_info": segments}]
 
 
-def _segment_ids(sample: Sample, notes: Notes) -> Sequence[int]:
+def _segment_ids(sample: Sample, notices: NoticeLog) -> Sequence[int]:
     own = [row.segment_id for row in sample.annotations]
     usable = [number for number in own if number is not None and 0 < number < _ID_LIMIT]
     if len(set(usable)) == len(own):
         return usable
     changed = sum(number not in (None, place) for place, number in enumerate(own, 1))
     message = "Segment ids that a PNG cannot tell apart were numbered from 1."
-    notes.add("renumbered_segments", message, sample.video_id, count=changed)
+    notices.add(Code.RENUMBERED_SEGMENTS, message, sample.video_id, count=changed)
     return range(1, len(own) + 1)
 
 

@@ -9,21 +9,32 @@ import msgspec
 import pyarrow.compute as pc
 from msgspec import Raw
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import label_names
 from arrowseg.formats.coco.discovery import RESULTS, dataset_name, detect, find_files
-from arrowseg.formats.coco.documents import Part, find_clash, group, merge
+from arrowseg.formats.coco.documents import CocoFile, find_clash, group, merge
 from arrowseg.formats.coco.objects import describe_objects, read_objects
 from arrowseg.formats.coco.output import CocoWriter, write_list
-from arrowseg.formats.common.interface import Format, Item, Job, Plan, Reader, Reading, Rows, Shard, Source
+from arrowseg.formats.common.interface import (
+    DatasetPlan,
+    ExportJob,
+    Format,
+    Item,
+    ReadContext,
+    Reader,
+    SelectedRows,
+    Source,
+    WriteContext,
+)
 from arrowseg.formats.common.reading import read_json
 from arrowseg.formats.common.spool import Spooled
 from arrowseg.model.records import Sample
 
 
-def plan(source: Source) -> list[Plan]:
-    parts = [Part(file, split) for file, split in find_files(source, RESULTS)]
+def plan(source: Source) -> list[DatasetPlan]:
+    parts = [CocoFile(file, split) for file, split in find_files(source, RESULTS)]
     if source.like is None:
         raise UsageError(
             f"{source.path} holds COCO results, which name no images or categories of their own. "
@@ -37,7 +48,7 @@ def plan(source: Source) -> list[Plan]:
         )
     read = partial(_read, [str(part.file) for part in parts], label_names(source.like.labels))
     return [
-        Plan(
+        DatasetPlan(
             dataset_name(source),
             merge(grouped),
             read,
@@ -48,35 +59,35 @@ def plan(source: Source) -> list[Plan]:
     ]
 
 
-def _read(files: Sequence[str], names: Mapping[int, str], item: Item, reading: Reading) -> Sample:
+def _read(files: Sequence[str], names: Mapping[int, str], item: Item, context: ReadContext) -> Sample:
     file = files[item.payload.part]
-    if reading.like is None:
+    if context.like is None:
         raise DataError(f"{file}: the dataset named by `like` has no image {item.video_id!r}. Name another.")
-    rows = read_objects(item.payload.annotations, reading.like, names, reading, file=file, results=True)
-    return msgspec.structs.replace(reading.like, annotations=rows, labelled=True)
+    rows = read_objects(item.payload.annotations, context.like, names, context, file=file, results=True)
+    return msgspec.structs.replace(context.like, annotations=rows, labelled=True)
 
 
 class ResultsWriter(CocoWriter):
     holds = frozenset({"mask", "box", "splits", "is_crowd", "confidence", "origin"})
     stem = "results"
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
-        super().__init__(job, rows, notes)
+    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+        super().__init__(job, rows, notices)
         # Given a bbox, pycocotools sorts masks into small and large by it. It needs all or none to have one.
         kinds = (batch["kind"] for batch in rows.batches("annotations", ["kind"]))
         boxes = any(pc.any(pc.equal(kind, "box")).as_py() for kind in kinds)
         self.computed = ("segmentation", "bbox") if boxes else ("segmentation",)
 
     def annotations(
-        self, sample: Sample, image_id: Any, first_row: int, shard: Shard
+        self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext
     ) -> list[dict[str, Any]]:
         entries = describe_objects(sample, computed=self.computed)
         for row, entry in zip(sample.annotations, entries, strict=True):
             entry.update(image_id=image_id, category_id=self.category_ids[row.label])
             if entry.get("score") is None:
                 entry["score"] = 1.0
-                shard.notes.add(
-                    "made_scores", "Rows with no confidence were given the score 1.", sample.video_id
+                shard.notices.add(
+                    Code.MADE_SCORES, "Rows with no confidence were given the score 1.", sample.video_id
                 )
             if row.is_crowd or "iscrowd" in entry:
                 entry["iscrowd"] = int(row.is_crowd)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
-from arrowseg.diagnostics.notices import Notes
-from arrowseg.formats.common.interface import Reading
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.interface import ReadContext
 from arrowseg.formats.common.reading import distinct_labels
 from arrowseg.formats.common.writing import decode_masks, flatten
 from arrowseg.masks.runs import Runs
@@ -32,11 +33,11 @@ def is_background(name: str) -> bool:
     return name.strip("_").lower() in _BACKGROUNDS
 
 
-def note_void_class(name: str, value: int, notes: Notes) -> None:
+def note_void_class(name: str, value: int, notices: NoticeLog) -> None:
     """A list of names that starts at the wrong value would shift every class in silence."""
     if not is_background(name):
-        notes.add(
-            "void_class",
+        notices.add(
+            Code.VOID_CLASS,
             f"Value {value} is void and makes no rows, but the list of classes gives it a name. The first "
             "name is for value 0: if your classes start at 1, put 'background' before them.",
             name,
@@ -44,12 +45,14 @@ def note_void_class(name: str, value: int, notes: Notes) -> None:
 
 
 def unnamed_label(
-    number: int, label_id: int | None, declared: Iterable[Label], reading: Reading, *, mend: str
+    number: int, label_id: int | None, declared: Iterable[Label], context: ReadContext, *, mend: str
 ) -> Label:
     """Register `class_<number>` for a class that nobody named."""
     label = distinct_labels([*declared, Label(f"class_{number}", label_id)])[-1]
-    reading.labels[label.label] = label
-    reading.notes.add("unnamed_class", f"Classes without a name were named class_<n>. {mend}", label.label)
+    context.labels[label.label] = label
+    context.notices.add(
+        Code.UNNAMED_CLASS, f"Classes without a name were named class_<n>. {mend}", label.label
+    )
     return label
 
 
@@ -74,18 +77,18 @@ def class_values(labels: Sequence[Label], allowed: range, *, void: int | None = 
     return values | dict(zip(others, free, strict=False))
 
 
-def note_renumbered(labels: Iterable[Label], values: Mapping[str, int], notes: Notes) -> None:
+def note_renumbered(labels: Iterable[Label], values: Mapping[str, int], notices: NoticeLog) -> None:
     for label in labels:
         if (value := values.get(label.label, label.label_id)) != label.label_id:
-            notes.add(
-                "renumbered_labels",
+            notices.add(
+                Code.RENUMBERED_LABELS,
                 "The format cannot use these labels' ids, so they took the lowest free values.",
                 f"{label.label}: {label.label_id} to {value}",
             )
 
 
 def class_masks(
-    sample: Sample, rows: Sequence[Annotation], values: Mapping[str, int], notes: Notes
+    sample: Sample, rows: Sequence[Annotation], values: Mapping[str, int], notices: NoticeLog
 ) -> tuple[Runs, list[int]]:
     """Mask rows and their classes' values. What one mask per class cannot tell apart is counted."""
     if spare := [row.label for row in rows if row.label not in values]:
@@ -95,14 +98,14 @@ def class_masks(
         )
     runs = decode_masks(rows)
     drawn = [row.label for row, area in zip(rows, runs.areas.tolist(), strict=True) if area]
-    notes.add(
-        "empty_masks",
+    notices.add(
+        Code.EMPTY_MASKS,
         "A class map cannot hold a mask without pixels, so these were left out.",
         sample.video_id,
         count=len(rows) - len(drawn),
     )
-    notes.add(
-        "merged_masks",
+    notices.add(
+        Code.MERGED_MASKS,
         "A class map has one mask per class, so these masks were merged into another of their class.",
         sample.video_id,
         count=len(drawn) - len(set(drawn)),
@@ -111,8 +114,8 @@ def class_masks(
 
 
 def class_map(
-    sample: Sample, rows: Sequence[Annotation], values: Mapping[str, int], notes: Notes, *, void: int
+    sample: Sample, rows: Sequence[Annotation], values: Mapping[str, int], notices: NoticeLog, *, void: int
 ) -> NDArray[Any]:
     """The rows as one picture: 8 bits deep, or 16 where a value needs it."""
-    runs, painted = class_masks(sample, rows, values, notes)
-    return flatten(sample, runs, painted, notes, fill=void, dtype=np.min_scalar_type(max([void, *painted])))
+    runs, painted = class_masks(sample, rows, values, notices)
+    return flatten(sample, runs, painted, notices, fill=void, dtype=np.min_scalar_type(max([void, *painted])))

@@ -13,13 +13,13 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import pyarrow as pa
 from msgspec import Struct
 
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.model.records import Asset, Dataset, Label, Sample
 from arrowseg.model.tables import KINDS
 
 Result = TypeVar("Result")
 
-# Every name that `Writer.holds` can have.
+# Every name that `FormatWriter.holds` can have.
 EVERYTHING = frozenset(
     {*KINDS, "unlabelled", "frames", "splits", "georeference", "images", "extra"}
     | {"track_id", "view_id", "origin", "author", "confidence", "status", "is_crowd"}
@@ -31,7 +31,7 @@ class Source:
     """What the user asked to ingest: an absolute path that exists, and the dataset named by `like=`."""
 
     path: Path
-    notes: Notes
+    notices: NoticeLog
     like: Dataset | None = None
 
 
@@ -44,11 +44,11 @@ class Item(Struct, frozen=True):
 
 
 @dataclass
-class Reading:
+class ReadContext:
     """What a reader is given in a shard."""
 
     codec: str
-    notes: Notes = field(default_factory=Notes)
+    notices: NoticeLog = field(default_factory=NoticeLog)
     # With `like=`, the sample being read as that dataset has it. Only the reader's annotations are used.
     like: Sample | None = None
     # Add the labels that only show up in the files. A row's label that nobody declares is registered bare.
@@ -56,7 +56,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Plan:
+class DatasetPlan:
     """One dataset of a source.
 
     `read` raises DataError, naming the file, for a sample that cannot be read. Ingest itself refuses
@@ -66,7 +66,7 @@ class Plan:
 
     name: str
     items: Sequence[Item]
-    read: Callable[[Item, Reading], Sample]
+    read: Callable[[Item, ReadContext], Sample]
     tool: str | None
     root: Path
     labels: Sequence[Label] = ()
@@ -81,14 +81,14 @@ class Batches(Protocol):
         """The rows of `samples`, `annotations`, `splits` or `assets`, exactly as stored."""
 
 
-class Rows(Batches, Protocol):
+class SelectedRows(Batches, Protocol):
     """Selected rows of one dataset, in stored order."""
 
     def whole(self) -> Batches:
         """All the dataset's rows, for what must not depend on the selection."""
 
 
-class Shard(Batches, Protocol):
+class WriteContext(Batches, Protocol):
     """A run of the selected samples, and where to write them."""
 
     @property
@@ -101,14 +101,14 @@ class Shard(Batches, Protocol):
 
     @property
     def folder(self) -> Path:
-        """Files written here move to the same place under `Job.folder`. Two of one name are an error."""
+        """Files written here move to the same place under `ExportJob.folder`. No name may come twice."""
 
     @property
     def scratch(self) -> Path:
-        """Files written here can be read in `Writer.finish`, and are then deleted."""
+        """Files written here can be read in `FormatWriter.finish`, and are then deleted."""
 
     @property
-    def notes(self) -> Notes: ...
+    def notices(self) -> NoticeLog: ...
 
     def samples(self) -> Iterator[Sample]:
         """The samples, reduced to the kinds and frames that the writer holds. The rest is counted."""
@@ -118,7 +118,7 @@ class Shard(Batches, Protocol):
 
 
 @dataclass(frozen=True)
-class Job:
+class ExportJob:
     """The export of one dataset."""
 
     dataset: Dataset
@@ -127,11 +127,11 @@ class Job:
     file: Path | None
     # Whether a row filter applies, so that a sample may have rows that are not exported.
     filtered: bool
-    # "copy", "link" or "none". `Shard.place_image` obeys it, so few writers need to look.
+    # "copy", "link" or "none". `WriteContext.place_image` obeys it, so few writers need to look.
     images: str
 
 
-class Writer(ABC, Generic[Result]):
+class FormatWriter(ABC, Generic[Result]):
     """Writes one dataset. It is made and finished by the caller, and pickled to each shard.
 
     A subclass takes its options as keyword-only arguments of `__init__`, and may look at `rows` there.
@@ -147,18 +147,18 @@ class Writer(ABC, Generic[Result]):
     file_suffix: ClassVar[str | None] = None
 
     @classmethod
-    def check(cls, rows: Rows) -> None:
+    def check(cls, rows: SelectedRows) -> None:
         """Refuse, before any work, a selection that the format cannot take. `rows` spans its datasets."""
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
+    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
         self.job = job
 
     @abstractmethod
-    def write(self, shard: Shard) -> Result:
+    def write(self, shard: WriteContext) -> Result:
         """Write a shard's files, and return a small description of them."""
 
     @abstractmethod
-    def finish(self, results: Sequence[Result], notes: Notes) -> None:
+    def finish(self, results: Sequence[Result], notices: NoticeLog) -> None:
         """Write the files that span shards. `results` is in stored order, and may be empty."""
 
 
@@ -166,7 +166,7 @@ class Writer(ABC, Generic[Result]):
 class Reader:
     """`plan(source, **options)` takes its options as keyword-only arguments."""
 
-    plan: Callable[..., Sequence[Plan]]
+    plan: Callable[..., Sequence[DatasetPlan]]
     # Whether a path is in this format. It must be quick and must not raise.
     detect: Callable[[Path], bool]
     # What `detect` looks for, to complete the phrase "Looked for ...".
@@ -177,4 +177,4 @@ class Reader:
 class Format:
     name: str
     reader: Reader | None
-    writer: type[Writer[Any]]
+    writer: type[FormatWriter[Any]]

@@ -2,7 +2,8 @@
 
 from pathlib import PurePosixPath
 
-from arrowseg.formats.common.interface import Shard
+from arrowseg.diagnostics.codes import Code
+from arrowseg.formats.common.interface import WriteContext
 from arrowseg.formats.common.writing import photo
 from arrowseg.model.records import Sample
 
@@ -13,13 +14,13 @@ def photo_name(sample: Sample) -> str:
     return sample.video_id + (PurePosixPath(asset.path).suffix if asset else ".jpg")
 
 
-def place_photo(shard: Shard, sample: Sample, *names: str) -> None:
+def place_photo(shard: WriteContext, sample: Sample, *names: str) -> None:
     """Put the sample's photo at each name, and count its other images."""
     if asset := photo(sample):
         for name in names:
             shard.place_image(asset, name)
-    shard.notes.add(
-        "extra_images",
+    shard.notices.add(
+        Code.EXTRA_IMAGES,
         "The format has one image per sample, so other captures and bands were left out.",
         sample.video_id,
         count=len(sample.assets) - (asset is not None),

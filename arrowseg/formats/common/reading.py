@@ -11,9 +11,10 @@ from typing import Any
 
 import msgspec
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import MAX_NESTING, check_file_size
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.records import Label
 
@@ -71,8 +72,8 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
     return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
-def note_unknown(notes: Notes, file: Path | str) -> None:
-    notes.add("unknown_file", "Files that the format does not use were left out.", file)
+def note_unknown(notices: NoticeLog, file: Path | str) -> None:
+    notices.add(Code.UNKNOWN_FILE, "Files that the format does not use were left out.", file)
 
 
 def file_bytes(file: Path | str) -> bytes:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import is_clutter
 from arrowseg.io.images import band_rank
 from arrowseg.masks.runs import Runs
@@ -37,13 +38,13 @@ def decode_masks(rows: Sequence[Annotation]) -> Runs:
 
 
 def flatten(
-    sample: Sample, runs: Runs, values: Sequence[int], notes: Notes, *, fill: int, dtype: DTypeLike
+    sample: Sample, runs: Runs, values: Sequence[int], notices: NoticeLog, *, fill: int, dtype: DTypeLike
 ) -> NDArray[Any]:
     """One value per pixel. Later masks win, and the pixels that they cover are counted."""
     pixels = runs.label_map(range(len(runs)), values, sample.height, sample.width, fill=fill, dtype=dtype)
     painted = sum(area for area, value in zip(runs.areas.tolist(), values, strict=True) if value != fill)
-    notes.add(
-        "covered_pixels",
+    notices.add(
+        Code.COVERED_PIXELS,
         "The format has one id per pixel, so later masks cover these pixels of earlier ones.",
         sample.video_id,
         count=painted - int(np.count_nonzero(pixels != fill)),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown
 from arrowseg.io.images import image_size
 from arrowseg.model.records import Asset
@@ -15,15 +15,15 @@ _DEFAULT_SIZE = (512, 512)
 _DATE = re.compile(r"(?<![0-9])([0-9]{4})-([0-9]{2})(?:-([0-9]{2}))?(?![0-9])")
 
 
-def read_captures(root: Path, example: str, notes: Notes) -> list[Asset]:
+def read_captures(root: Path, example: str, notices: NoticeLog) -> list[Asset]:
     """The images of the folder `example` below `root`: undated captures, dated ones, then the anchor."""
     captures = []
     for entry in list_folder(root / example / "images"):
-        if is_folder(entry) and (bands := _bands(entry.path, notes)):
+        if is_folder(entry) and (bands := _bands(entry.path, notices)):
             day = _capture_date(entry.name)
             captures.append(((entry.name.startswith("anchor_"), day or date.min), entry.name, day, bands))
         else:
-            note_unknown(notes, entry.path)
+            note_unknown(notices, entry.path)
     captures.sort(key=lambda capture: capture[:2])
     return [
         Asset(f"{example}/images/{capture}/{file}", band, frame, capture, day)
@@ -38,18 +38,18 @@ def frame_size(colour_images: Sequence[Path]) -> tuple[int, int]:
     return next(map(image_size, present), _DEFAULT_SIZE)
 
 
-def _bands(capture: str, notes: Notes) -> dict[str, str]:
+def _bands(capture: str, notices: NoticeLog) -> dict[str, str]:
     images = []
     for entry in list_folder(capture):
         band, suffix = os.path.splitext(entry.name)
         if suffix.lower() in IMAGE_SUFFIXES and not is_folder(entry):
             images.append((band, IMAGE_SUFFIXES.index(suffix.lower()), entry.name))
         else:
-            note_unknown(notes, entry.path)
+            note_unknown(notices, entry.path)
     bands: dict[str, str] = {}
     for band, _, file in sorted(images):
         if bands.setdefault(band, file) != file:
-            note_unknown(notes, f"{capture}/{file}")
+            note_unknown(notices, f"{capture}/{file}")
     return bands
 
 

@@ -11,10 +11,11 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.classmaps import class_map, class_masks
-from arrowseg.formats.common.interface import Shard
+from arrowseg.formats.common.interface import WriteContext
 from arrowseg.formats.common.writing import new_file, write_png
 from arrowseg.formats.satlas.captures import frame_size
 from arrowseg.formats.satlas.layout import LABEL_FILES
@@ -41,10 +42,10 @@ class Written(Struct, frozen=True, array_like=True):
     bare: bool = False
 
 
-def folder_name(name: str, notes: Notes) -> str:
+def folder_name(name: str, notices: NoticeLog) -> str:
     """Users' text as a single step of a path."""
     if "/" in check_relative(name):
-        notes.add("renamed", "Satlas has no subfolders here, so each '/' in a name became '%2F'.", name)
+        notices.add(Code.RENAMED, "Satlas has no subfolders here, so each '/' in a name became '%2F'.", name)
     return name.replace("/", "%2F")
 
 
@@ -62,12 +63,12 @@ class ExampleWriter:
     def _numbers(self) -> dict[str, int]:
         return {label.label: number for number, label in self.task.classes.items()}
 
-    def write(self, shard: Shard) -> list[Written]:
+    def write(self, shard: WriteContext) -> list[Written]:
         return [self._write(sample, shard) for sample in shard.samples()]
 
-    def _write(self, sample: Sample, shard: Shard) -> Written:
-        notes = shard.notes
-        name = folder_name(sample.video_id, notes)
+    def _write(self, sample: Sample, shard: WriteContext) -> Written:
+        notices = shard.notices
+        name = folder_name(sample.video_id, notices)
         folder = f"{self.folder}/{name}"
         images = _place_images(sample, folder, shard)
         size_known = _gives_size([shard.folder / image for image, band in images if band == "tci"], sample)
@@ -80,13 +81,15 @@ class ExampleWriter:
             # A blank class map makes no rows, and is the only other place for the frame's size.
             files.add("gt.png")
         if "gt.png" not in files and not size_known:
-            notes.add("frame_size", "Nothing in these examples gives their frame's size.", sample.video_id)
-        self._check_place(sample, name, files, notes)
+            notices.add(
+                Code.FRAME_SIZE, "Nothing in these examples gives their frame's size.", sample.video_id
+            )
+        self._check_place(sample, name, files, notices)
         numbered, line = [], None
         if "gt.json" in files:
             new_file(shard.folder, f"{folder}/gt.json").write_bytes(msgspec.json.encode(entries))
         if "gt.png" in files:
-            write_png(new_file(shard.folder, f"{folder}/gt.png"), self._pixels(sample, pixel_rows, notes))
+            write_png(new_file(shard.folder, f"{folder}/gt.png"), self._pixels(sample, pixel_rows, notices))
             numbered += [
                 row.label for row in pixel_rows if row.kind == "mask" and self.task.type != "regress"
             ]
@@ -96,7 +99,7 @@ class ExampleWriter:
                 text = index_line(markers, self._numbers, declared=self.declared)
                 numbered += [row.label for row in markers]
             elif markers and text != markers[0].label:
-                self._check_label(markers[0], notes)
+                self._check_label(markers[0], notices)
             new_file(shard.folder, f"{folder}/gt.txt").write_bytes(f"{text}\n".encode())
         whole_number = line is not None and line.isascii() and line.isdecimal()
         return Written(name, sample.splits, sorted(set(numbered)), whole_number, bare=not (files or images))
@@ -105,35 +108,37 @@ class ExampleWriter:
         kept = unpack_extra(KEY, sample.extra).get("files")
         return {name for name in LABEL_FILES if isinstance(kept, list) and name in kept} or {self.usual_file}
 
-    def _pixels(self, sample: Sample, rows: Sequence[Annotation], notes: Notes) -> NDArray[Any]:
+    def _pixels(self, sample: Sample, rows: Sequence[Annotation], notices: NoticeLog) -> NDArray[Any]:
         regress = self.task.type == "regress"
         held = (
             [r for r in rows if r.kind == "raster"][-1:] if regress else [r for r in rows if r.kind == "mask"]
         )
-        notes.add(
-            "one_png",
+        notices.add(
+            Code.ONE_PNG,
             "An example's gt.png holds either masks or one raster, so these rows were left out.",
             sample.video_id,
             count=len(rows) - len(held),
         )
         if regress and held and held[0].mask:
-            self._check_label(held[0], notes)
+            self._check_label(held[0], notices)
             return decode_raster(held[0].mask)
         if regress:
-            notes.add("blank_raster", "Labelled samples without a raster got one of zeros.", sample.video_id)
+            notices.add(
+                Code.BLANK_RASTER, "Labelled samples without a raster got one of zeros.", sample.video_id
+            )
         if self.task.type != "bin_segment":
-            return class_map(sample, held, self._numbers, notes, void=0)
-        runs, bits = class_masks(sample, held, self._numbers, notes)
+            return class_map(sample, held, self._numbers, notices, void=0)
+        runs, bits = class_masks(sample, held, self._numbers, notices)
         field = np.zeros((sample.height, sample.width), np.min_scalar_type(1 << max(bits, default=0)))
         for row, bit in enumerate(bits):
             field[runs.array(row)] |= 1 << bit
         return field
 
-    def _check_label(self, row: Annotation, notes: Notes) -> None:
+    def _check_label(self, row: Annotation, notices: NoticeLog) -> None:
         if row.label != self.task.name:
-            notes.add("task_label", "Satlas labels a raster or a value with its task's name.", row.label)
+            notices.add(Code.TASK_LABEL, "Satlas labels a raster or a value with its task's name.", row.label)
 
-    def _check_place(self, sample: Sample, name: str, files: set[str], notes: Notes) -> None:
+    def _check_place(self, sample: Sample, name: str, files: set[str], notices: NoticeLog) -> None:
         centred = "gt.txt" in (files or [self.usual_file])
         read = locate(Sample(name, sample.width, sample.height), task=self.task.name, centred=centred)
         if (read.west, read.south, read.east, read.north) != (
@@ -142,8 +147,8 @@ class ExampleWriter:
             sample.east,
             sample.north,
         ):
-            notes.add(
-                "georeference",
+            notices.add(
+                Code.GEOREFERENCE,
                 "Satlas takes the georeference from a folder's name, and these names do not give theirs.",
                 sample.video_id,
             )
@@ -164,7 +169,7 @@ def _sort_rows(sample: Sample) -> tuple[list[list[Any]], list[Annotation], list[
     return entries, pixel_rows, markers
 
 
-def _place_images(sample: Sample, folder: str, shard: Shard) -> list[tuple[str, str]]:
+def _place_images(sample: Sample, folder: str, shard: WriteContext) -> list[tuple[str, str]]:
     """The name and band of each image that was placed, in frame order."""
     placed = []
     for asset in sorted(sample.assets, key=lambda asset: asset.frame):

@@ -8,7 +8,7 @@ import numpy as np
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.classmaps import class_rows, unnamed_label
-from arrowseg.formats.common.interface import Item, Reading
+from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.formats.common.reading import is_folder, list_folder, note_unknown, read_label_map
 from arrowseg.formats.satlas.captures import frame_size, read_captures
 from arrowseg.formats.satlas.layout import LABEL_FILES
@@ -30,23 +30,23 @@ class ExampleReader:
     task: Task
     usual_file: str
 
-    def __call__(self, item: Item, reading: Reading) -> Sample:
+    def __call__(self, item: Item, context: ReadContext) -> Sample:
         example = self.folder / item.video_id
-        files = _label_files(self.root / example, reading)
-        assets = read_captures(self.root, example.as_posix(), reading.notes)
+        files = _label_files(self.root / example, context)
+        assets = read_captures(self.root, example.as_posix(), context.notices)
         rows = []
         if "gt.png" in files:
             pixels = read_label_map(files["gt.png"])
             width, height = pixels.width, pixels.height
-            rows += self._pixel_rows(pixels, reading)
-        elif reading.like:
-            width, height = reading.like.width, reading.like.height
+            rows += self._pixel_rows(pixels, context)
+        elif context.like:
+            width, height = context.like.width, context.like.height
         else:
             width, height = frame_size([self.root / a.path for a in assets if a.band == "tci"])
         if "gt.json" in files:
-            rows += read_vectors(files["gt.json"], height, width, reading.codec)
+            rows += read_vectors(files["gt.json"], height, width, context.codec)
         if "gt.txt" in files:
-            rows += read_markers(files["gt.txt"], self.task, functools.partial(self._label, reading=reading))
+            rows += read_markers(files["gt.txt"], self.task, functools.partial(self._label, context=context))
         usual = files.keys() <= {self.usual_file}
         sample = Sample(
             item.video_id,
@@ -61,7 +61,7 @@ class ExampleReader:
         )
         return locate(sample, task=self.task.name, centred="gt.txt" in (files or [self.usual_file]))
 
-    def _pixel_rows(self, pixels: LabelMap, reading: Reading) -> list[Annotation]:
+    def _pixel_rows(self, pixels: LabelMap, context: ReadContext) -> list[Annotation]:
         if self.task.type == "regress":
             array = pixels.to_array()
             return [Annotation("raster", self.task.name, encode_raster(array), int(np.count_nonzero(array)))]
@@ -72,22 +72,22 @@ class ExampleReader:
             runs = pixels.split_bits(numbers)
         else:
             runs = pixels.split(numbers)
-        return class_rows(runs, [self._label(number, reading) for number in numbers], reading.codec)
+        return class_rows(runs, [self._label(number, context) for number in numbers], context.codec)
 
-    def _label(self, number: int, reading: Reading) -> Label:
+    def _label(self, number: int, context: ReadContext) -> Label:
         if label := class_label(self.task, number):
             if number not in self.task.classes:
-                reading.labels[label.label] = label
+                context.labels[label.label] = label
             return label
         mend = (
             f"To declare the task {self.task.name!r}, give its task_type (segment, bin_segment or regress) "
             "and classes, or a Satlas training config as config."
         )
         label_id = None if self.task.type == "regress" else number + first_id(self.task.type)
-        return unnamed_label(number, label_id, self.task.classes.values(), reading, mend=mend)
+        return unnamed_label(number, label_id, self.task.classes.values(), context, mend=mend)
 
 
-def _label_files(example: Path, reading: Reading) -> dict[str, Path]:
+def _label_files(example: Path, context: ReadContext) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for entry in list_folder(example):
         name = entry.name.lower()
@@ -98,5 +98,5 @@ def _label_files(example: Path, reading: Reading) -> dict[str, Path]:
         if name in LABEL_FILES:
             files[name] = Path(entry.path)
         elif entry.name != "images" or not is_folder(entry):
-            note_unknown(reading.notes, entry.path)
+            note_unknown(context.notices, entry.path)
     return files

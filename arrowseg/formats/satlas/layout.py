@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import is_clutter, is_folder, list_folder, note_unknown
 from arrowseg.formats.satlas.tiles import parent_tile
 
@@ -53,18 +53,18 @@ def detect(path: Path) -> bool:
         return False
 
 
-def find_tasks(path: Path, notes: Notes) -> list[TaskFolder]:
+def find_tasks(path: Path, notices: NoticeLog) -> list[TaskFolder]:
     if any(os.path.isdir(path / group) and not _is_task(path / group) for group in GROUPS):
         tasks = []
         for entry in list_folder(path):
             if entry.name in GROUPS and is_folder(entry):
-                tasks += _tasks_in(Path(entry.path), notes)
+                tasks += _tasks_in(Path(entry.path), notices)
             elif entry.name not in ("splits", "configs"):
-                note_unknown(notes, entry.path)
+                note_unknown(notices, entry.path)
     elif _is_task(path) or path.parent.name in GROUPS:
         tasks = [TaskFolder(path)] if os.path.isdir(path) else []
     else:
-        tasks = _tasks_in(path, notes)
+        tasks = _tasks_in(path, notices)
     if not tasks:
         raise DataError(f"{path} holds no Satlas task. Looked for {LOOKS_FOR}. Name a folder that has them.")
     return tasks
@@ -76,7 +76,7 @@ def usual_label_file(examples: list[str]) -> str | None:
     return next(found, None)
 
 
-def _tasks_in(group: Path, notes: Notes) -> list[TaskFolder]:
+def _tasks_in(group: Path, notices: NoticeLog) -> list[TaskFolder]:
     tasks = []
     for entry in list_folder(group):
         path = Path(entry.path)
@@ -84,7 +84,7 @@ def _tasks_in(group: Path, notes: Notes) -> list[TaskFolder]:
         if is_folder(entry) and (group.name in GROUPS or _is_task(path)):
             tasks.append(TaskFolder(path))
         elif entry.name not in ("splits", "configs"):
-            note_unknown(notes, path)
+            note_unknown(notices, path)
     return tasks
 
 

@@ -4,9 +4,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.formats.common.classmaps import check_classes, note_void_class
-from arrowseg.formats.common.interface import Item, Plan, Source
+from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.reading import is_folder, list_folder, note_unknown
 from arrowseg.formats.satlas.examples import ExampleReader
 from arrowseg.formats.satlas.layout import TaskFolder, find_tasks, usual_label_file
@@ -27,13 +28,15 @@ def plan(
     config: PathLike | None = None,
     task_type: str | None = None,
     classes: Sequence[str] | None = None,
-) -> list[Plan]:
+) -> list[DatasetPlan]:
     if task_type is not None and task_type not in TYPES:
         raise unknown_name("task_type", task_type, TYPES)
     names = None if classes is None else check_classes(classes)
-    folders = find_tasks(source.path, source.notes)
+    folders = find_tasks(source.path, source.notices)
     places = [splits] if isinstance(splits, str | os.PathLike) else splits
-    split_files = find_splits(folders, [Path(p).absolute() for p in places], source.notes, source=source.path)
+    split_files = find_splits(
+        folders, [Path(p).absolute() for p in places], source.notices, source=source.path
+    )
     declared = _configured(folders, config, source)
     chosen = _task_for_options(folders, declared) if task_type or names else None
     plans = []
@@ -52,14 +55,14 @@ def plan(
 
 def _plan_task(
     source: Source, folder: TaskFolder, task: Task, file: str, examples: list[str], split_files: SplitFiles
-) -> Plan:
-    splits, kept = read_splits(split_files, examples, source.notes)
+) -> DatasetPlan:
+    splits, kept = read_splits(split_files, examples, source.notices)
     kept |= {"task": task.name, "type": task.type, "file": file}
     if folder.mode:
         kept["mode"] = folder.mode
     if task not in (published(task.name), Task(task.name, _USUAL_TYPES[file])):
         kept["declared"] = True
-    return Plan(
+    return DatasetPlan(
         name=folder.dataset,
         items=[Item(name, tuple(splits.get(name, ()))) for name in examples],
         read=ExampleReader(source.path, folder.path.relative_to(source.path), task, file),
@@ -76,7 +79,7 @@ def _examples(folder: TaskFolder, source: Source) -> list[os.DirEntry[str]]:
         if is_folder(entry):
             examples.append(entry)
         else:
-            note_unknown(source.notes, entry.path)
+            note_unknown(source.notices, entry.path)
     return examples
 
 
@@ -86,7 +89,7 @@ def _configured(
     """The tasks that the user's config declares, or else `configs/<dataset>.json`, which export writes."""
     given = {} if config is None else read_config(Path(config))
     if config is not None and not any(folder.path.name in given for folder in folders):
-        source.notes.add("unused_config", "The config describes none of the source's tasks.", config)
+        source.notices.add(Code.UNUSED_CONFIG, "The config describes none of the source's tasks.", config)
     declared = {}
     beside = {folder.root / "configs" / f"{folder.dataset}.json": folder for folder in folders}
     for file, folder in beside.items():
@@ -95,7 +98,7 @@ def _configured(
             declared[folder] = tasks[folder.path.name]
     for entry in list_folder(source.path / "configs"):
         if Path(entry.path) not in beside:
-            note_unknown(source.notes, entry.path)
+            note_unknown(source.notices, entry.path)
     return declared
 
 
@@ -119,7 +122,7 @@ def _override(task: Task, task_type: str | None, names: list[str] | None, source
     if task_type == "regress":
         raise UsageError(f"{task.name!r} is a regress task, which has no classes. Leave classes out.")
     if task_type == "segment":
-        note_void_class(names[0], 0, source.notes)
+        note_void_class(names[0], 0, source.notices)
     return declare(task.name, task_type, names)
 
 

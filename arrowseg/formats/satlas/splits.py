@@ -8,14 +8,15 @@ from typing import Any
 
 import msgspec
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import is_folder, list_folder, note_unknown, read_json
 from arrowseg.formats.satlas.layout import MODES, TaskFolder
 from arrowseg.formats.satlas.tasks import PUBLISHED
 from arrowseg.formats.satlas.tiles import Tile, parent_tile
 
-Entry = str | Tile
+SplitEntry = str | Tile
 # A task's split files, each with the name of its split.
 SplitFiles = list[tuple[str, Path]]
 
@@ -24,7 +25,7 @@ _MOST_KEPT = 1000
 
 
 def find_splits(
-    tasks: Sequence[TaskFolder], elsewhere: Sequence[Path], notes: Notes, *, source: Path
+    tasks: Sequence[TaskFolder], elsewhere: Sequence[Path], notices: NoticeLog, *, source: Path
 ) -> dict[TaskFolder, SplitFiles]:
     """The files in `splits/`, and those that the user named. One that names no task is for all of them."""
     found: dict[TaskFolder, SplitFiles] = {task: [] for task in tasks}
@@ -33,7 +34,7 @@ def find_splits(
     for place in dict.fromkeys([*elsewhere, beside]):
         if place in elsewhere and not os.path.exists(place):
             raise UsageError(f"splits names {place}, which does not exist. Give a split file or a folder.")
-        files = [place] if os.path.isfile(place) and place in elsewhere else _json_files(place, notes)
+        files = [place] if os.path.isfile(place) and place in elsewhere else _json_files(place, notices)
         owners = {file: _owners(file.stem, tasks, names) for file in files}
         if place in elsewhere and not any(owners.values()):
             owners = {file: _sharers(file.stem, tasks) for file in files}
@@ -42,22 +43,22 @@ def find_splits(
                 found[task].append((split, file))
             # The files of the other tasks are no loss when the source is one task of a larger root.
             if not pairs and (place in elsewhere or place.is_relative_to(source)):
-                note_unknown(notes, file)
+                note_unknown(notices, file)
     return found
 
 
 def read_splits(
-    files: SplitFiles, examples: Sequence[str], notes: Notes
+    files: SplitFiles, examples: Sequence[str], notices: NoticeLog
 ) -> tuple[dict[str, list[str]], dict[str, Any]]:
     """The splits of each example, and what `split_lists` needs to write the same lists again."""
-    lists: dict[str, list[Entry]] = defaultdict(list)
+    lists: dict[str, list[SplitEntry]] = defaultdict(list)
     index = _index(examples) if files else {}
     for split, file in dict.fromkeys(files):
-        entries = read_json(file, list[Entry])
+        entries = read_json(file, list[SplitEntry])
         lists[split] += entries
         absent = [entry for entry in entries if entry not in index]
-        notes.add(
-            "split_without_sample",
+        notices.add(
+            Code.SPLIT_WITHOUT_SAMPLE,
             "Split files list examples that are not there.",
             *(f"{file.name}: {msgspec.json.encode(entry).decode()}" for entry in absent[:5]),
             count=len(absent),
@@ -76,24 +77,24 @@ def read_splits(
 
 def split_lists(
     members: Mapping[str, Collection[str]], examples: Sequence[str], kept: Mapping[str, Any]
-) -> dict[str, list[Entry]]:
+) -> dict[str, list[SplitEntry]]:
     """Each split's list: of tiles where those pick out exactly its members, else of names."""
     index = _index(examples) if members else {}
-    lists: dict[str, list[Entry]] = {
+    lists: dict[str, list[SplitEntry]] = {
         split: [*sorted({tile for name in names if (tile := parent_tile(name))})]
         for split, names in members.items()
     }
     if kept.get("splits_by_name") or any(_members(lists[s], index) != set(members[s]) for s in members):
         lists = {split: [*sorted(names)] for split, names in members.items()}
     if kept.get("examples") == len(examples):
-        for split, entries in msgspec.convert(kept["splits"], dict[str, list[Entry]]).items():
+        for split, entries in msgspec.convert(kept["splits"], dict[str, list[SplitEntry]]).items():
             if _members(entries, index) == set(members.get(split, ())):
                 lists[split] = entries
     return lists
 
 
-def _index(examples: Iterable[str]) -> dict[Entry, list[str]]:
-    index: dict[Entry, list[str]] = {}
+def _index(examples: Iterable[str]) -> dict[SplitEntry, list[str]]:
+    index: dict[SplitEntry, list[str]] = {}
     for name in examples:
         index[name] = [name]
         if tile := parent_tile(name):
@@ -101,17 +102,17 @@ def _index(examples: Iterable[str]) -> dict[Entry, list[str]]:
     return index
 
 
-def _members(entries: Iterable[Entry], index: Mapping[Entry, list[str]]) -> set[str]:
+def _members(entries: Iterable[SplitEntry], index: Mapping[SplitEntry, list[str]]) -> set[str]:
     return {name for entry in entries for name in index.get(entry, ())}
 
 
-def _json_files(folder: Path, notes: Notes) -> list[Path]:
+def _json_files(folder: Path, notices: NoticeLog) -> list[Path]:
     files = []
     for entry in list_folder(folder):
         if entry.name.lower().endswith(".json") and not is_folder(entry):
             files.append(Path(entry.path))
         else:
-            note_unknown(notes, entry.path)
+            note_unknown(notices, entry.path)
     return files
 
 

@@ -9,13 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.classmaps import PNG_VALUES, class_values, note_renumbered
-from arrowseg.formats.common.interface import Job, Rows, Shard, Writer
+from arrowseg.formats.common.interface import ExportJob, FormatWriter, SelectedRows, WriteContext
 from arrowseg.formats.common.writing import new_file
 from arrowseg.formats.satlas.example_writer import ExampleWriter, Written, folder_name
 from arrowseg.formats.satlas.layout import MODES
-from arrowseg.formats.satlas.splits import Entry, split_lists
+from arrowseg.formats.satlas.splits import SplitEntry, split_lists
 from arrowseg.formats.satlas.tasks import (
     KEY,
     MULTI_LABEL,
@@ -32,16 +32,16 @@ _BITS = range(1, 17)
 _CONFIG_SPLITS = {"train": "TrainSplit", "val": "ValSplit", "test": "TestSplit"}
 
 
-class SatlasWriter(Writer[Path]):
+class SatlasWriter(FormatWriter[Path]):
     holds = frozenset({"mask", "box", "marker", "raster", "unlabelled", "splits", "georeference", "images"})
     extra_key = KEY
     shares_folder = True
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
-        super().__init__(job, rows, notes)
+    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+        super().__init__(job, rows, notices)
         dataset = job.dataset
         self.kept = unpack_extra(KEY, dataset.extra) if dataset.format == "satlas" else {}
-        self.name = folder_name(dataset.name, notes)
+        self.name = folder_name(dataset.name, notices)
         mode, _, rest = self.name.partition("_")
         in_mode = mode in MODES and mode == self.kept.get("mode") and rest
         self.group, task_name = (mode, rest) if in_mode else ("labels", self.name)
@@ -64,12 +64,12 @@ class SatlasWriter(Writer[Path]):
             declared=self.declared,
         )
 
-    def write(self, shard: Shard) -> Path:
+    def write(self, shard: WriteContext) -> Path:
         listing = shard.scratch / f"examples-{shard.index}.msgpack"
         listing.write_bytes(msgspec.msgpack.encode(self.examples.write(shard)))
         return listing
 
-    def finish(self, results: Sequence[Path], notes: Notes) -> None:
+    def finish(self, results: Sequence[Path], notices: NoticeLog) -> None:
         folder = self.job.folder / self.examples.folder
         folder.mkdir(parents=True, exist_ok=True)
         names: list[str] = []
@@ -89,11 +89,11 @@ class SatlasWriter(Writer[Path]):
             # `splits/` is what tells an empty Satlas root from any other folder with `labels/` in it.
             (self.job.folder / "splits").mkdir(exist_ok=True)
         lists = split_lists(members, names, self.kept)
-        files = {split: f"splits/{self.name}_{folder_name(split, notes)}.json" for split in lists}
+        files = {split: f"splits/{self.name}_{folder_name(split, notices)}.json" for split in lists}
         for split, entries in lists.items():
             new_file(self.job.folder, files[split]).write_bytes(_json(entries, indent=0))
         note_renumbered(
-            [label for label in self.job.dataset.labels if label.label in numbered], self.ids, notes
+            [label for label in self.job.dataset.labels if label.label in numbered], self.ids, notices
         )
         if self._needs_config(numbered):
             if has_values:
@@ -115,7 +115,7 @@ class SatlasWriter(Writer[Path]):
             if label.label in numbered
         )
 
-    def _config(self, lists: dict[str, list[Entry]], files: dict[str, str]) -> bytes:
+    def _config(self, lists: dict[str, list[SplitEntry]], files: dict[str, str]) -> bytes:
         task = describe(self.task)
         if any(isinstance(entry, str) for entries in lists.values() for entry in entries):
             task["TilesAreStrings"] = True
@@ -124,7 +124,7 @@ class SatlasWriter(Writer[Path]):
         return _json({"Tasks": [entry]}, indent=2)
 
 
-def _choose_type(rows: Rows, kept: dict[str, Any]) -> str:
+def _choose_type(rows: SelectedRows, kept: dict[str, Any]) -> str:
     """The source's own type of task while it suits the rows, else the one that holds most of them."""
     kinds: set[str] = set()
     several, previous = False, None

@@ -6,20 +6,21 @@ This runs before any worker starts, so each folder is listed once and no file is
 from collections.abc import Collection
 from pathlib import Path
 
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, list_folder, note_unknown, read_lines, walk_files
 from arrowseg.formats.seamseg.metadata import FILE
 
 _RANK = {suffix[1:]: rank for rank, suffix in enumerate(IMAGE_SUFFIXES)}
 
 
-def note_strangers(root: Path, notes: Notes) -> None:
+def note_strangers(root: Path, notices: NoticeLog) -> None:
     for entry in list_folder(root):
         if entry.name not in (FILE, "msk", "img", "lst", "coco"):
-            note_unknown(notes, entry.name)
+            note_unknown(notices, entry.name)
 
 
-def find_masks(root: Path, ids: Collection[str], notes: Notes) -> dict[str, tuple[str, ...]]:
+def find_masks(root: Path, ids: Collection[str], notices: NoticeLog) -> dict[str, tuple[str, ...]]:
     """Each id's files in `msk/`, from the first layer up to the first gap."""
     masks: dict[str, tuple[str, ...]] = {}
     layers = []
@@ -27,60 +28,66 @@ def find_masks(root: Path, ids: Collection[str], notes: Notes) -> dict[str, tupl
         stem, _, suffix = name.rpartition(".")
         if suffix.lower() == "png":
             if stem not in ids:
-                notes.add("unlisted_mask", f"Masks that {FILE} does not list were left out.", f"msk/{name}")
+                notices.add(
+                    Code.UNLISTED_MASK, f"Masks that {FILE} does not list were left out.", f"msk/{name}"
+                )
                 continue
             if stem in masks:
-                note_unknown(notes, f"msk/{masks[stem][0]}")
+                note_unknown(notices, f"msk/{masks[stem][0]}")
             masks[stem] = (name,)
         elif suffix.isdecimal() and stem.lower().endswith(".png"):
             layers.append((int(suffix), stem[:-4], name))
         else:
-            note_unknown(notes, f"msk/{name}")
+            note_unknown(notices, f"msk/{name}")
     for number, stem, name in sorted(layers):
         if stem in masks and len(masks[stem]) == number:
             masks[stem] += (name,)
         else:
-            notes.add("stray_layer", "Mask layers after a gap in their numbers were left out.", f"msk/{name}")
+            notices.add(
+                Code.STRAY_LAYER, "Mask layers after a gap in their numbers were left out.", f"msk/{name}"
+            )
     return masks
 
 
-def find_images(root: Path, ids: Collection[str], notes: Notes) -> dict[str, str]:
+def find_images(root: Path, ids: Collection[str], notices: NoticeLog) -> dict[str, str]:
     """The suffix of each id's file in `img/`."""
     suffixes: dict[str, str] = {}
     for name in walk_files(root / "img"):
         stem, _, suffix = name.rpartition(".")
         if stem not in ids or suffix.lower() not in _RANK:
-            note_unknown(notes, f"img/{name}")
+            note_unknown(notices, f"img/{name}")
         elif stem in suffixes:
             suffixes[stem], other = sorted((suffix, suffixes[stem]), key=lambda found: _RANK[found.lower()])
-            note_unknown(notes, f"img/{stem}.{other}")
+            note_unknown(notices, f"img/{stem}.{other}")
         else:
             suffixes[stem] = suffix
     if suffixes and len(suffixes) < len(ids):
         lacking = [video_id for video_id in ids if video_id not in suffixes]
-        notes.add("no_image", "These samples have no file in img/.", *lacking[:5], count=len(lacking))
+        notices.add(Code.NO_IMAGE, "These samples have no file in img/.", *lacking[:5], count=len(lacking))
     return suffixes
 
 
-def find_splits(root: Path, ids: Collection[str], notes: Notes) -> dict[str, tuple[str, ...]]:
+def find_splits(root: Path, ids: Collection[str], notices: NoticeLog) -> dict[str, tuple[str, ...]]:
     """The splits of each id. Lines are stripped, so look a stripped id up."""
     known = set(map(str.strip, ids))
     splits: dict[str, tuple[str, ...]] = {}
     for name in walk_files(root / "lst"):
         split, _, suffix = name.rpartition(".")
         if suffix.lower() != "txt" or not split:
-            note_unknown(notes, f"lst/{name}")
+            note_unknown(notices, f"lst/{name}")
             continue
         lines = read_lines(root / "lst" / name)
         listed = dict.fromkeys(lines)
         repeats = len(lines) - len(listed)
-        notes.add("repeated_line", "Ids that a split repeats count once.", f"lst/{name}", count=repeats)
+        notices.add(Code.REPEATED_LINE, "Ids that a split repeats count once.", f"lst/{name}", count=repeats)
         if not lines:
-            notes.add("empty_split", "Splits that list no image were left out.", f"lst/{name}")
+            notices.add(Code.EMPTY_SPLIT, "Splits that list no image were left out.", f"lst/{name}")
         alone = (split,)
         for line in listed:
             if line not in known:
-                notes.add("unknown_id", f"Listed ids that {FILE} lacks were left out.", f"lst/{name}: {line}")
+                notices.add(
+                    Code.UNKNOWN_ID, f"Listed ids that {FILE} lacks were left out.", f"lst/{name}: {line}"
+                )
             else:
                 splits[line] = splits[line] + alone if line in splits else alone
     return splits

@@ -8,8 +8,9 @@ import msgspec
 import umsgpack
 from msgspec import Meta, Raw
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import distinct_labels
 from arrowseg.formats.common.writing import source_names
 from arrowseg.model.palette import label_rgb
@@ -96,7 +97,7 @@ def describe(labels: Sequence[Label]) -> dict[str, Any]:
     }
 
 
-def read_meta(data: Raw, notes: Notes) -> tuple[list[Label], dict[str, Any]]:
+def read_meta(data: Raw, notices: NoticeLog) -> tuple[list[Label], dict[str, Any]]:
     """The labels, and whatever else of the `meta` map `describe` would not give back."""
     meta = fields(data)
     names = [text(name) for name in take(meta, "categories", list)]
@@ -120,7 +121,7 @@ def read_meta(data: Raw, notes: Notes) -> tuple[list[Label], dict[str, Any]]:
             del meta[key]
         else:
             message = "These keys of metadata.bin do not fit its categories, and were kept in `extra`."
-            notes.add("irregular_metadata", message, key)
+            notices.add(Code.IRREGULAR_METADATA, message, key)
     kept = to_json(meta)
     if absent := [key for key in OPTIONAL if key not in given]:
         kept[ABSENT] = absent

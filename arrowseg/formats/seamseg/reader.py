@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.common.interface import Item, Plan, Reading, Source
+from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame, distinct_labels, file_bytes, read_label_map
 from arrowseg.formats.seamseg.folders import find_images, find_masks, find_splits, note_strangers
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, fields, read_meta, take, text, to_json
@@ -40,17 +41,17 @@ def detect(path: Path) -> bool:
     return os.path.lexists(path / FILE)
 
 
-def plan(source: Source) -> list[Plan]:
-    root, notes = source.path, source.notes
+def plan(source: Source) -> list[DatasetPlan]:
+    root, notices = source.path, source.notices
     with blame(root / FILE):
         document = fields(file_bytes(root / FILE))
         entries = take(document, "images", list[Raw])
-        labels, meta = read_meta(take(document, "meta", Raw), notes)
+        labels, meta = read_meta(take(document, "meta", Raw), notices)
         extra = pack_extra(NAME, to_json(document) | ({"meta": meta} if meta else {}))
     heads = [_head(entry, position) for position, entry in enumerate(entries)]
     ids = {head.id: None for head in heads}
-    note_strangers(root, notes)
-    masks, images, splits = (find(root, ids, notes) for find in (find_masks, find_images, find_splits))
+    note_strangers(root, notices)
+    masks, images, splits = (find(root, ids, notices) for find in (find_masks, find_images, find_splits))
     items = [
         Item(
             head.id,
@@ -63,12 +64,12 @@ def plan(source: Source) -> list[Plan]:
     void = None
     if VOID in names:
         message = f"seamseg keeps category {VOID} for void, but this folder names it. It was read by name."
-        notes.add("too_many_categories", message, names[VOID])
+        notices.add(Code.TOO_MANY_CATEGORIES, message, names[VOID])
     else:
         void = distinct_labels([*labels, Label("void", VOID)])[-1]
         names[VOID] = void.label
     read = _Folder(str(root), names, void).read
-    return [Plan(root.name, items, read, NAME, root, labels, VOID, extra)]
+    return [DatasetPlan(root.name, items, read, NAME, root, labels, VOID, extra)]
 
 
 def _head(entry: Raw, position: int) -> _Head:
@@ -123,35 +124,35 @@ class _Folder:
     names: dict[int, str]
     void: Label | None
 
-    def read(self, item: Item, reading: Reading) -> Sample:
+    def read(self, item: Item, context: ReadContext) -> Sample:
         data, layers, suffix, splits = item.payload
         with blame(f"{self.root}/{FILE}, image {item.video_id!r}"):
             entry, kept = _parse(data)
             extra = pack_extra(NAME, kept)
-            labels = self._labels(entry.cat[1:], reading)
+            labels = self._labels(entry.cat[1:], context)
         if layers is None:
             raise DataError(
                 f"{self.root}/msk/{item.video_id}.png is missing, but {FILE} lists the image. "
                 "Restore the file, or remove the image from the metadata."
             )
         runs = [self._segments(name, entry) for name in layers]
-        blobs, areas = runs[0].encode(reading.codec), runs[0].areas.tolist()
+        blobs, areas = runs[0].encode(context.codec), runs[0].areas.tolist()
         segments = zip(labels, blobs, areas, range(1, len(entry.cat)), entry.iscrowd[1:], strict=True)
         rows = [
             Annotation("mask", label, blob, area, number, crowd == 1)
             for label, blob, area, number, crowd in segments
         ]
         if len(runs) > 1:
-            rows = [_from_layers(row, index, runs, item, reading) for index, row in enumerate(rows)]
+            rows = [_from_layers(row, index, runs, item, context) for index, row in enumerate(rows)]
         assets = () if suffix is None else (Asset(f"img/{item.video_id}.{suffix}"),)
         height, width = entry.size
         return Sample(
             item.video_id, width, height, extra=extra, splits=splits, assets=assets, annotations=rows
         )
 
-    def _labels(self, categories: list[int], reading: Reading) -> list[str]:
+    def _labels(self, categories: list[int], context: ReadContext) -> list[str]:
         if self.void and VOID in categories:
-            reading.labels[self.void.label] = self.void
+            context.labels[self.void.label] = self.void
         try:
             return [self.names[category] for category in categories]
         except KeyError as error:
@@ -174,7 +175,7 @@ class _Folder:
 
 
 def _from_layers(
-    row: Annotation, index: int, layers: Sequence[Runs], item: Item, reading: Reading
+    row: Annotation, index: int, layers: Sequence[Runs], item: Item, context: ReadContext
 ) -> Annotation:
     """A first layer's row, with the pixels that the other layers give its id."""
     found = [number for number, layer in enumerate(layers) if layer.areas[index]]
@@ -182,8 +183,8 @@ def _from_layers(
         return row
     if len(found) > 1:
         message = "Segments that span several layers became one mask, which export writes to one layer."
-        reading.notes.add("joined_layers", message, item.video_id)
+        context.notices.add(Code.JOINED_LAYERS, message, item.video_id)
     joined = Runs.from_arrays([np.logical_or.reduce([layers[number].array(index) for number in found])])
     extra = pack_extra(NAME, {"layer": found[0]} if found[0] else {})
-    blob, area = joined.encode(reading.codec)[0], int(joined.areas[0])
+    blob, area = joined.encode(context.codec)[0], int(joined.areas[0])
     return msgspec.structs.replace(row, mask=blob, area=area, extra=extra)

@@ -7,11 +7,12 @@ import numpy as np
 import umsgpack
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notes
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.objects import mask_shapes
 from arrowseg.formats.coco.output import spool_entries, write_document
-from arrowseg.formats.common.interface import Job, Rows, Shard, Writer
+from arrowseg.formats.common.interface import ExportJob, FormatWriter, SelectedRows, WriteContext
 from arrowseg.formats.common.photos import photo_name, place_photo
 from arrowseg.formats.common.spool import Spool, Spooled, spooled_splits, unspool
 from arrowseg.formats.common.writing import decode_masks, new_file, source_names, write_png
@@ -25,22 +26,22 @@ _MAX_SEGMENTS = 2**16 - 1
 _MAX_KEPT_LAYER = 255
 
 
-class SeamsegWriter(Writer[tuple[int, Spooled]]):
+class SeamsegWriter(FormatWriter[tuple[int, Spooled]]):
     holds = frozenset({"mask", "splits", "images", "is_crowd"})
     extra_key = NAME
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
-        super().__init__(job, rows, notes)
+    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+        super().__init__(job, rows, notices)
         self.names = source_names(job.dataset.labels)
         void = [x for x in job.dataset.labels if x.label_id == VOID and self.names[x.label] == "void"]
-        self.labels = _categories([x for x in job.dataset.labels if x not in void], job, rows, notes)
+        self.labels = _categories([x for x in job.dataset.labels if x not in void], job, rows, notices)
         self.numbers = {x.label: VOID for x in void} | {x.label: n for n, x in enumerate(self.labels)}
         self.things = {label.label for label in self.labels if label.is_thing is not False}
 
-    def write(self, shard: Shard) -> tuple[int, Spooled]:
+    def write(self, shard: WriteContext) -> tuple[int, Spooled]:
         spool, count, first_row = Spool(shard.scratch), 0, shard.first_row
         for sample in shard.samples():
-            rows = _in_id_order(sample, shard.notes)
+            rows = _in_id_order(sample, shard.notices)
             runs = decode_masks(rows)
             for number, layer in enumerate(_layers(sample, rows, runs)):
                 name = f"msk/{sample.video_id}.png" + (f".{number}" if number else "")
@@ -52,7 +53,7 @@ class SeamsegWriter(Writer[tuple[int, Spooled]]):
             count, first_row = count + 1, first_row + len(rows)
         return count, spool.flush()
 
-    def finish(self, results: Sequence[tuple[int, Spooled]], notes: Notes) -> None:
+    def finish(self, results: Sequence[tuple[int, Spooled]], notices: NoticeLog) -> None:
         folder, spooled = self.job.folder, [files for _, files in results]
         (folder / "msk").mkdir(parents=True, exist_ok=True)
         self._write_metadata(sum(count for count, _ in results), spooled)
@@ -117,7 +118,7 @@ class SeamsegWriter(Writer[tuple[int, Spooled]]):
             stream.writelines(unspool(spooled, (FILE, None)))
 
 
-def _categories(labels: list[Label], job: Job, rows: Rows, notes: Notes) -> list[Label]:
+def _categories(labels: list[Label], job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> list[Label]:
     """The labels in seamseg's order: stuff, then things."""
     if len(labels) > VOID and job.filtered:
         used = {
@@ -127,7 +128,7 @@ def _categories(labels: list[Label], job: Job, rows: Rows, notes: Notes) -> list
         }
         unused = [label.label for label in labels if label.label not in used]
         message = f"seamseg holds {VOID} categories, so those with no selected row were left out."
-        notes.add("unused_labels", message, *unused, count=len(unused))
+        notices.add(Code.UNUSED_LABELS, message, *unused, count=len(unused))
         labels = [label for label in labels if label.label in used]
     if len(labels) > VOID:
         raise DataError(
@@ -137,11 +138,11 @@ def _categories(labels: list[Label], job: Job, rows: Rows, notes: Notes) -> list
     labels = sorted(labels, key=lambda label: (label.is_thing is not False, label.label_id))
     moved = [f"{x.label}: {x.label_id} to {n}" for n, x in enumerate(labels) if x.label_id != n]
     message = "seamseg numbers its categories from 0, stuff first, so these labels have new ids."
-    notes.add("renumbered_labels", message, *moved, count=len(moved))
+    notices.add(Code.RENUMBERED_LABELS, message, *moved, count=len(moved))
     return labels
 
 
-def _in_id_order(sample: Sample, notes: Notes) -> Sequence[Annotation]:
+def _in_id_order(sample: Sample, notices: NoticeLog) -> Sequence[Annotation]:
     """The rows as segments 1 to N: by their own ids when those are 1 to N, else as they are stored."""
     rows = sample.annotations
     if len(rows) > _MAX_SEGMENTS:
@@ -153,7 +154,7 @@ def _in_id_order(sample: Sample, notes: Notes) -> Sequence[Annotation]:
         return sorted(rows, key=lambda row: row.segment_id or 0)
     changed = sum(row.segment_id not in (None, number) for number, row in enumerate(rows, 1))
     message = "seamseg numbers an image's segments from 1 without gaps, so these have new ids."
-    notes.add("renumbered_segments", message, sample.video_id, count=changed)
+    notices.add(Code.RENUMBERED_SEGMENTS, message, sample.video_id, count=changed)
     return rows
 
 

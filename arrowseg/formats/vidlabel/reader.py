@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.common.interface import Item, Plan, Reading, Source
+from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame, is_folder, list_folder, note_unknown, read_json
 from arrowseg.formats.vidlabel import extra
 from arrowseg.masks.codecs import DEFAULT_CODEC
@@ -47,8 +47,8 @@ def detect(path: Path) -> bool:
     return (path / "manifest.json").is_file() and (path / "vocab.json").is_file()
 
 
-def plan(source: Source) -> list[Plan]:
-    root, notes = source.path, source.notes
+def plan(source: Source) -> list[DatasetPlan]:
+    root, notices = source.path, source.notices
     manifest = read_json(root / "manifest.json", dict[str, Any])
     vocab = read_json(root / "vocab.json", dict[str, Any])
     with blame(root / "vocab.json"):
@@ -60,7 +60,7 @@ def plan(source: Source) -> list[Plan]:
         if entry.name.endswith(".json"):
             views[entry.name.removesuffix(".json")] = read_json(entry.path)
         else:
-            note_unknown(notes, entry.path)
+            note_unknown(notices, entry.path)
     with blame(root / "manifest.json"):
         known = msgspec.convert(manifest, _Manifest)
         if not re.fullmatch(r"0\.[456](\..*)?", known.spec_version):
@@ -71,12 +71,12 @@ def plan(source: Source) -> list[Plan]:
     listed = set(known.videos)
     for entry in list_folder(root / "videos"):
         if not (is_folder(entry) and entry.name in listed):
-            note_unknown(notes, entry.path)
+            note_unknown(notices, entry.path)
     for entry in list_folder(root):
         if entry.name not in ("manifest.json", "vocab.json", "videos", "views", "media"):
-            note_unknown(notes, entry.path)
+            note_unknown(notices, entry.path)
     items = [Item(_original_id(root, name), name) for name in known.videos]
-    return [Plan(root.name, items, partial(_read, root), None, root, labels, max(void_id, 0), stored)]
+    return [DatasetPlan(root.name, items, partial(_read, root), None, root, labels, max(void_id, 0), stored)]
 
 
 def _label(entry: dict[str, Any]) -> Label:
@@ -96,7 +96,7 @@ def _original_id(root: Path, name: str) -> str:
     return original if isinstance(original, str) else name
 
 
-def _read(root: Path, item: Item, reading: Reading) -> Sample:
+def _read(root: Path, item: Item, context: ReadContext) -> Sample:
     folder = root / "videos" / check_relative(item.payload)
     document = read_json(folder / "metadata.json", dict[str, Any])
     with blame(folder / "metadata.json"):
@@ -113,11 +113,11 @@ def _read(root: Path, item: Item, reading: Reading) -> Sample:
     file = folder / "annotations.parquet"
     for entry in list_folder(folder):
         if entry.name not in ("metadata.json", file.name):
-            note_unknown(reading.notes, entry.path)
+            note_unknown(context.notices, entry.path)
     if not os.path.lexists(file):
         return replace(sample, labelled=False)
     with blame(file):
-        rows = [_row(row, reading.codec) for row in _stored_rows(file, video.video_id)]
+        rows = [_row(row, context.codec) for row in _stored_rows(file, video.video_id)]
     return replace(sample, annotations=rows, labelled=True)
 
 

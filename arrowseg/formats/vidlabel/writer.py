@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec.structs import asdict, replace
 
-from arrowseg.diagnostics.notices import Notes
-from arrowseg.formats.common.interface import EVERYTHING, Job, Rows, Shard, Writer
+from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.interface import EVERYTHING, ExportJob, FormatWriter, SelectedRows, WriteContext
 from arrowseg.formats.common.writing import new_file
 from arrowseg.formats.vidlabel import extra
 from arrowseg.masks.codecs import DEFAULT_CODEC
@@ -27,30 +28,32 @@ from arrowseg.model.tables import VIDLABEL_ANNOTATIONS
 _GEOREFERENCE = ("tile_x", "tile_y", "zoom", "west", "south", "east", "north")
 
 
-class VidlabelWriter(Writer[list[str]]):
+class VidlabelWriter(FormatWriter[list[str]]):
     holds = EVERYTHING - {"raster"}
 
-    def __init__(self, job: Job, rows: Rows, notes: Notes) -> None:
-        super().__init__(job, rows, notes)
+    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+        super().__init__(job, rows, notices)
         self._own = job.dataset.format == extra.KEY
         self._views = set(unpack_extra(extra.KEY, job.dataset.extra).get("views", ())) if self._own else set()
         ids = (batch[0] for batch in rows.batches("annotations", ["segment_id"]))
         self._keeps_ids = self._own and not any(column.null_count for column in ids)
 
-    def write(self, shard: Shard) -> list[str]:
+    def write(self, shard: WriteContext) -> list[str]:
         numbers = count(shard.first_row + 1)
         names = []
         for sample in shard.samples():
-            name = _valid_id(sample.video_id, shard.notes)
+            name = _valid_id(sample.video_id, shard.notices)
             _write_json(
                 new_file(shard.folder, f"videos/{name}/metadata.json"), self._metadata(sample, name, shard)
             )
             rows = [row for row in sample.annotations if row.kind != "mask" or row.area]
             empty = len(sample.annotations) - len(rows)
-            shard.notes.add("empty_mask_lost", "vidlabel allows no empty mask.", sample.video_id, count=empty)
+            shard.notices.add(
+                Code.EMPTY_MASK_LOST, "vidlabel allows no empty mask.", sample.video_id, count=empty
+            )
             keep = self._keeps_ids and len({row.segment_id for row in rows}) == len(rows)
             if self._own and not keep:
-                shard.notes.add("renumbered", "Annotations were given new ids.", name, count=len(rows))
+                shard.notices.add(Code.RENUMBERED, "Annotations were given new ids.", name, count=len(rows))
             table = [self._row(row, name, row.segment_id if keep else next(numbers)) for row in rows]
             table.sort(key=lambda row: (row["start_frame"], row["annotation_id"]))
             if sample.labelled:
@@ -59,7 +62,7 @@ class VidlabelWriter(Writer[list[str]]):
             names.append(name)
         return names
 
-    def finish(self, results: Sequence[list[str]], notes: Notes) -> None:
+    def finish(self, results: Sequence[list[str]], notices: NoticeLog) -> None:
         dataset, folder = self.job.dataset, self.job.folder
         videos = [name for names in results for name in names]
         manifest = extra.to_document(dataset.extra, {"void_id": dataset.void_id or None}, own=self._own)
@@ -72,7 +75,7 @@ class VidlabelWriter(Writer[list[str]]):
                 and isinstance(view.get("video_id"), str)
                 and view["video_id"] not in known
             ):
-                notes.add("view_lost", "Views of videos that are not selected were left out.", name)
+                notices.add(Code.VIEW_LOST, "Views of videos that are not selected were left out.", name)
             else:
                 views[name] = view
                 _write_json(new_file(folder, f"views/{name}.json"), view)
@@ -92,7 +95,7 @@ class VidlabelWriter(Writer[list[str]]):
         _write_json(folder / "manifest.json", {**head, **manifest})
         (folder / "videos").mkdir(exist_ok=True)
 
-    def _metadata(self, sample: Sample, name: str, shard: Shard) -> dict[str, Any]:
+    def _metadata(self, sample: Sample, name: str, shard: WriteContext) -> dict[str, Any]:
         placed = (_placed(asset, name, shard) for asset in sample.assets)
         assets = [asset for asset in placed if asset]
         columns = {key: getattr(sample, key) for key in (*_GEOREFERENCE, "splits")}
@@ -130,19 +133,19 @@ class VidlabelWriter(Writer[list[str]]):
         }
 
 
-def _valid_id(video_id: str, notes: Notes) -> str:
+def _valid_id(video_id: str, notices: NoticeLog) -> str:
     plain = re.sub(r"[^A-Za-z0-9._-]", "_", video_id)
     if plain == video_id:
         return video_id
-    notes.add(
-        "renamed",
+    notices.add(
+        Code.RENAMED,
         "Ids that vidlabel does not allow were changed. extra.arrowseg has the originals.",
         video_id,
     )
     return f"{plain[:200]}-{hashlib.sha256(video_id.encode()).hexdigest()[:12]}"
 
 
-def _placed(asset: Asset, video: str, shard: Shard) -> Asset | None:
+def _placed(asset: Asset, video: str, shard: WriteContext) -> Asset | None:
     path = f"media/{video}/{asset.frame}/{asset.band}{PurePosixPath(asset.path).suffix}"
     return replace(asset, path=path, root_id=0, data=None) if shard.place_image(asset, path) else None
 
