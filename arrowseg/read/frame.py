@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.diagnostics.limits import check_frame
-from arrowseg.io.images import band_rank, decode_image
+from arrowseg.io.images import band_rank
+from arrowseg.io.pixels import decode_image
 from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
 from arrowseg.read.frame_index import BOX, MARKER, MASK, RASTER, PartIndex

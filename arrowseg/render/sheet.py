@@ -12,7 +12,8 @@ from PIL import Image, ImageDraw, ImageOps
 from arrowseg import masks
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.io.backend import storage_errors
-from arrowseg.io.images import asset_bytes, decode_image
+from arrowseg.io.images import asset_bytes
+from arrowseg.io.pixels import decode_image
 from arrowseg.model.palette import label_rgb
 from arrowseg.model.records import Asset
 from arrowseg.render.overlay import draw_tile

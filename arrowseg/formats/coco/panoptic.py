@@ -33,7 +33,8 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.reading import blame, file_bytes
 from arrowseg.formats.common.writing import decode_masks, flatten, new_file, write_png
-from arrowseg.io.images import decode_image, image_size
+from arrowseg.io.images import image_size
+from arrowseg.io.pixels import decode_image
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.names import check_relative

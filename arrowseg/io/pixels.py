@@ -1,0 +1,78 @@
+"""The bytes of a photo or a satellite band as pixels that line up with the masks, and a photo's size."""
+
+import io
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
+
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.limits import check_frame
+
+# What Pillow raises for a file that it cannot decode.
+_PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+
+# The EXIF orientations that swap width and height.
+_SIDEWAYS = (5, 6, 7, 8)
+
+
+class PhotoSize(NamedTuple):
+    """Width and height as the pixels are stored, and once they are turned as the photo's EXIF asks."""
+
+    stored: tuple[int, int]
+    upright: tuple[int, int]
+
+
+def photo_size(stream: IO[bytes], *, name: str) -> PhotoSize:
+    """Reads only the header of a stream that can seek, and leaves the stream open."""
+    try:
+        image = _open(stream)
+        # A PNG's own getexif() decodes all its pixels, in case the EXIF comes after them.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except _PILLOW_ERRORS as error:
+        raise DataError(f"{name} is not a readable image ({error}). Replace it or remove it.") from error
+    width, height = image.size
+    if orientation not in _SIDEWAYS:
+        return PhotoSize(stored=(width, height), upright=(width, height))
+    if image.format == "TIFF":
+        return PhotoSize(stored=(height, width), upright=(width, height))
+    return PhotoSize(stored=(width, height), upright=(height, width))
+
+
+def decode_image(data: bytes, *, width: int, height: int, name: str) -> NDArray[Any]:
+    """Pixels of shape (height, width) or (height, width, channels), in the file's own depth."""
+    try:
+        image: Image.Image = _open(io.BytesIO(data))
+        if image.size != (width, height):
+            # Labels are drawn on the stored pixels or on the rotated ones; only the size tells which.
+            image = ImageOps.exif_transpose(image)
+        if image.mode in ("P", "CMYK", "YCbCr"):
+            image = image.convert("RGB")
+        pixels = np.array(image)
+    except _PILLOW_ERRORS as error:
+        raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
+    rows, columns = pixels.shape[:2]
+    if (rows, columns) == (height, width):
+        return pixels
+    # A reduced copy has the frame's shape, give or take a pixel. Anything else is another picture.
+    if rows > height or columns > width or abs(rows * width - columns * height) > max(width, height):
+        raise DataError(
+            f"{name} is {columns} x {rows} pixels, but its labels are {width} x {height}. "
+            "Replace it with the image that was labelled."
+        )
+    return pixels[_repeats(rows, height)][:, _repeats(columns, width)]
+
+
+def _repeats(have: int, want: int) -> NDArray[np.int64]:
+    return (2 * np.arange(want, dtype=np.int64) + 1) * have // (2 * want)
+
+
+def _open(stream: IO[bytes]) -> ImageFile.ImageFile:
+    # Image.open applies Pillow's process-wide pixel limit, which is lower than ours and not ours to change.
+    plugin = {b"\x89P": PngImagePlugin.PngImageFile, b"\xff\xd8": JpegImagePlugin.JpegImageFile}
+    opener: Any = plugin.get(stream.read(2), Image.open)
+    stream.seek(0)
+    image: ImageFile.ImageFile = opener(stream)
+    check_frame(image.height, image.width)
+    return image
