@@ -28,6 +28,18 @@ def max_pixels() -> int:
     return _setting("ARROWSEG_MAX_PIXELS", 2**29)
 
 
+def max_runs() -> int:
+    """How many stretches of equal pixels along a row one image's labels may have."""
+    return _setting("ARROWSEG_MAX_RUNS", 2**26)
+
+
+def too_many_runs(cause: str) -> str:
+    return (
+        f"{cause} than the limit of {max_runs():,}. "
+        "If labels that intricate are real, raise the limit with ARROWSEG_MAX_RUNS."
+    )
+
+
 def check_frame(height: int, width: int) -> None:
     """Refuse a frame past the limit. Call it before allocating anything of that size."""
     if height * width > max_pixels():

@@ -41,7 +41,8 @@ def mask_union_agg(masks: Iterable[Any]) -> bytes | None:
     blobs = [blob for blob in map(as_blob, given) if blob is not None]
     united: list[bytes] = []
     for span in decodable_spans(headers(blobs).crop_pixels):
-        united = Runs(_kernel.unite(Runs.decode(united + blobs[span]).batch)).encode(DEFAULT_CODEC)
+        runs = Runs.decode(united + blobs[span])
+        united = runs.unite([len(runs)]).encode(DEFAULT_CODEC)
     return united[0] if united else None
 
 

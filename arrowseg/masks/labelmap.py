@@ -30,7 +30,9 @@ class LabelMap:
         png = Png.parse(data)
         if not png.is_plain:
             return cls.from_array(png.pixels())
-        spans = _kernel.read_scanlines(png.scanlines(), png.height, png.width, png.depth == 16)
+        spans = _kernel.read_scanlines(
+            png.scanlines(), png.height, png.width, png.depth // 8, limits.max_runs()
+        )
         return cls(spans, png.height, png.width, png.depth)
 
     @classmethod
@@ -47,7 +49,8 @@ class LabelMap:
             lowest, highest = int(pixels.min()), int(pixels.max())
             if lowest < 0 or highest >= 2**32:
                 raise DataError(f"a label map holds ids from 0 to 2^32 - 1, not from {lowest} to {highest}.")
-        return cls(_kernel.read_labels(np.ascontiguousarray(pixels, f"u{size}")), height, width, 8 * size)
+        spans = _kernel.read_labels(np.ascontiguousarray(pixels, f"u{size}"), limits.max_runs())
+        return cls(spans, height, width, 8 * size)
 
     def values(self) -> list[int]:
         """The values present, in order."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +48,19 @@ class Runs:
     def from_rle(cls, rles: Sequence[Mapping[str, Any]]) -> Runs:
         """COCO run-length dicts, with counts as a list, a string or bytes."""
         return cls(_kernel.from_rle(tuple(map(_rle, rles))))
+
+    @classmethod
+    def concatenate(cls, batches: Sequence[Runs]) -> Runs:
+        count = sum(map(len, batches))
+        return cls(_kernel.gather(tuple(runs.batch for runs in batches), range(count)))
+
+    def take(self, rows: Iterable[int]) -> Runs:
+        """Some of the masks, in any order. No runs are copied."""
+        return Runs(_kernel.gather((self.batch,), rows))
+
+    def unite(self, group_sizes: Iterable[int]) -> Runs:
+        """The union of each group of neighbouring masks."""
+        return Runs(_kernel.unite(self.batch, group_sizes))
 
     @cached_property
     def _table(self) -> NDArray[np.int64]:

@@ -43,7 +43,7 @@ def fuzz(target, seconds=600):
         corpus.mkdir()
         for number, seed in enumerate(seeds(target)):
             (corpus / str(number)).write_bytes(seed)
-        build = ["clang", *FLAGS, "-fsanitize=fuzzer", f"-DTARGET={target}", *SOURCES, "-o", program]
+        build = ["clang", *FLAGS, "-fsanitize=fuzzer", f"-DTARGET={target}", *SOURCES, "-lm", "-o", program]
         subprocess.run(build, check=True)
         limits = [f"-max_total_time={seconds}", "-max_len=2048", "-timeout=10", "-malloc_limit_mb=256"]
         return subprocess.run([program, corpus, *limits], check=False).returncode

@@ -88,7 +88,7 @@ void png(Bytes input) {
     Labels labels = {.width = 1 + input.data[0] % 80};
     const size_t stride = labels.width * depth + 1;
     labels.height = (int32_t)larger((input.size - 2) / stride, 1);
-    if (!labels_from_scanlines(&labels, (Bytes){input.data + 2, smaller(input.size - 2, stride * labels.height)}, depth)) {
+    if (!labels_from_scanlines(&labels, (Bytes){input.data + 2, smaller(input.size - 2, stride * labels.height)}, depth, SIZE_MAX)) {
         Image image = {malloc(labels.height * (stride - 1)), labels.height, labels.width, depth};
         Mask masks[3] = {0};
         labels_paint(&labels, image);

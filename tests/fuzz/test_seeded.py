@@ -25,7 +25,7 @@ def test_mutated_input_trips_no_sanitizer(target, tmp_path):
         pytest.skip("this C compiler has no sanitizers")
     program = tmp_path / target
     subprocess.run(
-        ["cc", *FLAGS, f"-DTARGET={target}", HERE / "replay.c", *SOURCES, "-o", program], check=True
+        ["cc", *FLAGS, f"-DTARGET={target}", HERE / "replay.c", *SOURCES, "-lm", "-o", program], check=True
     )
     rng, sound = random.Random(0), list(seeds(target))
     inputs = [mutated(rng, rng.choice(sound)) for _ in range(RUNS)]

@@ -19,7 +19,7 @@
 
 /* NULL for success, else a static description of what is wrong with the input. */
 typedef const char *Fault;
-extern const char OUT_OF_MEMORY[], PAST_PIXEL_LIMIT[];
+extern const char OUT_OF_MEMORY[], PAST_PIXEL_LIMIT[], PAST_RUN_LIMIT[], WILD_COORDINATE[];
 
 /* A side fits in 31 bits with room to spare, so a coordinate plus a small step never overflows. */
 enum { MAX_SIDE = 1 << 30 };
@@ -123,7 +123,7 @@ Fault edges_decode(Mask *mask, const Header *header);
 
 /* algebra.c. Bit 2a + b of a truth table says whether a pixel is kept. */
 
-enum { EITHER = 0xe };
+enum { EITHER = 0xe, FIRST_ALONE = 0x4 };
 
 bool mask_contains(const Mask *mask, int64_t x, int64_t y);
 int64_t mask_overlap(const Mask *a, const Mask *b);
@@ -141,6 +141,44 @@ Fault blob_decode(Mask *mask, const Header *header, const uint8_t *plane);
 /* transpose.c */
 
 Fault mask_transpose(Mask *out, const Mask *mask);
+
+/* sort.c: each turns a mask's unordered runs into a sound mask, in place. */
+
+Fault mask_from_pieces(Mask *mask);
+Fault mask_from_crossings(Mask *mask);
+
+/* shapes.c, coco_polygons.c, pixel_paths.c */
+
+enum { MAX_COORDINATE = 1000000000 };
+
+typedef struct {
+    double x, y;
+} Point;
+
+typedef struct {
+    const Point *points;
+    size_t count;
+} Path;
+
+/* A shape's paths are polygons to unite, an exterior ring and its holes, or a line. */
+typedef enum { COCO_POLYGONS, RINGS, LINE } Rule;
+
+/* The mask has its height and width, and no runs. Each row or column that an edge crosses takes one from the budget. */
+Fault shape_draw(Mask *mask, const Path *paths, size_t count, Rule rule, int64_t *budget);
+
+/* outlines.c, loops.c: each call appends one mask. An end is an int64 count of the items one level down. */
+
+typedef struct {
+    Buffer points, ring_ends, polygon_ends, mask_ends;
+} Outlines;
+
+typedef struct {
+    Buffer points, loop_ends, mask_ends;
+    Buffer strays; /* an int64 for each mask: the pixels outside it that its bridges pass through */
+} Loops;
+
+Fault outlines_add(Outlines *out, const Mask *mask);
+Fault loops_add(Loops *out, const Mask *mask, bool by_region);
 
 /* rle.c: counts are int64, in a Buffer. */
 
@@ -164,8 +202,9 @@ typedef struct {
 } Labels;
 
 bool labels_reserve(Labels *labels, size_t extra);
-Fault labels_from_image(Labels *labels, Image image);
-Fault labels_from_scanlines(Labels *labels, Bytes scanlines, int depth);
+Fault labels_from_image(Labels *labels, Image image, size_t max_spans);
+Fault labels_from_scanlines(Labels *labels, Bytes scanlines, int depth, size_t max_spans);
+Fault labels_recode(Labels *out, const Labels *labels, const int64_t *table, size_t count);
 void labels_paint(const Labels *labels, Image image);
 Fault labels_values(Buffer *values, const Labels *labels);
 Fault labels_split(Mask *masks, const Labels *labels, const int64_t *values, size_t count);

@@ -1,7 +1,7 @@
 /* Label images as spans of equal value, and the masks in them. */
 #include "scan.h"
 
-Fault labels_from_image(Labels *labels, Image image) {
+Fault labels_from_image(Labels *labels, Image image, size_t max_spans) {
     labels->height = image.height;
     labels->width = image.width;
     for (int32_t y = 0; y < image.height && image.width; y++) {
@@ -12,6 +12,19 @@ Fault labels_from_image(Labels *labels, Image image) {
             x = stretch_end(row, x, image.width, image.depth, value);
             labels->spans[labels->count++] = (Span){x, value};
         }
+        if (labels->count > max_spans) return PAST_RUN_LIMIT;
+    }
+    return NULL;
+}
+
+/* Each value replaced by its entry in a table. Neighbours may then be equal, which no reader of spans minds. */
+Fault labels_recode(Labels *out, const Labels *labels, const int64_t *table, size_t count) {
+    *out = (Labels){.height = labels->height, .width = labels->width};
+    if (!labels_reserve(out, labels->count)) return OUT_OF_MEMORY;
+    for (size_t i = 0; i < labels->count; i++) {
+        const Span span = labels->spans[i];
+        if (span.value >= count) return "a pixel has no entry in its palette";
+        out->spans[out->count++] = (Span){span.end, (uint32_t)table[span.value]};
     }
     return NULL;
 }

@@ -3,6 +3,7 @@
 
 const char OUT_OF_MEMORY[] = "out of memory";
 const char PAST_PIXEL_LIMIT[] = "its frame is past the pixel limit";
+const char PAST_RUN_LIMIT[] = "too many runs";
 
 /* A larger block for at least `needed` items, or NULL with the old block untouched. */
 void *grow(void *items, size_t *capacity, size_t needed, size_t item_size) {

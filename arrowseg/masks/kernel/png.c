@@ -12,15 +12,18 @@ static inline int paeth(int left, int up, int corner) {
     return from_left <= from_up && from_left <= from_corner ? left : from_up <= from_corner ? up : corner;
 }
 
-/* Filters work on each byte of a pixel alone. Values here have at most two. */
-static inline uint32_t unfilter(int filter, uint32_t residual, uint32_t left, uint32_t up, uint32_t corner) {
+/* Filters work on each byte of a pixel alone, so no sum here carries from one byte into the next. */
+INLINE uint32_t unfilter(int filter, int depth, uint32_t residual, uint32_t left, uint32_t up, uint32_t corner) {
+    const uint32_t LOW_BITS = 0x7f7f7f7f;
     uint32_t guess = filter == SUB ? left : filter == UP ? up : 0;
-    if (filter == AVERAGE) guess = (left & up) + ((left ^ up) >> 1 & 0x7f7f);
-    if (filter == PAETH) guess = left;
+    if (filter == AVERAGE) guess = (left & up) + ((left ^ up) >> 1 & LOW_BITS);
+    if (filter == PAETH && up == corner) guess = left;
     if (filter == PAETH && up != corner) {
-        guess = paeth(left & 255, up & 255, corner & 255) | paeth(left >> 8, up >> 8, corner >> 8) << 8;
+        for (int shift = 0; shift < 8 * depth; shift += 8) {
+            guess |= (uint32_t)paeth(left >> shift & 255, up >> shift & 255, corner >> shift & 255) << shift;
+        }
     }
-    return ((guess + residual) & 0xff) | (((guess & 0xff00) + (residual & 0xff00)) & 0xff00);
+    return ((guess & LOW_BITS) + (residual & LOW_BITS)) ^ ((guess ^ residual) & ~LOW_BITS);
 }
 
 /* Write one row's spans, at most `width` of them, and return their end. */
@@ -42,8 +45,8 @@ INLINE Span *unfilter_row(Span *out, const Span *above, const uint8_t *row, int3
             above += x == above->end;
             continue;
         }
-        uint32_t up = looks_up ? above->value : 0, value = unfilter(filter, residual, left, up, corner);
-        bool repeats = unfilter(filter, residual, value, up, up) == value;
+        uint32_t up = looks_up ? above->value : 0, value = unfilter(filter, depth, residual, left, up, corner);
+        bool repeats = unfilter(filter, depth, residual, value, up, up) == value;
         out -= x && value == left;
         x = repeats ? (int32_t)smaller(residual_end, looks_up ? above->end : width) : x + 1;
         *out++ = (Span){x, value};
@@ -55,26 +58,47 @@ INLINE Span *unfilter_row(Span *out, const Span *above, const uint8_t *row, int3
 }
 
 /* Constant arguments give each common filter and depth a loop of its own. */
-INLINE Span *unfilter_any_row(Span *out, const Span *above, const uint8_t *line, int32_t width, int depth) {
-    if (line[0] == UP) return unfilter_row(out, above, line + 1, width, depth, UP);
-    if (line[0] == PAETH) return unfilter_row(out, above, line + 1, width, depth, PAETH);
-    return unfilter_row(out, above, line + 1, width, depth, line[0]);
+INLINE Span *unfilter_any_row(Span *out, const Span *above, const uint8_t *row, int32_t width, int depth, int filter) {
+    if (filter == UP) return unfilter_row(out, above, row, width, depth, UP);
+    if (filter == PAETH) return unfilter_row(out, above, row, width, depth, PAETH);
+    return unfilter_row(out, above, row, width, depth, filter);
 }
 
-/* The labels' height and width are set already, and are not 0. The depth is 1 or 2 bytes. */
-Fault labels_from_scanlines(Labels *labels, Bytes scanlines, int depth) {
+/* The residuals of red, green and blue as words, without alpha. Reading the byte before a pixel, which the first has
+ * in its filter, keeps every load inside the line. */
+INLINE const uint8_t *widen_colors(uint32_t *words, const uint8_t *line, int32_t width, int depth) {
+    for (int32_t x = 0; x < width; x++) words[x] = load_pixel(line + (size_t)x * depth, 0, 4) >> 8;
+    return (const uint8_t *)words;
+}
+
+static Span *unfilter_line(Span *out, const Span *above, const uint8_t *line, int32_t width, int depth, uint32_t *words) {
+    if (depth == 1) return unfilter_any_row(out, above, line + 1, width, 1, line[0]);
+    if (depth == 2) return unfilter_any_row(out, above, line + 1, width, 2, line[0]);
+    return unfilter_any_row(out, above, widen_colors(words, line, width, depth), width, 4, line[0]);
+}
+
+static Fault unfilter_lines(Labels *labels, Bytes scanlines, int depth, size_t max_spans, uint32_t *words) {
     const int32_t width = labels->width;
     const size_t stride = (size_t)width * depth + 1;
     const Span blank = {width, 0};
-    if (scanlines.size != stride * labels->height) return "its pixel data does not have the size that its header gives";
     for (size_t y = 0, previous = 0; y < (size_t)labels->height; y++) {
         const uint8_t *line = scanlines.data + y * stride;
         if (line[0] > PAETH) return "a row has a filter that PNG does not define";
         if (!labels_reserve(labels, width)) return OUT_OF_MEMORY;
         const Span *above = y ? labels->spans + previous : &blank;
-        Span *out = labels->spans + (previous = labels->count);
-        out = depth == 1 ? unfilter_any_row(out, above, line, width, 1) : unfilter_any_row(out, above, line, width, 2);
-        labels->count = out - labels->spans;
+        previous = labels->count;
+        labels->count = unfilter_line(labels->spans + previous, above, line, width, depth, words) - labels->spans;
+        if (labels->count > max_spans) return PAST_RUN_LIMIT;
     }
     return NULL;
+}
+
+/* The labels' height and width are set already, and are not 0. A depth of 1 or 2 bytes is a grey level or an index.
+ * One of 3 or 4 is a colour, whose value is red + 256 green + 65536 blue. */
+Fault labels_from_scanlines(Labels *labels, Bytes scanlines, int depth, size_t max_spans) {
+    if (scanlines.size != ((size_t)labels->width * depth + 1) * labels->height) return "its pixel data does not have the size that its header gives";
+    uint32_t *words = malloc(depth > 2 ? labels->width * sizeof *words : 1);
+    Fault fault = words ? unfilter_lines(labels, scanlines, depth, max_spans, words) : OUT_OF_MEMORY;
+    free(words);
+    return fault;
 }

@@ -17,8 +17,19 @@ PyObject *raise_error(const char *class_name, const char *format, ...) {
     return NULL;
 }
 
+/* limits.py words this refusal. */
+static PyObject *refuse_runs(void) {
+    PyObject *limits = PyImport_ImportModule("arrowseg.diagnostics.limits");
+    PyObject *message = limits ? PyObject_CallMethod(limits, "too_many_runs", "s", "its rows hold more runs of equal pixels") : NULL;
+    if (message) raise_error("DataError", "%U", message);
+    Py_XDECREF(message);
+    Py_XDECREF(limits);
+    return NULL;
+}
+
 PyObject *raise_fault(Fault fault, const char *subject) {
     if (fault == OUT_OF_MEMORY) return PyErr_NoMemory();
+    if (fault == PAST_RUN_LIMIT) return refuse_runs();
     return raise_error("DataError", "%s is damaged: %s. Restore it from its source.", subject, fault);
 }
 
@@ -31,6 +42,7 @@ static void free_batch(PyObject *capsule) {
 
 /* A capsule that owns `count` zeroed masks. */
 PyObject *new_batch(Batch **batch, size_t count) {
+    if (count > (PTRDIFF_MAX - sizeof(Batch)) / sizeof(Mask)) return PyErr_NoMemory();
     if (!(*batch = calloc(1, sizeof(Batch) + count * sizeof(Mask)))) return PyErr_NoMemory();
     (*batch)->count = count;
     PyObject *capsule = PyCapsule_New(*batch, BATCH, free_batch);
@@ -58,6 +70,10 @@ bool check_sides(int64_t height, int64_t width) {
     if (height >= 0 && width >= 0 && height <= MAX_SIDE && width <= MAX_SIDE) return true;
     return raise_error("DataError", "a frame cannot be %lld x %lld pixels: each side is from 0 to 2^30.",
                        (long long)width, (long long)height);
+}
+
+bool check_count(const Batch *batch, size_t count) {
+    return batch->count == count || raise_error("UsageError", "%zu masks cannot be paired with %zu values.", batch->count, count);
 }
 
 bool check_rows(Integers rows, size_t count, int64_t lowest) {

@@ -39,6 +39,7 @@ PyObject *new_batch(Batch **batch, size_t count);
 PyObject *finish_capsule(PyObject *capsule, Fault fault, const char *subject);
 PyObject *take_bytes(Buffer *buffer, Fault fault, const char *subject);
 bool check_sides(int64_t height, int64_t width);
+bool check_count(const Batch *batch, size_t count);
 bool check_rows(Integers rows, size_t count, int64_t lowest);
 bool check_same_frame(const Mask *mask, int32_t height, int32_t width);
 int to_batch(PyObject *object, void *batch);
@@ -52,6 +53,7 @@ void release_blobs(Blobs *blobs);
 bool read_header(Header *header, Bytes blob, int64_t max_pixels);
 bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress);
 
-extern PyMethodDef CODEC_FUNCTIONS[], MEMO_FUNCTIONS[], PIXEL_FUNCTIONS[], RLE_FUNCTIONS[], LABEL_FUNCTIONS[], ALGEBRA_FUNCTIONS[];
+extern PyMethodDef CODEC_FUNCTIONS[], MEMO_FUNCTIONS[], PIXEL_FUNCTIONS[], RLE_FUNCTIONS[], LABEL_FUNCTIONS[], ALGEBRA_FUNCTIONS[],
+    DRAWING_FUNCTIONS[];
 
 #endif

@@ -22,16 +22,17 @@ static int to_labels(PyObject *object, void *labels) {
 
 static PyObject *read_scanlines(PyObject *module, PyObject *args) {
     Py_buffer lines;
-    long long height, width;
-    int is_16_bit;
-    if (!PyArg_ParseTuple(args, "y*LLp", &lines, &height, &width, &is_16_bit)) return NULL;
+    long long height, width, max_runs;
+    int depth;
+    if (!PyArg_ParseTuple(args, "y*LLiL", &lines, &height, &width, &depth, &max_runs)) return NULL;
     Labels *labels;
     PyObject *capsule = check_sides(height, width) ? new_labels(&labels) : NULL;
     Fault fault = capsule && !(height && width) ? "it has no pixels" : NULL;
+    if (capsule && (depth < 1 || depth > 4)) fault = "its pixels are not of 1 to 4 bytes";
     if (capsule && !fault) {
         *labels = (Labels){.height = (int32_t)height, .width = (int32_t)width};
         Py_BEGIN_ALLOW_THREADS
-        fault = labels_from_scanlines(labels, (Bytes){lines.buf, lines.len}, 1 + is_16_bit);
+        fault = labels_from_scanlines(labels, (Bytes){lines.buf, lines.len}, depth, max_runs);
         Py_END_ALLOW_THREADS
     }
     PyBuffer_Release(&lines);
@@ -40,14 +41,28 @@ static PyObject *read_scanlines(PyObject *module, PyObject *args) {
 
 static PyObject *read_labels(PyObject *module, PyObject *args) {
     Pixels pixels;
-    if (!PyArg_ParseTuple(args, "O&", to_pixels, &pixels)) return NULL;
+    long long max_runs;
+    if (!PyArg_ParseTuple(args, "O&L", to_pixels, &pixels, &max_runs)) return NULL;
     Labels *labels;
     PyObject *capsule = new_labels(&labels);
     Fault fault = NULL;
     Py_BEGIN_ALLOW_THREADS
-    if (capsule) fault = labels_from_image(labels, pixels.image);
+    if (capsule) fault = labels_from_image(labels, pixels.image, max_runs);
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&pixels.view);
+    return finish_capsule(capsule, fault, IMAGE);
+}
+
+static PyObject *recode(PyObject *module, PyObject *args) {
+    Labels *labels, *recoded;
+    Integers table;
+    if (!PyArg_ParseTuple(args, "O&O&", to_labels, &labels, to_integers, &table)) return NULL;
+    PyObject *capsule = new_labels(&recoded);
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    if (capsule) fault = labels_recode(recoded, labels, table.values, table.count);
+    Py_END_ALLOW_THREADS
+    free(table.values);
     return finish_capsule(capsule, fault, IMAGE);
 }
 
@@ -92,6 +107,7 @@ static PyObject *split(PyObject *module, PyObject *args) {
 PyMethodDef LABEL_FUNCTIONS[] = {
     {"read_scanlines", read_scanlines, METH_VARARGS, NULL},
     {"read_labels", read_labels, METH_VARARGS, NULL},
+    {"recode", recode, METH_VARARGS, NULL},
     {"write_labels", write_labels, METH_VARARGS, NULL},
     {"label_values", label_values, METH_VARARGS, NULL},
     {"split", split, METH_VARARGS, NULL},

@@ -3,10 +3,6 @@
 
 static const char MASK[] = "a mask";
 
-static bool check_count(const Batch *batch, size_t count) {
-    return batch->count == count || raise_error("UsageError", "%zu masks cannot be paired with %zu values.", batch->count, count);
-}
-
 static bool check_pairs(const Batch *first, const Batch *second) {
     bool sound = check_count(first, second->count);
     for (size_t i = 0; sound && i < first->count; i++) {
@@ -47,17 +43,59 @@ static PyObject *combine(PyObject *module, PyObject *args) {
     return finish_capsule(capsule, fault, MASK);
 }
 
+/* The masks of a tuple of batches, one after another. */
+static bool list_masks(Buffer *masks, PyObject *sources) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(sources); i++) {
+        Batch *source;
+        if (!to_batch(PyTuple_GetItem(sources, i), &source)) return false;
+        if (!buffer_append(masks, source->masks, source->count * sizeof(Mask))) return PyErr_NoMemory();
+    }
+    return true;
+}
+
+/* A batch of some rows of those masks, which borrows their runs. */
+static PyObject *gather(PyObject *module, PyObject *args) {
+    PyObject *sources, *capsule = NULL;
+    Integers rows;
+    if (!PyArg_ParseTuple(args, "O!O&", &PyTuple_Type, &sources, to_integers, &rows)) return NULL;
+    Buffer masks = {0};
+    Batch *batch;
+    if (list_masks(&masks, sources) && check_rows(rows, masks.size / sizeof(Mask), 0) && (capsule = new_batch(&batch, rows.count))) {
+        batch->owner = Py_NewRef(sources);
+        for (size_t i = 0; i < rows.count; i++) batch->masks[i] = ((const Mask *)masks.data)[rows.values[i]];
+    }
+    free(masks.data);
+    free(rows.values);
+    return capsule;
+}
+
+static bool check_groups(const Batch *batch, Integers sizes) {
+    size_t first = 0;
+    for (size_t group = 0; group < sizes.count; first += sizes.values[group++]) {
+        if (sizes.values[group] < 1 || (uint64_t)sizes.values[group] > batch->count - first) {
+            return PyErr_Format(PyExc_ValueError, "group %zu is empty, or runs past the last mask", group);
+        }
+        const Mask *masks = batch->masks + first;
+        for (int64_t i = 1; i < sizes.values[group]; i++) {
+            if (!check_same_frame(masks + i, masks->height, masks->width)) return false;
+        }
+    }
+    return true;
+}
+
+/* The union of each group of neighbouring masks. */
 static PyObject *unite(PyObject *module, PyObject *args) {
     Batch *batch, *united;
-    if (!PyArg_ParseTuple(args, "O&", to_batch, &batch) || !check_rows((Integers){&(int64_t){0}, 1}, batch->count, 0)) return NULL;
-    for (size_t i = 1; i < batch->count; i++) {
-        if (!check_same_frame(batch->masks + i, batch->masks[0].height, batch->masks[0].width)) return NULL;
-    }
-    PyObject *capsule = new_batch(&united, 1);
+    Integers sizes;
+    if (!PyArg_ParseTuple(args, "O&O&", to_batch, &batch, to_integers, &sizes)) return NULL;
+    PyObject *capsule = check_groups(batch, sizes) ? new_batch(&united, sizes.count) : NULL;
     Fault fault = NULL;
     Py_BEGIN_ALLOW_THREADS
-    if (capsule) fault = mask_union(united->masks, batch->masks, batch->count);
+    for (size_t group = 0, first = 0; capsule && !fault && group < sizes.count; first += sizes.values[group++]) {
+        fault = mask_union(united->masks + group, batch->masks + first, sizes.values[group]);
+    }
     Py_END_ALLOW_THREADS
+    free(sizes.values);
     return finish_capsule(capsule, fault, MASK);
 }
 
@@ -133,6 +171,7 @@ static PyObject *row_areas(PyObject *module, PyObject *args) {
 PyMethodDef ALGEBRA_FUNCTIONS[] = {
     {"overlaps", overlaps, METH_VARARGS, NULL},
     {"combine", combine, METH_VARARGS, NULL},
+    {"gather", gather, METH_VARARGS, NULL},
     {"unite", unite, METH_VARARGS, NULL},
     {"components", components, METH_VARARGS, NULL},
     {"contains", contains, METH_VARARGS, NULL},
