@@ -9,6 +9,9 @@ from arrowseg.diagnostics.errors import DataError, UsageError
 
 MAX_NESTING = 100
 
+# An archive may expand to this many bytes, however small it is.
+_ALWAYS_EXPANDED = 256 << 20
+
 
 def _setting(variable: str, default: int) -> int:
     text = os.environ.get(variable)
@@ -56,4 +59,16 @@ def check_file_size(size: int) -> None:
         raise DataError(
             f"its {size:,} bytes are past the limit of {limit:,}. "
             "If that size is real, raise the limit with ARROWSEG_MAX_FILE_BYTES."
+        )
+
+
+def check_expansion(expanded: int, packed: int) -> None:
+    """Refuse an archive that unpacks to far more than any real dataset would."""
+    if expanded <= _ALWAYS_EXPANDED:
+        return
+    ratio = _setting("ARROWSEG_MAX_EXPANSION", 200)
+    if expanded > ratio * packed:
+        raise DataError(
+            f"its {packed:,} bytes expand to {expanded:,} or more, past the limit of {ratio:,} times. "
+            "If that size is real, raise the limit with ARROWSEG_MAX_EXPANSION."
         )

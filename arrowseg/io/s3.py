@@ -1,5 +1,7 @@
 """A store in an S3 bucket, reached with the usual AWS settings."""
 
+from arrowseg.io import s3_client
+from arrowseg.io.s3_client import as_os_error
 import errno
 import os
 import time
@@ -21,28 +23,18 @@ class S3Backend(Backend):
         if not self.location.startswith("s3://") or any(sign in location for sign in "*?["):
             raise UsageError(f"{location} is not an S3 store. Write s3://bucket/prefix, without *, ? or [.")
         self._probed = False
-        self._settings = tuple(sorted(item for item in os.environ.items() if item[0].startswith("AWS_")))
+        self._settings = s3_client.current_settings()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker uses its own AWS settings: credentials never travel.
         return S3Backend, (self.location,)
 
     def filesystem(self) -> Any:
-        return _filesystem(os.getpid(), self._settings)
+        return s3_client.filesystem(self._settings)
 
     def _list(self, folder: str, prefix: str) -> Iterator[dict[str, Any]]:
-        bucket, _, key = self.url(folder).removeprefix("s3://").partition("/")
-        start = f"{key.rstrip('/')}/{prefix}".lstrip("/")
-        more: dict[str, str] = {}
-        while True:
-            with _as_os_error():
-                page = self.filesystem().call_s3(
-                    "list_objects_v2", Bucket=bucket, Prefix=start, Delimiter="/", **more
-                )
-            yield page
-            if not page.get("IsTruncated"):
-                return
-            more = {"ContinuationToken": page["NextContinuationToken"]}
+        start = f"{self.url(folder).rstrip('/')}/{prefix}"
+        return s3_client.list_pages(self.filesystem(), start, Delimiter="/")
 
     def names(self, folder: str) -> list[str]:
         keys = []
@@ -61,32 +53,32 @@ class S3Backend(Backend):
         ]
 
     def read(self, path: str) -> bytes:
-        with _as_os_error():
+        with as_os_error():
             return bytes(self.filesystem().cat_file(self.url(path)))
 
     def read_range(self, path: str, start: int, length: int) -> bytes:
-        with _as_os_error():
+        with as_os_error():
             return bytes(self.filesystem().cat_file(self.url(path), start=start, end=start + length))
 
     def open(self, path: str) -> Any:
-        with _as_os_error():
+        with as_os_error():
             return self.filesystem().open(self.url(path), "rb")
 
     @contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
-        with _as_os_error(), self.filesystem().open(self.url(path), "wb", block_size=16 << 20) as file:
+        with as_os_error(), self.filesystem().open(self.url(path), "wb", block_size=16 << 20) as file:
             yield file
 
     def publish(self, path: str, data: bytes) -> bool:
-        bucket, _, key = self.url(path).removeprefix("s3://").partition("/")
+        bucket, key = s3_client.bucket_and_key(self.url(path))
         for attempt in range(_RACE_TRIES):
             try:
-                with _as_os_error():
+                with as_os_error():
                     self.filesystem().call_s3(
                         "put_object", Bucket=bucket, Key=key, Body=data, IfNoneMatch="*"
                     )
             except OSError as error:
-                status = _http_status(error)
+                status = s3_client.http_status(error)
                 if status == 412:
                     return False
                 # 409 says that another conditional PUT of this key is in flight, and may yet fail.
@@ -98,7 +90,7 @@ class S3Backend(Backend):
         raise OSError(errno.EBUSY, f"S3 kept reporting another write to {self.url(path)}")
 
     def delete(self, path: str) -> None:
-        with _as_os_error(), suppress(FileNotFoundError):
+        with as_os_error(), suppress(FileNotFoundError):
             self.filesystem().rm_file(self.url(path))
 
     @contextmanager
@@ -112,27 +104,3 @@ class S3Backend(Backend):
             )
         self._probed = True
         yield
-
-
-@cache
-def _filesystem(pid: int, settings: tuple[tuple[str, str], ...]) -> Any:
-    """One client for each process and each set of AWS variables. A client does not survive a fork."""
-    s3fs = import_extra("s3fs", extra="s3", purpose="A store on S3")
-    # The default read-ahead cache fetches megabytes around every column that a query touches.
-    return s3fs.S3FileSystem(default_cache_type="none", use_listings_cache=False, skip_instance_cache=True)
-
-
-@contextmanager
-def _as_os_error() -> Iterator[None]:
-    """s3fs translates S3's answers to OSErrors, but not missing credentials or a dead endpoint."""
-    exceptions = import_extra("s3fs", extra="s3", purpose="A store on S3").core.botocore.exceptions
-    try:
-        yield
-    except (exceptions.BotoCoreError, exceptions.ClientError) as error:
-        raise OSError(f"{error} (see AWS_ENDPOINT_URL, AWS_PROFILE and your credentials)") from error
-
-
-def _http_status(error: OSError) -> int | None:
-    response = getattr(error.__cause__, "response", None) or {}
-    status: int | None = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    return status

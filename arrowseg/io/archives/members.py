@@ -1,0 +1,111 @@
+"""The index of an archive: where each file's bytes lie, and what each folder holds."""
+
+import posixpath
+
+from msgspec import Struct
+
+from arrowseg.diagnostics.errors import DataError
+
+_MOST_LINK_STEPS = 40
+
+
+class Member(Struct, array_like=True, gc=False):
+    """A file in an archive. `start` is that of its header, and `stored` counts its bytes in the archive."""
+
+    start: int
+    size: int
+    stored: int
+    # A zip's CRC of the file's bytes, or a tar's checksum of its header.
+    checksum: int
+    is_deflated: bool = False
+
+
+class Index(Struct):
+    """Paths are relative to the archive, whose top is the empty path."""
+
+    is_zip: bool
+    files: dict[str, Member] = {}
+    # The path that each symbolic link stands for.
+    links: dict[str, str] = {}
+    folders: dict[str, list[str]] = {}
+
+    def add_file(self, name: str, member: Member) -> None:
+        path = member_path(name)
+        self._list(path)
+        self.links.pop(path, None)
+        self.files[path] = member
+
+    def add_folder(self, name: str) -> None:
+        self._open_folder(member_path(name))
+
+    def add_link(self, name: str, target: str) -> None:
+        path = member_path(name)
+        joined = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
+        if _leads_out(joined.split("/")):
+            raise _outside(f"{name!r}, a link to {target!r},")
+        self._list(path)
+        self.files.pop(path, None)
+        self.links[path] = member_path(joined)
+
+    def _open_folder(self, path: str) -> list[str]:
+        missing = []
+        while path not in self.folders:
+            missing.append(path)
+            if not path:
+                break
+            path = path.rpartition("/")[0]
+        for folder in reversed(missing):
+            if folder in self.files or folder in self.links:
+                raise _both(folder)
+            self.folders[folder] = []
+            if folder:
+                parent, _, name = folder.rpartition("/")
+                self.folders[parent].append(name)
+        return self.folders[missing[0] if missing else path]
+
+    def _list(self, path: str) -> None:
+        """Name a file or a link in its folder, unless an earlier member of that path did."""
+        folder, _, name = path.rpartition("/")
+        names = self._open_folder(folder)
+        if path in self.folders:
+            raise _both(path)
+        if path not in self.files and path not in self.links:
+            names.append(name)
+
+    def resolve(self, path: str) -> str:
+        """The path with its links followed. One that goes round a loop stays a link."""
+        for _ in range(_MOST_LINK_STEPS):
+            if not self.links or path in self.files or path in self.folders:
+                break
+            link = path
+            while link and link not in self.links:
+                link = link.rpartition("/")[0]
+            if not link:
+                break
+            path = (self.links[link] + path[len(link) :]).lstrip("/")
+        return path
+
+
+def member_path(name: str) -> str:
+    """A member's name without empty steps or `.`."""
+    steps = name.split("/")
+    if _leads_out(steps) and name not in ("", "/"):
+        raise _outside(repr(name))
+    return "/".join([step for step in steps if step not in ("", ".")])
+
+
+def _leads_out(steps: list[str]) -> bool:
+    is_drive = len(steps[0]) == 2 and steps[0].endswith(":")
+    return ".." in steps or not steps[0] or is_drive
+
+
+def _outside(member: str) -> DataError:
+    return DataError(f"its member {member} points outside the archive. Pack the files again without it.")
+
+
+def _both(path: str) -> DataError:
+    return DataError(f"it has {path!r} both as a file and as a folder. Pack the files again.")
+
+
+def damaged(cause: object) -> DataError:
+    return DataError(f"the archive is cut short or damaged ({cause}). Download it or pack it again.")

@@ -1,0 +1,192 @@
+"""A file or a folder, wherever it is: on a disk, in a bucket or in an archive."""
+
+from __future__ import annotations
+
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from enum import Enum, auto
+from itertools import islice
+from typing import BinaryIO, NamedTuple
+
+_CLUTTER = {".ds_store", "thumbs.db", "desktop.ini", ".ipynb_checkpoints", "__macosx"}
+
+
+class Kind(Enum):
+    FILE = auto()
+    FOLDER = auto()
+    # A link to nothing, a pipe or a device.
+    OTHER = auto()
+    MISSING = auto()
+
+
+class FolderEntry(NamedTuple):
+    name: str
+    is_folder: bool
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a name is one of those that desktops leave in folders."""
+    return name.lower() in _CLUTTER or name.startswith("._")
+
+
+class Volume(ABC):
+    """One kind of place. Each method takes a whole address, follows links, and fails with an OSError.
+
+    A volume pickles, survives a fork, and may be shared by threads.
+    """
+
+    # Whether a file can be read again later from its address alone.
+    can_be_referenced = True
+
+    @abstractmethod
+    def kind(self, address: str) -> Kind: ...
+
+    @abstractmethod
+    def entries(self, address: str) -> Iterator[FolderEntry]:
+        """What is directly in a folder, in any order."""
+
+    @abstractmethod
+    def size(self, address: str) -> int: ...
+
+    @abstractmethod
+    def open(self, address: str) -> BinaryIO:
+        """A stream that can seek."""
+
+    @abstractmethod
+    def read(self, address: str) -> bytes:
+        """A whole file, unless it is past the limit on a file's size."""
+
+    def read_range(self, address: str, start: int, length: int) -> bytes:
+        with self.open(address) as stream:
+            stream.seek(start)
+            return stream.read(length)
+
+    def real(self, address: str) -> str:
+        """The address with no link in it."""
+        return address
+
+    def name(self, address: str) -> str:
+        return address.rpartition("/")[2]
+
+    def parent(self, address: str) -> Location:
+        return Location(self, posixpath.dirname(address))
+
+
+class Location:
+    """An address with the volume that can read it. It is used like a `pathlib.Path`, and prints like one.
+
+    An archive is a folder, so `/data/streets.zip/msk/1.png` is an address, as is `s3://bucket/msk/1.png`.
+    """
+
+    __slots__ = ("address", "volume")
+
+    def __init__(self, volume: Volume, address: str) -> None:
+        self.volume = volume
+        self.address = address
+
+    def __str__(self) -> str:
+        return self.address
+
+    def __repr__(self) -> str:
+        return f"Location({self.address!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Location) and self.address == other.address
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
+    def __truediv__(self, relative: str) -> Location:
+        """A place below this one. Hold users' text to `check_relative` first."""
+        if relative.startswith(".") or "/." in relative or "//" in relative:
+            relative = posixpath.normpath(relative)
+        if relative in ("", "."):
+            return self
+        return Location(self.volume, f"{self.address.rstrip('/')}/{relative}")
+
+    @property
+    def name(self) -> str:
+        """The last step of the address. An archive's name has no suffix, as if it were unpacked."""
+        return self.volume.name(self.address)
+
+    @property
+    def stem(self) -> str:
+        return posixpath.splitext(self.name)[0]
+
+    @property
+    def suffix(self) -> str:
+        return posixpath.splitext(self.name)[1]
+
+    @property
+    def parent(self) -> Location:
+        return self.volume.parent(self.address)
+
+    def is_within(self, folder: Location) -> bool:
+        return f"{self.address}/".startswith(f"{folder.address.rstrip('/')}/")
+
+    def relative_to(self, folder: Location) -> str:
+        """The steps from a folder that this is within. They are empty for the folder itself."""
+        return self.address[len(folder.address) :].lstrip("/")
+
+    def exists(self) -> bool:
+        """Whether the name is taken, even by a link to nothing."""
+        return self.volume.kind(self.address) is not Kind.MISSING
+
+    def is_file(self) -> bool:
+        return self.volume.kind(self.address) is Kind.FILE
+
+    def is_folder(self) -> bool:
+        return self.volume.kind(self.address) is Kind.FOLDER
+
+    def entries(self, limit: int | None = None) -> list[FolderEntry]:
+        """A folder's entries in name order, without clutter. There are none if it is not a folder.
+
+        With a `limit`, they are any of them, so that a look into a folder of a million stays quick.
+        """
+        if not self.is_folder():
+            return []
+        kept = (entry for entry in self.volume.entries(self.address) if not is_clutter(entry.name))
+        return sorted(islice(kept, limit))
+
+    def walk(self) -> Iterator[str]:
+        """The relative path of every file below a folder. Links are followed, but not round a loop."""
+        return self._walk(frozenset())
+
+    def _walk(self, above: frozenset[str]) -> Iterator[str]:
+        real = self.volume.real(self.address)
+        if real in above:
+            return
+        for name, is_folder in self.entries():
+            if is_folder:
+                yield from (f"{name}/{below}" for below in (self / name)._walk(above | {real}))
+            else:
+                yield name
+
+    def size(self) -> int:
+        return self.volume.size(self.address)
+
+    def open(self) -> BinaryIO:
+        return self.volume.open(self.address)
+
+    def read(self) -> bytes:
+        return self.volume.read(self.address)
+
+    def read_range(self, start: int, length: int) -> bytes:
+        return self.volume.read_range(self.address, start, length)
+
+
+class WritableVolume(Volume):
+    """A disk or a bucket."""
+
+    @abstractmethod
+    def create(self, address: str) -> BinaryIO:
+        """A stream that writes a new file, whose folders are made as needed."""
+
+    @abstractmethod
+    def remove(self, address: str) -> None:
+        """Delete a file, or a folder with all that is in it, if there is one."""
+
+    @abstractmethod
+    def version(self, address: str) -> str:
+        """Text that changes when a file does."""
