@@ -21,11 +21,12 @@ from arrowseg.model.tables import ANNOTATIONS
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.engine import Head, Params
 from arrowseg.query.filters import Filter, Names, as_names, count_labels, count_rows, select_parts
+from arrowseg.query.output_guard import guarded_output
 from arrowseg.query.scope import select_samples
 from arrowseg.read.frames import Frames, frames_of
 from arrowseg.read.streams import Mask, stream_masks
 from arrowseg.render.notebook import THUMBNAILS, selection_html
-from arrowseg.render.sheet import draw_sheet, save_sheet
+from arrowseg.render.sheet import draw_sheet, image_format
 from arrowseg.render.views import choose_views
 from arrowseg.storage.files import projected
 
@@ -150,7 +151,9 @@ class Selection:
         views = choose_views(engine.snapshot, selections, crops=crops, limit=limit)
         sheet = draw_sheet(views, band=band, frame=frame)
         if out is not None:
-            save_sheet(sheet, out)
+            format_ = image_format(out)
+            with guarded_output(engine, out, overwrite=True, is_file=True).one_file() as path:
+                sheet.save(path, format_)
         return sheet
 
     def relabel(self, names: str | Mapping[str, str]) -> int:

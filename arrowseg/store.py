@@ -15,6 +15,7 @@ from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
 from arrowseg.ingest.plan import IngestRequest, ingest
 from arrowseg.ingest.writer import Writer, write
+from arrowseg.io.addresses import PathLike
 from arrowseg.io.stores import backend_for
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.engine import Head, Params
@@ -23,12 +24,10 @@ from arrowseg.query.info import store_info
 from arrowseg.render.notebook import THUMBNAILS, store_html
 from arrowseg.selection import Selection
 from arrowseg.storage import log, upkeep
-from arrowseg.storage.snapshot import Snapshot
+from arrowseg.storage.snapshot import Snapshot, open_snapshot
 from arrowseg.storage.transaction import refresh_current
 from arrowseg.storage.vacuum import DEFAULT_RETENTION, vacuum
 from arrowseg.validate.plan import validate
-
-Path = str | os.PathLike[str]
 
 
 class Store:
@@ -37,13 +36,11 @@ class Store:
     Get one from `create` or `open`. It stays on one version until it writes or is refreshed.
     """
 
-    def __init__(self, path: Path, *, version: int | None = None) -> None:
-        backend = backend_for(path)
-        manifest = log.read_newest(backend) if version is None else log.read_kept(backend, version)
-        self._head = Head(Snapshot(backend, manifest))
+    def __init__(self, path: PathLike, *, version: int | None = None) -> None:
+        self._head = Head(open_snapshot(path, version))
 
     @classmethod
-    def create(cls, path: Path, *, exist_ok: bool = False) -> Store:
+    def create(cls, path: PathLike, *, exist_ok: bool = False) -> Store:
         """Make a store in a new or empty folder. With `exist_ok`, a store that is there is opened."""
         backend = backend_for(path)
         if log.start(backend):
@@ -53,7 +50,7 @@ class Store:
         return cls(path)
 
     @classmethod
-    def open(cls, path: Path, version: int | None = None) -> Store:
+    def open(cls, path: PathLike, version: int | None = None) -> Store:
         """Open a store at its newest version, or at an earlier one that is still kept."""
         return cls(path, version=version)
 
@@ -82,7 +79,7 @@ class Store:
 
     def ingest(
         self,
-        source: Path | Iterable[Path],
+        source: PathLike | Iterable[PathLike],
         format: str | None = None,
         *,
         name: str | None = None,
@@ -115,7 +112,7 @@ class Store:
         mode: str = "create",
         like: str | None = None,
         codec: str = "bitpack_zstd",
-        images: Path | None = None,
+        images: PathLike | None = None,
     ) -> AbstractContextManager[Writer]:
         """Write a dataset in a `with` block: one commit when it ends, and none after an exception.
 
@@ -164,9 +161,9 @@ class Store:
         """Bring an earlier version back, as a new version."""
         self._head.move(upkeep.restore(self._snapshot, version))
 
-    def relocate(self, old: Path, new: Path) -> None:
+    def relocate(self, old: PathLike, new: PathLike) -> None:
         """Mend the references to images that have moved from the folder `old` to `new`."""
-        self._head.move(upkeep.relocate(self._snapshot, os.fspath(old), os.fspath(new)))
+        self._head.move(upkeep.relocate(self._snapshot, old, new))
 
     def compact(self, *, dataset: Names = None, codec: str | None = None) -> None:
         """Merge small files, and encode the masks again if `codec` is given. Rows keep ids and order."""

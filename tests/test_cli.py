@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from arrowseg.cli import convert, options
-from arrowseg.formats.detection import FORMATS
+from arrowseg.formats.catalog import FORMATS
 from arrowseg.masks.codecs import MASK_CODECS
 from tests.builders import append, run
 
@@ -22,8 +22,12 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_help_lists_what_exists():
-    assert set(convert.TARGETS.split(", ")) == {format_.name for format_ in FORMATS}
-    assert set(convert.SOURCES.split(", ")) == {format_.name for format_ in FORMATS if format_.reader}
+    def listed(command):
+        [help_] = (option.help for option in command.params if option.name == "format")
+        return set(help_.removeprefix("One of ").partition(".")[0].split(", "))
+
+    assert listed(convert.export) == {format_.name for format_ in FORMATS if format_.writing}
+    assert listed(convert.ingest) == {format_.name for format_ in FORMATS if format_.reading}
     assert tuple(options.codec.choices) == MASK_CODECS
 
 

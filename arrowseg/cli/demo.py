@@ -1,7 +1,5 @@
 """`demo`."""
 
-from pathlib import Path
-
 import click
 
 
@@ -11,5 +9,5 @@ def demo(folder: str) -> None:
     """Draw two synthetic datasets, then ingest, query, stream and show them."""
     from arrowseg.demo.tour import tour
 
-    for step in tour(Path(folder).expanduser()):
+    for step in tour(folder.rstrip("/") or "/"):
         click.echo(step)

@@ -25,7 +25,9 @@ def info(store: str, version: int | None, as_json: bool) -> None:
 @options.store
 @click.argument("query")
 @click.option("--output", type=click.Choice(["table", "csv", "json"]), help="How to print.  [default: table]")
-@click.option("-o", "file", metavar="FILE", help="Write to a .parquet, .csv or .json file instead.")
+@click.option(
+    "-o", "file", metavar="FILE", help="Write to a .parquet, .csv or .json file instead, on a disk or on S3."
+)
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 @click.option("--no-escape", is_flag=True, help="In CSV, put no ' before text that looks like a formula.")
 @options.version
@@ -50,10 +52,12 @@ def sql(
     if output and file:
         raise click.UsageError("Give --output or -o, not both: a file's suffix says how it is written.")
     from arrowseg.cli.results import run_query
+    from arrowseg.query.engine import Engine
+    from arrowseg.storage.snapshot import open_snapshot
 
     text = sys.stdin.read() if query == "-" else query
     run_query(
-        options.open_store(store, version),
+        Engine(open_snapshot(store, version)),
         text,
         output or "table",
         file,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from arrowseg.diagnostics.errors import ArrowsegError, import_extra
+from arrowseg.formats.catalog import Option, Reading, Takes, Writing, users_of_options
 
 if TYPE_CHECKING:
     from arrowseg.selection import Selection
@@ -50,6 +51,35 @@ workers = _together(
     click.option("--workers", type=click.IntRange(1), help="How many processes.  [default: one a core]"),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, as tcp://host:8786."),
 )
+
+
+def of_formats(formats: dict[str, Reading] | dict[str, Writing]) -> Decorator:
+    """A flag for each option that these formats take."""
+    return _together(*(_flag(option, users) for option, users in users_of_options(formats).items()))
+
+
+def _flag(option: Option, formats: list[str]) -> Decorator:
+    settings = {"type": click.Choice(option.choices)} if option.choices else _FLAG_SETTINGS[option.takes]
+    return click.option(option.flag, help=f"{option.help} ({', '.join(formats)}).", **settings)
+
+
+def _names(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
+    return [name.strip() for name in text.split(",")] if text else None
+
+
+def _paths(context: click.Context, parameter: click.Parameter, paths: tuple[str, ...]) -> list[str] | None:
+    return list(paths) or None
+
+
+_FLAG_SETTINGS: dict[Takes, dict[str, Any]] = {
+    Takes.SWITCH: {"is_flag": True, "default": None},
+    Takes.TEXT: {},
+    Takes.WHOLE_NUMBER: {"type": int},
+    Takes.NAMES: {"metavar": "A,B,...", "callback": _names},
+    Takes.FILE: {"metavar": "FILE"},
+    Takes.FOLDER: {"metavar": "DIR"},
+    Takes.PATHS: {"metavar": "PATH", "multiple": True, "callback": _paths},
+}
 
 
 def open_store(path: str, version: int | None = None) -> Store:

@@ -2,15 +2,15 @@
 
 import shutil
 import sys
-import tempfile
-from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import duckdb
 
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.io.outputs import output_path, staged
-from arrowseg.store import Store
+from arrowseg.io.addresses import plain_location
+from arrowseg.io.scratch import Scratch
+from arrowseg.query.engine import Engine
+from arrowseg.query.output_guard import guarded_output
 
 _COPY_OPTIONS = {
     "parquet": "FORMAT parquet, COMPRESSION zstd",
@@ -24,32 +24,32 @@ _NO_FORMULA = r"if(regexp_matches({0}, '^[=+@\t\r-]') AND try_cast({0} AS DOUBLE
 
 
 def run_query(
-    store: Store, query: str, output: str, file: str | None, *, overwrite: bool, escape: bool
+    engine: Engine, query: str, output: str, file: str | None, *, overwrite: bool, escape: bool
 ) -> None:
     if not query.strip():
         raise UsageError("The query is empty. Give SQL, such as 'FROM datasets'.")
-    kind = output if file is None else Path(file).suffix.lower().removeprefix(".")
+    kind = output if file is None else plain_location(file).suffix.lower().removeprefix(".")
     if file is not None and kind not in _COPY_OPTIONS:
         raise UsageError(f"Cannot tell how to write {file}. End its name with .parquet, .csv or .json.")
-    path = None if file is None else output_path(file, overwrite=overwrite, store=store.path, roots=())
-    with store._head.engine.errors():
-        relation = store.sql(query)
+    target = None if file is None else guarded_output(engine, file, overwrite=overwrite)
+    with engine.errors():
+        relation = engine.sql(query)
         if relation is None:  # A statement such as COPY has no result.
             return
         relation = _readable(relation, kind, escape=escape)
-        if path is not None:
-            with staged(path) as workspace:
-                _copy(relation, kind, workspace / "out")
+        if target is not None:
+            with target.one_file() as path:
+                _copy(relation, kind, path)
         elif kind == "table":
             _print_table(relation)
         else:
-            with tempfile.TemporaryDirectory() as folder:
-                _copy(relation, kind, Path(folder, "result"))
-                with Path(folder, "result").open("rb") as result:
-                    _to_stdout(result)
+            with Scratch() as scratch, scratch.new_file() as (result, _):
+                _copy(relation, kind, result.address)
+                with result.open() as stream:
+                    _to_stdout(stream)
 
 
-def _to_stdout(result: Any) -> None:
+def _to_stdout(result: BinaryIO) -> None:
     try:
         shutil.copyfileobj(result, sys.stdout.buffer)
     except BrokenPipeError:
@@ -61,8 +61,8 @@ def _print_table(relation: duckdb.DuckDBPyRelation) -> None:
     relation.show(max_rows=_TABLE_ROWS, max_width=width, max_col_width=80)
 
 
-def _copy(relation: duckdb.DuckDBPyRelation, kind: str, file: Path) -> None:
-    target = str(file).replace("'", "''")
+def _copy(relation: duckdb.DuckDBPyRelation, kind: str, path: str) -> None:
+    target = path.replace("'", "''")
     relation.query("result", f"COPY result TO '{target}' ({_COPY_OPTIONS[kind]})")
 
 

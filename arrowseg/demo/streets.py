@@ -1,10 +1,10 @@
 """A seamseg folder of drawn street scenes."""
 
-from pathlib import Path
-
 import numpy as np
 import umsgpack
 from PIL import Image, ImageDraw
+
+from arrowseg.io.output_folder import OutputFolder
 
 WIDTH, HEIGHT, COUNT = 640, 400, 12
 _HORIZON, _KERB = 232, 272
@@ -44,18 +44,16 @@ class _Scene:
         return tuple(np.clip(base + self.rng.integers(-spread, spread + 1, 3), 0, 255).tolist())
 
 
-def write_streets(folder: Path) -> None:
-    for name in ("img", "msk", "lst"):
-        (folder / name).mkdir(parents=True, exist_ok=True)
+def write_streets(folder: OutputFolder) -> None:
     images = []
     for number in range(COUNT):
         scene, name = _street(number), f"street_{number:02d}"
-        scene.photo.save(folder / "img" / f"{name}.jpg", quality=90)
-        scene.ids.save(folder / "msk" / f"{name}.png")
+        scene.photo.save(folder.new_path(f"img/{name}.jpg"), quality=90)
+        scene.ids.save(folder.new_path(f"msk/{name}.png"))
         crowds = [0] * len(scene.categories)
         images.append({"id": name, "size": [HEIGHT, WIDTH], "cat": scene.categories, "iscrowd": crowds})
     for split, chosen in (("train", images[:8]), ("val", images[8:])):
-        (folder / "lst" / f"{split}.txt").write_text("".join(f"{image['id']}\n" for image in chosen))
+        folder.write(f"lst/{split}.txt", "".join(f"{image['id']}\n" for image in chosen).encode())
     meta = {
         "categories": list(PALETTE),
         "num_stuff": _STUFF,
@@ -63,7 +61,7 @@ def write_streets(folder: Path) -> None:
         "palette": list(PALETTE.values()),
         "original_ids": list(range(len(PALETTE))),
     }
-    (folder / "metadata.bin").write_bytes(umsgpack.packb({"images": images, "meta": meta}))
+    folder.write("metadata.bin", umsgpack.packb({"images": images, "meta": meta}))
 
 
 def _street(seed: int) -> _Scene:

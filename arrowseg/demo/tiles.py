@@ -1,12 +1,13 @@
 """A Satlas folder of made-up landscapes, with four tasks on the same tiles."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
+
+from arrowseg.io.output_folder import OutputFolder
 
 _SIDE = 512
 _TILES = {(4267, 2839): "train", (4268, 2839): "train", (4267, 2840): "val"}
@@ -19,7 +20,7 @@ _LOOKS = np.array(
 )
 
 
-def write_tiles(folder: Path) -> None:
+def write_tiles(folder: OutputFolder) -> None:
     for seed, (column, row) in enumerate(_TILES):
         rng = np.random.default_rng(seed)
         cover, trees = _land(rng)
@@ -32,17 +33,16 @@ def write_tiles(folder: Path) -> None:
             looks[y0 + 18 : y0 + 23, x0 + 18 : x0 + 23] = 245
         labels = {"land_cover": cover, "tree_cover": trees, "solar_farm": farms, "wind_turbine": None}
         for task, pixels in labels.items():
-            example = folder / "labels" / task / f"{column}_{row}"
-            _write_captures(example, looks, trees)
+            example = f"labels/{task}/{column}_{row}"
+            _write_captures(folder, example, looks, trees)
             if pixels is None:
-                (example / "gt.json").write_text(json.dumps(turbines))
+                folder.write(f"{example}/gt.json", json.dumps(turbines).encode())
             else:
-                Image.fromarray(pixels.astype(np.uint8)).save(example / "gt.png")
-    (folder / "splits").mkdir(exist_ok=True)
+                Image.fromarray(pixels.astype(np.uint8)).save(folder.new_path(f"{example}/gt.png"))
     for task in labels:
         for split in ("train", "val"):
             tiles = [tile for tile, own in _TILES.items() if own == split]
-            (folder / "splits" / f"{task}_{split}.json").write_text(json.dumps(tiles))
+            folder.write(f"splits/{task}_{split}.json", json.dumps(tiles).encode())
 
 
 def _field(rng: np.random.Generator, cells: int) -> NDArray[Any]:
@@ -71,10 +71,9 @@ def _installations(
     return np.array(farms), [[x - 20, y - 20, x + 20, y + 20, "wind_turbine"] for x, y in chosen[count:]]
 
 
-def _write_captures(example: Path, looks: NDArray[Any], trees: NDArray[Any]) -> None:
+def _write_captures(folder: OutputFolder, example: str, looks: NDArray[Any], trees: NDArray[Any]) -> None:
     for capture, light in _CAPTURES.items():
-        folder = example / "images" / capture
-        folder.mkdir(parents=True, exist_ok=True)
+        bands = f"{example}/images/{capture}"
         tci = (looks * light).clip(0, 255).astype(np.uint8)
-        Image.fromarray(tci).save(folder / "tci.png", compress_level=1)
-        Image.fromarray(tci[..., 0] // 2 + trees).save(folder / "b08.png", compress_level=1)
+        Image.fromarray(tci).save(folder.new_path(f"{bands}/tci.png"), compress_level=1)
+        Image.fromarray(tci[..., 0] // 2 + trees).save(folder.new_path(f"{bands}/b08.png"), compress_level=1)

@@ -1,15 +1,17 @@
 """The demo's steps, each told as it is done."""
 
 import shlex
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from arrowseg.demo.streets import write_streets
 from arrowseg.demo.tiles import write_tiles
 from arrowseg.diagnostics.errors import StoreError
-from arrowseg.io.backend import storage_errors
+from arrowseg.io.disk import DISK
+from arrowseg.io.location import Location
+from arrowseg.io.output_folder import OutputFolder
+from arrowseg.io.targets import contents, find_target, output_to
 from arrowseg.store import Store
 
 _NOTICE = "SYNTHETIC.txt"
@@ -19,20 +21,20 @@ SELECT label, count(*) AS objects, round(avg(area))::INT AS mean_area,
 FROM annotations WHERE dataset = 'streets' GROUP BY label ORDER BY objects DESC, label"""
 
 
-def tour(folder: Path) -> Iterator[str]:
-    with storage_errors(f"write the demo to {folder}"):
-        if folder.exists() and any(folder.iterdir()) and not (folder / _NOTICE).exists():
-            raise StoreError(f"{folder} holds other files. Give the demo a new or empty folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _NOTICE).write_text(
-            "`arrowseg demo` drew these pictures and labels. None of them is real.\n"
-        )
-        write_streets(folder / "streets")
-        write_tiles(folder / "satlas")
-    yield f"1. Drew synthetic data: {folder / 'streets'} (seamseg) and {folder / 'satlas'} (Satlas).\n"
+def tour(folder: str) -> Iterator[str]:
+    """`folder` is shown as the user typed it."""
+    streets, satlas = f"{folder}/streets", f"{folder}/satlas"
+    place = find_target(folder)
+    if contents(place) and not (place / _NOTICE).exists():
+        raise StoreError(f"{folder} holds other files. Give the demo a new or empty folder.")
+    with output_to(place / _NOTICE).one_file() as path, DISK.create(path) as notice:
+        notice.write(b"`arrowseg demo` drew these pictures and labels. None of them is real.\n")
+    _draw(write_streets, place / "streets")
+    _draw(write_tiles, place / "satlas")
+    yield f"1. Drew synthetic data: {streets} (seamseg) and {satlas} (Satlas).\n"
 
-    store = Store.create(folder / "store", exist_ok=True)
-    yield f"2. {store.ingest([folder / 'streets', folder / 'satlas'], mode='replace')}"
+    store = Store.create(f"{folder}/store", exist_ok=True)
+    yield f"2. {store.ingest([streets, satlas], mode='replace')}"
     yield f"  predictions: {_predict(store)} made-up detections on the streets, through store.write\n"
 
     yield f"3. SQL over the annotations and their pixels:\n\n{_QUERY}\n\n{store.sql(_QUERY)}".rstrip() + "\n"
@@ -42,10 +44,10 @@ def tour(folder: Path) -> Iterator[str]:
 
     shown = ["street_00", "street_01", "street_02", "street_03", "4267_2839"]
     datasets = [dataset.name for dataset in store.info().datasets if dataset.name != "predictions"]
-    store.select(dataset=datasets, video_id=shown).show(folder / "sheet.png")
-    yield f"5. Drew a contact sheet: {folder / 'sheet.png'}\n"
+    store.select(dataset=datasets, video_id=shown).show(f"{folder}/sheet.png")
+    yield f"5. Drew a contact sheet: {folder}/sheet.png\n"
 
-    path = shlex.quote(str(folder / "store"))
+    path = shlex.quote(f"{folder}/store")
     yield (
         "Try next:\n"
         f"  arrowseg info {path}\n"
@@ -54,6 +56,14 @@ def tour(folder: Path) -> Iterator[str]:
         f"  arrowseg export {path} cars.json --format coco --dataset streets --label car\n"
         "  arrowseg ingest my-store path/to/your/dataset"
     )
+
+
+def _draw(write: Callable[[OutputFolder], None], target: Location) -> None:
+    output = output_to(target)
+    with output.open():
+        with output.new_piece() as piece:
+            write(piece.folder)
+        output.publish_folder([(piece.place, "")])
 
 
 def _predict(store: Store) -> int:

@@ -30,7 +30,11 @@ class Code(Enum):
     FRAME_SIZE = "No file of an exported Satlas example gives the size of its frame."
     GEOREFERENCE = "The name of an exported Satlas folder does not give its sample's place on the map."
     GEOREFERENCE_LOST = "The format has no place for where a sample lies on the map."
+    IMAGES_LEFT_OUT = "Images in a compressed tar cannot be referred to, and `embed` was not given."
     IMAGES_LOST = "The format has no place for images."
+    IMAGES_NOT_LINKED = (
+        "A link cannot lead into an archive or a bucket, or lie in a bucket, so images were copied."
+    )
     IRREGULAR_METADATA = (
         "Keys of seamseg's `metadata.bin` do not fit its categories. They are kept in `extra`."
     )

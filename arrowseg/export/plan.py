@@ -1,10 +1,8 @@
 """Export: cut a selection into shards, let a format's writer write them, and finish once."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -16,13 +14,17 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
-from arrowseg.export.shard import IMAGE_MODES, ExportShard, write_shard
-from arrowseg.formats.common.interface import ExportJob, FormatWriter
-from arrowseg.formats.detection import find_format, given_options
-from arrowseg.io.outputs import merge_into, output_path, staged
+from arrowseg.export.shard import IMAGE_MODES, ExportShard, WrittenShard, write_shard
+from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter
+from arrowseg.formats.common.spool import Spooled
+from arrowseg.formats.loading import load_writer, write_options
+from arrowseg.io.addresses import PathLike, plain_location
+from arrowseg.io.location import Location
+from arrowseg.io.outputs import FILES, SCRATCH, Output
 from arrowseg.parallel.shards import SAMPLE_WORK, Runner, cut
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
+from arrowseg.query.output_guard import guarded_output
 from arrowseg.query.scope import select_samples
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
@@ -32,7 +34,7 @@ from arrowseg.storage.snapshot import Snapshot
 class ExportRequest:
     """The arguments of `Selection.export`."""
 
-    out: str | os.PathLike[str]
+    out: PathLike
     format: str
     images: str
     overwrite: bool
@@ -61,76 +63,73 @@ class _Rows:
 
 def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runner) -> ExportReport:
     snapshot = engine.snapshot
-    kind = find_format(request.format).writer
-    options = given_options(request.format, kind.__init__, request.options)
+    writer_class = load_writer(request.format)
+    options = write_options(request.format, request.options)
     if request.images not in IMAGE_MODES:
         raise unknown_name("images mode", request.images, IMAGE_MODES)
-    roots = [root for entry in snapshot.manifest.datasets for root in entry.roots]
-    path = output_path(request.out, overwrite=request.overwrite, store=snapshot.backend.location, roots=roots)
-    _spare_images(engine, path)
+    output = guarded_output(engine, request.out, overwrite=request.overwrite)
     notices = NoticeLog()
-    unlabelled = request.unlabelled or "unlabelled" in kind.holds
+    unlabelled = request.unlabelled or "unlabelled" in writer_class.holds
     selections = select_samples(
         engine, filter_, notices, keep_empty=request.keep_empty, unlabelled=unlabelled
     )
     notices.add(Code.EMPTY_SELECTION, f"No sample matches {filter_}.", count=not selections)
     names = _dataset_names(engine, filter_, selections)
-    one_file = Path(request.out).suffix.lower() == kind.file_suffix
-    if one_file and len(names) > 1:
+    file = _single_file(request, writer_class, names)
+    writer_class.check(_Rows(snapshot, selections))
+    writers: dict[str, FormatWriter[Any]] = {}
+    for name in names:
+        job = ExportJob(
+            snapshot.dataset(name), file, filter_.chooses_rows, "none" if file else request.images
+        )
+        rows = _Rows(snapshot, [selected for selected in selections if selected.dataset == name])
+        writers[name] = writer_class(job, rows, notices, **options)
+    work = [_work(selected) for selected in selections]
+    total = sum(float(amounts.sum()) for amounts in work)
+    runner = runner.for_work(total)
+    with output.open():
+        shards = list(_shards(selections, work, runner.shard_work(total), writers, output))
+        written = runner.run(
+            write_shard, shards, [shard.selected.samples.count for shard in shards], "export"
+        )
+        pieces: list[tuple[Location, str]] = []
+        for name, writer in writers.items():
+            own = [done for shard, done in zip(shards, written, strict=True) if shard.writer is writer]
+            places = [*(done.place for done in own), _finish(writer, own, output, notices)]
+            subfolder = "" if len(names) == 1 or writer.shares_folder else _folder_name(name)
+            pieces += [(place, subfolder) for place in places]
+        if file:
+            output.publish_file(places[-1] / FILES / file)
+        else:
+            output.publish_folder(pieces)
+    samples, annotations = sum(done.samples for done in written), sum(done.annotations for done in written)
+    return ExportReport(str(output.target), request.format, samples, annotations, notices.collected())
+
+
+def _single_file(
+    request: ExportRequest, writer_class: type[FormatWriter[Any]], datasets: Sequence[str]
+) -> str | None:
+    """The name that the writer gives its one file, if the user asked for one file."""
+    if plain_location(request.out).suffix.lower() != writer_class.file_suffix:
+        return None
+    if len(datasets) > 1:
         raise UsageError(
-            f"One {request.format} file holds one dataset, and the selection has {', '.join(names)}. "
+            f"One {request.format} file holds one dataset, and the selection has {', '.join(datasets)}. "
             "Choose one with dataset= (--dataset), or export to a folder."
         )
-    kind.check(_Rows(snapshot, selections))
-    with staged(path) as workspace:
-        writers: dict[str, FormatWriter[Any]] = {}
-        for name in names:
-            folder = workspace / ("unused" if one_file else "out")
-            if len(names) > 1 and not kind.shares_folder:
-                folder /= _folder_name(name)
-            folder.mkdir(parents=True, exist_ok=kind.shares_folder)
-            file = workspace / "out" if one_file else None
-            job = ExportJob(
-                snapshot.dataset(name),
-                folder,
-                file,
-                filter_.chooses_rows,
-                "none" if one_file else request.images,
-            )
-            writers[name] = kind(
-                job,
-                _Rows(snapshot, [selected for selected in selections if selected.dataset == name]),
-                notices,
-                **options,
-            )
-        work = [_work(selected) for selected in selections]
-        total = sum(float(amounts.sum()) for amounts in work)
-        runner = runner.for_work(total)
-        tasks = list(_tasks(selections, work, runner.shard_work(total), writers, workspace))
-        outcomes = runner.run(write_shard, tasks, [task.selected.samples.count for task in tasks], "export")
-        for writer in writers.values():
-            own = [outcome for task, outcome in zip(tasks, outcomes, strict=True) if task.writer is writer]
-            for outcome in own:
-                merge_into(outcome.folder, writer.job.folder)
-                notices.extend(outcome.notices)
-            writer.finish([outcome.result for outcome in own], notices)
-    samples, rows = sum(o.samples for o in outcomes), sum(o.annotations for o in outcomes)
-    return ExportReport(str(path), request.format, samples, rows, notices.collected())
+    return f"export{writer_class.file_suffix}"
 
 
-def _spare_images(engine: Engine, path: Path) -> None:
-    """Refuse to replace something inside a dataset's source if the store refers to an image there."""
-    query = """
-        SELECT path FROM assets
-        WHERE dataset = ? AND root_id = ? AND data IS NULL AND starts_with(path || '/', ?) LIMIT 1"""
-    for entry in engine.snapshot.manifest.datasets if path.exists() else ():
-        for root_id, root in enumerate(map(os.path.realpath, entry.roots)):
-            if path.is_relative_to(root):
-                below = f"{path.relative_to(root).as_posix()}/"
-                for (image,) in engine.sql(query, [entry.name, root_id, below]).fetchall():
-                    raise UsageError(
-                        f"Replacing {path} would delete {entry.name}'s image {image}. Choose another path."
-                    )
+def _finish(
+    writer: FormatWriter[Any], written: Sequence[WrittenShard], output: Output, notices: NoticeLog
+) -> Location:
+    """Write a dataset's files that span shards, and return their place."""
+    for done in written:
+        notices.extend(done.notices)
+    spooled = Spooled([(done.place / SCRATCH, done.blocks) for done in written])
+    with output.new_piece() as piece:
+        writer.finish([done.result for done in written], FinishContext(piece.folder, spooled, notices))
+    return piece.place
 
 
 def _dataset_names(engine: Engine, filter_: Filter, selections: Sequence[PartSelection]) -> list[str]:
@@ -149,12 +148,12 @@ def _folder_name(dataset: str) -> str:
     return escaped if escaped.strip(".") else escaped.replace(".", "%2E")
 
 
-def _tasks(
+def _shards(
     selections: Sequence[PartSelection],
     work: Sequence[NDArray[np.int64]],
     each: float,
     writers: Mapping[str, FormatWriter[Any]],
-    workspace: Path,
+    output: Output,
 ) -> Iterator[ExportShard]:
     index = 0
     for name, writer in writers.items():
@@ -167,7 +166,7 @@ def _tasks(
         ]
         first_rows = accumulate((piece.annotations.count for piece in pieces), initial=0)
         for piece, first_row in zip(pieces, first_rows, strict=False):
-            yield ExportShard(writer, piece, index, first_row, workspace)
+            yield ExportShard(writer, piece, index, first_row, output)
             index += 1
 
 

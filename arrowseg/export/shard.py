@@ -1,10 +1,7 @@
 """One shard of an export: picked rows in, files in a folder of its own out."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,9 +10,11 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import Notice, NoticeLog
 from arrowseg.export.losses import reduce_to_format
 from arrowseg.formats.common.interface import FormatWriter
-from arrowseg.formats.common.writing import new_file
-from arrowseg.io.images import asset_file
-from arrowseg.io.outputs import output_errors
+from arrowseg.formats.common.spool import Blocks, Spool
+from arrowseg.io.disk import Disk
+from arrowseg.io.images import ImageRoots
+from arrowseg.io.location import Location
+from arrowseg.io.outputs import Output, Piece
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Sample
 from arrowseg.storage.selections import PartSelection
@@ -29,30 +28,31 @@ class ExportShard:
     selected: PartSelection
     index: int
     first_row: int
-    workspace: Path
+    output: Output
 
 
 @dataclass(frozen=True)
 class WrittenShard:
     result: Any
-    folder: Path
+    place: Location
+    blocks: Blocks
     samples: int
     annotations: int
     notices: tuple[Notice, ...]
 
 
 class _ShardContext:
-    """The `WriteContext` that a writer sees. Each run of a task gets new folders, so a task can run twice."""
+    """The `WriteContext` that a writer sees."""
 
-    def __init__(self, task: ExportShard) -> None:
+    def __init__(self, task: ExportShard, piece: Piece) -> None:
         self._task = task
         self._job = task.writer.job
         self.index = task.index
         self.first_row = task.first_row
         self.notices = NoticeLog()
-        self.scratch = Path(tempfile.mkdtemp(dir=task.workspace))
-        self.folder = self.scratch.with_name(f"{self.scratch.name}.files")
-        self.folder.mkdir()
+        self.folder = piece.folder
+        self.spool = Spool(piece.scratch)
+        self._roots = ImageRoots(self._job.dataset.roots)
         self.counts = (task.selected.samples.count, task.selected.annotations.count)
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
@@ -74,26 +74,30 @@ class _ShardContext:
         if self._job.images == "none":
             return False
         if asset.data is not None:
-            new_file(self.folder, name).write_bytes(asset.data)
+            self.folder.write(name, asset.data)
             return True
-        source = asset_file(asset, self._job.dataset.roots)
+        source = self._roots.file(asset)
         if not source.is_file():
             message = (
                 "Images were not found, and are left out. If they have moved, relocate and export again."
             )
             self.notices.add(Code.MISSING_IMAGE, message, source)
             return False
-        target = new_file(self.folder, name)
         if self._job.images == "link":
-            target.unlink()
-            target.symlink_to(source)
-        else:
-            shutil.copyfile(source, target)
+            if self._task.output.can_link and isinstance(source.volume, Disk):
+                self.folder.link(name, source)
+                return True
+            message = (
+                "A link cannot lead into an archive or a bucket, or lie in a bucket, so images were copied."
+            )
+            self.notices.add(Code.IMAGES_NOT_LINKED, message, source)
+        self.folder.copy(name, source)
         return True
 
 
 def write_shard(task: ExportShard) -> WrittenShard:
-    with output_errors(task.workspace):
-        shard = _ShardContext(task)
+    with task.output.new_piece() as piece:
+        shard = _ShardContext(task, piece)
         result = task.writer.write(shard)
-    return WrittenShard(result, shard.folder, *shard.counts, shard.notices.collected())
+        blocks = shard.spool.flush()
+    return WrittenShard(result, piece.place, blocks, *shard.counts, shard.notices.collected())

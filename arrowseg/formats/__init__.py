@@ -1,1 +1,1 @@
-"""The formats that arrowseg reads and writes. `registry` lists them; `interface` says what one provides."""
+"""A reader, a writer or both for each format. `catalog` lists them, and `common` has what they share."""

@@ -1,8 +1,9 @@
 """GeoParquet: boxes and the exact outlines of masks, in longitude and latitude."""
 
 import json
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from itertools import chain
 from types import ModuleType
 from typing import Any
 
@@ -14,8 +15,9 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.interface import Format, FormatWriter, SelectedRows, WriteContext
+from arrowseg.formats.common.interface import FinishContext, FormatWriter, SelectedRows, WriteContext
 from arrowseg.formats.common.outlines import level_edges
+from arrowseg.io.output_folder import OutputFolder
 from arrowseg.masks.geo import latitude, longitude
 from arrowseg.masks.runs import Runs
 from arrowseg.model.records import Annotation, Sample
@@ -47,7 +49,7 @@ _GROUP_ROWS = 16_384
 _GROUP_BYTES = 16 * 2**20
 
 
-class GeoParquetWriter(FormatWriter[Path]):
+class GeoParquetWriter(FormatWriter[None]):
     holds = frozenset(
         {"mask", "box", "frames", "splits", "georeference", "track_id", "view_id"}
         | {"origin", "author", "confidence", "status", "is_crowd", "extra"}
@@ -65,16 +67,27 @@ class GeoParquetWriter(FormatWriter[Path]):
                 "Select samples whose bounds are not null, or export as parquet."
             )
 
-    def write(self, shard: WriteContext) -> Path:
-        file = (shard.scratch if self.job.file else shard.folder) / f"part-{shard.index:05}.parquet"
-        _write(file, (pa.Table.from_pylist(group, _SCHEMA) for group in self._groups(shard)))
-        return file
+    def write(self, shard: WriteContext) -> None:
+        groups = (pa.RecordBatch.from_pylist(group, _SCHEMA) for group in self._groups(shard))
+        if not self.job.file:
+            _write(shard.folder, f"part-{shard.index:05}.parquet", groups)
+            return
+        for group in groups:
+            shard.spool.add("groups", group.serialize().to_pybytes())
 
-    def finish(self, results: Sequence[Path], notices: NoticeLog) -> None:
+    def finish(self, results: Sequence[None], output: FinishContext) -> None:
         if self.job.file:
-            _write(self.job.file, _row_groups(results))
-        elif not any(self.job.folder.iterdir()):
-            _write(self.job.folder / "empty.parquet", [])
+            messages = chain.from_iterable(
+                map(pa.ipc.MessageReader.open_stream, output.spooled.read("groups"))
+            )
+            _write(output.folder, self.job.file, (pa.ipc.read_record_batch(m, _SCHEMA) for m in messages))
+        elif not results:
+            # A dataset with no rows still gets a file, which gives its columns.
+            _write(
+                output.folder,
+                f"empty-{uuid.uuid5(uuid.NAMESPACE_OID, self.job.dataset.name).hex[:16]}.parquet",
+                [],
+            )
 
     def _groups(self, shard: WriteContext) -> Iterator[list[dict[str, Any]]]:
         group: list[dict[str, Any]] = []
@@ -90,16 +103,10 @@ class GeoParquetWriter(FormatWriter[Path]):
             yield group
 
 
-def _write(file: Path, groups: Iterable[pa.Table]) -> None:
-    with pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
+def _write(folder: OutputFolder, name: str, groups: Iterable[pa.RecordBatch]) -> None:
+    with folder.create(name) as sink, pq.ParquetWriter(sink, _SCHEMA, compression="zstd") as writer:
         for group in groups:
-            writer.write_table(group)
-
-
-def _row_groups(files: Sequence[Path]) -> Iterator[pa.Table]:
-    for file in files:
-        with pq.ParquetFile(file) as part:
-            yield from map(part.read_row_group, range(part.num_row_groups))
+            writer.write_batch(group)
 
 
 def _features(sample: Sample, dataset: str, notices: NoticeLog) -> Iterator[dict[str, Any]]:
@@ -157,6 +164,3 @@ def _polygons(row: Annotation) -> Any:
 
 def _shapely() -> ModuleType:
     return import_extra("shapely", extra="geo", purpose="GeoParquet export")
-
-
-FORMAT = Format("geoparquet", None, GeoParquetWriter)

@@ -9,10 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.interface import EVERYTHING, Format, FormatWriter, WriteContext
-from arrowseg.formats.common.writing import new_file
-from arrowseg.io.images import asset_bytes, asset_file
+from arrowseg.formats.common.interface import EVERYTHING, FinishContext, FormatWriter, WriteContext
+from arrowseg.io.images import ImageRoots
 from arrowseg.model.batches import asset_records, with_column
 from arrowseg.model.tables import SAMPLE_TABLES, SCHEMAS
 
@@ -21,22 +19,28 @@ _IMAGES_PER_GROUP = 64
 _OPTIONS = {"compression": "zstd", "data_page_version": "1.0"}
 
 
-class ParquetWriter(FormatWriter[None]):
+class ParquetWriter(FormatWriter[set[str]]):
     """Copied images go into `assets.data`, so that the tables stand alone. Linked ones stay references."""
 
     holds = EVERYTHING
     shares_folder = True
 
-    def write(self, shard: WriteContext) -> None:
+    def write(self, shard: WriteContext) -> set[str]:
+        written = set()
         for table in SAMPLE_TABLES:
             batches = self._assets(shard) if table == "assets" else shard.batches(table)
             if (first := next(batches, None)) is not None:
-                file = new_file(shard.folder, f"{table}/part-{shard.index:06d}.parquet")
-                with file.open("wb") as sink, pq.ParquetWriter(sink, SCHEMAS[table], **_OPTIONS) as writer:
+                written.add(table)
+                name = f"{table}/part-{shard.index:06d}.parquet"
+                with (
+                    shard.folder.create(name) as sink,
+                    pq.ParquetWriter(sink, SCHEMAS[table], **_OPTIONS) as writer,
+                ):
                     for batch in chain([first], batches):
                         writer.write_batch(batch)
+        return written
 
-    def finish(self, results: Sequence[None], notices: NoticeLog) -> None:
+    def finish(self, results: Sequence[set[str]], output: FinishContext) -> None:
         dataset = self.job.dataset
         rows = {
             "labels": [msgspec.structs.asdict(label) for label in dataset.labels],
@@ -44,32 +48,31 @@ class ParquetWriter(FormatWriter[None]):
         }
         for table, schema in SCHEMAS.items():
             # A table with no rows still gets a file, which gives it its columns.
-            if table in rows or not (self.job.folder / table).exists():
+            if table in rows or not any(table in written for written in results):
                 named = [{**row, "dataset": dataset.name} for row in rows.get(table, [])]
                 name = f"{table}/dataset-{uuid.uuid5(uuid.NAMESPACE_OID, dataset.name).hex[:16]}.parquet"
-                with new_file(self.job.folder, name).open("wb") as sink:
+                with output.folder.create(name) as sink:
                     pq.write_table(pa.Table.from_pylist(named, schema), sink, **_OPTIONS)
 
     def _assets(self, shard: WriteContext) -> Iterator[pa.RecordBatch]:
+        roots = ImageRoots(self.job.dataset.roots)
         for batch in shard.batches("assets"):
             if self.job.images == "copy":
                 starts = range(0, len(batch), _IMAGES_PER_GROUP)
-                yield from (self._embedded(batch.slice(start, _IMAGES_PER_GROUP), shard) for start in starts)
+                yield from (
+                    self._embedded(batch.slice(start, _IMAGES_PER_GROUP), roots, shard) for start in starts
+                )
             elif self.job.images == "none":
                 yield with_column(batch, "data", pa.nulls(len(batch), pa.large_binary()))
             else:
                 yield batch
 
-    def _embedded(self, batch: pa.RecordBatch, shard: WriteContext) -> pa.RecordBatch:
-        roots = self.job.dataset.roots
+    def _embedded(self, batch: pa.RecordBatch, roots: ImageRoots, shard: WriteContext) -> pa.RecordBatch:
         images: list[bytes | None] = []
         for asset in asset_records(batch):
-            if asset.data is None and not (file := asset_file(asset, roots)).is_file():
+            if asset.data is None and not (file := roots.file(asset)).is_file():
                 shard.notices.add(Code.MISSING_IMAGE, "Images were not found, and stay references.", file)
                 images.append(None)
             else:
-                images.append(asset_bytes(asset, roots))
+                images.append(roots.read(asset))
         return with_column(batch, "data", pa.array(images, pa.large_binary()))
-
-
-FORMAT = Format("parquet", None, ParquetWriter)

@@ -8,17 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError, unknown_name
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.classmaps import note_renumbered
-from arrowseg.formats.common.interface import ExportJob, Format, FormatWriter, SelectedRows, WriteContext
+from arrowseg.formats.common.interface import (
+    ExportJob,
+    FinishContext,
+    FormatWriter,
+    SelectedRows,
+    WriteContext,
+)
 from arrowseg.formats.common.outlines import bridged_outline, rasterise
 from arrowseg.formats.common.photos import photo_name, place_photo
-from arrowseg.formats.common.writing import new_file, source_names
+from arrowseg.formats.common.writing import source_names
 from arrowseg.masks import decode_crop
 from arrowseg.model.records import Annotation, Sample
 
-_SHAPES = ("segments", "boxes")
 _ROLES = ("train", "val", "test")
 _NO_SPLIT = "unsplit"
 
@@ -41,8 +46,6 @@ class YoloWriter(FormatWriter[_Written]):
         if shapes is None:
             kinds = (batch[0].unique().to_pylist() for batch in rows.batches("annotations", ["kind"]))
             shapes = "segments" if any("mask" in some for some in kinds) else "boxes"
-        if shapes not in _SHAPES:
-            raise unknown_name("shapes", shapes, _SHAPES)
         self.boxes = shapes == "boxes"
         self.labels = sorted(job.dataset.labels, key=lambda label: label.label_id or 0)
         self.classes = {label.label: number for number, label in enumerate(self.labels)}
@@ -57,11 +60,12 @@ class YoloWriter(FormatWriter[_Written]):
             for split in splits:
                 if "/" in split:
                     raise DataError(f"The split {split!r} cannot name a folder. Choose another format.")
-                new_file(shard.folder, f"labels/{split}/{sample.video_id}.txt").write_text(text)
+                shard.folder.write(f"labels/{split}/{sample.video_id}.txt", text.encode())
             place_photo(shard, sample, *(f"images/{split}/{photo_name(sample)}" for split in splits))
         return written
 
-    def finish(self, results: Sequence[_Written], notices: NoticeLog) -> None:
+    def finish(self, results: Sequence[_Written], output: FinishContext) -> None:
+        notices = output.notices
         if worst := min((result.worst for result in results if result.worst), default=None):
             message = f"Masks became polygons. Rasterised again, the worst has an IoU of {worst[0]:.4f}."
             notices.add(Code.WORST_IOU, message, worst[1], count=sum(result.polygons for result in results))
@@ -82,7 +86,7 @@ class YoloWriter(FormatWriter[_Written]):
         lines += [
             f"  {number}: {_yaml(name)}" for number, name in enumerate(source_names(self.labels).values())
         ]
-        new_file(self.job.folder, "data.yaml").write_text("\n".join(lines) + "\n", encoding="utf-8")
+        output.folder.write("data.yaml", "".join(f"{line}\n" for line in lines).encode())
 
     def _line(self, row: Annotation, sample: Sample, written: _Written, notices: NoticeLog) -> str:
         size = np.array([sample.width, sample.height])
@@ -119,6 +123,3 @@ def _yaml(value: object) -> str:
     """JSON is YAML, once what YAML takes for control characters is escaped."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(sign if sign.isprintable() else f"\\U{ord(sign):08x}" for sign in text)
-
-
-FORMAT = Format("yolo", None, YoloWriter)

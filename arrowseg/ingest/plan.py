@@ -1,10 +1,8 @@
 """Ingest: plan each source's datasets, read their samples as shards, and commit once."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -14,10 +12,16 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import IngestReport, Skipped
+from arrowseg.formats.catalog import READINGS
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
-from arrowseg.formats.detection import find_reader, given_options
+from arrowseg.formats.detection import find_reader
+from arrowseg.formats.loading import read_options
 from arrowseg.ingest.like import like_dataset, like_selections
 from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
+from arrowseg.io.addresses import Locator, PathLike, is_compressed_tar, plain_location
+from arrowseg.io.images import ImageRoots
+from arrowseg.io.location import Location
+from arrowseg.io.scratch import Scratch
 from arrowseg.masks.codecs import check_codec
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.rules import check_label
@@ -26,13 +30,14 @@ from arrowseg.storage.additions import Addition, commit_additions
 from arrowseg.storage.labels import merge_labels
 from arrowseg.storage.snapshot import Snapshot, describe
 from arrowseg.storage.transaction import Transaction
+from arrowseg.storage.vacuum import SCRATCH_FOLDER
 
 
 @dataclass(frozen=True)
 class IngestRequest:
     """The arguments of `Store.ingest`."""
 
-    sources: Sequence[str | os.PathLike[str]]
+    sources: Sequence[PathLike]
     format: str | None
     name: str | None
     mode: str
@@ -47,10 +52,10 @@ class IngestRequest:
 class _Target:
     """One dataset of the ingest."""
 
-    source: Path
-    plan: DatasetPlan
+    source: Location
+    plan: DatasetPlan[Any]
     addition: Addition
-    items: list[Item] = field(default_factory=list)
+    items: list[Item[Any]] = field(default_factory=list)
     found: dict[str, Label] = field(default_factory=dict)
 
 
@@ -60,8 +65,10 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
         raise unknown_name("on_error", request.on_error, ("stop", "skip"))
     notices = NoticeLog()
     skipped: list[Skipped] = []
-    with Transaction(base, "ingest") as transaction:
-        targets = _plan(base, request, notices)
+    # An executor's workers may be on other machines, and the store is the one place that all of them reach.
+    shared = None if runner.executor is None else plain_location(base.backend.url(SCRATCH_FOLDER))
+    with Transaction(base, "ingest") as transaction, Scratch(shared) as scratch:
+        targets = _plan(base, request, Locator(scratch), notices)
         for target in targets:
             target.items = list(_admitted(base, target, request, skipped))
         work = sum(item.pixels + SAMPLE_WORK for target in targets for item in target.items)
@@ -87,20 +94,30 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
     )
 
 
-def _plan(base: Snapshot, request: IngestRequest, notices: NoticeLog) -> list[_Target]:
+def check_source(source: PathLike, format_: str | None) -> None:
+    """Refuse a source that is missing or in no format, where that is cheap to find out."""
+    if not is_compressed_tar(source):
+        find_reader(Locator(None).source(source), format_)
+
+
+def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: NoticeLog) -> list[_Target]:
     if not request.sources:
         raise UsageError("There is no source to ingest. Give a folder or a file.")
     like = None if request.like is None else base.dataset(request.like)
-    planned: list[tuple[Path, str, DatasetPlan]] = []
+    planned: list[tuple[Location, str, DatasetPlan[Any]]] = []
     for source in request.sources:
-        path = Path(os.path.abspath(os.path.expanduser(source)))
+        path = locator.source(source)
         if str(path) != printable(path):
             raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
-        name, reader = find_reader(path, request.format)
-        plans = reader.plan(Source(path, notices, like), **given_options(name, reader.plan, request.options))
+        reader = find_reader(path, request.format)
+        plans = reader.plan(
+            Source(path, notices, like), **read_options(reader.name, request.options, locator)
+        )
         if not plans:
-            raise DataError(f"{path} holds no {name} dataset. Looked for {reader.looks_for}.")
-        planned += [(path, name, plan) for plan in plans]
+            raise DataError(
+                f"{path} holds no {reader.name} dataset. Looked for {READINGS[reader.name].looks_for}."
+            )
+        planned += [(path, reader.name, plan) for plan in plans]
     names = [plan.name for _, _, plan in planned]
     if request.name is not None and len(names) > 1:
         raise UsageError(
@@ -117,9 +134,9 @@ def _target(
     request: IngestRequest,
     like: Dataset | None,
     notices: NoticeLog,
-    source: Path,
+    source: Location,
     format_: str,
-    plan: DatasetPlan,
+    plan: DatasetPlan[Any],
 ) -> _Target:
     name = plan.name if request.name is None else request.name
     dataset = Dataset(name, format_, (str(plan.root),), plan.void_id, plan.extra, tuple(plan.labels))
@@ -141,7 +158,7 @@ def _target(
 
 def _admitted(
     base: Snapshot, target: _Target, request: IngestRequest, skipped: list[Skipped]
-) -> Iterator[Item]:
+) -> Iterator[Item[Any]]:
     """The items, less those that their ids alone rule out."""
     name = target.addition.dataset.name
     counts = Counter(item.video_id for item in target.plan.items)
@@ -182,7 +199,7 @@ def _shards(
         str(target.source),
         plan.read,
         plan.tool,
-        addition.roots,
+        ImageRoots(addition.roots, [plan.root]),
         root_ids,
         request.codec,
         request.embed,

@@ -1,8 +1,8 @@
 """One shard of an ingest: a source's samples in, uniquely named files out."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -12,7 +12,7 @@ from arrowseg.diagnostics.notices import Notice, NoticeLog, printable
 from arrowseg.diagnostics.reports import Skipped
 from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.ingest.like import like_samples, with_root_ids
-from arrowseg.io.images import asset_bytes
+from arrowseg.io.images import ImageRoots
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Label, Sample
 from arrowseg.model.rules import check_label, check_sample
@@ -29,9 +29,9 @@ class IngestSettings:
     staging: Staging
     dataset: str
     source: str
-    read: Callable[[Item, ReadContext], Sample]
+    read: Callable[[Item[Any], ReadContext], Sample]
     tool: str | None
-    roots: tuple[str, ...]
+    roots: ImageRoots
     # Where each of the source's own roots stands in `roots`.
     root_ids: tuple[int, ...]
     codec: str
@@ -43,7 +43,7 @@ class IngestSettings:
 @dataclass(frozen=True)
 class IngestShard:
     settings: IngestSettings
-    items: Sequence[Item]
+    items: Sequence[Item[Any]]
     like: PartSelection | None = None
 
 
@@ -75,7 +75,7 @@ def read_shard(shard: IngestShard) -> IngestedShard:
     return IngestedShard(sink.parts, labels, skipped, context.notices.collected())
 
 
-def _pairs(shard: IngestShard) -> Iterator[tuple[str, Item | None, Sample | None]]:
+def _pairs(shard: IngestShard) -> Iterator[tuple[str, Item[Any] | None, Sample | None]]:
     """Each sample's id, with what the source and the `like` dataset have of it."""
     if shard.like is None:
         return ((item.video_id, item, None) for item in shard.items)
@@ -83,7 +83,7 @@ def _pairs(shard: IngestShard) -> Iterator[tuple[str, Item | None, Sample | None
     return ((s.video_id, items.get(s.video_id), s) for s in like_samples(shard.like, shard.settings.root_ids))
 
 
-def _read(settings: IngestSettings, item: Item | None, context: ReadContext) -> Sample:
+def _read(settings: IngestSettings, item: Item[Any] | None, context: ReadContext) -> Sample:
     like = context.like
     if item is None:
         assert like is not None
@@ -130,19 +130,25 @@ def _check_name(name: str) -> None:
 def _with_images(settings: IngestSettings, sample: Sample, notices: NoticeLog) -> Sample:
     if not sample.assets:
         return sample
-    return msgspec.structs.replace(
-        sample, assets=[_image(settings, asset, notices) for asset in sample.assets]
-    )
+    images = (_image(settings, asset, notices) for asset in sample.assets)
+    return msgspec.structs.replace(sample, assets=[image for image in images if image])
 
 
-def _image(settings: IngestSettings, asset: Asset, notices: NoticeLog) -> Asset:
+def _image(settings: IngestSettings, asset: Asset, notices: NoticeLog) -> Asset | None:
     if asset.data is not None:
         return asset
-    file = os.path.join(settings.roots[asset.root_id], asset.path)
-    if not os.path.isfile(file):
-        notices.add(
-            Code.MISSING_IMAGE, "Images are missing, or are links to nothing. Their paths were kept.", file
+    file = settings.roots.file(asset)
+    is_there = file.is_file()
+    if is_there and settings.embed:
+        return msgspec.structs.replace(asset, data=settings.roots.read(asset))
+    if not file.volume.can_be_referenced:
+        message = (
+            "Images in a compressed tar cannot be read later, so they were left out. "
+            "To keep them, ingest with embed=True (--embed), or gunzip it to a plain tar first."
         )
-    elif settings.embed:
-        return msgspec.structs.replace(asset, data=asset_bytes(asset, settings.roots))
+        notices.add(Code.IMAGES_LEFT_OUT, message, file)
+        return None
+    if not is_there:
+        message = "Images are missing, or are links to nothing. Their paths were kept."
+        notices.add(Code.MISSING_IMAGE, message, file)
     return asset

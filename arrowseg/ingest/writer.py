@@ -12,6 +12,7 @@ import msgspec
 from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
 from arrowseg.ingest.like import like_dataset, like_samples, like_selections
 from arrowseg.ingest.values import to_annotation, to_label, to_record
+from arrowseg.io.addresses import Locator
 from arrowseg.masks.codecs import check_codec
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Annotation, Asset, Dataset, Label, Sample
@@ -149,7 +150,7 @@ def write(
     dataset = Dataset(name, "arrowseg")
     if like is not None:
         dataset = like_dataset(dataset, base.dataset(like))
-    root = None if images is None else os.path.abspath(os.path.expanduser(images))
+    root = None if images is None else str(Locator(None).source(images))
     if root is not None:
         dataset = msgspec.structs.replace(dataset, roots=(*dataset.roots, root))
     addition = Addition(base, dataset, mode)

@@ -42,7 +42,12 @@ def locate(path: PathLike) -> Location:
     return Locator(None).locate(path)
 
 
-def is_in_compressed_tar(path: PathLike) -> bool:
+def names_compressed_tar(address: str) -> bool:
+    """Whether a step of an address is named like one. Nothing is read."""
+    return any(suffix.lower().endswith("gz") for suffix in SUFFIX.findall(address))
+
+
+def is_compressed_tar(path: PathLike) -> bool:
     file = _archive_file(plain_location(path))
     return file is not None and is_compressed(file)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import io
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -101,11 +102,7 @@ class Bucket(WritableVolume):
         return str(self._head(address)["ETag"])
 
     def open(self, address: str) -> BinaryIO:
-        with bucket_errors(f"read {address}"):
-            stream: BinaryIO = self.client.open(
-                address, "rb", block_size=_READ_AHEAD_BYTES, cache_type="readahead", size=self.size(address)
-            )
-        return stream
+        return io.BufferedReader(_Ranges(self, address), _READ_AHEAD_BYTES)
 
     def read(self, address: str) -> bytes:
         # Most files are small, and then one request gives both their size and their bytes.
@@ -149,6 +146,41 @@ class Bucket(WritableVolume):
                     raise OSError(f"{failures[0]['Key']}: {failures[0]['Message']}")
 
 
+class _Ranges(io.RawIOBase):
+    """An object as a stream. Unlike s3fs's own, it fails as the rest of `Bucket` does."""
+
+    def __init__(self, bucket: Bucket, address: str) -> None:
+        self._file = Location(bucket, address)
+        self._size = bucket.size(address)
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, "a position before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._next(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self._next(self._size)
+
+    def _next(self, count: int) -> bytes:
+        data = self._file.read_range(self._position, max(min(count, self._size - self._position), 0))
+        self._position += len(data)
+        return data
+
+
 @lru_cache(maxsize=4)
 def _bucket_of_job(job: str) -> Bucket:
     return Bucket(job)
@@ -156,7 +188,7 @@ def _bucket_of_job(job: str) -> Bucket:
 
 @contextmanager
 def bucket_errors(action: str) -> Iterator[None]:
-    """A missing key is a fault of the data. Any other failure is a StoreError, which no sample is skipped for."""
+    """A missing key is a fault of the data. Any other failure is a StoreError, and skips no sample."""
     missing = False
     with storage_errors(action), s3_client.as_os_error():
         try:

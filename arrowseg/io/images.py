@@ -1,10 +1,11 @@
 """Photos and satellite bands: finding their bytes."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
-from arrowseg.diagnostics.errors import DataError
-from arrowseg.io.pixels import photo_size
+from arrowseg.diagnostics.errors import ArrowsegError, DataError
+from arrowseg.io.addresses import locate
+from arrowseg.io.location import Location
+from arrowseg.io.pixels import PhotoSize, photo_size
 from arrowseg.model.records import Asset
 
 
@@ -13,27 +14,45 @@ def band_rank(band: str) -> int:
     return band not in ("rgb", "tci")
 
 
-def asset_file(asset: Asset, roots: Sequence[str]) -> Path:
-    return Path(roots[asset.root_id], asset.path)
+class ImageRoots:
+    """The folders that a dataset's images are relative to. Each is opened when it is first needed."""
+
+    def __init__(self, addresses: Sequence[str], opened: Iterable[Location] = ()) -> None:
+        self.addresses = addresses
+        self._opened = {root.address: root for root in opened}
+
+    def root(self, root_id: int) -> Location:
+        address = self.addresses[root_id]
+        if address not in self._opened:
+            self._opened[address] = locate(address)
+        return self._opened[address]
+
+    def file(self, asset: Asset) -> Location:
+        return self.root(asset.root_id) / asset.path
+
+    def read(self, asset: Asset) -> bytes:
+        if asset.data is not None:
+            return asset.data
+        file = self.file(asset)
+        try:
+            return file.read()
+        except DataError as error:
+            raise DataError(f"{file}: {error}") from error
+        except ArrowsegError:
+            raise
+        except OSError as error:
+            raise DataError(
+                f"{file} cannot be read ({error.strerror}). "
+                "If the images have moved, mend the store with relocate(old, new)."
+            ) from error
 
 
-def asset_bytes(asset: Asset, roots: Sequence[str]) -> bytes:
-    if asset.data is not None:
-        return asset.data
-    file = asset_file(asset, roots)
-    try:
-        return file.read_bytes()
-    except OSError as error:
-        raise DataError(
-            f"{file} cannot be read ({error.strerror}). "
-            "If the images have moved, mend the store with relocate(old, new)."
-        ) from error
-
-
-def image_size(file: Path) -> tuple[int, int]:
+def image_size(file: Location) -> PhotoSize:
     """The width and height that a file's header gives."""
     try:
-        with file.open("rb") as stream:
-            return photo_size(stream, name=str(file)).stored
+        with file.open() as stream:
+            return photo_size(stream, name=str(file))
+    except ArrowsegError:
+        raise
     except OSError as error:
         raise DataError(f"{file} is not a readable image ({error}). Replace it or remove it.") from error

@@ -1,79 +1,93 @@
-"""An output that appears complete or not at all."""
+"""An output that appears complete or not at all, on a disk or in a bucket.
+
+Its pieces are written to a hidden workspace beside it, by any process, and are then published together.
+"""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import BinaryIO
 
-from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
 from arrowseg.io.backend import storage_errors
+from arrowseg.io.location import Location, WritableVolume
+from arrowseg.io.output_folder import OutputFolder, name_clash
+
+FILES, SCRATCH = "files", "scratch"
 
 
-def output_path(out: str | os.PathLike[str], *, overwrite: bool, store: str, roots: Iterable[str]) -> Path:
-    """Where to write, once it is known that nothing there would be lost unasked."""
-    if "://" in os.fspath(out) or not os.fspath(out):
-        raise UsageError(f"Cannot write to {os.fspath(out)!r}. Give a local or mounted path.")
-    path = Path(os.path.realpath(os.path.expanduser(out)))
-    if path.is_relative_to(os.path.realpath(store)):
-        raise UsageError(f"{path} is inside the store. Write to a path outside it.")
-    with output_errors(path):
-        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-            return path
-    if not overwrite:
-        raise StoreError(f"{path} exists. Choose another path, or pass overwrite=True (--overwrite).")
-    if next(path.glob("**/_log/00000000000000000000.json"), None):
-        raise UsageError(f"Replacing {path} would delete a store and its history. Choose another path.")
-    needed = {store: "the store", os.getcwd(): "the working folder"} | dict.fromkeys(
-        roots, "a dataset's source"
-    )
-    for folder, what in needed.items():
-        if Path(os.path.realpath(folder)).is_relative_to(path):
-            raise UsageError(f"Replacing {path} would delete {what}, {folder}. Choose another path.")
-    return path
+@dataclass(frozen=True)
+class Piece:
+    """What one shard writes. When its block has ended, `place` holds `FILES` and `SCRATCH`."""
+
+    folder: OutputFolder
+    scratch: BinaryIO
+    place: Location
 
 
-@contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A workspace beside `path`. What the block leaves at `workspace / "out"` then takes its place."""
-    with output_errors(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        workspace = Path(tempfile.mkdtemp(prefix=".arrowseg-", dir=path.parent))
-        old, new = workspace / "old", workspace / "out"
-        try:
-            yield workspace
-            # One rename replaces a file or an empty folder. Anything else has to step aside first.
-            if path.exists() and (path.is_dir() != new.is_dir() or (path.is_dir() and any(path.iterdir()))):
-                path.rename(old)
-            new.replace(path)
-        finally:
-            if old.exists() and not path.exists():
-                old.rename(path)
-            shutil.rmtree(workspace, ignore_errors=True)
+class Output(ABC):
+    """Use it in a `with` block of `open`, and call one of the two `publish` methods last. It pickles."""
 
+    can_link: bool
 
-def merge_into(source: Path, target: Path) -> None:
-    """Move a folder's contents into another, never over a file that is there."""
-    for entry in list(os.scandir(source)):
-        destination = os.path.join(target, entry.name)
-        if not os.path.lexists(destination):
-            os.rename(entry, destination)
-        elif entry.is_dir(follow_symlinks=False) and os.path.isdir(destination):
-            merge_into(Path(entry), Path(destination))
-        else:
-            raise FileExistsError(0, "exists", destination)
+    def __init__(self, target: Location) -> None:
+        self.target = target
+        self.workspace = target.parent / f".arrowseg-{uuid.uuid4().hex}"
 
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        assert isinstance(self.workspace.volume, WritableVolume)
+        with self._errors():
+            try:
+                self._prepare()
+                yield
+            finally:
+                with suppress(OSError):
+                    self.workspace.volume.remove(self.workspace.address)
 
-@contextmanager
-def output_errors(path: Path) -> Iterator[None]:
-    with storage_errors(f"write {path}"):
-        try:
-            yield
-        except FileExistsError as error:
-            if ".arrowseg-" not in str(error.filename):
-                raise
-            raise DataError(
-                f"Two files of the export would both be named {os.path.basename(error.filename)!r}, "
-                "so nothing was written. Export those samples apart, or rename one."
-            ) from error
+    @contextmanager
+    def new_piece(self) -> Iterator[Piece]:
+        """Each call gives a new place, so a shard may run twice."""
+        place = self.workspace / uuid.uuid4().hex
+        with self._errors(), self._local_folder(place) as folder:
+            os.mkdir(f"{folder}/{FILES}")
+            with open(f"{folder}/{SCRATCH}", "xb") as scratch:
+                yield Piece(OutputFolder(f"{folder}/{FILES}"), scratch, place)
+
+    @contextmanager
+    def one_file(self) -> Iterator[str]:
+        """The whole life of an output of one file. Write it at the local path that this gives."""
+        with self.open():
+            with self.new_piece() as piece:
+                yield piece.folder.new_path("file")
+            self.publish_file(piece.place / FILES / "file")
+
+    @abstractmethod
+    def publish_folder(self, pieces: Sequence[tuple[Location, str]]) -> None:
+        """Join the files of these places, each in the subfolder given with it, and replace the target."""
+
+    @abstractmethod
+    def publish_file(self, file: Location) -> None:
+        """Replace the target with one file of a piece."""
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Fail before any work if the target cannot be written."""
+
+    @abstractmethod
+    def _local_folder(self, place: Location) -> AbstractContextManager[str]:
+        """An empty folder on this machine, whose files are at `place` when the block has ended."""
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        with storage_errors(f"write {self.target}"):
+            try:
+                yield
+            except FileExistsError as error:
+                # Of a link's two names, the second is the one that is taken.
+                name = str(error.filename2 or error.filename)
+                if f"/{FILES}/" not in name:
+                    raise
+                raise name_clash(name) from error

@@ -1,17 +1,15 @@
 """A store in an S3 bucket, reached with the usual AWS settings."""
 
-from arrowseg.io import s3_client
-from arrowseg.io.s3_client import as_os_error
 import errno
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from typing import Any, BinaryIO
 
-from arrowseg.diagnostics.errors import StoreError, UsageError, import_extra
+from arrowseg.diagnostics.errors import StoreError, UsageError
+from arrowseg.io import s3_client
 from arrowseg.io.backend import Backend, StoredFile
+from arrowseg.io.s3_client import as_os_error
 
 _PROBE = "_locks/conditional-put"
 _RACE_TRIES = 8

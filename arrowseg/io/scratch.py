@@ -36,3 +36,8 @@ class Scratch:
             self._cleanup.callback(file.volume.remove, file.address)
             with file.volume.create(file.address) as stream:
                 yield file, stream
+
+
+def unused_temporary_path() -> str:
+    """For a program that makes its own temporary folder, and only if it needs one."""
+    return f"{tempfile.gettempdir()}/arrowseg-{uuid.uuid4().hex}"

@@ -3,9 +3,7 @@
 import ctypes
 import glob
 import os
-import tempfile
 import threading
-import uuid
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +13,7 @@ import duckdb
 
 from arrowseg.diagnostics.errors import ArrowsegError, DataError, StoreError, UsageError
 from arrowseg.io.backend import Backend
+from arrowseg.io.scratch import unused_temporary_path
 from arrowseg.model.tables import SCHEMAS
 from arrowseg.query import functions
 from arrowseg.storage.manifest import FILE_TABLES, File
@@ -54,9 +53,10 @@ class Engine:
         try:
             yield
         except _WRONG_CALLS as error:
-            is_split = 'column "split" not found' in str(error)
-            hint = "\nSplits are a table: choose them with split= (--split), or join `splits`." * is_split
-            raise UsageError(_plain(error) + hint) from error
+            message = _plain(error)
+            if 'column "split" not found' in message:
+                message += "\nSplits are a table: choose them with split= (--split), or join `splits`."
+            raise UsageError(message) from error
         except (duckdb.Error, OSError) as error:
             if isinstance(error, ArrowsegError):
                 raise
@@ -112,7 +112,7 @@ def connect(backend: Backend) -> duckdb.DuckDBPyConnection:
             # Otherwise a table's name could resolve to a Python variable of ours.
             "python_enable_replacements": False,
             # The default spills into the working folder.
-            "temp_directory": os.path.join(tempfile.gettempdir(), f"arrowseg-{uuid.uuid4().hex}"),
+            "temp_directory": unused_temporary_path(),
             # The cache would keep every mask that a query reads, up to most of the machine's memory.
             "enable_external_file_cache": False,
         }

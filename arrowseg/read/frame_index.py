@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arrowseg.io.backend import Backend
-from arrowseg.io.images import asset_bytes
+from arrowseg.io.images import ImageRoots
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.records import Asset, Dataset
 from arrowseg.model.tables import KINDS
@@ -69,6 +69,7 @@ class DatasetReader:
         self.facts = facts
         self.dataset = facts.dataset
         self.dtypes = facts.dtypes
+        self.roots = ImageRoots(self.dataset.roots)
         self.names = [label.label for label in self.dataset.labels]
         self.label_ids = [label.label_id for label in self.dataset.labels]
         names = pa.array(self.names, pa.string())
@@ -181,7 +182,7 @@ class PartIndex:
     def image_bytes(self, asset: Asset, place: int, length: int) -> bytes:
         file = self.selected.part.assets
         if file is None or length < 0:
-            return asset_bytes(asset, self.reader.dataset.roots)
+            return self.reader.roots.read(asset)
         return self.reader.assets.blobs(file, [place], [length])[0]
 
 

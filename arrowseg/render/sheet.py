@@ -1,6 +1,5 @@
 """A contact sheet: tiles with captions, above a legend."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,8 +10,8 @@ from PIL import Image, ImageDraw, ImageOps
 
 from arrowseg import masks
 from arrowseg.diagnostics.errors import DataError, UsageError
-from arrowseg.io.backend import storage_errors
-from arrowseg.io.images import asset_bytes
+from arrowseg.io.addresses import PathLike, plain_location
+from arrowseg.io.images import ImageRoots
 from arrowseg.io.pixels import decode_image
 from arrowseg.model.palette import label_rgb
 from arrowseg.model.records import Asset
@@ -23,6 +22,7 @@ from arrowseg.render.views import View, check_image_choice
 _WIDTH, _MARGIN, _GAP, _CAPTION, _LINE, _TEXT = 1350, 14, 10, 36, 22, 12
 _LEGEND_LABELS = 100
 _SCALE_WIDTH = 160
+_IMAGE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
 
 def draw_sheet(views: Sequence[View], *, band: str | None = None, frame: int | None = None) -> Image.Image:
@@ -46,11 +46,12 @@ def draw_sheet(views: Sequence[View], *, band: str | None = None, frame: int | N
     return ImageOps.expand(sheet, _MARGIN, PAPER)
 
 
-def save_sheet(sheet: Image.Image, out: str | os.PathLike[str]) -> None:
-    if os.path.splitext(out)[1].lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+def image_format(out: PathLike) -> str:
+    """Pillow's name for the format that a file's suffix asks for."""
+    suffix = plain_location(out).suffix.lower()
+    if suffix not in _IMAGE_FORMATS:
         raise UsageError(f"Cannot tell how to write {out}. End its name with .png, .jpg or .webp.")
-    with storage_errors(f"write {out}"):
-        sheet.save(os.path.expanduser(out))
+    return _IMAGE_FORMATS[suffix]
 
 
 def _cells(views: Sequence[View]) -> list[tuple[int, int, int, int]]:
@@ -92,7 +93,7 @@ def _pixels(view: View, asset: Asset | None) -> NDArray[Any] | None:
     if asset is None:
         return None
     try:
-        data = asset_bytes(asset, view.dataset.roots)
+        data = ImageRoots(view.dataset.roots).read(asset)
         return decode_image(data, width=view.sample.width, height=view.sample.height, name=asset.path)
     except DataError:
         return None  # The caption says so.

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from arrowseg.diagnostics.reports import DatasetSize
+from arrowseg.io.addresses import PathLike
 from arrowseg.io.backend import Backend, storage_errors
+from arrowseg.io.stores import backend_for
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.tables import DATASETS, SAMPLE_TABLES
+from arrowseg.storage import log
 from arrowseg.storage.files import read_table, unreadable
 from arrowseg.storage.manifest import FILE_TABLES, DatasetEntry, File, Manifest, Part
 
@@ -56,3 +59,9 @@ def describe(entry: DatasetEntry, parts: Sequence[Part]) -> DatasetSize:
 def read_labels(backend: Backend, entry: DatasetEntry) -> tuple[Label, ...]:
     rows = read_table(backend, entry.labels, "labels", Label.__struct_fields__)
     return tuple(Label(**row) for row in rows.to_pylist())
+
+
+def open_snapshot(path: PathLike, version: int | None) -> Snapshot:
+    """The newest version of a store, or an earlier one that is still kept."""
+    backend = backend_for(path)
+    return Snapshot(backend, log.read_newest(backend) if version is None else log.read_kept(backend, version))

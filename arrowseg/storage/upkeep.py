@@ -1,14 +1,13 @@
 """Changes to whole datasets and versions: drop, restore, relocate and compact."""
 
-import os
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError, unknown_name
+from arrowseg.io.addresses import PathLike, locate, names_compressed_tar, plain_location
 from arrowseg.masks.codecs import check_codec, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
@@ -38,29 +37,34 @@ def restore(base: Snapshot, version: int) -> Snapshot:
         return transaction.commit(changed, lambda newest: restored, f"restored version {version}")
 
 
-def relocate(base: Snapshot, old: str, new: str) -> Snapshot:
+def relocate(base: Snapshot, old: PathLike, new: PathLike) -> Snapshot:
     """Replace `old` with `new` in every image root that is `old` or lies below it."""
-    old, new = (os.path.abspath(os.path.expanduser(path)) for path in (old, new))
+    old_place, new_place = plain_location(old), plain_location(new)
+
+    def is_moved(root: str) -> bool:
+        return plain_location(root).is_within(old_place)
 
     def moved(root: str) -> str:
-        if not PurePath(root).is_relative_to(old):
+        if not is_moved(root):
             return root
-        target = str(new / PurePath(root).relative_to(old))
-        if not os.path.isdir(target):
-            raise DataError(f"{target} is not a folder. Give the place that {old} has moved to.")
+        target = str(new_place / plain_location(root).relative_to(old_place))
+        # The images of a compressed tar are embedded or left out, so nothing will be looked for there.
+        stays_compressed = names_compressed_tar(root) and names_compressed_tar(target)
+        if not stays_compressed and not locate(target).is_folder():
+            raise DataError(f"{target} is not a folder. Give the place that {old_place} has moved to.")
         return target
 
     changes: dict[str, DatasetEntry | None] = {
         entry.name: msgspec.structs.replace(entry, roots=tuple(map(moved, entry.roots)))
         for entry in base.manifest.datasets
-        if any(PurePath(root).is_relative_to(old) for root in entry.roots)
+        if any(map(is_moved, entry.roots))
     }
     if not changes:
         raise unknown_name(
-            "image root at or below", old, (r for e in base.manifest.datasets for r in e.roots)
+            "image root at or below", str(old_place), (r for e in base.manifest.datasets for r in e.roots)
         )
     with Transaction(base, "relocate") as transaction:
-        return transaction.commit(list(changes), lambda newest: changes, f"moved {old} to {new}")
+        return transaction.commit(list(changes), lambda newest: changes, f"moved {old_place} to {new_place}")
 
 
 def compact(base: Snapshot, entries: Sequence[DatasetEntry], codec: str | None) -> Snapshot:

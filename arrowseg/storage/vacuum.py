@@ -15,8 +15,13 @@ from arrowseg.storage.transaction import Transaction
 
 DEFAULT_RETENTION = timedelta(days=7)
 
+# Holds what an ingest shares with the workers of a cluster. Only one that was killed leaves anything there.
+SCRATCH_FOLDER = "_data/scratch"
+
 # Only files with the names that we give are ever deleted.
-_OURS = re.compile(r"_data/[a-z]+/[0-9a-f]{28}-[0-9a-f]{12}\.parquet|_log/[0-9a-f]{32}\.tmp")
+_OURS = re.compile(
+    rf"_data/[a-z]+/[0-9a-f]{{28}}-[0-9a-f]{{12}}\.parquet|(_log|{SCRATCH_FOLDER})/[0-9a-f]{{32}}\.tmp"
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def _commit(plan: _Plan, report: VacuumReport) -> Snapshot:
 def _plan(backend: Backend, retain: timedelta) -> _Plan:
     # The order matters. A file that is listed here, when no writer is at work afterwards, is either in a
     # manifest that is read after that or will never be in one.
-    folders = ["_log", *(f"_data/{table}" for table in FILE_TABLES)]
+    folders = ["_log", SCRATCH_FOLDER, *(f"_data/{table}" for table in FILE_TABLES)]
     entries = [entry for folder in folders for entry in backend.files(folder) if _OURS.fullmatch(entry.path)]
     grace = max(retain, DEFAULT_RETENTION) if backend.has_writers() else retain
     newest = log.read_newest(backend)

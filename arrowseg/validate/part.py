@@ -1,6 +1,5 @@
 """One shard of a validation: the rows of one part."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import Notice, NoticeLog
 from arrowseg.io.backend import Backend
-from arrowseg.io.images import asset_file
+from arrowseg.io.images import ImageRoots
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model import batches, rules
@@ -57,6 +56,8 @@ class _PartChecker:
         self.notices = NoticeLog()
         self.warnings = NoticeLog()
         self.files = FileChecker(task.backend, task.dataset, self.notices, deep=task.deep)
+        self.roots = ImageRoots(task.roots)
+        self.root_is_there: dict[int, bool] = {}
         self.samples: dict[str, tuple[int, Sample]] = {}
 
     def check_samples(self) -> None:
@@ -89,10 +90,20 @@ class _PartChecker:
 
     def _check_image(self, asset: Asset) -> None:
         # The quick check looks only for the root, since a stat for each image can take hours.
-        place = asset_file(asset, self.task.roots) if self.task.deep else self.task.roots[asset.root_id]
-        if not os.path.exists(place):
-            message = "Referenced images are not there. If they have moved, mend the store with relocate."
-            self.warnings.add(Code.MISSING_IMAGE, message, place)
+        if asset.root_id not in self.root_is_there:
+            self.root_is_there[asset.root_id] = self._has_root(asset.root_id)
+        message = "Referenced images are not there. If they have moved, mend the store with relocate."
+        root = self.task.roots[asset.root_id]
+        if not self.root_is_there[asset.root_id]:
+            self.warnings.add(Code.MISSING_IMAGE, message, f"{root}/{asset.path}" if self.task.deep else root)
+        elif self.task.deep and not (file := self.roots.file(asset)).is_file():
+            self.warnings.add(Code.MISSING_IMAGE, message, file)
+
+    def _has_root(self, root_id: int) -> bool:
+        try:
+            return self.roots.root(root_id).is_folder()
+        except DataError:  # The archive that held it is damaged.
+            return False
 
     def check_annotations(self) -> None:
         part, labels = self.task.part, self.task.labels

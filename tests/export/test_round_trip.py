@@ -13,7 +13,7 @@ import yaml
 from pyproj import Transformer
 
 from arrowseg import Store
-from arrowseg.formats.detection import FORMATS
+from arrowseg.formats.catalog import FORMATS
 from tests.builders import counts, files_of
 from tests.masks import edge_delta_blob, vidlabel_blob
 from tests.masks.shapes import random_mask

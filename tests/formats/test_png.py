@@ -6,7 +6,8 @@ from PIL import Image
 
 from arrowseg import Store
 from arrowseg.diagnostics.errors import DataError, UsageError
-from arrowseg.formats.png import detect
+from arrowseg.formats.png.reader import detect
+from arrowseg.io.addresses import locate
 from tests.builders import counts
 from tests.formats.satlas.folders import IDS, TCI, build, contents, ingest, label_masks, pixels, query
 
@@ -115,7 +116,7 @@ def test_wrong_options_are_refused(read, options):
     ],
 )
 def test_other_folders_are_not_claimed(tmp_path, files, below):
-    assert not detect(build(tmp_path, files) / below)
+    assert not detect(locate(build(tmp_path, files) / below))
 
 
 def test_export_gives_the_same_files_and_reads_back_with_names(tmp_path, read):

@@ -1,7 +1,6 @@
 """COCO's `categories` as labels, and back."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec import Meta, Struct
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.reading import blame, distinct_labels
+from arrowseg.io.location import Location
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.palette import label_rgb
 from arrowseg.model.records import Label
@@ -22,7 +22,7 @@ class _Category(Struct):
     isthing: bool | None = None
 
 
-def read_categories(files: Iterable[tuple[Path, list[dict[str, Any]]]]) -> list[Label]:
+def read_categories(files: Iterable[tuple[Location, list[dict[str, Any]]]]) -> list[Label]:
     """The categories of all of a source's files, which must agree on what each id means."""
     labels: dict[int, Label] = {}
     for file, entries in files:
@@ -58,7 +58,7 @@ def describe_category(label: Label, name: str, *, panoptic: bool) -> dict[str, A
     return category
 
 
-def _label(category: _Category, entry: dict[str, Any], file: Path) -> Label:
+def _label(category: _Category, entry: dict[str, Any], file: Location) -> Label:
     color = _color(entry.get("color"))
     held = ("id", "name", "color") if color else ("id", "name")
     is_thing = not file.name.startswith("stuff_") if category.isthing is None else category.isthing

@@ -1,15 +1,14 @@
 """Which JSON files of a source are COCO files, of which kind, and for which split."""
 
-import os
 import re
 from collections.abc import Collection, Iterator
 from itertools import islice
-from pathlib import Path
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
 from arrowseg.formats.common.interface import Source
-from arrowseg.formats.common.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown, walk_files
+from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown
+from arrowseg.io.location import Location
 
 INSTANCES, PANOPTIC, RESULTS = "coco", "coco-panoptic", "coco-results"
 
@@ -32,7 +31,7 @@ _HINTS = {
 }
 
 
-def detect(path: Path, *, kind: str) -> bool:
+def holds(path: Location, kind: str) -> bool:
     """A folder that holds several kinds is taken for its ground truth."""
     try:
         kinds = {_kind(file) for file in islice(filter(_is_json, _files(path)), _MOST_FILES)}
@@ -41,9 +40,9 @@ def detect(path: Path, *, kind: str) -> bool:
     return kind == next((found for found in (INSTANCES, PANOPTIC, RESULTS) if found in kinds), None)
 
 
-def find_files(source: Source, kind: str) -> list[tuple[Path, str | None]]:
+def find_files(source: Source, kind: str) -> list[tuple[Location, str | None]]:
     """The files to read, each with its split. All others are counted."""
-    if not source.path.is_dir():
+    if not source.path.is_folder():
         if (found := _kind(source.path)) not in (kind, None) and kind != PANOPTIC:
             raise UsageError(f"{source.path} is in the format {found!r}, not {kind!r}. Ingest it as that.")
         return [(source.path, _split(source.path, source.path.parent, alone=True))]
@@ -66,9 +65,9 @@ def find_files(source: Source, kind: str) -> list[tuple[Path, str | None]]:
     return [(file, _split(file, source.path, alone=len(files) == 1)) for file in files]
 
 
-def _note_unsearched(source: Source, searched: Collection[Path]) -> None:
+def _note_unsearched(source: Source, searched: Collection[Location]) -> None:
     """A COCO file in a folder of another name may be a split or a backup, so it is named and not read."""
-    for name in walk_files(source.path):
+    for name in source.path.walk():
         if name.lower().endswith(".json") and (file := source.path / name) not in searched:
             if found := _kind(file):
                 source.notices.add(Code.OTHER_COCO_FILE, _HINTS[found], name)
@@ -77,25 +76,25 @@ def _note_unsearched(source: Source, searched: Collection[Path]) -> None:
 
 
 def dataset_name(source: Source) -> str:
-    return source.path.name if source.path.is_dir() else source.path.stem
+    return source.path.name if source.path.is_folder() else source.path.stem
 
 
-def _files(path: Path) -> Iterator[Path]:
-    if not os.path.isdir(path):
+def _files(path: Location) -> Iterator[Location]:
+    if not path.is_folder():
         yield path
-    for entry in list_folder(path):
-        if not is_folder(entry):
-            yield Path(entry.path)
-        elif entry.name == "annotations" or _SPLIT_WORD.match(entry.name):
-            inner = (child for child in list_folder(entry.path) if not is_folder(child))
-            yield from (Path(c.path) for c in inner if not c.name.lower().endswith(IMAGE_SUFFIXES))
+    for name, is_folder in path.entries():
+        if not is_folder:
+            yield path / name
+        elif name == "annotations" or _SPLIT_WORD.match(name):
+            inner = (entry.name for entry in (path / name).entries() if not entry.is_folder)
+            yield from (path / name / file for file in inner if not file.lower().endswith(IMAGE_SUFFIXES))
 
 
-def _is_json(file: Path) -> bool:
+def _is_json(file: Location) -> bool:
     return file.suffix.lower() == ".json"
 
 
-def _kind(file: Path) -> str | None:
+def _kind(file: Location) -> str | None:
     ends = _ends(file)
     objects = b'"category_id"' in ends
     if ends.startswith(b"["):
@@ -110,21 +109,23 @@ def _kind(file: Path) -> str | None:
     return PANOPTIC if panoptic else INSTANCES
 
 
-def _ends(file: Path) -> bytes:
-    if not os.path.isfile(file):
+def _ends(file: Location) -> bytes:
+    if not file.is_file():
         return b""
     try:
-        with file.open("rb") as stream:
+        with file.open() as stream:
             ends = stream.read(_WINDOW)
-            stream.seek(max(len(ends), stream.seek(0, os.SEEK_END) - _WINDOW))
+            stream.seek(max(len(ends), file.size() - _WINDOW))
             ends += stream.read()
+    except StoreError:
+        raise
     except OSError:
         return b""
     # UTF-16 is recognised too, so that the reader gets to say what is wrong with it.
     return ends.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
 
 
-def _split(file: Path, folder: Path, *, alone: bool) -> str | None:
+def _split(file: Location, folder: Location, *, alone: bool) -> str | None:
     if named := _NAMED_SPLIT.fullmatch(file.stem):
         return named[1]
     if file.parent not in (folder, folder / "annotations"):

@@ -1,7 +1,6 @@
 """Cutting COCO files into samples. Entries stay unparsed until a shard reads them."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,6 +12,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, read_categories
 from arrowseg.formats.common.interface import Item
 from arrowseg.formats.common.reading import blame, read_json
+from arrowseg.io.location import Location
 from arrowseg.model.extras import pack_extra
 from arrowseg.model.records import Label
 
@@ -23,7 +23,7 @@ BY_SPLIT = "$splits"
 class CocoFile(Struct, frozen=True):
     """One file of a source."""
 
-    file: Path
+    file: Location
     split: str | None
     labelled: bool = True
 
@@ -39,7 +39,7 @@ class Entries(Struct):
 
 class Contents(Struct, frozen=True):
     parts: list[CocoFile]
-    items: list[Item]
+    items: list[Item[Entries]]
     labels: list[Label]
     extra: str | None
 
@@ -52,7 +52,7 @@ class _Annotation(Struct, gc=False):
     image_id: Any = None
 
 
-def read_documents(files: Sequence[tuple[Path, str | None]], notices: NoticeLog) -> Contents:
+def read_documents(files: Sequence[tuple[Location, str | None]], notices: NoticeLog) -> Contents:
     parts: list[CocoFile] = []
     grouped, categories, heads = [], [], []
     for file, split in files:
@@ -125,7 +125,7 @@ def find_clash(grouped: Iterable[dict[str, Entries]]) -> str | None:
     return None
 
 
-def merge(grouped: Iterable[dict[str, Entries]]) -> list[Item]:
+def merge(grouped: Iterable[dict[str, Entries]]) -> list[Item[Entries]]:
     merged: dict[str, Entries] = {}
     for by_id in grouped:
         for key, entries in by_id.items():

@@ -1,22 +1,21 @@
 """COCO's `images` as samples, with the photos that they name."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.documents import CocoFile, Entries, id_text
 from arrowseg.formats.common.interface import Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame
 from arrowseg.io.images import image_size
+from arrowseg.io.location import Location
 from arrowseg.model.extras import pack_extra
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Sample
@@ -35,13 +34,13 @@ class _Image(Struct):
 class Images:
     """Reads image entries. `folders` says where, below `root`, each part's photos may be."""
 
-    root: Path
+    root: Location
     parts: Sequence[CocoFile]
     folders: Sequence[Sequence[str]]
 
-    def sample(self, item: Item, context: ReadContext, more: dict[str, Any] | None = None) -> Sample:
+    def sample(self, item: Item[Entries], context: ReadContext, more: dict[str, Any] | None = None) -> Sample:
         """The sample without its rows. `more` joins its `extra`."""
-        entries: Entries = item.payload
+        entries = item.payload
         part = self.parts[entries.part]
         with blame(f"{part.file}, image {item.video_id}"):
             values = _only_image(entries)
@@ -50,7 +49,7 @@ class Images:
             if image.width and image.height:
                 width, height = image.width, image.height
             elif path:
-                width, height = image_size(self.root / path)
+                width, height = image_size(self.root / path).stored
             else:
                 raise DataError("it has no width and height, and its file was not found. Add them.")
             check_frame(height, width)
@@ -74,27 +73,24 @@ class Images:
         slashed = file_name.replace("\\", "/")
         for name in filter(stays_inside, dict.fromkeys((file_name, slashed, slashed.rpartition("/")[2]))):
             for folder in folders:
-                if os.path.lexists(path := os.path.join(self.root, folder, name)) and not os.path.isdir(path):
-                    return os.path.normpath(os.path.join(folder, name))
+                file = self.root / folder / name
+                if file.is_file() or (file.exists() and not file.is_folder()):
+                    return file.relative_to(self.root)
         return None
 
 
-def locate_images(source: Source, parts: Sequence[CocoFile], option: str | os.PathLike[str] | None) -> Images:
-    if option is not None:
-        root = Path(os.path.abspath(option))
-        if not root.is_dir():
-            raise UsageError(f"The option `images` is {root}, which is not a folder. Correct it.")
-    else:
-        root = source.path if source.path.is_dir() else source.path.parent
+def locate_images(source: Source, parts: Sequence[CocoFile], root: Location | None) -> Images:
+    if root is None:
+        root = source.path if source.path.is_folder() else source.path.parent
         root = root.parent if root.name == "annotations" else root
     folders = []
     for part in parts:
         names = [f"images/{part.split}", part.split] if part.split else []
-        if part.file.parent != root and part.file.is_relative_to(root):
-            beside = part.file.parent.relative_to(root).as_posix()
+        if part.file.parent != root and part.file.is_within(root):
+            beside = part.file.parent.relative_to(root)
             names += [beside, f"{beside}/images"]
         found = (name for name in (*names, "images", "data") if stays_inside(name))
-        folders.append([*dict.fromkeys(name for name in found if os.path.isdir(root / name)), ""])
+        folders.append([*dict.fromkeys(name for name in found if (root / name).is_folder()), ""])
     return Images(root, parts, folders)
 
 

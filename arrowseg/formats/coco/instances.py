@@ -1,6 +1,5 @@
 """The format `coco`: instances as polygons, RLE or boxes."""
 
-import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -10,8 +9,8 @@ import msgspec
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import label_names
-from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, detect, find_files
-from arrowseg.formats.coco.documents import read_documents
+from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, find_files, holds
+from arrowseg.formats.coco.documents import Entries, read_documents
 from arrowseg.formats.coco.image_entries import Images, locate_images
 from arrowseg.formats.coco.naming import last_annotation_id
 from arrowseg.formats.coco.objects import describe_objects, read_objects
@@ -19,24 +18,27 @@ from arrowseg.formats.coco.output import CocoWriter
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
-    Format,
     Item,
     ReadContext,
-    Reader,
     SelectedRows,
     Source,
     WriteContext,
 )
+from arrowseg.io.location import Location
 from arrowseg.model.records import Sample
 
 
-def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[DatasetPlan]:
+def detect(path: Location) -> bool:
+    return holds(path, INSTANCES)
+
+
+def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:
     return plan_truth(source, INSTANCES, _read, images)
 
 
 def plan_truth(
-    source: Source, kind: str, read: Callable[..., Sample], images: str | os.PathLike[str] | None
-) -> list[DatasetPlan]:
+    source: Source, kind: str, read: Callable[..., Sample], images: Location | None
+) -> list[DatasetPlan[Entries]]:
     """The plan of files that list their own images and categories."""
     contents = read_documents(find_files(source, kind), source.notices)
     found = locate_images(source, contents.parts, images)
@@ -45,7 +47,7 @@ def plan_truth(
     return [DatasetPlan(name, contents.items, read, kind, found.root, contents.labels, extra=contents.extra)]
 
 
-def _read(images: Images, names: Mapping[int, str], item: Item, context: ReadContext) -> Sample:
+def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context: ReadContext) -> Sample:
     sample, file = images.sample(item, context), str(images.parts[item.payload.part].file)
     rows = read_objects(item.payload.annotations, sample, names, context, file=file, results=False)
     return msgspec.structs.replace(sample, annotations=rows)
@@ -81,10 +83,3 @@ class InstancesWriter(CocoWriter):
         message = "COCO's annotation ids are unique in a file, so these rows' ids are not their segment_id."
         shard.notices.add(Code.RENUMBERED_ANNOTATIONS, message, sample.video_id, count=renumbered)
         return entries
-
-
-FORMAT = Format(
-    INSTANCES,
-    Reader(plan, partial(detect, kind=INSTANCES), "a COCO JSON file of images and annotations"),
-    InstancesWriter,
-)

@@ -1,8 +1,7 @@
 """Writing COCO JSON without holding it: shards spool entries, and `finish` wraps them in a document."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, ClassVar
 
 import msgspec
@@ -13,10 +12,16 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, describe_category
 from arrowseg.formats.coco.documents import BY_SPLIT
 from arrowseg.formats.coco.naming import name_images
-from arrowseg.formats.common.interface import ExportJob, FormatWriter, SelectedRows, WriteContext
+from arrowseg.formats.common.interface import (
+    ExportJob,
+    FinishContext,
+    FormatWriter,
+    SelectedRows,
+    WriteContext,
+)
 from arrowseg.formats.common.photos import place_photo
-from arrowseg.formats.common.spool import Key, Spool, Spooled, spooled_splits, unspool
-from arrowseg.formats.common.writing import new_file, source_names
+from arrowseg.formats.common.spool import Spool
+from arrowseg.formats.common.writing import source_names
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.records import Sample
 
@@ -25,32 +30,29 @@ def spool_entries(spool: Spool, section: str, splits: Sequence[str | None], entr
     """Add entries to a list of each split's file. Each follows a comma; `write_list` drops the first."""
     piece = b"," + msgspec.json.encode(entries)[1:-1] if entries else b""
     for split in splits:
-        spool.add((section, split), piece)
+        spool.add(section, piece, split=split)
 
 
-def write_list(stream: BinaryIO, results: Sequence[Spooled], key: Key) -> None:
-    blocks = unspool(results, key)
+def write_list(stream: BinaryIO, blocks: Iterator[bytes]) -> None:
     stream.write(b"[" + next(blocks, b"")[1:])
     stream.writelines(blocks)
     stream.write(b"]")
 
 
-def write_document(
-    file: Path, head: Mapping[str, Any], results: Sequence[Spooled], split: str | None
-) -> None:
+def write_document(output: FinishContext, name: str, head: Mapping[str, Any], split: str | None) -> None:
     # pycocotools cannot load results against a file that has no `info`.
     head = {"info": {}, "licenses": []} | {
         k: v for k, v in head.items() if k not in ("images", "annotations")
     }
-    with file.open("wb") as stream:
+    with output.folder.create(name) as stream:
         stream.write(msgspec.json.encode(head)[:-1])
         for section in ("images", "annotations"):
             stream.write(f',"{section}":'.encode())
-            write_list(stream, results, (section, split))
+            write_list(stream, output.spooled.read(section, split=split))
         stream.write(b"}\n")
 
 
-class CocoWriter(FormatWriter[Spooled]):
+class CocoWriter(FormatWriter[None]):
     """What the three formats share: one file for each split, or one for everything."""
 
     extra_key = KEY
@@ -68,8 +70,8 @@ class CocoWriter(FormatWriter[Spooled]):
     ) -> list[dict[str, Any]]:
         """A sample's entries. `first_row` counts the rows before it."""
 
-    def write(self, shard: WriteContext) -> Spooled:
-        spool, first_row = Spool(shard.scratch), shard.first_row
+    def write(self, shard: WriteContext) -> None:
+        spool, first_row = shard.spool, shard.first_row
         for sample in shard.samples():
             splits, image = self.splits(sample), self.names.describe(sample, shard.notices)
             if self.job.file:
@@ -83,15 +85,12 @@ class CocoWriter(FormatWriter[Spooled]):
                 spool, "annotations", splits, self.annotations(sample, image["id"], first_row, shard)
             )
             first_row += len(sample.annotations)
-        return spool.flush()
 
-    def finish(self, results: Sequence[Spooled], notices: NoticeLog) -> None:
-        for split in spooled_splits(results, "images") or [None]:
-            self.write_file(
-                self.job.file or new_file(self.job.folder, f"{self.path(split)}.json"), results, split
-            )
+    def finish(self, results: Sequence[None], output: FinishContext) -> None:
+        for split in output.spooled.splits("images") or [None]:
+            self.write_file(output, self.job.file or f"{self.path(split)}.json", split)
 
-    def write_file(self, file: Path, results: Sequence[Spooled], split: str | None) -> None:
+    def write_file(self, output: FinishContext, name: str, split: str | None) -> None:
         head = unpack_extra(KEY, self.job.dataset.extra)
         others = head.pop(BY_SPLIT, None)
         if type(others) is dict and type(others.get(split or "")) is dict:
@@ -100,7 +99,7 @@ class CocoWriter(FormatWriter[Spooled]):
         labels = self.job.dataset.labels
         names = source_names(labels)
         categories = [describe_category(label, names[label.label], panoptic=panoptic) for label in labels]
-        write_document(file, head | {"categories": categories}, results, split)
+        write_document(output, name, head | {"categories": categories}, split)
 
     def splits(self, sample: Sample) -> Sequence[str | None]:
         return (None,) if self.job.file or not sample.splits else sample.splits

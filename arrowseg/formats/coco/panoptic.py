@@ -1,9 +1,6 @@
 """The format `coco-panoptic`: a colour PNG of segment ids for each image, and a JSON that lists them."""
 
-import os
 from collections.abc import Mapping, Sequence
-from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -14,7 +11,8 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, category_label
-from arrowseg.formats.coco.discovery import PANOPTIC, detect
+from arrowseg.formats.coco.discovery import PANOPTIC, holds
+from arrowseg.formats.coco.documents import Entries
 from arrowseg.formats.coco.image_entries import Images
 from arrowseg.formats.coco.instances import plan_truth
 from arrowseg.formats.coco.naming import ANNOTATION
@@ -23,17 +21,16 @@ from arrowseg.formats.coco.output import CocoWriter
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
-    Format,
     Item,
     ReadContext,
-    Reader,
     SelectedRows,
     Source,
     WriteContext,
 )
-from arrowseg.formats.common.reading import blame, file_bytes
-from arrowseg.formats.common.writing import decode_masks, flatten, new_file, write_png
+from arrowseg.formats.common.reading import blame
+from arrowseg.formats.common.writing import decode_masks, flatten, write_png
 from arrowseg.io.images import image_size
+from arrowseg.io.location import Location
 from arrowseg.io.pixels import decode_image
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.extras import pack_extra, unpack_extra
@@ -55,11 +52,15 @@ class _Annotation(Struct):
     segments_info: list[_Segment]
 
 
-def plan(source: Source, *, images: str | os.PathLike[str] | None = None) -> list[DatasetPlan]:
+def detect(path: Location) -> bool:
+    return holds(path, PANOPTIC)
+
+
+def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:
     return plan_truth(source, PANOPTIC, _read, images)
 
 
-def _read(images: Images, names: Mapping[int, str], item: Item, context: ReadContext) -> Sample:
+def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context: ReadContext) -> Sample:
     raws, file = item.payload.annotations, images.parts[item.payload.part].file
     if not raws:
         return msgspec.structs.replace(images.sample(item, context), labelled=False)
@@ -73,7 +74,7 @@ def _read(images: Images, names: Mapping[int, str], item: Item, context: ReadCon
         if len(set(ids)) < len(ids):
             raise DataError("two of its segments have one id. Give each its own.")
         labels = [category_label(names, segment.category_id) for segment in annotation.segments_info]
-        png = file.with_suffix("") / check_relative(annotation.file_name, what="file_name")
+        png = file.parent / file.stem / check_relative(annotation.file_name, what="file_name")
     sample = images.sample(item, context, {ANNOTATION: _without(values, "image_id", "segments_info")})
     label_map = _read_ids(png, sample)
     if unlisted := sorted(set(label_map.values()) - {0, *ids}):
@@ -89,9 +90,9 @@ def _read(images: Images, names: Mapping[int, str], item: Item, context: ReadCon
     return msgspec.structs.replace(sample, annotations=rows)
 
 
-def _read_ids(png: Path, sample: Sample) -> LabelMap:
+def _read_ids(png: Location, sample: Sample) -> LabelMap:
     with blame(png):
-        data = file_bytes(png)
+        data = png.read()
         if not data.startswith(b"\x89PNG"):
             raise DataError("it is not a PNG, so its colours are not exact ids. Save the ids as a PNG.")
         # Bytes 24 and 25 are the depth and the colour type. Pillow would cut 16-bit colour in silence.
@@ -101,7 +102,7 @@ def _read_ids(png: Path, sample: Sample) -> LabelMap:
             raise DataError("it has 16 bits for each colour. Save it as 8-bit RGB.")
         else:
             grey = None
-    if (size := image_size(png)) != (sample.width, sample.height):
+    if (size := image_size(png).stored) != (sample.width, sample.height):
         raise DataError(
             f"{png} is {size[0]} x {size[1]} pixels, but its image is {sample.width} x {sample.height}. "
             "Correct the image's width and height."
@@ -152,7 +153,7 @@ class PanopticWriter(CocoWriter):
         name = self.names.file_name(sample, kept.get("file_name"), f"{sample.video_id}.png", shard.notices)
         colors = pixels.astype("<u4", copy=False)[..., None].view(np.uint8)[..., :3]
         for split in self.splits(sample):
-            write_png(new_file(shard.folder, f"{self.path(split)}/{name}"), colors)
+            write_png(shard.folder, f"{self.path(split)}/{name}", colors)
         return [kept | {"image_id": image_id, "file_name": name, "segments_info": segments}]
 
 
@@ -165,10 +166,3 @@ def _segment_ids(sample: Sample, notices: NoticeLog) -> Sequence[int]:
     message = "Segment ids that a PNG cannot tell apart were numbered from 1."
     notices.add(Code.RENUMBERED_SEGMENTS, message, sample.video_id, count=changed)
     return range(1, len(own) + 1)
-
-
-FORMAT = Format(
-    PANOPTIC,
-    Reader(plan, partial(detect, kind=PANOPTIC), "a COCO JSON file with segments_info"),
-    PanopticWriter,
-)

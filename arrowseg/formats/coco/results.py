@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,27 +12,30 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import label_names
-from arrowseg.formats.coco.discovery import RESULTS, dataset_name, detect, find_files
-from arrowseg.formats.coco.documents import CocoFile, find_clash, group, merge
+from arrowseg.formats.coco.discovery import RESULTS, dataset_name, find_files, holds
+from arrowseg.formats.coco.documents import CocoFile, Entries, find_clash, group, merge
 from arrowseg.formats.coco.objects import describe_objects, read_objects
 from arrowseg.formats.coco.output import CocoWriter, write_list
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
-    Format,
+    FinishContext,
     Item,
     ReadContext,
-    Reader,
     SelectedRows,
     Source,
     WriteContext,
 )
 from arrowseg.formats.common.reading import read_json
-from arrowseg.formats.common.spool import Spooled
+from arrowseg.io.location import Location
 from arrowseg.model.records import Sample
 
 
-def plan(source: Source) -> list[DatasetPlan]:
+def detect(path: Location) -> bool:
+    return holds(path, RESULTS)
+
+
+def plan(source: Source) -> list[DatasetPlan[Entries]]:
     parts = [CocoFile(file, split) for file, split in find_files(source, RESULTS)]
     if source.like is None:
         raise UsageError(
@@ -59,7 +61,9 @@ def plan(source: Source) -> list[DatasetPlan]:
     ]
 
 
-def _read(files: Sequence[str], names: Mapping[int, str], item: Item, context: ReadContext) -> Sample:
+def _read(
+    files: Sequence[str], names: Mapping[int, str], item: Item[Entries], context: ReadContext
+) -> Sample:
     file = files[item.payload.part]
     if context.like is None:
         raise DataError(f"{file}: the dataset named by `like` has no image {item.video_id!r}. Name another.")
@@ -95,11 +99,6 @@ class ResultsWriter(CocoWriter):
                 entry["id"] = row.segment_id
         return entries
 
-    def write_file(self, file: Path, results: Sequence[Spooled], split: str | None) -> None:
-        with file.open("wb") as stream:
-            write_list(stream, results, ("annotations", split))
-
-
-FORMAT = Format(
-    RESULTS, Reader(plan, partial(detect, kind=RESULTS), "a JSON list of COCO results"), ResultsWriter
-)
+    def write_file(self, output: FinishContext, name: str, split: str | None) -> None:
+        with output.folder.create(name) as stream:
+            write_list(stream, output.spooled.read("annotations", split=split))

@@ -7,16 +7,19 @@ and may run twice, so whatever reaches a shard must pickle, and a shard may only
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 from msgspec import Struct
 
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.spool import Spool, Spooled
+from arrowseg.io.location import Location
+from arrowseg.io.output_folder import OutputFolder
 from arrowseg.model.records import Asset, Dataset, Label, Sample
 from arrowseg.model.tables import KINDS
 
+Payload = TypeVar("Payload")
 Result = TypeVar("Result")
 
 # Every name that `FormatWriter.holds` can have.
@@ -28,18 +31,18 @@ EVERYTHING = frozenset(
 
 @dataclass(frozen=True)
 class Source:
-    """What the user asked to ingest: an absolute path that exists, and the dataset named by `like=`."""
+    """What the user asked to ingest: a file or a folder that exists, and the dataset named by `like=`."""
 
-    path: Path
+    path: Location
     notices: NoticeLog
     like: Dataset | None = None
 
 
-class Item(Struct, frozen=True):
+class Item(Struct, Generic[Payload], frozen=True):
     """A sample still to be read. `payload` is the reader's own; `pixels` roughly measures the work."""
 
     video_id: str
-    payload: Any = None
+    payload: Payload
     pixels: int = 512 * 512
 
 
@@ -56,7 +59,7 @@ class ReadContext:
 
 
 @dataclass(frozen=True)
-class DatasetPlan:
+class DatasetPlan(Generic[Payload]):
     """One dataset of a source.
 
     `read` raises DataError, naming the file, for a sample that cannot be read. Ingest itself refuses
@@ -65,10 +68,12 @@ class DatasetPlan:
     """
 
     name: str
-    items: Sequence[Item]
-    read: Callable[[Item, ReadContext], Sample]
+    items: Sequence[Item[Payload]]
+    read: Callable[[Item[Payload], ReadContext], Sample]
+    # What made the rows, which is usually the format's name.
     tool: str | None
-    root: Path
+    # The folder that the paths of the samples' images are relative to.
+    root: Location
     labels: Sequence[Label] = ()
     void_id: int = 0
     extra: str | None = None
@@ -100,12 +105,12 @@ class WriteContext(Batches, Protocol):
         """How many of the dataset's selected annotations come before this shard."""
 
     @property
-    def folder(self) -> Path:
-        """Files written here move to the same place under `ExportJob.folder`. No name may come twice."""
+    def folder(self) -> OutputFolder:
+        """Files written here move to the same place in the output. No name may come twice."""
 
     @property
-    def scratch(self) -> Path:
-        """Files written here can be read in `FormatWriter.finish`, and are then deleted."""
+    def spool(self) -> Spool:
+        """Takes the shard's pieces of the files that span shards, for `FormatWriter.finish` to join."""
 
     @property
     def notices(self) -> NoticeLog: ...
@@ -114,7 +119,7 @@ class WriteContext(Batches, Protocol):
         """The samples, reduced to the kinds and frames that the writer holds. The rest is counted."""
 
     def place_image(self, asset: Asset, name: str) -> bool:
-        """Copy or link an image to `folder / name`, as the user chose. False if there is no file there."""
+        """Copy or link an image to `name` in `folder`, as the user chose. False if there is no file there."""
 
 
 @dataclass(frozen=True)
@@ -122,13 +127,21 @@ class ExportJob:
     """The export of one dataset."""
 
     dataset: Dataset
-    folder: Path
-    # Set when the user named a single file with the writer's `file_suffix`: write just that.
-    file: Path | None
+    # Set when the user named one file with the writer's `file_suffix`. Write just that, under this name.
+    file: str | None
     # Whether a row filter applies, so that a sample may have rows that are not exported.
     filtered: bool
     # "copy", "link" or "none". `WriteContext.place_image` obeys it, so few writers need to look.
     images: str
+
+
+@dataclass(frozen=True)
+class FinishContext:
+    """Where the files that span shards go, and what the shards spooled for them."""
+
+    folder: OutputFolder
+    spooled: Spooled
+    notices: NoticeLog
 
 
 class FormatWriter(ABC, Generic[Result]):
@@ -158,23 +171,5 @@ class FormatWriter(ABC, Generic[Result]):
         """Write a shard's files, and return a small description of them."""
 
     @abstractmethod
-    def finish(self, results: Sequence[Result], notices: NoticeLog) -> None:
+    def finish(self, results: Sequence[Result], output: FinishContext) -> None:
         """Write the files that span shards. `results` is in stored order, and may be empty."""
-
-
-@dataclass(frozen=True)
-class Reader:
-    """`plan(source, **options)` takes its options as keyword-only arguments."""
-
-    plan: Callable[..., Sequence[DatasetPlan]]
-    # Whether a path is in this format. It must be quick and must not raise.
-    detect: Callable[[Path], bool]
-    # What `detect` looks for, to complete the phrase "Looked for ...".
-    looks_for: str
-
-
-@dataclass(frozen=True)
-class Format:
-    name: str
-    reader: Reader | None
-    writer: type[FormatWriter[Any]]

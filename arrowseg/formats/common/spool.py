@@ -1,53 +1,58 @@
-"""Files that span shards: each shard spools its pieces to scratch files, and `finish` joins them."""
+"""Files that span shards: each shard spools its pieces to one scratch file, and `finish` joins them."""
 
-import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import BinaryIO
+
+from arrowseg.io.location import Location
 
 # A section of a file, and the split that the file is for.
 Key = tuple[str, str | None]
-Spooled = dict[Key, str]
+# The start and the length of each block that a shard wrote under each key.
+Blocks = dict[Key, list[tuple[int, int]]]
 
 _BUFFER_BYTES = 1 << 22
 
 
 class Spool:
-    """Collects bytes under keys, in bounded memory and with no file left open."""
+    """Collects bytes under keys, in bounded memory."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: BinaryIO) -> None:
         self._scratch = scratch
-        self._files: Spooled = {}
+        self._blocks: Blocks = {}
         self._pieces: defaultdict[Key, list[bytes]] = defaultdict(list)
         self._size = 0
 
-    def add(self, key: Key, piece: bytes) -> None:
-        self._pieces[key].append(piece)
+    def add(self, section: str, piece: bytes, *, split: str | None = None) -> None:
+        self._pieces[section, split].append(piece)
         self._size += len(piece)
         if self._size > _BUFFER_BYTES:
             self.flush()
 
-    def flush(self) -> Spooled:
+    def flush(self) -> Blocks:
         for key, pieces in self._pieces.items():
-            if key not in self._files:
-                handle, self._files[key] = tempfile.mkstemp(dir=self._scratch)
-                os.close(handle)
-            with open(self._files[key], "ab") as stream:
-                stream.writelines(pieces)
+            start = self._scratch.tell()
+            self._scratch.writelines(pieces)
+            self._blocks.setdefault(key, []).append((start, self._scratch.tell() - start))
         self._pieces.clear()
         self._size = 0
-        return self._files
+        return self._blocks
 
 
-def spooled_splits(results: Sequence[Spooled], section: str) -> list[str | None]:
-    return list(dict.fromkeys(split for files in results for name, split in files if name == section))
+class Spooled:
+    """What all the shards of a dataset spooled."""
 
+    def __init__(self, shards: Sequence[tuple[Location, Blocks]]) -> None:
+        self._shards = shards
 
-def unspool(results: Sequence[Spooled], key: Key) -> Iterator[bytes]:
-    """Everything that the shards added under a key, in order, a block at a time."""
-    for files in results:
-        if key in files:
-            with open(files[key], "rb") as stream:
-                while block := stream.read(_BUFFER_BYTES):
-                    yield block
+    def splits(self, section: str) -> list[str | None]:
+        """The splits that anything was added for, in the order of their first pieces."""
+        keys = (key for _, blocks in self._shards for key in blocks)
+        return list(dict.fromkeys(split for name, split in keys if name == section))
+
+    def read(self, section: str, *, split: str | None = None) -> Iterator[bytes]:
+        """The pieces in stored order, joined into blocks of a few megabytes. No piece is cut."""
+        for scratch, blocks in self._shards:
+            for start, length in blocks.get((section, split), ()):
+                if length:
+                    yield scratch.read_range(start, length)

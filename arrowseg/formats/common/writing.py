@@ -1,7 +1,6 @@
 """Pieces that several format writers need."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,27 @@ from PIL import Image
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.reading import is_clutter
 from arrowseg.io.images import band_rank
+from arrowseg.io.output_folder import OutputFolder
 from arrowseg.masks.runs import Runs
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Annotation, Asset, Label, Sample
 
 
-def new_file(folder: Path, name: str) -> Path:
-    """The path for a file whose name holds users' text, with its folders made. It never overwrites."""
-    if any(map(is_clutter, name.split("/"))):
-        raise DataError(f"{name} would be taken for a desktop's clutter, and ignored. Choose another format.")
-    file = folder / check_relative(name, what="file name")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.touch(exist_ok=False)
-    return file
+def check_listable(name: str, *, what: str) -> str:
+    """Return an id or a split that names a file and is also listed in one, if both will spell it alike."""
+    if {"", "."}.intersection(check_relative(name, what=what).split("/")):
+        raise DataError(
+            f"the {what} {name!r} has an empty step or a '.', which a file's path would lose. "
+            "Leave it out, or choose another format."
+        )
+    return name
 
 
-def write_png(file: Path, pixels: NDArray[Any]) -> None:
+def write_png(folder: OutputFolder, name: str, pixels: NDArray[Any]) -> None:
     """Save uint8 or uint16 grey, or uint8 colour."""
-    Image.fromarray(pixels).save(file, format="PNG", compress_level=3)
+    with folder.create(name) as stream:
+        Image.fromarray(pixels).save(stream, format="PNG", compress_level=3)
 
 
 def decode_masks(rows: Sequence[Annotation]) -> Runs:

@@ -1,29 +1,30 @@
 """An example's images: a folder per capture, and in it a file per band."""
 
-import os
 import re
 from collections.abc import Sequence
 from datetime import date
-from pathlib import Path
+from posixpath import splitext
 
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.reading import IMAGE_SUFFIXES, is_folder, list_folder, note_unknown
+from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown
 from arrowseg.io.images import image_size
+from arrowseg.io.location import Location
 from arrowseg.model.records import Asset
 
 _DEFAULT_SIZE = (512, 512)
 _DATE = re.compile(r"(?<![0-9])([0-9]{4})-([0-9]{2})(?:-([0-9]{2}))?(?![0-9])")
 
 
-def read_captures(root: Path, example: str, notices: NoticeLog) -> list[Asset]:
+def read_captures(root: Location, example: str, notices: NoticeLog) -> list[Asset]:
     """The images of the folder `example` below `root`: undated captures, dated ones, then the anchor."""
     captures = []
-    for entry in list_folder(root / example / "images"):
-        if is_folder(entry) and (bands := _bands(entry.path, notices)):
-            day = _capture_date(entry.name)
-            captures.append(((entry.name.startswith("anchor_"), day or date.min), entry.name, day, bands))
+    images = root / example / "images"
+    for name, is_folder in images.entries():
+        if is_folder and (bands := _bands(images / name, notices)):
+            day = _capture_date(name)
+            captures.append(((name.startswith("anchor_"), day or date.min), name, day, bands))
         else:
-            note_unknown(notices, entry.path)
+            note_unknown(notices, images / name)
     captures.sort(key=lambda capture: capture[:2])
     return [
         Asset(f"{example}/images/{capture}/{file}", band, frame, capture, day)
@@ -32,24 +33,26 @@ def read_captures(root: Path, example: str, notices: NoticeLog) -> list[Asset]:
     ]
 
 
-def frame_size(colour_images: Sequence[Path]) -> tuple[int, int]:
+def frame_size(colour_images: Sequence[Location]) -> tuple[int, int]:
     """The width and height of an example without `gt.png`, given its `tci` files in frame order."""
-    present = (file for file in reversed(colour_images) if os.path.isfile(file))
-    return next(map(image_size, present), _DEFAULT_SIZE)
+    for file in reversed(colour_images):
+        if file.is_file():
+            return image_size(file).stored
+    return _DEFAULT_SIZE
 
 
-def _bands(capture: str, notices: NoticeLog) -> dict[str, str]:
+def _bands(capture: Location, notices: NoticeLog) -> dict[str, str]:
     images = []
-    for entry in list_folder(capture):
-        band, suffix = os.path.splitext(entry.name)
-        if suffix.lower() in IMAGE_SUFFIXES and not is_folder(entry):
-            images.append((band, IMAGE_SUFFIXES.index(suffix.lower()), entry.name))
+    for name, is_folder in capture.entries():
+        band, suffix = splitext(name)
+        if suffix.lower() in IMAGE_SUFFIXES and not is_folder:
+            images.append((band, IMAGE_SUFFIXES.index(suffix.lower()), name))
         else:
-            note_unknown(notices, entry.path)
+            note_unknown(notices, capture / name)
     bands: dict[str, str] = {}
     for band, _, file in sorted(images):
         if bands.setdefault(band, file) != file:
-            note_unknown(notices, f"{capture}/{file}")
+            note_unknown(notices, capture / file)
     return bands
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import msgspec
@@ -16,13 +16,14 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.classmaps import class_map, class_masks
 from arrowseg.formats.common.interface import WriteContext
-from arrowseg.formats.common.writing import new_file, write_png
+from arrowseg.formats.common.writing import write_png
 from arrowseg.formats.satlas.captures import frame_size
 from arrowseg.formats.satlas.layout import LABEL_FILES
 from arrowseg.formats.satlas.markers import index_line, plain_line
 from arrowseg.formats.satlas.tasks import KEY, Task
 from arrowseg.formats.satlas.tiles import locate
 from arrowseg.formats.satlas.vectors import box_entry, shape_entry
+from arrowseg.io.location import Location
 from arrowseg.masks.raster import decode_raster
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.names import check_relative
@@ -38,8 +39,6 @@ class Written(Struct, frozen=True, array_like=True):
     numbered: Sequence[str] = ()
     # Whether its gt.txt is a value that would pass for a class index.
     whole_number: bool = False
-    # Whether its folder has no file at all.
-    bare: bool = False
 
 
 def folder_name(name: str, notices: NoticeLog) -> str:
@@ -71,7 +70,9 @@ class ExampleWriter:
         name = folder_name(sample.video_id, notices)
         folder = f"{self.folder}/{name}"
         images = _place_images(sample, folder, shard)
-        size_known = _gives_size([shard.folder / image for image, band in images if band == "tci"], sample)
+        size_known = _gives_size(
+            [shard.folder.location(image) for image, band in images if band == "tci"], sample
+        )
         entries, pixel_rows, markers = _sort_rows(sample)
         files = self._files(sample) if sample.labelled else set()
         files |= {
@@ -87,9 +88,9 @@ class ExampleWriter:
         self._check_place(sample, name, files, notices)
         numbered, line = [], None
         if "gt.json" in files:
-            new_file(shard.folder, f"{folder}/gt.json").write_bytes(msgspec.json.encode(entries))
+            shard.folder.write(f"{folder}/gt.json", msgspec.json.encode(entries))
         if "gt.png" in files:
-            write_png(new_file(shard.folder, f"{folder}/gt.png"), self._pixels(sample, pixel_rows, notices))
+            write_png(shard.folder, f"{folder}/gt.png", self._pixels(sample, pixel_rows, notices))
             numbered += [
                 row.label for row in pixel_rows if row.kind == "mask" and self.task.type != "regress"
             ]
@@ -100,9 +101,11 @@ class ExampleWriter:
                 numbered += [row.label for row in markers]
             elif markers and text != markers[0].label:
                 self._check_label(markers[0], notices)
-            new_file(shard.folder, f"{folder}/gt.txt").write_bytes(f"{text}\n".encode())
+            shard.folder.write(f"{folder}/gt.txt", f"{text}\n".encode())
+        if not files and not images:
+            shard.folder.make_folder(folder)
         whole_number = line is not None and line.isascii() and line.isdecimal()
-        return Written(name, sample.splits, sorted(set(numbered)), whole_number, bare=not (files or images))
+        return Written(name, sample.splits, sorted(set(numbered)), whole_number)
 
     def _files(self, sample: Sample) -> set[str]:
         kept = unpack_extra(KEY, sample.extra).get("files")
@@ -181,7 +184,7 @@ def _place_images(sample: Sample, folder: str, shard: WriteContext) -> list[tupl
     return placed
 
 
-def _gives_size(colour_images: Sequence[Path], sample: Sample) -> bool:
+def _gives_size(colour_images: Sequence[Location], sample: Sample) -> bool:
     try:
         return frame_size(colour_images) == (sample.width, sample.height)
     except DataError:

@@ -2,20 +2,20 @@
 
 import functools
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.classmaps import class_rows, unnamed_label
 from arrowseg.formats.common.interface import Item, ReadContext
-from arrowseg.formats.common.reading import is_folder, list_folder, note_unknown, read_label_map
+from arrowseg.formats.common.reading import note_unknown, read_label_map
 from arrowseg.formats.satlas.captures import frame_size, read_captures
 from arrowseg.formats.satlas.layout import LABEL_FILES
 from arrowseg.formats.satlas.markers import read_markers
 from arrowseg.formats.satlas.tasks import KEY, Task, class_label, first_id
 from arrowseg.formats.satlas.tiles import locate
 from arrowseg.formats.satlas.vectors import read_vectors
+from arrowseg.io.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.raster import encode_raster
 from arrowseg.model.extras import pack_extra
@@ -24,16 +24,16 @@ from arrowseg.model.records import Annotation, Label, Sample
 
 @dataclass(frozen=True)
 class ExampleReader:
-    root: Path
-    # The task's folder, relative to the root.
-    folder: Path
+    root: Location
+    # The task's folder, which is within the root.
+    folder: Location
     task: Task
     usual_file: str
 
-    def __call__(self, item: Item, context: ReadContext) -> Sample:
+    def __call__(self, item: Item[tuple[str, ...]], context: ReadContext) -> Sample:
         example = self.folder / item.video_id
-        files = _label_files(self.root / example, context)
-        assets = read_captures(self.root, example.as_posix(), context.notices)
+        files = _label_files(example, context)
+        assets = read_captures(self.root, example.relative_to(self.root), context.notices)
         rows = []
         if "gt.png" in files:
             pixels = read_label_map(files["gt.png"])
@@ -87,16 +87,16 @@ class ExampleReader:
         return unnamed_label(number, label_id, self.task.classes.values(), context, mend=mend)
 
 
-def _label_files(example: Path, context: ReadContext) -> dict[str, Path]:
-    files: dict[str, Path] = {}
-    for entry in list_folder(example):
-        name = entry.name.lower()
+def _label_files(example: Location, context: ReadContext) -> dict[str, Location]:
+    files: dict[str, Location] = {}
+    for entry in example.entries():
+        name, place = entry.name.lower(), example / entry.name
         if name in ("gt.jpg", "gt.jpeg") and not (example / "gt.png").exists():
-            raise DataError(f"{entry.path}: JPEG changes pixel values. Save the original labels as gt.png.")
+            raise DataError(f"{place}: JPEG changes pixel values. Save the original labels as gt.png.")
         if name in files:
             raise DataError(f"{example} has both {files[name].name} and {entry.name}. Remove one.")
         if name in LABEL_FILES:
-            files[name] = Path(entry.path)
-        elif entry.name != "images" or not is_folder(entry):
-            note_unknown(context.notices, entry.path)
+            files[name] = place
+        elif entry.name != "images" or not entry.is_folder:
+            note_unknown(context.notices, place)
     return files

@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.reading import read_lines
 from arrowseg.formats.satlas.tasks import KEY, MULTI_LABEL, Task
+from arrowseg.io.location import Location
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.records import Annotation, Label
 
@@ -16,7 +16,7 @@ _INDEXES = re.compile(r"[0-9]{1,9}(\s*,\s*[0-9]{1,9})*(\s*,)?")
 _LINE_BREAKS = re.compile("[\r\n\0\ufeff]")
 
 
-def read_markers(file: Path, task: Task, label_of: Callable[[int], Label]) -> list[Annotation]:
+def read_markers(file: Location, task: Task, label_of: Callable[[int], Label]) -> list[Annotation]:
     lines = read_lines(file)
     if len(lines) > 1:
         raise DataError(

@@ -1,22 +1,24 @@
 """Planning a Satlas source: one dataset per task, with what is known of its classes and splits."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.formats.common.classmaps import check_classes, note_void_class
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
-from arrowseg.formats.common.reading import is_folder, list_folder, note_unknown
+from arrowseg.formats.common.reading import note_unknown
 from arrowseg.formats.satlas.examples import ExampleReader
-from arrowseg.formats.satlas.layout import TaskFolder, find_tasks, usual_label_file
+from arrowseg.formats.satlas.layout import TaskFolder, detect, find_tasks, usual_label_file
 from arrowseg.formats.satlas.splits import SplitFiles, find_splits, read_splits
 from arrowseg.formats.satlas.tasks import KEY, TYPES, Task, declare, first_id, published, read_config
+from arrowseg.io.location import Location
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.records import Dataset, Label
 
-PathLike = str | os.PathLike[str]
+__all__ = ["detect", "plan"]
+
+# An item's payload is its splits.
+_Plan = DatasetPlan[tuple[str, ...]]
 
 _USUAL_TYPES = {"gt.png": "segment", "gt.json": "detect", "gt.txt": "classification"}
 
@@ -24,38 +26,35 @@ _USUAL_TYPES = {"gt.png": "segment", "gt.json": "detect", "gt.txt": "classificat
 def plan(
     source: Source,
     *,
-    splits: PathLike | Sequence[PathLike] = (),
-    config: PathLike | None = None,
+    splits: Sequence[Location] = (),
+    config: Location | None = None,
     task_type: str | None = None,
     classes: Sequence[str] | None = None,
-) -> list[DatasetPlan]:
+) -> list[_Plan]:
     if task_type is not None and task_type not in TYPES:
         raise unknown_name("task_type", task_type, TYPES)
     names = None if classes is None else check_classes(classes)
     folders = find_tasks(source.path, source.notices)
-    places = [splits] if isinstance(splits, str | os.PathLike) else splits
-    split_files = find_splits(
-        folders, [Path(p).absolute() for p in places], source.notices, source=source.path
-    )
+    split_files = find_splits(folders, splits, source.notices, source=source.path)
     declared = _configured(folders, config, source)
     chosen = _task_for_options(folders, declared) if task_type or names else None
     plans = []
     for folder in folders:
         name = folder.path.name
         examples = _examples(folder, source)
-        file = usual_label_file([entry.path for entry in examples])
+        file = usual_label_file(folder.path / example for example in examples)
         task = declared.get(folder) or published(name) or _like(name, source.like)
         task = task or Task(name, _USUAL_TYPES[file or "gt.png"])
         if name == chosen:
             task = _override(task, task_type, names, source)
         file = file or TYPES[task.type]
-        plans.append(_plan_task(source, folder, task, file, [e.name for e in examples], split_files[folder]))
+        plans.append(_plan_task(source, folder, task, file, examples, split_files[folder]))
     return plans
 
 
 def _plan_task(
     source: Source, folder: TaskFolder, task: Task, file: str, examples: list[str], split_files: SplitFiles
-) -> DatasetPlan:
+) -> _Plan:
     splits, kept = read_splits(split_files, examples, source.notices)
     kept |= {"task": task.name, "type": task.type, "file": file}
     if folder.mode:
@@ -65,7 +64,7 @@ def _plan_task(
     return DatasetPlan(
         name=folder.dataset,
         items=[Item(name, tuple(splits.get(name, ()))) for name in examples],
-        read=ExampleReader(source.path, folder.path.relative_to(source.path), task, file),
+        read=ExampleReader(source.path, folder.path, task, file),
         tool="satlas",
         root=source.path,
         labels=[Label(task.name, 1)] if task.type == "regress" else list(task.classes.values()),
@@ -73,32 +72,32 @@ def _plan_task(
     )
 
 
-def _examples(folder: TaskFolder, source: Source) -> list[os.DirEntry[str]]:
+def _examples(folder: TaskFolder, source: Source) -> list[str]:
     examples = []
-    for entry in list_folder(folder.path):
-        if is_folder(entry):
-            examples.append(entry)
+    for name, is_folder in folder.path.entries():
+        if is_folder:
+            examples.append(name)
         else:
-            note_unknown(source.notices, entry.path)
+            note_unknown(source.notices, folder.path / name)
     return examples
 
 
 def _configured(
-    folders: Sequence[TaskFolder], config: PathLike | None, source: Source
+    folders: Sequence[TaskFolder], config: Location | None, source: Source
 ) -> dict[TaskFolder, Task]:
     """The tasks that the user's config declares, or else `configs/<dataset>.json`, which export writes."""
-    given = {} if config is None else read_config(Path(config))
+    given = {} if config is None else read_config(config)
     if config is not None and not any(folder.path.name in given for folder in folders):
         source.notices.add(Code.UNUSED_CONFIG, "The config describes none of the source's tasks.", config)
     declared = {}
     beside = {folder.root / "configs" / f"{folder.dataset}.json": folder for folder in folders}
     for file, folder in beside.items():
-        tasks = read_config(file) if folder.path.name not in given and os.path.lexists(file) else given
+        tasks = read_config(file) if folder.path.name not in given and file.exists() else given
         if folder.path.name in tasks:
             declared[folder] = tasks[folder.path.name]
-    for entry in list_folder(source.path / "configs"):
-        if Path(entry.path) not in beside:
-            note_unknown(source.notices, entry.path)
+    for entry in (source.path / "configs").entries():
+        if (file := source.path / "configs" / entry.name) not in beside:
+            note_unknown(source.notices, file)
     return declared
 
 

@@ -1,40 +1,36 @@
 """Split files: lists of zoom 13 tiles, or of example folders' names."""
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import UsageError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.reading import is_folder, list_folder, note_unknown, read_json
+from arrowseg.formats.common.reading import note_unknown, read_json
 from arrowseg.formats.satlas.layout import MODES, TaskFolder
 from arrowseg.formats.satlas.tasks import PUBLISHED
 from arrowseg.formats.satlas.tiles import Tile, parent_tile
+from arrowseg.io.location import Location
 
 SplitEntry = str | Tile
 # A task's split files, each with the name of its split.
-SplitFiles = list[tuple[str, Path]]
+SplitFiles = list[tuple[str, Location]]
 
 # A list's order and its entries without an example are kept in the manifest, which must stay small.
 _MOST_KEPT = 1000
 
 
 def find_splits(
-    tasks: Sequence[TaskFolder], elsewhere: Sequence[Path], notices: NoticeLog, *, source: Path
+    tasks: Sequence[TaskFolder], elsewhere: Sequence[Location], notices: NoticeLog, *, source: Location
 ) -> dict[TaskFolder, SplitFiles]:
     """The files in `splits/`, and those that the user named. One that names no task is for all of them."""
     found: dict[TaskFolder, SplitFiles] = {task: [] for task in tasks}
     beside = tasks[0].root / "splits"
     names = _task_names(tasks)
     for place in dict.fromkeys([*elsewhere, beside]):
-        if place in elsewhere and not os.path.exists(place):
-            raise UsageError(f"splits names {place}, which does not exist. Give a split file or a folder.")
-        files = [place] if os.path.isfile(place) and place in elsewhere else _json_files(place, notices)
+        files = [place] if place.is_file() and place in elsewhere else _json_files(place, notices)
         owners = {file: _owners(file.stem, tasks, names) for file in files}
         if place in elsewhere and not any(owners.values()):
             owners = {file: _sharers(file.stem, tasks) for file in files}
@@ -42,7 +38,7 @@ def find_splits(
             for task, split in pairs:
                 found[task].append((split, file))
             # The files of the other tasks are no loss when the source is one task of a larger root.
-            if not pairs and (place in elsewhere or place.is_relative_to(source)):
+            if not pairs and (place in elsewhere or place.is_within(source)):
                 note_unknown(notices, file)
     return found
 
@@ -106,13 +102,13 @@ def _members(entries: Iterable[SplitEntry], index: Mapping[SplitEntry, list[str]
     return {name for entry in entries for name in index.get(entry, ())}
 
 
-def _json_files(folder: Path, notices: NoticeLog) -> list[Path]:
+def _json_files(folder: Location, notices: NoticeLog) -> list[Location]:
     files = []
-    for entry in list_folder(folder):
-        if entry.name.lower().endswith(".json") and not is_folder(entry):
-            files.append(Path(entry.path))
+    for name, is_folder in folder.entries():
+        if name.lower().endswith(".json") and not is_folder:
+            files.append(folder / name)
         else:
-            note_unknown(notices, entry.path)
+            note_unknown(notices, folder / name)
     return files
 
 
@@ -120,7 +116,7 @@ def _task_names(tasks: Sequence[TaskFolder]) -> set[str]:
     """Every name that a split file may start with, also of tasks that are not being read."""
     names = {*PUBLISHED, *(task.path.name for task in tasks)}
     for group in {task.path.parent for task in tasks if task.path.parent != task.root}:
-        names.update(entry.name for entry in list_folder(group))
+        names.update(entry.name for entry in group.entries())
     return names | {f"{mode}_{name}" for mode in MODES for name in names}
 
 

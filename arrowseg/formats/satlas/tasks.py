@@ -1,7 +1,6 @@
 """What a task's label files mean: the tasks that Satlas publishes, and those that a config declares."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -10,6 +9,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.classmaps import is_background
 from arrowseg.formats.common.reading import distinct_labels, read_json
 from arrowseg.formats.common.writing import source_names
+from arrowseg.io.location import Location
 from arrowseg.model.palette import label_rgb
 from arrowseg.model.records import Label
 
@@ -127,7 +127,7 @@ class _Config(Struct, rename="pascal"):
     tasks: list[_Entry]
 
 
-def read_config(file: Path) -> dict[str, Task]:
+def read_config(file: Location) -> dict[str, Task]:
     """The tasks that a Satlas training config declares."""
     tasks: dict[str, Task] = {}
     for entry in read_json(file, _Config).tasks:

@@ -1,6 +1,5 @@
 """The entries of `gt.json`, to rows and back: boxes, polygons and lines."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -11,6 +10,7 @@ from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.formats.common.writing import shortest
 from arrowseg.formats.satlas.shapes import draw_line, draw_polygon
 from arrowseg.formats.satlas.tasks import KEY
+from arrowseg.io.location import Location
 from arrowseg.masks.runs import Runs
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.records import Annotation, Box, Sample
@@ -38,7 +38,7 @@ class _Shape(Struct, array_like=True, forbid_unknown_fields=True):
     properties: Any = UNSET
 
 
-def read_vectors(file: Path, height: int, width: int, codec: str) -> list[Annotation]:
+def read_vectors(file: Location, height: int, width: int, codec: str) -> list[Annotation]:
     entries = read_json(file, list[list[Any]])
     rows = []
     with blame(file):

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,8 +10,13 @@ from msgspec.structs import replace
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.classmaps import PNG_VALUES, class_values, note_renumbered
-from arrowseg.formats.common.interface import ExportJob, FormatWriter, SelectedRows, WriteContext
-from arrowseg.formats.common.writing import new_file
+from arrowseg.formats.common.interface import (
+    ExportJob,
+    FinishContext,
+    FormatWriter,
+    SelectedRows,
+    WriteContext,
+)
 from arrowseg.formats.satlas.example_writer import ExampleWriter, Written, folder_name
 from arrowseg.formats.satlas.layout import MODES
 from arrowseg.formats.satlas.splits import SplitEntry, split_lists
@@ -32,7 +36,7 @@ _BITS = range(1, 17)
 _CONFIG_SPLITS = {"train": "TrainSplit", "val": "ValSplit", "test": "TestSplit"}
 
 
-class SatlasWriter(FormatWriter[Path]):
+class SatlasWriter(FormatWriter[None]):
     holds = frozenset({"mask", "box", "marker", "raster", "unlabelled", "splits", "georeference", "images"})
     extra_key = KEY
     shares_folder = True
@@ -64,34 +68,30 @@ class SatlasWriter(FormatWriter[Path]):
             declared=self.declared,
         )
 
-    def write(self, shard: WriteContext) -> Path:
-        listing = shard.scratch / f"examples-{shard.index}.msgpack"
-        listing.write_bytes(msgspec.msgpack.encode(self.examples.write(shard)))
-        return listing
+    def write(self, shard: WriteContext) -> None:
+        shard.spool.add("examples", msgspec.json.Encoder().encode_lines(self.examples.write(shard)))
 
-    def finish(self, results: Sequence[Path], notices: NoticeLog) -> None:
-        folder = self.job.folder / self.examples.folder
-        folder.mkdir(parents=True, exist_ok=True)
+    def finish(self, results: Sequence[None], output: FinishContext) -> None:
+        folder, notices = output.folder, output.notices
         names: list[str] = []
         members: dict[str, list[str]] = defaultdict(list)
         numbered: set[str] = set()
         has_values = False
-        for listing in results:
-            for example in msgspec.msgpack.decode(listing.read_bytes(), type=list[Written]):
+        for block in output.spooled.read("examples"):
+            for example in msgspec.json.Decoder(Written).decode_lines(block):
                 names.append(example.name)
                 numbered.update(example.numbered)
                 has_values |= example.whole_number
                 for split in example.splits:
                     members[split].append(example.name)
-                if example.bare:
-                    (folder / example.name).mkdir(exist_ok=True)
         if not names:
+            folder.make_folder(self.examples.folder)
             # `splits/` is what tells an empty Satlas root from any other folder with `labels/` in it.
-            (self.job.folder / "splits").mkdir(exist_ok=True)
+            folder.make_folder("splits")
         lists = split_lists(members, names, self.kept)
         files = {split: f"splits/{self.name}_{folder_name(split, notices)}.json" for split in lists}
         for split, entries in lists.items():
-            new_file(self.job.folder, files[split]).write_bytes(_json(entries, indent=0))
+            folder.write(files[split], _json(entries, indent=0))
         note_renumbered(
             [label for label in self.job.dataset.labels if label.label in numbered], self.ids, notices
         )
@@ -101,7 +101,7 @@ class SatlasWriter(FormatWriter[Path]):
                     f"{self.job.dataset.name!r} has both values and numbered classes, which Satlas's gt.txt "
                     "cannot tell apart. Select the rows of one sort by their labels."
                 )
-            new_file(self.job.folder, f"configs/{self.name}.json").write_bytes(self._config(lists, files))
+            folder.write(f"configs/{self.name}.json", self._config(lists, files))
 
     def _needs_config(self, numbered: set[str]) -> bool:
         """Whether a reader would misread the PNGs or the indexes, going by the task's name alone."""

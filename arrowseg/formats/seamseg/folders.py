@@ -4,27 +4,27 @@ This runs before any worker starts, so each folder is listed once and no file is
 """
 
 from collections.abc import Collection
-from pathlib import Path
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.reading import IMAGE_SUFFIXES, list_folder, note_unknown, read_lines, walk_files
+from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_lines
 from arrowseg.formats.seamseg.metadata import FILE
+from arrowseg.io.location import Location
 
 _RANK = {suffix[1:]: rank for rank, suffix in enumerate(IMAGE_SUFFIXES)}
 
 
-def note_strangers(root: Path, notices: NoticeLog) -> None:
-    for entry in list_folder(root):
+def note_strangers(root: Location, notices: NoticeLog) -> None:
+    for entry in root.entries():
         if entry.name not in (FILE, "msk", "img", "lst", "coco"):
             note_unknown(notices, entry.name)
 
 
-def find_masks(root: Path, ids: Collection[str], notices: NoticeLog) -> dict[str, tuple[str, ...]]:
+def find_masks(root: Location, ids: Collection[str], notices: NoticeLog) -> dict[str, tuple[str, ...]]:
     """Each id's files in `msk/`, from the first layer up to the first gap."""
     masks: dict[str, tuple[str, ...]] = {}
     layers = []
-    for name in walk_files(root / "msk"):
+    for name in (root / "msk").walk():
         stem, _, suffix = name.rpartition(".")
         if suffix.lower() == "png":
             if stem not in ids:
@@ -49,10 +49,10 @@ def find_masks(root: Path, ids: Collection[str], notices: NoticeLog) -> dict[str
     return masks
 
 
-def find_images(root: Path, ids: Collection[str], notices: NoticeLog) -> dict[str, str]:
+def find_images(root: Location, ids: Collection[str], notices: NoticeLog) -> dict[str, str]:
     """The suffix of each id's file in `img/`."""
     suffixes: dict[str, str] = {}
-    for name in walk_files(root / "img"):
+    for name in (root / "img").walk():
         stem, _, suffix = name.rpartition(".")
         if stem not in ids or suffix.lower() not in _RANK:
             note_unknown(notices, f"img/{name}")
@@ -67,11 +67,11 @@ def find_images(root: Path, ids: Collection[str], notices: NoticeLog) -> dict[st
     return suffixes
 
 
-def find_splits(root: Path, ids: Collection[str], notices: NoticeLog) -> dict[str, tuple[str, ...]]:
+def find_splits(root: Location, ids: Collection[str], notices: NoticeLog) -> dict[str, tuple[str, ...]]:
     """The splits of each id. Lines are stripped, so look a stripped id up."""
     known = set(map(str.strip, ids))
     splits: dict[str, tuple[str, ...]] = {}
-    for name in walk_files(root / "lst"):
+    for name in (root / "lst").walk():
         split, _, suffix = name.rpartition(".")
         if suffix.lower() != "txt" or not split:
             note_unknown(notices, f"lst/{name}")

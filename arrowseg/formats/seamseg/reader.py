@@ -1,10 +1,8 @@
 """Reading a seamseg folder."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,9 +11,10 @@ from msgspec import Raw, Struct
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.reading import blame, distinct_labels, file_bytes, read_label_map
+from arrowseg.formats.common.reading import blame, distinct_labels, read_label_map
 from arrowseg.formats.seamseg.folders import find_images, find_masks, find_splits, note_strangers
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, fields, read_meta, take, text, to_json
+from arrowseg.io.location import Location
 from arrowseg.masks.runs import Runs
 from arrowseg.model.extras import pack_extra
 from arrowseg.model.records import Annotation, Asset, Label, Sample
@@ -33,29 +32,40 @@ class _Entry(Struct, gc=False, forbid_unknown_fields=True):
     iscrowd: list[Literal[0, 1]]
 
 
+class _Files(NamedTuple):
+    """An image's entry in the metadata, and what the folders have of it."""
+
+    entry: bytes
+    layers: tuple[str, ...] | None
+    photo_suffix: str | None
+    splits: tuple[str, ...]
+
+
 _HEAD = msgspec.msgpack.Decoder(_Head)
 _ENTRY = msgspec.msgpack.Decoder(_Entry)
 
 
-def detect(path: Path) -> bool:
-    return os.path.lexists(path / FILE)
+def detect(path: Location) -> bool:
+    return (path / FILE).exists()
 
 
-def plan(source: Source) -> list[DatasetPlan]:
+def plan(source: Source) -> list[DatasetPlan[_Files]]:
     root, notices = source.path, source.notices
     with blame(root / FILE):
-        document = fields(file_bytes(root / FILE))
+        document = fields((root / FILE).read())
         entries = take(document, "images", list[Raw])
         labels, meta = read_meta(take(document, "meta", Raw), notices)
         extra = pack_extra(NAME, to_json(document) | ({"meta": meta} if meta else {}))
     heads = [_head(entry, position) for position, entry in enumerate(entries)]
     ids = {head.id: None for head in heads}
     note_strangers(root, notices)
-    masks, images, splits = (find(root, ids, notices) for find in (find_masks, find_images, find_splits))
+    masks = find_masks(root, ids, notices)
+    images = find_images(root, ids, notices)
+    splits = find_splits(root, ids, notices)
     items = [
         Item(
             head.id,
-            (bytes(entry), masks.get(head.id), images.get(head.id), splits.get(head.id.strip(), ())),
+            _Files(bytes(entry), masks.get(head.id), images.get(head.id), splits.get(head.id.strip(), ())),
             head.size[0] * head.size[1],
         )
         for head, entry in zip(heads, entries, strict=True)
@@ -68,7 +78,7 @@ def plan(source: Source) -> list[DatasetPlan]:
     else:
         void = distinct_labels([*labels, Label("void", VOID)])[-1]
         names[VOID] = void.label
-    read = _Folder(str(root), names, void).read
+    read = _Folder(root, names, void).read
     return [DatasetPlan(root.name, items, read, NAME, root, labels, VOID, extra)]
 
 
@@ -120,11 +130,11 @@ def _parse(data: bytes) -> tuple[_Entry, dict[str, Any]]:
 
 @dataclass(frozen=True)
 class _Folder:
-    root: str
+    root: Location
     names: dict[int, str]
     void: Label | None
 
-    def read(self, item: Item, context: ReadContext) -> Sample:
+    def read(self, item: Item[_Files], context: ReadContext) -> Sample:
         data, layers, suffix, splits = item.payload
         with blame(f"{self.root}/{FILE}, image {item.video_id!r}"):
             entry, kept = _parse(data)
@@ -159,7 +169,7 @@ class _Folder:
             raise DataError(f"'cat' has {error}, which is not one of the categories. Correct it.") from error
 
     def _segments(self, name: str, entry: _Entry) -> Runs:
-        file = f"{self.root}/msk/{name}"
+        file = self.root / f"msk/{name}"
         label_map = read_label_map(file)
         if (label_map.height, label_map.width) != entry.size:
             raise DataError(
@@ -175,7 +185,7 @@ class _Folder:
 
 
 def _from_layers(
-    row: Annotation, index: int, layers: Sequence[Runs], item: Item, context: ReadContext
+    row: Annotation, index: int, layers: Sequence[Runs], item: Item[_Files], context: ReadContext
 ) -> Annotation:
     """A first layer's row, with the pixels that the other layers give its id."""
     found = [number for number, layer in enumerate(layers) if layer.areas[index]]

@@ -12,10 +12,16 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.objects import mask_shapes
 from arrowseg.formats.coco.output import spool_entries, write_document
-from arrowseg.formats.common.interface import ExportJob, FormatWriter, SelectedRows, WriteContext
+from arrowseg.formats.common.interface import (
+    ExportJob,
+    FinishContext,
+    FormatWriter,
+    SelectedRows,
+    WriteContext,
+)
 from arrowseg.formats.common.photos import photo_name, place_photo
-from arrowseg.formats.common.spool import Spool, Spooled, spooled_splits, unspool
-from arrowseg.formats.common.writing import decode_masks, new_file, source_names, write_png
+from arrowseg.formats.common.spool import Spool
+from arrowseg.formats.common.writing import check_listable, decode_masks, source_names, write_png
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, from_json, write_meta
 from arrowseg.masks.runs import Runs
 from arrowseg.model.extras import unpack_extra
@@ -26,7 +32,7 @@ _MAX_SEGMENTS = 2**16 - 1
 _MAX_KEPT_LAYER = 255
 
 
-class SeamsegWriter(FormatWriter[tuple[int, Spooled]]):
+class SeamsegWriter(FormatWriter[int]):
     holds = frozenset({"mask", "splits", "images", "is_crowd"})
     extra_key = NAME
 
@@ -38,34 +44,34 @@ class SeamsegWriter(FormatWriter[tuple[int, Spooled]]):
         self.numbers = {x.label: VOID for x in void} | {x.label: n for n, x in enumerate(self.labels)}
         self.things = {label.label for label in self.labels if label.is_thing is not False}
 
-    def write(self, shard: WriteContext) -> tuple[int, Spooled]:
-        spool, count, first_row = Spool(shard.scratch), 0, shard.first_row
+    def write(self, shard: WriteContext) -> int:
+        count, first_row = 0, shard.first_row
         for sample in shard.samples():
+            check_listable(sample.video_id, what="id")
             rows = _in_id_order(sample, shard.notices)
             runs = decode_masks(rows)
             for number, layer in enumerate(_layers(sample, rows, runs)):
                 name = f"msk/{sample.video_id}.png" + (f".{number}" if number else "")
-                write_png(new_file(shard.folder, name), layer)
+                write_png(shard.folder, name, layer)
             place_photo(shard, sample, f"img/{photo_name(sample)}")
-            spool.add((FILE, None), umsgpack.packb(self._entry(sample, rows)))
+            shard.spool.add(FILE, umsgpack.packb(self._entry(sample, rows)))
             if sample.splits:
-                self._list(spool, sample, rows, runs, first_row)
+                self._list(shard.spool, sample, rows, runs, first_row)
             count, first_row = count + 1, first_row + len(rows)
-        return count, spool.flush()
+        return count
 
-    def finish(self, results: Sequence[tuple[int, Spooled]], notices: NoticeLog) -> None:
-        folder, spooled = self.job.folder, [files for _, files in results]
-        (folder / "msk").mkdir(parents=True, exist_ok=True)
-        self._write_metadata(sum(count for count, _ in results), spooled)
+    def finish(self, results: Sequence[int], output: FinishContext) -> None:
+        output.folder.make_folder("msk")
+        self._write_metadata(sum(results), output)
         things = [
             {"id": self.numbers[x.label], "name": self.names[x.label]}
             for x in self.labels
             if x.label in self.things
         ]
-        for split in spooled_splits(spooled, "lst"):
-            with new_file(folder, f"lst/{split}.txt").open("wb") as stream:
-                stream.writelines(unspool(spooled, ("lst", split)))
-            write_document(new_file(folder, f"coco/{split}.json"), {"categories": things}, spooled, split)
+        for split in output.spooled.splits("lst"):
+            with output.folder.create(f"lst/{split}.txt") as stream:
+                stream.writelines(output.spooled.read("lst", split=split))
+            write_document(output, f"coco/{split}.json", {"categories": things}, split)
 
     def _entry(self, sample: Sample, rows: Sequence[Annotation]) -> dict[Any, Any]:
         kept = from_json(unpack_extra(NAME, sample.extra))
@@ -86,7 +92,7 @@ class SeamsegWriter(FormatWriter[tuple[int, Spooled]]):
                 f"The id {sample.video_id!r} has a line break, so lst/ cannot list it. Leave it out."
             )
         for split in sample.splits:
-            spool.add(("lst", split), f"{sample.video_id}\n".encode())
+            spool.add("lst", f"{sample.video_id}\n".encode(), split=check_listable(split, what="split"))
         image = {
             "id": sample.video_id,
             "file_name": photo_name(sample),
@@ -107,15 +113,15 @@ class SeamsegWriter(FormatWriter[tuple[int, Spooled]]):
         spool_entries(spool, "images", sample.splits, [image])
         spool_entries(spool, "annotations", sample.splits, things)
 
-    def _write_metadata(self, count: int, spooled: Sequence[Spooled]) -> None:
+    def _write_metadata(self, count: int, output: FinishContext) -> None:
         kept = unpack_extra(NAME, self.job.dataset.extra)
         meta = write_meta(self.labels, kept["meta"] if type(kept.get("meta")) is dict else {})
         others = {key: value for key, value in from_json(kept).items() if key not in ("meta", "images")}
         # The images come last, so their list can be opened (0xdd, then its length) in place of an empty one.
         head = umsgpack.packb({"meta": meta, **others, "images": []})[:-1] + b"\xdd" + count.to_bytes(4)
-        with new_file(self.job.folder, FILE).open("wb") as stream:
+        with output.folder.create(FILE) as stream:
             stream.write(head)
-            stream.writelines(unspool(spooled, (FILE, None)))
+            stream.writelines(output.spooled.read(FILE))
 
 
 def _categories(labels: list[Label], job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> list[Label]:

@@ -1,10 +1,8 @@
 """Reading a vidlabel dataset."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,8 +13,9 @@ from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.reading import blame, is_folder, list_folder, note_unknown, read_json
+from arrowseg.formats.common.reading import blame, note_unknown, read_json
 from arrowseg.formats.vidlabel import extra
+from arrowseg.io.location import Location
 from arrowseg.masks.codecs import DEFAULT_CODEC
 from arrowseg.masks.runs import Runs
 from arrowseg.model.batches import annotation_records
@@ -43,11 +42,11 @@ class _Video(Struct):
     rotation: int | None = None
 
 
-def detect(path: Path) -> bool:
+def detect(path: Location) -> bool:
     return (path / "manifest.json").is_file() and (path / "vocab.json").is_file()
 
 
-def plan(source: Source) -> list[DatasetPlan]:
+def plan(source: Source) -> list[DatasetPlan[str]]:
     root, notices = source.path, source.notices
     manifest = read_json(root / "manifest.json", dict[str, Any])
     vocab = read_json(root / "vocab.json", dict[str, Any])
@@ -56,11 +55,11 @@ def plan(source: Source) -> list[DatasetPlan]:
         if len({label.label for label in labels}) < len(labels):
             raise DataError("two labels have one name. Rename one of them.")
     views = {}
-    for entry in list_folder(root / "views"):
+    for entry in (root / "views").entries():
         if entry.name.endswith(".json"):
-            views[entry.name.removesuffix(".json")] = read_json(entry.path)
+            views[entry.name.removesuffix(".json")] = read_json(root / "views" / entry.name)
         else:
-            note_unknown(notices, entry.path)
+            note_unknown(notices, root / "views" / entry.name)
     with blame(root / "manifest.json"):
         known = msgspec.convert(manifest, _Manifest)
         if not re.fullmatch(r"0\.[456](\..*)?", known.spec_version):
@@ -69,12 +68,12 @@ def plan(source: Source) -> list[DatasetPlan]:
         stored, ours = extra.from_document({**manifest, "views": views, "vocab": vocab})
         void_id = msgspec.convert(ours.get("void_id", 0), int)
     listed = set(known.videos)
-    for entry in list_folder(root / "videos"):
-        if not (is_folder(entry) and entry.name in listed):
-            note_unknown(notices, entry.path)
-    for entry in list_folder(root):
+    for entry in (root / "videos").entries():
+        if not (entry.is_folder and entry.name in listed):
+            note_unknown(notices, root / "videos" / entry.name)
+    for entry in root.entries():
         if entry.name not in ("manifest.json", "vocab.json", "videos", "views", "media"):
-            note_unknown(notices, entry.path)
+            note_unknown(notices, root / entry.name)
     items = [Item(_original_id(root, name), name) for name in known.videos]
     return [DatasetPlan(root.name, items, partial(_read, root), None, root, labels, max(void_id, 0), stored)]
 
@@ -85,7 +84,7 @@ def _label(entry: dict[str, Any]) -> Label:
     return msgspec.convert({**ours, "label": name, "extra": stored}, Label)
 
 
-def _original_id(root: Path, name: str) -> str:
+def _original_id(root: Location, name: str) -> str:
     """The id that an export had to change, which it marks with a hash at the end."""
     if not re.fullmatch(r"[\w.-]*-[0-9a-f]{12}", name):
         return name
@@ -96,7 +95,7 @@ def _original_id(root: Path, name: str) -> str:
     return original if isinstance(original, str) else name
 
 
-def _read(root: Path, item: Item, context: ReadContext) -> Sample:
+def _read(root: Location, item: Item[str], context: ReadContext) -> Sample:
     folder = root / "videos" / check_relative(item.payload)
     document = read_json(folder / "metadata.json", dict[str, Any])
     with blame(folder / "metadata.json"):
@@ -111,20 +110,20 @@ def _read(root: Path, item: Item, context: ReadContext) -> Sample:
         sample = msgspec.convert({**ours, "frame_count": video.frame_count, "extra": stored}, Sample)
         sample = replace(sample, assets=[replace(asset, root_id=0, data=None) for asset in sample.assets])
     file = folder / "annotations.parquet"
-    for entry in list_folder(folder):
+    for entry in folder.entries():
         if entry.name not in ("metadata.json", file.name):
-            note_unknown(context.notices, entry.path)
-    if not os.path.lexists(file):
+            note_unknown(context.notices, folder / entry.name)
+    if not file.exists():
         return replace(sample, labelled=False)
     with blame(file):
         rows = [_row(row, context.codec) for row in _stored_rows(file, video.video_id)]
     return replace(sample, annotations=rows, labelled=True)
 
 
-def _stored_rows(file: Path, video_id: str) -> Iterator[Annotation]:
+def _stored_rows(file: Location, video_id: str) -> Iterator[Annotation]:
+    data = file.read()
     try:
-        with file.open("rb") as stream:
-            table = pq.ParquetFile(stream).read(use_threads=False)
+        table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
         if differing := set(table.column_names) ^ set(VIDLABEL_ANNOTATIONS.names):
             raise DataError(
                 f"it must have vidlabel's 21 columns. Add or remove {', '.join(sorted(differing))}."

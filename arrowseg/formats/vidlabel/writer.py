@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import msgspec
@@ -15,9 +15,16 @@ from msgspec.structs import asdict, replace
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.interface import EVERYTHING, ExportJob, FormatWriter, SelectedRows, WriteContext
-from arrowseg.formats.common.writing import new_file
+from arrowseg.formats.common.interface import (
+    EVERYTHING,
+    ExportJob,
+    FinishContext,
+    FormatWriter,
+    SelectedRows,
+    WriteContext,
+)
 from arrowseg.formats.vidlabel import extra
+from arrowseg.io.output_folder import OutputFolder
 from arrowseg.masks.codecs import DEFAULT_CODEC
 from arrowseg.masks.runs import Runs
 from arrowseg.model.batches import BOX_COLUMNS
@@ -43,9 +50,7 @@ class VidlabelWriter(FormatWriter[list[str]]):
         names = []
         for sample in shard.samples():
             name = _valid_id(sample.video_id, shard.notices)
-            _write_json(
-                new_file(shard.folder, f"videos/{name}/metadata.json"), self._metadata(sample, name, shard)
-            )
+            _write_json(shard.folder, f"videos/{name}/metadata.json", self._metadata(sample, name, shard))
             rows = [row for row in sample.annotations if row.kind != "mask" or row.area]
             empty = len(sample.annotations) - len(rows)
             shard.notices.add(
@@ -57,13 +62,13 @@ class VidlabelWriter(FormatWriter[list[str]]):
             table = [self._row(row, name, row.segment_id if keep else next(numbers)) for row in rows]
             table.sort(key=lambda row: (row["start_frame"], row["annotation_id"]))
             if sample.labelled:
-                with new_file(shard.folder, f"videos/{name}/annotations.parquet").open("wb") as sink:
+                with shard.folder.create(f"videos/{name}/annotations.parquet") as sink:
                     pq.write_table(pa.Table.from_pylist(table, VIDLABEL_ANNOTATIONS), sink)
             names.append(name)
         return names
 
-    def finish(self, results: Sequence[list[str]], notices: NoticeLog) -> None:
-        dataset, folder = self.job.dataset, self.job.folder
+    def finish(self, results: Sequence[list[str]], output: FinishContext) -> None:
+        dataset, folder, notices = self.job.dataset, output.folder, output.notices
         videos = [name for names in results for name in names]
         manifest = extra.to_document(dataset.extra, {"void_id": dataset.void_id or None}, own=self._own)
         vocab = {"version": manifest.get("vocab_version", 1), **manifest.pop("vocab", {})}
@@ -78,22 +83,22 @@ class VidlabelWriter(FormatWriter[list[str]]):
                 notices.add(Code.VIEW_LOST, "Views of videos that are not selected were left out.", name)
             else:
                 views[name] = view
-                _write_json(new_file(folder, f"views/{name}.json"), view)
+                _write_json(folder, f"views/{name}.json", view)
         labels = []
         for label in dataset.labels:
             columns = {key: value for key, value in asdict(label).items() if key not in ("label", "extra")}
             # vidlabel has no class numbers, so the ones that ingest made up are not worth keeping.
             document = extra.to_document(label.extra, {} if self._own else columns, own=self._own)
             labels.append({"name": label.label, "parent": None, "description": None, **document})
-        _write_json(folder / "vocab.json", {**vocab, "labels": labels})
+        _write_json(folder, "vocab.json", {**vocab, "labels": labels})
         head = {
             "spec_version": "0.6.0",
             "videos": videos,
             "views": list(views),
             "vocab_version": vocab["version"],
         }
-        _write_json(folder / "manifest.json", {**head, **manifest})
-        (folder / "videos").mkdir(exist_ok=True)
+        _write_json(folder, "manifest.json", {**head, **manifest})
+        folder.make_folder("videos")
 
     def _metadata(self, sample: Sample, name: str, shard: WriteContext) -> dict[str, Any]:
         placed = (_placed(asset, name, shard) for asset in sample.assets)
@@ -150,5 +155,5 @@ def _placed(asset: Asset, video: str, shard: WriteContext) -> Asset | None:
     return replace(asset, path=path, root_id=0, data=None) if shard.place_image(asset, path) else None
 
 
-def _write_json(file: Path, document: object) -> None:
-    file.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+def _write_json(folder: OutputFolder, name: str, document: object) -> None:
+    folder.write(name, f"{json.dumps(document, indent=2, ensure_ascii=False)}\n".encode())

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import msgspec
 import errno
 import io
-import os
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, BinaryIO
+
+import msgspec
 
 from arrowseg.diagnostics.errors import ArrowsegError, DataError
 from arrowseg.diagnostics.limits import check_file_size

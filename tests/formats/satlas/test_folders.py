@@ -7,6 +7,7 @@ from pyproj import Transformer
 
 from arrowseg.diagnostics.errors import ArrowsegError, DataError, UsageError
 from arrowseg.formats.satlas.layout import detect
+from arrowseg.io.addresses import locate
 from tests.builders import counts
 from tests.formats.satlas.folders import IDS, TCI, build, ingest, query
 
@@ -42,7 +43,9 @@ def test_other_folders_are_not_claimed(tmp_path):
         "yolo/images/train/a.png": TCI,
     }
     build(tmp_path, files)
-    assert not any(detect(tmp_path / name) for name in ("", "high", "yolo", "yolo/labels/train/a.txt"))
+    assert not any(
+        detect(locate(tmp_path / name)) for name in ("", "high", "yolo", "yolo/labels/train/a.txt")
+    )
     with pytest.raises(ArrowsegError, match="root"):
         ingest(tmp_path / "high", tmp_path / "store")
     with pytest.raises(DataError, match="no Satlas task"):

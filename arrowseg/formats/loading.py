@@ -1,0 +1,79 @@
+"""From a format's name to its code, and from the user's options to those that the code takes."""
+
+import importlib
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.formats.catalog import READINGS, WRITINGS, Option, Takes, find_format
+from arrowseg.formats.common.interface import DatasetPlan, FormatWriter
+from arrowseg.io.addresses import Locator
+from arrowseg.io.location import Location
+
+
+@dataclass(frozen=True)
+class Reader:
+    name: str
+    detect: Callable[[Location], bool]
+    plan: Callable[..., Sequence[DatasetPlan[Any]]]
+
+
+def load_reader(name: str) -> Reader:
+    reading = find_format(name).reading
+    if reading is None:
+        raise UsageError(f"{name} can be written but not read. The sources are {', '.join(READINGS)}.")
+    module = importlib.import_module(f"arrowseg.formats.{reading.module}")
+    return Reader(name, module.detect, module.plan)
+
+
+def load_writer(name: str) -> type[FormatWriter[Any]]:
+    writing = find_format(name).writing
+    if writing is None:
+        raise UsageError(f"{name} can be read but not written. Export to one of {', '.join(WRITINGS)}.")
+    module = importlib.import_module(f"arrowseg.formats.{writing.module}")
+    writer: type[FormatWriter[Any]] = getattr(module, writing.writer)
+    return writer
+
+
+def read_options(name: str, options: Mapping[str, Any], locator: Locator) -> dict[str, Any]:
+    given = _given(name, READINGS[name].options, options)
+    return {option.name: _located(option, value, locator) for option, value in given.items()}
+
+
+def write_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {option.name: value for option, value in _given(name, WRITINGS[name].options, options).items()}
+
+
+def _given(name: str, declared: Iterable[Option], options: Mapping[str, Any]) -> dict[Option, Any]:
+    """The options that are not None, once it is known that the format takes them."""
+    known = {option.name: option for option in declared}
+    given = {}
+    for keyword, value in options.items():
+        if value is None:
+            continue
+        if keyword not in known:
+            raise unknown_name(f"{name} option", keyword, known)
+        if known[keyword].choices and value not in known[keyword].choices:
+            raise unknown_name(keyword, value, known[keyword].choices)
+        given[known[keyword]] = value
+    return given
+
+
+def _located(option: Option, value: Any, locator: Locator) -> Any:
+    if option.takes is Takes.PATHS:
+        is_one = isinstance(value, str | os.PathLike) or not isinstance(value, Iterable)
+        return [_existing(option, path, locator) for path in ([value] if is_one else value)]
+    if option.takes in (Takes.FILE, Takes.FOLDER):
+        return _existing(option, value, locator)
+    return value
+
+
+def _existing(option: Option, path: Any, locator: Locator) -> Location:
+    place = locator.source(path)
+    if option.takes is Takes.FOLDER and not place.is_folder():
+        raise UsageError(f"The option `{option.name}` is {place}, which is not a folder. Correct the path.")
+    if not place.exists():
+        raise UsageError(f"The option `{option.name}` is {place}, which does not exist. Correct the path.")
+    return place

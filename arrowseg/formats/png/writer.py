@@ -1,0 +1,63 @@
+"""Writing a folder of class maps."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common import classmaps
+from arrowseg.formats.common.interface import (
+    ExportJob,
+    FinishContext,
+    FormatWriter,
+    SelectedRows,
+    WriteContext,
+)
+from arrowseg.formats.common.photos import photo_name, place_photo
+from arrowseg.formats.common.writing import check_listable, write_png
+from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, Legend, LegendClass, check_void
+
+
+class PngWriter(FormatWriter[None]):
+    holds = frozenset({"mask", "splits", "images"})
+
+    def __init__(
+        self, job: ExportJob, rows: SelectedRows, notices: NoticeLog, *, void: int | None = None
+    ) -> None:
+        super().__init__(job, rows, notices)
+        chosen = check_void(void)
+        self.void = job.dataset.void_id if chosen is None else chosen
+        self.values = classmaps.class_values(job.dataset.labels, classmaps.PNG_VALUES, void=self.void)
+        classmaps.note_renumbered(job.dataset.labels, self.values, notices)
+
+    def write(self, shard: WriteContext) -> None:
+        for sample in shard.samples():
+            id_ = check_listable(sample.video_id, what="id")
+            if id_.startswith((f"{IMAGES}/", f"{SPLITS}/")):
+                raise DataError(
+                    f"the id {id_!r} starts with a folder that the format reserves. Choose another format."
+                )
+            pixels = classmaps.class_map(
+                sample, sample.annotations, self.values, shard.notices, void=self.void
+            )
+            write_png(shard.folder, f"{id_}.png", pixels)
+            place_photo(shard, sample, f"{IMAGES}/{photo_name(sample)}")
+            for split in sample.splits:
+                if "\n" in id_ or "\r" in id_:
+                    shard.notices.add(Code.SPLITS_LOST, "A split cannot list an id with a line break.", id_)
+                else:
+                    shard.spool.add(SPLITS, f"{id_}\n".encode(), split=check_listable(split, what="split"))
+
+    def finish(self, results: Sequence[None], output: FinishContext) -> None:
+        for split in output.spooled.splits(SPLITS):
+            with output.folder.create(f"{SPLITS}/{split}.txt") as stream:
+                stream.writelines(output.spooled.read(SPLITS, split=split))
+        classes = [
+            LegendClass(self.values[label.label], label.label, label.is_thing, label.color, label.original_id)
+            for label in self.job.dataset.labels
+            if label.label in self.values
+        ]
+        legend = msgspec.json.format(msgspec.json.encode(Legend(self.void, classes)))
+        output.folder.write(CLASSES, legend + b"\n")

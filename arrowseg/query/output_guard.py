@@ -1,0 +1,52 @@
+"""The one check that every output passes: it must not take the place of anything that the store needs."""
+
+from collections.abc import Iterator
+
+from arrowseg.diagnostics.errors import StoreError, UsageError
+from arrowseg.io.addresses import PathLike
+from arrowseg.io.backend import storage_errors
+from arrowseg.io.outputs import Output
+from arrowseg.io.targets import Waypoint, contents, find_target, output_to, working_folder
+from arrowseg.query.engine import Engine
+
+_FIRST_MANIFEST = "/_log/00000000000000000000.json"
+_ROWS_AT_ONCE = 4096
+
+
+def guarded_output(engine: Engine, out: PathLike, *, overwrite: bool, is_file: bool = False) -> Output:
+    """The output at `out`, once it is known that nothing would be lost by writing it.
+
+    With `is_file`, a folder is never replaced. That is for an output whose caller cannot say `overwrite`.
+    """
+    target, store = find_target(out), engine.snapshot.backend.location
+    with storage_errors(f"write {target}"):
+        if Waypoint(find_target(store)).is_on_way_to(target.address):
+            raise UsageError(f"{target} is inside the store. Write to a path outside it.")
+        replaced = contents(target)
+    if is_file and target.is_folder():
+        raise StoreError(f"Cannot write {target}: it is a folder. Give the name of a file.")
+    if not replaced:
+        return output_to(target)
+    if not overwrite:
+        raise StoreError(f"{target} exists. Choose another path, or pass overwrite=True (--overwrite).")
+    if any(address.endswith(_FIRST_MANIFEST) for address in replaced):
+        raise UsageError(f"Replacing {target} would delete a store and its history. Choose another path.")
+    doomed = Waypoint(target)
+    for what, address in _needed(engine):
+        if doomed.is_on_way_to(address):
+            raise UsageError(f"Replacing {target} would delete {what} {address}. Choose another path.")
+    return output_to(target)
+
+
+def _needed(engine: Engine) -> Iterator[tuple[str, str]]:
+    yield "the store,", engine.snapshot.backend.location
+    yield "the working folder,", working_folder()
+    roots = {entry.name: entry.roots for entry in engine.snapshot.manifest.datasets}
+    for addresses in roots.values():
+        for root in addresses:
+            yield "a dataset's source,", root
+    with engine.errors():
+        images = engine.cursor().execute("SELECT dataset, root_id, path FROM assets WHERE data IS NULL")
+        while rows := images.fetchmany(_ROWS_AT_ONCE):
+            for dataset, root_id, path in rows:
+                yield f"{dataset}'s image", f"{roots[dataset][root_id]}/{path}"
