@@ -10,7 +10,8 @@ import distributed
 import pytest
 
 from arrowseg import Store
-from tests.builders import TABLES, large_source, rows_of, run, write_seamseg
+from tests.builders import TABLES, files_of, large_source, rows_of, run, write_seamseg
+from tests.io.places import objects, placed
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +64,23 @@ def test_a_worker_that_is_killed_midway_changes_no_row(cluster, tmp_path):
         assert victim not in client.run(os.getpid).values()
     assert same_rows(store, source, tmp_path)
     assert len(list(tmp_path.glob("store/_data/*/*"))) == len(list(store._snapshot.manifest.all_files()))
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar.gz", "bucket", "bucket tar.gz"])
+def test_a_cluster_reads_archives_and_buckets_and_writes_to_a_bucket(
+    cluster, tmp_path, request, bucket, kind
+):
+    write_seamseg(tmp_path / "streets", 9)
+    source = placed(kind, tmp_path / "streets", request)
+    store = Store.create(f"{bucket}/store" if "bucket" in kind else tmp_path / "store")
+    with distributed.Client(cluster, set_as_default=False) as client:
+        # Credentials never travel with a job, so each worker needs the loopback settings of its own.
+        settings = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+        client.run(lambda: os.environ.update(settings))
+        where = {"executor": client.get_executor(pure=False), "workers": 2}
+        store.ingest(source, **where)
+        store.select().export(f"{bucket}/out", "seamseg", **where)
+    assert same_rows(store, tmp_path / "streets", tmp_path)
+    assert store._snapshot.backend.names("_data/scratch") == []
+    store.select().export(tmp_path / "out", "seamseg")
+    assert objects(f"{bucket}/out/") == {str(name): data for name, data in files_of(tmp_path / "out").items()}

@@ -29,6 +29,11 @@ def output_to(target: Location) -> Output:
     return BucketOutput(target) if isinstance(target.volume, Bucket) else DiskOutput(target)
 
 
+def has_folder(target: Location) -> bool:
+    """A key in a bucket needs none."""
+    return isinstance(target.volume, Bucket) or target.parent.is_folder()
+
+
 def working_folder() -> str:
     return os.getcwd()
 

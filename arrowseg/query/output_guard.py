@@ -6,7 +6,7 @@ from arrowseg.diagnostics.errors import StoreError, UsageError
 from arrowseg.io.addresses import PathLike
 from arrowseg.io.backend import storage_errors
 from arrowseg.io.outputs import Output
-from arrowseg.io.targets import Waypoint, contents, find_target, output_to, working_folder
+from arrowseg.io.targets import Waypoint, contents, find_target, has_folder, output_to, working_folder
 from arrowseg.query.engine import Engine
 
 _FIRST_MANIFEST = "/_log/00000000000000000000.json"
@@ -16,15 +16,15 @@ _ROWS_AT_ONCE = 4096
 def guarded_output(engine: Engine, out: PathLike, *, overwrite: bool, is_file: bool = False) -> Output:
     """The output at `out`, once it is known that nothing would be lost by writing it.
 
-    With `is_file`, a folder is never replaced. That is for an output whose caller cannot say `overwrite`.
+    With `is_file`, no folder is replaced or made, since the user had no way to ask for that.
     """
     target, store = find_target(out), engine.snapshot.backend.location
     with storage_errors(f"write {target}"):
         if Waypoint(find_target(store)).is_on_way_to(target.address):
             raise UsageError(f"{target} is inside the store. Write to a path outside it.")
         replaced = contents(target)
-    if is_file and target.is_folder():
-        raise StoreError(f"Cannot write {target}: it is a folder. Give the name of a file.")
+    if is_file and (target.is_folder() or not has_folder(target)):
+        raise StoreError(f"Cannot write {target}. Give the name of a file, in a folder that exists.")
     if not replaced:
         return output_to(target)
     if not overwrite:

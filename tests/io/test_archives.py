@@ -1,0 +1,160 @@
+import gzip
+import io
+import random
+import subprocess
+import tarfile
+import zipfile
+
+import pytest
+
+from arrowseg import DataError
+from arrowseg.io.addresses import Locator, locate
+from arrowseg.io.scratch import Scratch
+from tests.builders import files_of, write_seamseg
+from tests.io.places import ARCHIVES, pack
+
+
+def contents(file):
+    with Scratch() as scratch:
+        top = Locator(scratch).locate(file)
+        return {name: (top / name).read() for name in top.walk()}
+
+
+def tar(file, *members, **options):
+    """Each member is a name, and its bytes or else the type and the target of a link."""
+    with tarfile.open(file, "w", **options) as archive:
+        for name, *rest in members:
+            info = tarfile.TarInfo(name)
+            if len(rest) == 1:
+                info.size = len(rest[0])
+                archive.addfile(info, io.BytesIO(rest[0]))
+            else:
+                info.type, info.linkname = rest
+                archive.addfile(info)
+    return file
+
+
+def zipped(file, *members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(file, "w", method) as archive:
+        for name, data in members:
+            archive.writestr(name, data)
+    return file
+
+
+@pytest.mark.parametrize("dialect", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_each_dialect_of_tar_gives_what_tarfile_wrote(tmp_path, dialect):
+    rng = random.Random(0)
+    names = [f"{'ö' * rng.randrange(1, 60)}/{'x' * rng.randrange(90)}{number}" for number in range(200)]
+    files = {name: rng.randbytes(rng.choice([0, 1, 511, 512, 513, 3000])) for name in names}
+    assert contents(tar(tmp_path / "a.tar", *files.items(), format=dialect)) == files
+
+
+def test_the_systems_own_tar_is_read(tmp_path):
+    write_seamseg(tmp_path / ("long" * 40), photos=True)
+    subprocess.run(["tar", "-czf", "../a.tgz", "."], cwd=tmp_path / ("long" * 40), check=True)
+    expected = {str(name): data for name, data in files_of(tmp_path / ("long" * 40)).items()}
+    assert contents(tmp_path / "a.tgz") == expected
+
+
+def test_links_inside_a_tar_are_followed_and_a_later_member_wins(tmp_path):
+    file = tar(
+        tmp_path / "a.tar",
+        ("d/a", b"old"),
+        ("hard", tarfile.LNKTYPE, "d/a"),
+        ("d/a", b"new"),
+        ("d/up", tarfile.SYMTYPE, ".."),
+        ("e/folder", tarfile.SYMTYPE, "../d"),
+        ("soft", tarfile.SYMTYPE, "e/folder/a"),
+    )
+    assert contents(file) == {"d/a": b"new", "hard": b"old", "e/folder/a": b"new", "soft": b"new"}
+    dangling = locate(tar(tmp_path / "b.tar", ("loop", tarfile.SYMTYPE, "loop"))) / "loop"
+    assert (dangling.exists(), dangling.is_file()) == (True, False)
+
+
+def test_joined_tars_and_misnamed_ones_are_read_whole(tmp_path):
+    both = b"".join(tar(tmp_path / f"{name}.tar", (name, b"1")).read_bytes() for name in "ab")
+    for name, data in (("c.tar", both), ("d.tar.gz", both), ("e.TAR", gzip.compress(both))):
+        (tmp_path / name).write_bytes(data)
+        assert contents(tmp_path / name) == {"a": b"1", "b": b"1"}
+
+
+def test_zip_names_from_windows_and_macos_are_read_as_meant(tmp_path):
+    file = zipped(tmp_path / "a.zip", ("msk\\a.png", b"1"), ("XX.png", b"2"))
+    file.write_bytes(file.read_bytes().replace(b"XX", "ö".encode()))
+    assert contents(file) == {"msk/a.png": b"1", "ö.png": b"2"}
+
+
+@pytest.mark.parametrize("name", ["../a", "/etc/a", "a/../../b", "C:/a"])
+@pytest.mark.parametrize("build", [tar, zipped])
+def test_a_member_that_points_outside_is_refused(tmp_path, build, name):
+    file = build(tmp_path / ("a.tar" if build is tar else "a.zip"), ("fine", b""), (name, b""))
+    with pytest.raises(DataError, match=rf"{file.name}: its member .* points outside"):
+        contents(file)
+
+
+@pytest.mark.parametrize("type_", [tarfile.SYMTYPE, tarfile.LNKTYPE])
+@pytest.mark.parametrize("target", ["../../a", "/a"])
+def test_a_link_that_points_outside_is_refused(tmp_path, type_, target):
+    with pytest.raises(DataError, match="points outside"):
+        contents(tar(tmp_path / "a.tar", ("d/link", type_, target)))
+
+
+@pytest.mark.parametrize("suffix", ARCHIVES)
+def test_an_archive_cut_anywhere_is_refused(tmp_path, suffix):
+    write_seamseg(tmp_path / "streets", 3)
+    whole = pack(tmp_path / "streets", tmp_path / f"whole.{suffix}").read_bytes()
+    end = len(whole.rstrip(b"\0")) if suffix == "tar" else len(whole)
+    for size in {*range(0, end, 512), *range(1, end, 331), end - 1}:
+        (cut := tmp_path / f"{size}.{suffix}").write_bytes(whole[:size])
+        with pytest.raises(DataError, match=f"{cut.name}: the archive is cut short or damaged"):
+            contents(cut)
+
+
+@pytest.mark.parametrize("suffix", ["zip", "tar.gz"])
+def test_a_flipped_bit_is_refused_or_changes_no_file(tmp_path, suffix):
+    write_seamseg(tmp_path / "streets", 2)
+    whole = pack(tmp_path / "streets", tmp_path / f"whole.{suffix}").read_bytes()
+    sound, rng, refused = set(contents(tmp_path / f"whole.{suffix}").values()), random.Random(0), 0
+    for number in range(300):
+        data = bytearray(whole)
+        data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+        (file := tmp_path / f"{number}.{suffix}").write_bytes(data)
+        try:
+            assert set(contents(file).values()) == sound
+        except DataError:
+            refused += 1
+    assert refused > 100
+
+
+def test_an_archive_that_expands_past_the_limit_is_refused_before_it_is_expanded(tmp_path):
+    huge = tarfile.TarInfo("zeros")
+    huge.size = 1 << 40
+    (tmp_path / "a.tar.gz").write_bytes(gzip.compress(huge.tobuf(tarfile.GNU_FORMAT)))
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("zeros", b"")
+        archive.infolist()[0].file_size = 1 << 40
+    for name in ("a.tar.gz", "a.zip"):
+        with pytest.raises(DataError, match="ARROWSEG_MAX_EXPANSION"):
+            contents(tmp_path / name)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+@pytest.mark.parametrize(
+    ("members", "method", "words"),
+    [
+        ([("a", b"1"), ("a", b"2")], zipfile.ZIP_STORED, "two members named"),
+        ([("a", b"1"), ("a/b", b"2")], zipfile.ZIP_STORED, "as a file and as a folder"),
+        ([("a", b"1")], zipfile.ZIP_BZIP2, "compressed with bzip2"),
+    ],
+)
+def test_an_ambiguous_or_unusual_zip_is_refused_by_its_cause(tmp_path, members, method, words):
+    with pytest.raises(DataError, match=words):
+        contents(zipped(tmp_path / "a.zip", *members, method=method))
+
+
+def test_a_tar_that_is_replaced_while_open_gives_no_wrong_bytes(tmp_path):
+    opened = locate(tar(tmp_path / "a.tar", ("a", b"first")))
+    tar(tmp_path / "a.tar", ("b", b"other"))
+    with pytest.raises(DataError, match="has changed"):
+        (opened / "a").read()
+    assert contents(tmp_path / "a.tar") == {"b": b"other"}
