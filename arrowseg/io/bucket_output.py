@@ -1,5 +1,6 @@
 """An output in a bucket. S3 has no rename, so its files are copied into place behind a marker."""
 
+from itertools import pairwise
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -71,6 +72,10 @@ class BucketOutput(Output):
                 if final in copies and not is_folder:
                     raise name_clash(final)
                 copies[final] = staged
+        # A folder needs a key of its own only if no piece has put anything in it.
+        for key, following in pairwise(sorted(copies)):
+            if key.endswith("/") and following.startswith(key):
+                del copies[key]
         return copies
 
     def publish_file(self, file: Location) -> None:

@@ -15,8 +15,10 @@ class Member(Struct, array_like=True, gc=False):
     start: int
     size: int
     stored: int
-    # A zip's CRC of the file's bytes, or a tar's checksum of its header.
-    checksum: int
+    # The CRC of a tar's header, or of the name in a zip's. It shows that the right header is at `start`.
+    header_crc: int
+    # Only a zip has these.
+    crc: int = 0
     is_deflated: bool = False
 
 

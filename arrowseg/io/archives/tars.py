@@ -74,7 +74,7 @@ def expand_tar(archive: Location, plain: BinaryIO) -> Index:
 
 def read_tarred(archive: Location, member: Member) -> bytes:
     data = archive.read_range(member.start, _BLOCK + member.size)
-    if len(data) != _BLOCK + member.size or zlib.crc32(data[:_BLOCK]) != member.checksum:
+    if len(data) != _BLOCK + member.size or zlib.crc32(data[:_BLOCK]) != member.header_crc:
         raise DataError("the archive has changed since it was opened. Run it again.")
     return data[_BLOCK:]
 

@@ -16,6 +16,8 @@ _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _HEADER = struct.Struct("<4s22xHH")
 _USUAL_HEADER_BYTES = 1024
 _LONGEST_LINK = 4096
+# The record that ends a zip has the count of members, and may be followed by a comment.
+_LONGEST_END, _COUNT = 22 + 2**16, slice(10, 12)
 
 
 def index_zip(archive: Location) -> Index:
@@ -24,6 +26,7 @@ def index_zip(archive: Location) -> Index:
             members = opened.infolist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise damaged(error) from error
+    _check_count(archive, len(members))
     check_expansion(sum(info.file_size for info in members), archive.size())
     index = Index(is_zip=True)
     index.add_folder("")
@@ -38,6 +41,15 @@ def index_zip(archive: Location) -> Index:
         else:
             index.add_file(name, _member(info))
     return index
+
+
+def _check_count(archive: Location, found: int) -> None:
+    """Where the list of members is damaged, zipfile may pass over the rest of it in silence."""
+    tail = archive.read_range(max(archive.size() - _LONGEST_END, 0), _LONGEST_END)
+    stated = int.from_bytes(tail[tail.rindex(b"PK\x05\x06") :][_COUNT], "little")
+    # The field has 16 bits. Past that, programs write the largest number or let it wrap.
+    if stated not in (found % 2**16, 2**16 - 1):
+        raise damaged(f"it should have {stated:,} members, and {found:,} were found")
 
 
 def _name(info: zipfile.ZipInfo) -> str:
@@ -62,7 +74,8 @@ def _member(info: zipfile.ZipInfo) -> Member:
     if info.header_offset < 0:
         raise damaged(f"{info.filename!r} starts before the file does")
     is_deflated = info.compress_type == zipfile.ZIP_DEFLATED
-    return Member(info.header_offset, info.file_size, info.compress_size, info.CRC, is_deflated)
+    name_crc = zlib.crc32(info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8_NAME else "cp437"))
+    return Member(info.header_offset, info.file_size, info.compress_size, name_crc, info.CRC, is_deflated)
 
 
 def read_zipped(archive: Location, member: Member) -> bytes:
@@ -74,12 +87,14 @@ def read_zipped(archive: Location, member: Member) -> bytes:
     header_length = _HEADER.size + name_length + extra_length
     if header_length > _USUAL_HEADER_BYTES:
         data = archive.read_range(member.start, header_length + member.stored)
+    if zlib.crc32(data[_HEADER.size : _HEADER.size + name_length]) != member.header_crc:
+        raise damaged("a member's header has another name than the list of members")
     data = data[header_length : header_length + member.stored]
     if member.is_deflated:
         try:
             data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, member.size + 1)
         except zlib.error as error:
             raise damaged(error) from error
-    if len(data) != member.size or zlib.crc32(data) != member.checksum:
+    if len(data) != member.size or zlib.crc32(data) != member.crc:
         raise damaged("a member does not match its checksum")
     return data
