@@ -1,8 +1,8 @@
 """Reducing samples to what a format can hold, and counting the rest."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
-from operator import attrgetter
+from operator import ne
 from typing import Any
 
 import msgspec
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import FormatWriter
-from arrowseg.model.records import Annotation, Sample
+from arrowseg.model.records import Asset, Sample
 from arrowseg.model.tables import KINDS
 
 # The columns that a format may not hold, with the values that say nothing and so are no loss.
@@ -33,23 +33,18 @@ def reduce_to_format(
     """The sample as the writer can take it: one sample, or one for each labelled frame of a video."""
     holds, name = writer.holds, sample.video_id
     rows = sample.annotations
-    for kind in set(map(attrgetter("kind"), rows)).intersection(KINDS) - holds:
-        count = len(rows)
-        rows = [row for row in rows if row.kind != kind]
-        notices.add(
-            Code[f"{kind.upper()}_ROWS_LOST"],
-            f"The format has no {kind} rows.",
-            name,
-            count=count - len(rows),
-        )
-    for column in _SILENT.keys() - holds:
-        values = list(map(attrgetter(column), rows))
-        count = len(values) - sum(map(values.count, _SILENT[column]))
-        notices.add(
-            Code[f"{column.upper()}_LOST"], f"The format has no place for {column}.", name, count=count
-        )
+    for kind in set(rows.kind).intersection(KINDS) - holds:
+        code, message = Code[f"{kind.upper()}_ROWS_LOST"], f"The format has no {kind} rows."
+        notices.add(code, message, name, count=rows.kind.count(kind))
+        rows = rows.where(other != kind for other in rows.kind)
+    for column, silent in _SILENT.items():
+        if column in rows.given and column not in holds:
+            count = len(rows) - sum(map(rows.given[column].count, silent))
+            notices.add(
+                Code[f"{column.upper()}_LOST"], f"The format has no place for {column}.", name, count=count
+            )
     if "extra" not in holds:
-        texts = filter(None, [sample.extra, *map(attrgetter("extra"), rows)])
+        texts = filter(None, [sample.extra, *rows.extra])
         count = sum(bool(_keys(text).keys() - {writer.extra_key}) for text in texts)
         notices.add(
             Code.EXTRA_LOST, "The format has no place for what `extra` keeps for others.", name, count=count
@@ -65,28 +60,34 @@ def reduce_to_format(
             )
     sample = replace(sample, annotations=rows)
     last = sample.frame_count - 1
-    if "frames" in holds or not last or all(row.start_frame == last for row in rows):
+    if "frames" in holds or not last or set(rows.start_frame) <= {last}:
         yield sample
     else:
-        notices.add(
-            Code.VIDEO_SPLIT, "Each labelled frame of a video became a sample, <video_id>_<frame>.", name
+        message = (
+            "Each labelled frame of a video became a sample: <video_id>_<frame>, or <video_id> for the last."
         )
+        notices.add(Code.VIDEO_SPLIT, message, name)
         yield from _frames(sample, notices)
 
 
 def _frames(sample: Sample, notices: NoticeLog) -> Iterator[Sample]:
-    def start(row: Annotation) -> int:
-        return row.start_frame or 0
-
-    spanning = sum(row.end_frame != row.start_frame for row in sample.annotations)
+    """A frame's name does not depend on which others have rows, so truth and predictions agree on it."""
+    rows = sample.annotations
+    spanning = sum(map(ne, rows.start_frame, rows.end_frame))
     notices.add(
         Code.SPAN_LOST, "Markers that span frames stay on their first.", sample.video_id, count=spanning
     )
-    for frame, rows in groupby(sorted(sample.annotations, key=start), start):
+    positions: dict[int, list[int]] = defaultdict(list)
+    for position, frame in enumerate(rows.start_frame):
+        positions[frame or 0].append(position)
+    assets: dict[int, list[Asset]] = defaultdict(list)
+    for asset in sample.assets:
+        assets[asset.frame].append(replace(asset, frame=0))
+    for frame, own in sorted(positions.items()):
         yield replace(
             sample,
-            video_id=f"{sample.video_id}_{frame:06d}",
+            video_id=sample.video_id if frame == sample.frame_count - 1 else f"{sample.video_id}_{frame:06d}",
             frame_count=1,
-            assets=[replace(asset, frame=0) for asset in sample.assets if asset.frame == frame],
-            annotations=[replace(row, start_frame=0, end_frame=0) for row in rows],
+            assets=assets[frame],
+            annotations=rows.take(own).replace(start_frame=[0] * len(own), end_frame=[0] * len(own)),
         )

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
@@ -26,8 +25,7 @@ from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
 from arrowseg.query.output_guard import guarded_output
 from arrowseg.query.scope import select_samples
-from arrowseg.storage.selections import PartSelection
-from arrowseg.storage.snapshot import Snapshot
+from arrowseg.storage.selections import PartSelection, SelectedParts
 
 
 @dataclass(frozen=True)
@@ -41,24 +39,6 @@ class ExportRequest:
     keep_empty: bool
     unlabelled: bool
     options: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class _Rows:
-    snapshot: Snapshot
-    selections: Sequence[PartSelection]
-
-    def whole(self) -> "_Rows":
-        entries = map(
-            self.snapshot.manifest.dataset, dict.fromkeys(selected.dataset for selected in self.selections)
-        )
-        backend = self.snapshot.backend
-        return _Rows(
-            self.snapshot, [PartSelection.everything(backend, e.name, p) for e in entries for p in e.parts]
-        )
-
-    def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        return chain.from_iterable(selected.batches(table, columns) for selected in self.selections)
 
 
 def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runner) -> ExportReport:
@@ -76,13 +56,13 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     notices.add(Code.EMPTY_SELECTION, f"No sample matches {filter_}.", count=not selections)
     names = _dataset_names(engine, filter_, selections)
     file = _single_file(request, writer_class, names)
-    writer_class.check(_Rows(snapshot, selections))
+    writer_class.check(SelectedParts(selections))
     writers: dict[str, FormatWriter[Any]] = {}
     for name in names:
         job = ExportJob(
             snapshot.dataset(name), file, filter_.chooses_rows, "none" if file else request.images
         )
-        rows = _Rows(snapshot, [selected for selected in selections if selected.dataset == name])
+        rows = SelectedParts([selected for selected in selections if selected.dataset == name])
         writers[name] = writer_class(job, rows, notices, **options)
     work = [_work(selected) for selected in selections]
     total = sum(float(amounts.sum()) for amounts in work)

@@ -70,12 +70,15 @@ class _ShardContext:
                 yield sample
         self.counts = (samples, rows)
 
+    def image_file(self, asset: Asset) -> Location | None:
+        if self._job.images == "none":
+            return None
+        file = self._roots.file(asset)
+        return file if file.is_file() else None
+
     def place_image(self, asset: Asset, name: str) -> bool:
         if self._job.images == "none":
             return False
-        if asset.data is not None:
-            self.folder.write(name, asset.data)
-            return True
         source = self._roots.file(asset)
         if not source.is_file():
             message = (
@@ -83,7 +86,7 @@ class _ShardContext:
             )
             self.notices.add(Code.MISSING_IMAGE, message, source)
             return False
-        if self._job.images == "link":
+        if self._job.images == "link" and asset.data is None:
             if self._task.output.can_link and isinstance(source.volume, Disk):
                 self.folder.link(name, source)
                 return True

@@ -66,6 +66,7 @@ class Format:
 
 _CLASSES = Option("classes", Takes.NAMES, "The names of the classes, from value or bit 0")
 _CONFIG = Option("config", Takes.FILE, "A training config that declares tasks")
+_FLATTEN = Option("flatten", Takes.SWITCH, "Write one layer for each image, in which later masks win")
 _IMAGES = Option("images", Takes.FOLDER, "The folder or archive of the photos")
 _SHAPES = Option("shapes", Takes.TEXT, "What to write for each object", ("segments", "boxes"))
 _SPLITS = Option("splits", Takes.PATHS, "Split files that are kept elsewhere")
@@ -79,7 +80,7 @@ FORMATS = (
         "Panoptic street scenes, as PNGs of segment ids",
         "seamseg.md",
         Reading("seamseg.reader", "seamseg's metadata.bin"),
-        Writing("seamseg.writer", "SeamsegWriter"),
+        Writing("seamseg.writer", "SeamsegWriter", (_FLATTEN,)),
     ),
     Format(
         "vidlabel",

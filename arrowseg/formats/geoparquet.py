@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from types import ModuleType
@@ -15,18 +16,18 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.interface import FinishContext, FormatWriter, SelectedRows, WriteContext
-from arrowseg.formats.common.outlines import level_edges
+from arrowseg.formats.common.interface import FinishContext, FormatWriter, Rows, WriteContext
 from arrowseg.io.output_folder import OutputFolder
 from arrowseg.masks.geo import latitude, longitude
-from arrowseg.masks.runs import Runs
-from arrowseg.model.records import Annotation, Sample
+from arrowseg.masks.outlines import outlines
+from arrowseg.model.annotations import DEFAULTS, Annotations
+from arrowseg.model.batches import BOX_COLUMNS
+from arrowseg.model.records import Sample
 from arrowseg.model.tables import ANNOTATIONS
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _BBOX = pa.struct([(corner, pa.float64()) for corner in _CORNERS])
 _COLUMNS = [field for field in ANNOTATIONS if field.name not in ("mask", "mask_codec")]
-_BOX_COLUMNS = ("x0", "y0", "x1", "y1")
 # With no `crs`, coordinates are WGS 84 longitude and latitude. Meridians and parallels are straight
 # lines there, so a pixel's edges need no points between its corners.
 _GEO = {
@@ -58,7 +59,7 @@ class GeoParquetWriter(FormatWriter[None]):
     file_suffix = ".parquet"
 
     @classmethod
-    def check(cls, rows: SelectedRows) -> None:
+    def check(cls, rows: Rows) -> None:
         _shapely()
         batches = [(batch.num_rows, batch["west"].null_count) for batch in rows.batches("samples", ["west"])]
         if any(samples for samples, _ in batches) and all(samples == lacking for samples, lacking in batches):
@@ -68,7 +69,7 @@ class GeoParquetWriter(FormatWriter[None]):
             )
 
     def write(self, shard: WriteContext) -> None:
-        groups = (pa.RecordBatch.from_pylist(group, _SCHEMA) for group in self._groups(shard))
+        groups = self._groups(shard)
         if not self.job.file:
             _write(shard.folder, f"part-{shard.index:05}.parquet", groups)
             return
@@ -89,18 +90,19 @@ class GeoParquetWriter(FormatWriter[None]):
                 [],
             )
 
-    def _groups(self, shard: WriteContext) -> Iterator[list[dict[str, Any]]]:
-        group: list[dict[str, Any]] = []
+    def _groups(self, shard: WriteContext) -> Iterator[pa.RecordBatch]:
+        group: dict[str, list[Any]] = defaultdict(list)
         size = 0
         for sample in shard.samples():
-            for feature in _features(sample, self.job.dataset.name, shard.notices):
-                group.append(feature)
-                size += len(feature["geometry"]) + len(feature["extra"] or "")
-                if len(group) == _GROUP_ROWS or size > _GROUP_BYTES:
-                    yield group
-                    group, size = [], 0
-        if group:
-            yield group
+            features = _features(sample, self.job.dataset.name, shard.notices)
+            for name, values in features.items():
+                group[name] += values
+            size += sum(map(len, filter(None, (*features.get("geometry", ()), *features.get("extra", ())))))
+            if len(group["geometry"]) >= _GROUP_ROWS or size > _GROUP_BYTES:
+                yield pa.RecordBatch.from_pydict(group, _SCHEMA)
+                group, size = defaultdict(list), 0
+        if group["geometry"]:
+            yield pa.RecordBatch.from_pydict(group, _SCHEMA)
 
 
 def _write(folder: OutputFolder, name: str, groups: Iterable[pa.RecordBatch]) -> None:
@@ -109,15 +111,17 @@ def _write(folder: OutputFolder, name: str, groups: Iterable[pa.RecordBatch]) ->
             writer.write_batch(group)
 
 
-def _features(sample: Sample, dataset: str, notices: NoticeLog) -> Iterator[dict[str, Any]]:
+def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Sequence[Any]]:
+    """The file's columns for one sample."""
     west, south, east, north = sample.west, sample.south, sample.east, sample.north
     if west is None or south is None or east is None or north is None:
         notices.add(Code.NO_GEOREFERENCE, "Samples without a georeference were left out.", sample.video_id)
-        return
+        return {}
     if not sample.annotations:
         notices.add(
             Code.NO_ROWS, "The file has a row per shape, so samples without one do not show.", sample.video_id
         )
+        return {}
 
     def to_degrees(points: NDArray[np.float64]) -> NDArray[np.float64]:
         x = longitude(points[:, 0], width=sample.width, west=west, east=east)
@@ -128,38 +132,35 @@ def _features(sample: Sample, dataset: str, notices: NoticeLog) -> Iterator[dict
             )
 
     shapely = _shapely()
-    for row in sample.annotations:
-        shape = shapely.orient_polygons(shapely.transform(shapely.multipolygons(_polygons(row)), to_degrees))
-        if not shape.area:
-            notices.add(
-                Code.EMPTY_SHAPES, "Empty masks and boxes without area were left out.", sample.video_id
-            )
-            continue
-        yield {
-            **{field.name: getattr(row, field.name, None) for field in _COLUMNS},
-            **dict(zip(_BOX_COLUMNS, row.box or (), strict=False)),
-            "dataset": dataset,
-            "video_id": sample.video_id,
-            "splits": sample.splits,
-            "bbox": shape.bounds,
-            "geometry": shape.wkb,
-        }
+    shapes = shapely.orient_polygons(shapely.transform(_multipolygons(sample.annotations), to_degrees))
+    has_area = shapely.area(shapes) > 0
+    message = "Empty masks and boxes without area were left out."
+    notices.add(Code.EMPTY_SHAPES, message, sample.video_id, count=int((~has_area).sum()))
+    rows, shapes = sample.annotations.where(has_area), shapes[has_area]
+    corners = np.array(rows.box).reshape(-1, 4).T.tolist()
+    return {
+        **{field.name: rows.column(field.name) for field in _COLUMNS if field.name in DEFAULTS},
+        **dict(zip(BOX_COLUMNS, corners, strict=True)),
+        "dataset": [dataset] * len(rows),
+        "video_id": [sample.video_id] * len(rows),
+        "splits": [sample.splits] * len(rows),
+        "bbox": list(map(tuple, shapely.bounds(shapes).tolist())),
+        "geometry": shapely.to_wkb(shapes).tolist(),
+    }
 
 
-def _polygons(row: Annotation) -> Any:
-    """A row's polygons, in pixels."""
-    shapely = _shapely()
-    if row.mask is None:
-        return [shapely.box(*row.box or (0, 0, 0, 0))]
-    runs = Runs.decode([row.mask])
-    if not runs.areas[0]:
-        return [shapely.Polygon()]
-    crop, corner = runs.crop(0), runs.boxes[0, :2]
-    edges = np.concatenate([level_edges(crop), level_edges(crop.T)[..., ::-1]]) + corner
-    # The edges cut the plane into faces, each of them wholly inside the mask or wholly outside.
-    faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(edges)))
-    x, y = (shapely.get_coordinates(shapely.point_on_surface(faces)).astype(np.int64) - corner).T
-    return faces[crop[y, x]]
+def _multipolygons(rows: Annotations) -> NDArray[Any]:
+    """Each row's shape, in pixels."""
+    shapely, is_mask = _shapely(), np.array(rows.has_mask)
+    shapes = np.empty(len(rows), object)
+    if is_mask.any():
+        points, *ends = outlines(rows.runs())
+        offsets = [np.append(0, some) for some in ends]
+        shapes[is_mask] = shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)
+    if not is_mask.all():
+        boxes = shapely.box(*np.array(rows.of_kind("box").box).T)
+        shapes[~is_mask] = shapely.multipolygons(boxes[:, None])
+    return shapes
 
 
 def _shapely() -> ModuleType:

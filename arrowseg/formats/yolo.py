@@ -3,7 +3,9 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,23 +17,26 @@ from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,
     FormatWriter,
-    SelectedRows,
+    Rows,
     WriteContext,
 )
-from arrowseg.formats.common.outlines import bridged_outline, rasterise
-from arrowseg.formats.common.photos import photo_name, place_photo
-from arrowseg.formats.common.writing import source_names
-from arrowseg.masks import decode_crop
-from arrowseg.model.records import Annotation, Sample
+from arrowseg.formats.common.photos import look_at, note_other_images, photo_name, plain_pixels
+from arrowseg.formats.common.writing import kinds_of, photo, source_names, stuff_labels, write_png
+from arrowseg.masks.outlines import loops
+from arrowseg.model.annotations import Annotations
+from arrowseg.model.records import Sample
 
 _ROLES = ("train", "val", "test")
 _NO_SPLIT = "unsplit"
+# The four corners, as positions in x0, y0, x1, y1.
+_AROUND_A_BOX = [0, 1, 2, 1, 2, 3, 0, 3]
 
 
 @dataclass
 class _Written:
-    splits: dict[str, None]
-    # The lowest IoU of a polygon with its mask, and where it was.
+    # The folder of each split.
+    splits: dict[str, str]
+    # The lowest IoU of a mask with its polygons as Ultralytics draws them, and where it was.
     worst: tuple[float, str] | None = None
     polygons: int = 0
 
@@ -39,37 +44,39 @@ class _Written:
 class YoloWriter(FormatWriter[_Written]):
     holds = frozenset({"mask", "box", "splits", "images"})
 
-    def __init__(
-        self, job: ExportJob, rows: SelectedRows, notices: NoticeLog, *, shapes: str | None = None
-    ) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, shapes: str | None = None) -> None:
         super().__init__(job, rows, notices)
         if shapes is None:
-            kinds = (batch[0].unique().to_pylist() for batch in rows.batches("annotations", ["kind"]))
-            shapes = "segments" if any("mask" in some for some in kinds) else "boxes"
+            shapes = "segments" if "mask" in kinds_of(rows) else "boxes"
         self.boxes = shapes == "boxes"
         self.labels = sorted(job.dataset.labels, key=lambda label: label.label_id or 0)
         self.classes = {label.label: number for number, label in enumerate(self.labels)}
+        self.stuff = stuff_labels(job.dataset)
         note_renumbered(self.labels, self.classes, notices)
 
     def write(self, shard: WriteContext) -> _Written:
         written = _Written({})
         for sample in shard.samples():
-            text = "".join(self._line(row, sample, written, shard.notices) for row in sample.annotations)
-            splits = sample.splits or [_NO_SPLIT]
-            written.splits |= dict.fromkeys(splits)
-            for split in splits:
-                if "/" in split:
-                    raise DataError(f"The split {split!r} cannot name a folder. Choose another format.")
-                shard.folder.write(f"labels/{split}/{sample.video_id}.txt", text.encode())
-            place_photo(shard, sample, *(f"images/{split}/{photo_name(sample)}" for split in splits))
+            if slashed := [split for split in sample.splits if "/" in split]:
+                raise DataError(f"The split {slashed[0]!r} cannot name a folder. Choose another format.")
+            splits = {split: _visible(split, shard.notices) for split in sample.splits or [_NO_SPLIT]}
+            written.splits |= splits
+            stems = [f"{folder}/{_visible(sample.video_id, shard.notices)}" for folder in splits.values()]
+            text = self._text(sample, written, shard.notices)
+            for stem in stems:
+                shard.folder.write(f"labels/{stem}.txt", text)
+            _place_photo(shard, sample, stems)
         return written
 
     def finish(self, results: Sequence[_Written], output: FinishContext) -> None:
         notices = output.notices
         if worst := min((result.worst for result in results if result.worst), default=None):
-            message = f"Masks became polygons. Rasterised again, the worst has an IoU of {worst[0]:.4f}."
+            message = (
+                f"Masks became polygons. As Ultralytics draws them, the worst has an IoU of {worst[0]:.4f}."
+            )
             notices.add(Code.WORST_IOU, message, worst[1], count=sum(result.polygons for result in results))
-        splits = list(dict.fromkeys(split for result in results for split in result.splits))
+        folder_of = {split: folder for result in results for split, folder in result.splits.items()}
+        splits = list(folder_of)
         lines = []
         for role in _ROLES:
             # A split such as trainval holds training images, so it must never be used to evaluate.
@@ -80,7 +87,7 @@ class YoloWriter(FormatWriter[_Written]):
                 message = f"YOLO needs a {role} split. There is none, so data.yaml lists every split for it."
                 notices.add(Code.MISSING_SPLIT, message, count=bool(splits))
             if chosen or role != "test":
-                folders = [f"images/{split}" for split in chosen]
+                folders = [f"images/{folder_of[split]}" for split in chosen]
                 lines.append(f"{role}: {_yaml(folders[0] if len(folders) == 1 else folders)}")
         lines.append("names:" if self.labels else "names: {}")
         lines += [
@@ -88,35 +95,92 @@ class YoloWriter(FormatWriter[_Written]):
         ]
         output.folder.write("data.yaml", "".join(f"{line}\n" for line in lines).encode())
 
-    def _line(self, row: Annotation, sample: Sample, written: _Written, notices: NoticeLog) -> str:
+    def _text(self, sample: Sample, written: _Written, notices: NoticeLog) -> bytes:
+        rows, corners = _inside_frame(sample, notices)
         size = np.array([sample.width, sample.height])
-        corners = np.reshape(row.box or (0, 0, 0, 0), (2, 2)).astype(np.float64)
-        low, high = corners.clip(0, size)
-        if (low >= high).any():
-            notices.add(Code.EMPTY_SHAPES, "Shapes with no area in the frame were left out.", sample.video_id)
-            return ""
-        if (corners != (low, high)).any():
-            notices.add(Code.CLIPPED_BOXES, "Boxes were clipped to the frame.", sample.video_id)
-        points: NDArray[np.float64]
+        low, high = corners[:, 0], corners[:, 1]
+        mask_count = sum(rows.has_mask)
         if self.boxes:
-            notices.add(
-                Code.MASKS_AS_BOXES, "Masks became boxes.", sample.video_id, count=row.mask is not None
-            )
-            points = np.array([(low + high) / 2, high - low])
-        elif row.mask is None:
-            notices.add(Code.BOXES_AS_POLYGONS, "Boxes became polygons of four corners.", sample.video_id)
-            points = np.array([low, (high[0], low[1]), high, (low[0], high[1])])
+            notices.add(Code.MASKS_AS_BOXES, "Masks became boxes.", sample.video_id, count=mask_count)
+            lines = [
+                [box]
+                for box in _shares(np.stack([(low + high) / 2, high - low], axis=1), size)
+                .reshape(-1, 4)
+                .tolist()
+            ]
         else:
-            points = bridged_outline(decode_crop(row.mask)[0]) + low
-        # Enough digits to name any pixel's corner, however large the frame.
-        shares = np.round(points / size, max(6, len(str(size.max())) + 2))
-        if row.mask is not None and not self.boxes:
-            crop = decode_crop(row.mask)[0]
-            again = rasterise(shares * size - low, *crop.shape)
-            found = (float((again & crop).sum() / (again | crop).sum()), f"{sample.video_id}: {row.label}")
-            written.worst, written.polygons = min(written.worst or found, found), written.polygons + 1
-        numbers = (f"{share:.12f}".rstrip("0").rstrip(".") for share in shares.ravel().tolist())
-        return f"{self.classes[row.label]} {' '.join(numbers)}\n"
+            message = "Boxes became polygons of four corners."
+            notices.add(Code.BOXES_AS_POLYGONS, message, sample.video_id, count=len(rows) - mask_count)
+            lines = [[box] for box in _shares(corners, size).reshape(-1, 4)[:, _AROUND_A_BOX].tolist()]
+            of_masks = self._polygons(sample, rows.of_kind("mask"), written)
+            for position, polygons in zip(np.flatnonzero(rows.has_mask).tolist(), of_masks, strict=True):
+                lines[position] = polygons
+        labelled = zip(rows.label, lines, strict=True)
+        return b"".join([_line(self.classes[label], numbers) for label, own in labelled for numbers in own])
+
+    def _polygons(self, sample: Sample, rows: Annotations, written: _Written) -> list[list[list[float]]]:
+        """Each mask's polygons, as x, y, x, y, ...: one for an object, and one for each region of stuff."""
+        if not rows:
+            return []
+        runs = rows.runs()
+        traced = loops(runs, [label in self.stuff for label in rows.label])
+        ious = runs.areas / (runs.areas + traced.strays)
+        worst = (float(ious.min()), f"{sample.video_id}: {rows.label[int(ious.argmin())]}")
+        written.worst, written.polygons = min(written.worst or worst, worst), written.polygons + len(rows)
+        numbers = _shares(traced.points, np.array([sample.width, sample.height])).ravel().tolist()
+        polygons = [numbers[2 * start : 2 * end] for start, end in pairwise([0, *traced.loop_ends.tolist()])]
+        return [polygons[start:end] for start, end in pairwise([0, *traced.mask_ends.tolist()])]
+
+
+def _inside_frame(sample: Sample, notices: NoticeLog) -> tuple[Annotations, NDArray[np.float64]]:
+    """The rows that have area in the frame, and the two corners of each there."""
+    corners = np.array([box or (0, 0, 0, 0) for box in sample.annotations.box], np.float64).reshape(-1, 2, 2)
+    clipped = corners.clip(0, (sample.width, sample.height))
+    has_area = (clipped[:, 0] < clipped[:, 1]).all(axis=1)
+    was_clipped = has_area & (corners != clipped).any(axis=(1, 2))
+    message = "Shapes with no area in the frame were left out."
+    notices.add(Code.EMPTY_SHAPES, message, sample.video_id, count=int((~has_area).sum()))
+    notices.add(
+        Code.CLIPPED_BOXES, "Boxes were clipped to the frame.", sample.video_id, count=int(was_clipped.sum())
+    )
+    return sample.annotations.where(np.ravel(has_area)), clipped[has_area]
+
+
+def _shares(points: NDArray[np.float64], size: NDArray[np.int64]) -> NDArray[np.float64]:
+    """With enough digits to place a point within a hundredth of a pixel, however large the frame."""
+    return np.round(points / size, max(6, len(str(size.max())) + 2))
+
+
+def _line(class_number: int, numbers: Sequence[float]) -> bytes:
+    text = msgspec.json.encode(numbers)[1:-1] + b","
+    return b"%d %s\n" % (class_number, text.replace(b".0,", b",").replace(b",", b" ")[:-1])
+
+
+def _visible(name: str, notices: NoticeLog) -> str:
+    """Ultralytics skips dot files, and finds a photo's labels by changing the last `images` in its path."""
+    steps = [f"_{step}" if step.startswith(".") or step == "images" else step for step in name.split("/")]
+    changed = "/".join(steps)
+    message = "Ultralytics would not find names that start with '.' or are 'images', so these got a '_'."
+    notices.add(Code.RENAMED, message, name, count=changed != name)
+    return changed
+
+
+def _place_photo(shard: WriteContext, sample: Sample, stems: Sequence[str]) -> None:
+    note_other_images(shard, sample)
+    if (asset := photo(sample)) is None:
+        return
+    header = look_at(shard, asset)
+    if header and header.is_turned and header.stored == (sample.width, sample.height):
+        message = (
+            "Ultralytics would turn these photos by their EXIF, and not their labels, so they became PNGs."
+        )
+        shard.notices.add(Code.CONVERTED_IMAGES, message, sample.video_id)
+        pixels = plain_pixels(shard, sample, asset)
+        for stem in stems:
+            write_png(shard.folder, f"images/{stem}.png", pixels)
+        return
+    for stem in stems:
+        shard.place_image(asset, f"images/{stem}{photo_name(sample).removeprefix(sample.video_id)}")
 
 
 def _yaml(value: object) -> str:

@@ -16,7 +16,7 @@ from arrowseg.storage.snapshot import Snapshot
 
 def like_dataset(dataset: Dataset, like: Dataset) -> Dataset:
     labels = tuple(merge_labels(dataset.name, like.labels, dataset.labels))
-    return msgspec.structs.replace(dataset, roots=like.roots, void_id=like.void_id, labels=labels)
+    return msgspec.structs.replace(dataset, roots=like.roots, labels=labels)
 
 
 def like_selections(base: Snapshot, like: str, addition: Addition) -> list[PartSelection]:
@@ -28,10 +28,11 @@ def like_selections(base: Snapshot, like: str, addition: Addition) -> list[PartS
         selected = PartSelection(base.backend, like, part, RowSet.everything(part.samples.rows), no_rows)
         if len(existing):
             ids = selected.columns("samples", ["video_id"])[0]
-            for key in ids.filter(pc.is_in(ids, existing))[:1].to_pylist():
+            if shared := ids.filter(pc.is_in(ids, existing))[:1].to_pylist():
                 raise DataError(
-                    f"The dataset {addition.dataset.name!r} already has the sample {key!r} of {like!r}. "
-                    "like= takes over every sample at once: add all rows in one write, or make more datasets."
+                    f"The dataset {addition.dataset.name!r} already has the sample {shared[0]!r} of "
+                    f"{like!r}. like= takes over every sample at once: add all rows in one write, or make "
+                    "more datasets."
                 )
         selections.append(selected)
     return selections

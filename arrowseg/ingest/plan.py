@@ -28,6 +28,7 @@ from arrowseg.model.rules import check_label
 from arrowseg.parallel.shards import SAMPLE_WORK, Runner, cut
 from arrowseg.storage.additions import Addition, commit_additions
 from arrowseg.storage.labels import merge_labels
+from arrowseg.storage.selections import SelectedParts
 from arrowseg.storage.snapshot import Snapshot, describe
 from arrowseg.storage.transaction import Transaction
 from arrowseg.storage.vacuum import SCRATCH_FOLDER
@@ -104,6 +105,16 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
     if not request.sources:
         raise UsageError("There is no source to ingest. Give a folder or a file.")
     like = None if request.like is None else base.dataset(request.like)
+    like_rows = SelectedParts([])
+    if request.like is not None:
+        like_rows = SelectedParts.everything(base.backend, base.manifest.dataset(request.like))
+
+    def labels_in_use(planned_name: str) -> Sequence[Label]:
+        name = planned_name if request.name is None else request.name
+        if request.mode == "append" and base.manifest.find(name):
+            return base.dataset(name).labels
+        return like.labels if like else ()
+
     planned: list[tuple[Location, str, DatasetPlan[Any]]] = []
     for source in request.sources:
         path = locator.source(source)
@@ -111,7 +122,8 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
             raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
         reader = find_reader(path, request.format)
         plans = reader.plan(
-            Source(path, notices, like), **read_options(reader.name, request.options, locator)
+            Source(path, notices, like, like_rows, labels_in_use),
+            **read_options(reader.name, request.options, locator),
         )
         if not plans:
             raise DataError(
@@ -139,7 +151,10 @@ def _target(
     plan: DatasetPlan[Any],
 ) -> _Target:
     name = plan.name if request.name is None else request.name
-    dataset = Dataset(name, format_, (str(plan.root),), plan.void_id, plan.extra, tuple(plan.labels))
+    void_id = plan.void_id
+    if void_id is None:
+        void_id = like.void_id if like else 0
+    dataset = Dataset(name, format_, (str(plan.root),), void_id, plan.extra, tuple(plan.labels))
     for label in dataset.labels:
         check_label(label)
     addition = Addition(base, like_dataset(dataset, like) if like else dataset, request.mode)
@@ -147,7 +162,7 @@ def _target(
     existing = addition.existing
     if existing and existing.format == format_ and existing.void_id != addition.dataset.void_id:
         raise DataError(
-            f"{source} has the void value {plan.void_id}, but the dataset {name!r} has {existing.void_id}. "
+            f"{source} has the void value {void_id}, but the dataset {name!r} has {existing.void_id}. "
             "Make them agree, or put the new data in its own dataset."
         )
     if existing and (existing.format != format_ or plan.extra not in (None, existing.extra)):

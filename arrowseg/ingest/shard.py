@@ -67,6 +67,8 @@ def read_shard(shard: IngestShard) -> IngestedShard:
                 if not settings.skip_errors:
                     raise
                 skipped.append(Skipped(settings.dataset, printable(video_id), printable(error)))
+                if context.like is not None:
+                    sink.add(msgspec.structs.replace(context.like, labelled=False))
             else:
                 sink.add(sample)
     labels = [*context.labels.values(), *(Label(name) for name in sink.labels if name not in context.labels)]

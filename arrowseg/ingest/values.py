@@ -9,9 +9,10 @@ import numpy as np
 from arrowseg import masks
 from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.masks.codecs import RASTER_CODEC, headers
+from arrowseg.model.annotations import Annotation
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.extras import extra_text
-from arrowseg.model.records import Annotation, Label, Sample
+from arrowseg.model.records import Label, Sample
 from arrowseg.model.rules import box_area, check_label, header_fault, measure, refusal, row_fault, tight_blob
 
 _Record = TypeVar("_Record", Annotation, Label, Sample)

@@ -14,8 +14,9 @@ from arrowseg.ingest.like import like_dataset, like_samples, like_selections
 from arrowseg.ingest.values import to_annotation, to_label, to_record
 from arrowseg.io.addresses import Locator
 from arrowseg.masks.codecs import check_codec
+from arrowseg.model.annotations import Annotation, Annotations
 from arrowseg.model.names import check_relative
-from arrowseg.model.records import Annotation, Asset, Dataset, Label, Sample
+from arrowseg.model.records import Asset, Dataset, Label, Sample
 from arrowseg.model.rules import check_sample
 from arrowseg.query.filters import as_names
 from arrowseg.storage.additions import Addition, commit_additions
@@ -149,7 +150,8 @@ def write(
     check_codec(codec)
     dataset = Dataset(name, "arrowseg")
     if like is not None:
-        dataset = like_dataset(dataset, base.dataset(like))
+        model = base.dataset(like)
+        dataset = like_dataset(Dataset(name, "arrowseg", void_id=model.void_id), model)
     root = None if images is None else str(Locator(None).source(images))
     if root is not None:
         dataset = msgspec.structs.replace(dataset, roots=(*dataset.roots, root))
@@ -206,7 +208,7 @@ def _new_spool() -> Iterator[sqlite3.Connection]:
 def _drain(spool: sqlite3.Connection, sample: Sample, sink: SampleSink) -> None:
     found = spool.execute("SELECT records FROM chunks WHERE video_id = ? ORDER BY rowid", (sample.video_id,))
     if first := found.fetchone():
-        chunks = (_decode_rows(records) for (records,) in chain([first], found))
+        chunks = (Annotations.of_rows(_decode_rows(records)) for (records,) in chain([first], found))
         sink.add(msgspec.structs.replace(sample, labelled=True), chunks)
     else:
         sink.add(sample)

@@ -1,11 +1,11 @@
 """An output in a bucket. S3 has no rename, so its files are copied into place behind a marker."""
 
-from itertools import pairwise
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 
 from arrowseg.io.addresses import UNFINISHED
 from arrowseg.io.bucket import Bucket, bucket_errors

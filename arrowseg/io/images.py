@@ -1,10 +1,12 @@
 """Photos and satellite bands: finding their bytes."""
 
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
 
 from arrowseg.diagnostics.errors import ArrowsegError, DataError
 from arrowseg.io.addresses import locate
-from arrowseg.io.location import Location
+from arrowseg.io.location import FolderEntry, Kind, Location, Volume
 from arrowseg.io.pixels import PhotoSize, photo_size
 from arrowseg.model.records import Asset
 
@@ -12,6 +14,28 @@ from arrowseg.model.records import Asset
 def band_rank(band: str) -> int:
     """A sort key that puts colour first."""
     return band not in ("rgb", "tci")
+
+
+class _Embedded(Volume):
+    """The one file that a row of `assets` holds."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    def kind(self, address: str) -> Kind:
+        return Kind.FILE
+
+    def entries(self, address: str) -> Iterator[FolderEntry]:
+        return iter(())
+
+    def size(self, address: str) -> int:
+        return len(self._data)
+
+    def open(self, address: str) -> BinaryIO:
+        return io.BytesIO(self._data)
+
+    def read(self, address: str) -> bytes:
+        return self._data
 
 
 class ImageRoots:
@@ -28,11 +52,11 @@ class ImageRoots:
         return self._opened[address]
 
     def file(self, asset: Asset) -> Location:
+        if asset.data is not None:
+            return Location(_Embedded(asset.data), asset.path)
         return self.root(asset.root_id) / asset.path
 
     def read(self, asset: Asset) -> bytes:
-        if asset.data is not None:
-            return asset.data
         file = self.file(asset)
         try:
             return file.read()

@@ -22,6 +22,9 @@ class PhotoSize(NamedTuple):
 
     stored: tuple[int, int]
     upright: tuple[int, int]
+    # Whether its EXIF asks for any turn or mirror, also one that keeps the size.
+    is_turned: bool
+    is_rgb: bool
 
 
 def photo_size(stream: IO[bytes], *, name: str) -> PhotoSize:
@@ -32,12 +35,12 @@ def photo_size(stream: IO[bytes], *, name: str) -> PhotoSize:
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     except _PILLOW_ERRORS as error:
         raise DataError(f"{name} is not a readable image ({error}). Replace it or remove it.") from error
-    width, height = image.size
-    if orientation not in _SIDEWAYS:
-        return PhotoSize(stored=(width, height), upright=(width, height))
-    if image.format == "TIFF":
-        return PhotoSize(stored=(height, width), upright=(width, height))
-    return PhotoSize(stored=(width, height), upright=(height, width))
+    stored = upright = image.size
+    if orientation in _SIDEWAYS and image.format == "TIFF":
+        stored = (image.height, image.width)  # Pillow reports a TIFF's upright size.
+    elif orientation in _SIDEWAYS:
+        upright = (image.height, image.width)
+    return PhotoSize(stored, upright, is_turned=orientation in range(2, 9), is_rgb=image.mode == "RGB")
 
 
 def decode_image(data: bytes, *, width: int, height: int, name: str) -> NDArray[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from arrowseg.masks import _kernel
 from arrowseg.masks.png import Png
 from arrowseg.masks.runs import Runs
 
+_CHANNEL_WEIGHTS = np.array([1, 256, 256**2], np.uint32)
+
 
 @dataclass(frozen=True)
 class LabelMap:
@@ -23,17 +25,37 @@ class LabelMap:
     width: int
     depth: int
     """Bits per value: 8, 16 or 32."""
+    palette: bytes | None = None
+    """The red, green and blue of each value in turn, if they came from a palette PNG."""
 
     @classmethod
     def from_png(cls, data: bytes) -> LabelMap:
         """The integers that a PNG stores: grey levels or palette indices, never rescaled."""
-        png = Png.parse(data)
+        return cls._from_png(Png.parse(data))
+
+    @classmethod
+    def _from_png(cls, png: Png) -> LabelMap:
         if not png.is_plain:
-            return cls.from_array(png.pixels())
-        spans = _kernel.read_scanlines(
-            png.scanlines(), png.height, png.width, png.depth // 8, limits.max_runs()
-        )
-        return cls(spans, png.height, png.width, png.depth)
+            return replace(cls.from_array(png.pixels()), palette=png.palette)
+        return cls(_read_scanlines(png), png.height, png.width, png.depth, png.palette)
+
+    @classmethod
+    def from_colour_png(cls, data: bytes) -> LabelMap:
+        """Each pixel as red + 256 green + 65536 blue. A grey PNG gives its levels."""
+        png = Png.parse(data)
+        if png.is_colour and png.depth == 16:
+            raise DataError("it has 16 bits for each colour. Save it as 8-bit RGB.")
+        if png.is_colour and png.interlaced:
+            return cls.from_array(png.colours() @ _CHANNEL_WEIGHTS)
+        if png.is_colour:
+            return cls(_read_scanlines(png), png.height, png.width, 32)
+        stored = cls._from_png(png)
+        if stored.palette is None:
+            return stored
+        colours = np.frombuffer(stored.palette, np.uint8, len(stored.palette) // 3 * 3).reshape(-1, 3)
+        if stored.values()[-1] >= len(colours):
+            raise DataError("a pixel has no colour in its palette. Restore it from its source.")
+        return stored.recode((colours @ _CHANNEL_WEIGHTS).tolist())
 
     @classmethod
     def from_array(cls, labels: ArrayLike) -> LabelMap:
@@ -52,6 +74,10 @@ class LabelMap:
         spans = _kernel.read_labels(np.ascontiguousarray(pixels, f"u{size}"), limits.max_runs())
         return cls(spans, height, width, 8 * size)
 
+    def recode(self, table: Sequence[int]) -> LabelMap:
+        """The map with each value replaced by its entry in the table."""
+        return LabelMap(_kernel.recode(self._spans, table), self.height, self.width, 32)
+
     def values(self) -> list[int]:
         """The values present, in order."""
         return sorted(set(memoryview(_kernel.label_values(self._spans)).cast("I")))
@@ -68,3 +94,7 @@ class LabelMap:
         pixels = np.empty((self.height, self.width), f"u{self.depth // 8}")
         _kernel.write_labels(self._spans, pixels)
         return pixels
+
+
+def _read_scanlines(png: Png) -> _kernel.Labels:
+    return _kernel.read_scanlines(png.scanlines(), png.height, png.width, png.pixel_bytes, limits.max_runs())

@@ -63,6 +63,26 @@ class Png:
         """Whether each scanline is one row of 8- or 16-bit ids."""
         return _CHANNELS[self.color_type] == 1 and self.depth >= 8 and not self.interlaced
 
+    @property
+    def is_colour(self) -> bool:
+        return self.color_type in (_RGB, _RGBA)
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.depth * _CHANNELS[self.color_type] // 8
+
+    @property
+    def palette(self) -> bytes | None:
+        """The red, green and blue of each index in turn, if the pixels are indices."""
+        if self.color_type != _PALETTE:
+            return None
+        return b"".join([chunk[8:-4] for chunk in self.chunks if chunk[4:8] == b"PLTE"])
+
+    def colours(self) -> NDArray[np.uint8]:
+        """The red, green and blue of an 8-bit colour image, through Pillow."""
+        self.scanlines()  # Pillow would fill in missing rows without a word.
+        return self._through_pillow()[..., :3]
+
     def scanlines(self) -> bytearray:
         """The inflated pixel data, which has exactly the size that the header implies."""
         size = 0

@@ -17,6 +17,8 @@ from arrowseg.masks import _kernel, zstd
 from arrowseg.masks.codecs import FIRST_BYTES, Blobs, check_codec, layout
 
 _BOOL = np.dtype(np.bool_)
+# A truth table, in which bit 2a + b says whether a pixel is kept.
+_JUST_ONE = 0b0110
 
 
 class Runs:
@@ -61,6 +63,10 @@ class Runs:
     def unite(self, group_sizes: Iterable[int]) -> Runs:
         """The union of each group of neighbouring masks."""
         return Runs(_kernel.unite(self.batch, group_sizes))
+
+    def differences(self, other: Runs) -> Runs:
+        """For each pair of masks, the pixels that are in just one of them."""
+        return Runs(_kernel.combine(self.batch, other.batch, _JUST_ONE))
 
     @cached_property
     def _table(self) -> NDArray[np.int64]:

@@ -10,7 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from arrowseg.masks.codecs import CODECS, headers
-from arrowseg.model.records import Annotation, Asset, Sample
+from arrowseg.model.annotations import DEFAULTS, Annotations
+from arrowseg.model.records import Asset, Sample
 from arrowseg.model.rules import box_area
 from arrowseg.model.tables import ANNOTATIONS, ASSETS, SAMPLES, SPLITS
 
@@ -27,16 +28,14 @@ class Span(NamedTuple):
 
 
 def annotations_batch(
-    dataset: str, rows: Sequence[Annotation], spans: Sequence[Span], *, tool: str | None
+    dataset: str, rows: Annotations, spans: Sequence[Span], *, tool: str | None
 ) -> pa.RecordBatch:
     """The rows as they are stored, with everything that follows from the rest worked out."""
-    given = _transposed(rows, Annotation.__struct_fields__)
-    boxes = given.pop("box")
-    columns = {name: _column(values, ANNOTATIONS.field(name).type) for name, values in given.items()}
+    columns = {name: _column(rows, name) for name in DEFAULTS if name != "box"}
     video_ids, last_frames, _, counts = zip(*spans, strict=True)
     owner = np.repeat(np.arange(len(spans)), counts)
     start = columns["start_frame"].fill_null(pa.array(np.array(last_frames, np.int32)[owner]))
-    columns |= _geometry(columns["mask"], boxes, columns["area"])
+    columns |= _geometry(columns["mask"], rows.box, columns["area"])
     columns |= {
         "annotation_id": pa.array(annotation_ids(dataset, spans)),
         "dataset": pa.repeat(dataset, len(rows)),
@@ -100,8 +99,9 @@ def _transposed(records: Sequence[Any], fields: Sequence[str]) -> dict[str, Sequ
     return {field: list(map(attrgetter(field), records)) for field in fields}
 
 
-def _column(values: Sequence[Any], type_: pa.DataType) -> pa.Array:
+def _column(rows: Annotations, name: str) -> pa.Array:
     """Most of a source's columns hold one value, and repeating it is far quicker than converting each."""
+    values, type_ = rows.column(name), ANNOTATIONS.field(name).type
     if values[0] is values[-1] and values.count(values[0]) == len(values):
         return pa.repeat(pa.scalar(values[0], type_), len(values))
     return pa.array(values, type_)
@@ -125,11 +125,13 @@ def values_of(column: pa.Array) -> list[Any]:
     return list(column.to_pylist())
 
 
-def annotation_records(batch: pa.RecordBatch) -> Iterator[Annotation]:
+def annotation_columns(batch: pa.RecordBatch) -> Annotations:
     corners = zip(*(values_of(batch[name]) for name in BOX_COLUMNS), strict=True)
     boxes = [None if box == (None, None, None, None) else box for box in corners]
-    fields = Annotation.__struct_fields__
-    return map(Annotation, *(boxes if name == "box" else values_of(batch[name]) for name in fields))
+    # A column of nulls is left out where that is its default.
+    names = [name for name in DEFAULTS if name != "box"]
+    present = [name for name in names if DEFAULTS[name] is not None or batch[name].null_count < len(batch)]
+    return Annotations(**{name: values_of(batch[name]) for name in present}, box=boxes)
 
 
 def asset_records(batch: pa.RecordBatch) -> Iterator[Asset]:

@@ -8,36 +8,7 @@ from datetime import date
 
 from msgspec import Struct
 
-Box = tuple[float, float, float, float]
-
-
-class Annotation(Struct, frozen=True, gc=False):
-    """A row of `annotations`.
-
-    When it is stored, its id, its codec, a mask's box and a box's area are worked out, a missing
-    `start_frame` becomes the sample's last frame, and a missing `end_frame` the start frame.
-    """
-
-    kind: str
-    label: str
-    mask: bytes | None = None
-    area: int | None = None
-    segment_id: int | None = None
-    is_crowd: bool = False
-    box: Box | None = None
-    start_frame: int | None = None
-    end_frame: int | None = None
-    track_id: int | None = None
-    view_id: str | None = None
-    origin: str = "imported"
-    tool: str | None = None
-    tool_version: str | None = None
-    author: str | None = None
-    confidence: float | None = None
-    status: str = "unreviewed"
-    extra: str | None = None
-    annotation_id: int | None = None
-    mask_codec: str | None = None
+from arrowseg.model.annotations import NO_ANNOTATIONS, Annotations
 
 
 class Asset(Struct, frozen=True, gc=False):
@@ -52,7 +23,7 @@ class Asset(Struct, frozen=True, gc=False):
     data: bytes | None = None
 
 
-class Sample(Struct, frozen=True):
+class Sample(Struct, frozen=True, omit_defaults=True):
     """A row of `samples`, with its rows of `splits`, `assets` and `annotations`."""
 
     video_id: str
@@ -70,7 +41,7 @@ class Sample(Struct, frozen=True):
     extra: str | None = None
     splits: Sequence[str] = ()
     assets: Sequence[Asset] = ()
-    annotations: Sequence[Annotation] = ()
+    annotations: Annotations = NO_ANNOTATIONS
 
 
 class Label(Struct, frozen=True):

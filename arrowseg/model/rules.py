@@ -2,7 +2,8 @@
 
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,10 +11,10 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.masks.codecs import RASTER_CODEC, Header, headers
 from arrowseg.masks.runs import Runs
-from arrowseg.model.records import Annotation, Box, Label, Sample
+from arrowseg.masks.shapes import MAX_COORDINATE
+from arrowseg.model.annotations import Annotation, Annotations, Box
+from arrowseg.model.records import Label, Sample
 from arrowseg.model.tables import KINDS, ORIGINS, STATUSES
-
-MAX_COORDINATE = 10**9
 
 FAULTS = {
     "missing_value": "An id, a label, a split or another required value is null or empty.",
@@ -36,39 +37,64 @@ FAULTS = {
     "bad_color": "color must be written #rrggbb.",
 }
 
-_INT32 = range(-(2**31), 2**31)
 _INT64 = range(-(2**63), 2**63)
+
+
+class _RowRule(NamedTuple):
+    code: str
+    columns: tuple[str, ...]
+    # Takes the sample, and then a row's values of those columns.
+    is_kept: Callable[..., object]
+
+
+def _frames_fit(sample: Sample, kind: str, start: int | None, end: int | None) -> bool:
+    start = sample.frame_count - 1 if start is None else start
+    end = start if end is None else end
+    return 0 <= start <= end < sample.frame_count and (start == end or kind == "marker")
+
+
+def _geometry_fits(sample: Sample, kind: str, has_mask: bool, box: Box | None) -> bool:
+    if kind in ("box", "marker"):
+        return not has_mask and (box is None) == (kind == "marker")
+    return has_mask
+
+
+_ROW_RULES = (
+    _RowRule("missing_value", ("label",), lambda _, label: label),
+    _RowRule("bad_kind", ("kind",), lambda _, kind: kind in KINDS),
+    _RowRule("bad_origin", ("origin",), lambda _, origin: origin in ORIGINS or origin.startswith("x-")),
+    _RowRule("bad_status", ("status",), lambda _, status: status in STATUSES),
+    _RowRule("bad_confidence", ("confidence",), lambda _, value: value is None or 0 <= value <= 1),
+    _RowRule("bad_number", ("track_id",), lambda _, value: value is None or -(2**31) <= value < 2**31),
+    _RowRule("bad_number", ("segment_id",), lambda _, value: value is None or -(2**63) <= value < 2**63),
+    _RowRule("bad_frame_range", ("kind", "start_frame", "end_frame"), _frames_fit),
+    _RowRule("bad_geometry", ("kind", "has_mask", "box"), _geometry_fits),
+    _RowRule("bad_box", ("box",), lambda _, box: box is None or _is_box(box)),
+    _RowRule("bad_extra", ("extra",), lambda _, extra: extra is None or is_json_object(extra)),
+)
 
 
 def row_fault(row: Annotation, sample: Sample) -> str | None:
     """The first rule that a row breaks, of those that need no blob."""
-    kind, box = row.kind, row.box
-    if not row.label:
-        return "missing_value"
-    if kind not in KINDS:
-        return "bad_kind"
-    if row.origin not in ORIGINS and not row.origin.startswith("x-"):
-        return "bad_origin"
-    if row.status not in STATUSES:
-        return "bad_status"
-    if row.confidence is not None and not 0 <= row.confidence <= 1:
-        return "bad_confidence"
-    if (row.track_id and row.track_id not in _INT32) or (row.segment_id and row.segment_id not in _INT64):
-        return "bad_number"
-    if row.start_frame is not None or row.end_frame is not None:
-        start = sample.frame_count - 1 if row.start_frame is None else row.start_frame
-        end = start if row.end_frame is None else row.end_frame
-        if not 0 <= start <= end < sample.frame_count or (start != end and kind != "marker"):
-            return "bad_frame_range"
-    if (row.mask is None) != (kind in ("box", "marker")):
-        return "bad_geometry"
-    if row.mask is None and (box is None) != (kind == "marker"):
-        return "bad_geometry"
-    if box is not None and not _is_box(box):
-        return "bad_box"
-    if row.extra is not None and not is_json_object(row.extra):
-        return "bad_extra"
+    for code, columns, is_kept in _ROW_RULES:
+        if not is_kept(sample, *[getattr(row, column) for column in columns]):
+            return code
     return None
+
+
+def _keeps_the_rules(rows: Annotations, sample: Sample) -> bool:
+    """Each rule is asked once about each distinct value, and not at all about columns of defaults."""
+    given = {*rows.given, "has_mask"}
+    for _, columns, is_kept in _ROW_RULES:
+        if not given.isdisjoint(columns):
+            for values in set(zip(*[getattr(rows, column) for column in columns], strict=True)):
+                if not is_kept(sample, *values):
+                    return False
+    masked = rows.where(rows.has_mask)
+    found = headers([blob for blob in masked.mask if blob is not None])
+    sizes = zip(found.height.tolist(), found.width.tolist(), strict=True)
+    facts = set(zip(masked.kind, masked.mask_codec, found.codecs, sizes, strict=True))
+    return not any(_blob_fault(sample, *values) for values in facts)
 
 
 def _is_box(box: Box) -> bool:
@@ -95,10 +121,15 @@ def is_json_object(text: str) -> bool:
 
 def header_fault(row: Annotation, sample: Sample, header: Header) -> str | None:
     """What a blob's header says against its row."""
-    codec = header.codec
-    if (codec == RASTER_CODEC) != (row.kind == "raster") or row.mask_codec not in (None, codec):
+    return _blob_fault(sample, row.kind, row.mask_codec, header.codec, (header.height, header.width))
+
+
+def _blob_fault(
+    sample: Sample, kind: str, named: str | None, codec: str, size: tuple[int, int]
+) -> str | None:
+    if (codec == RASTER_CODEC) != (kind == "raster") or named not in (None, codec):
         return "bad_codec"
-    if (header.height, header.width) != (sample.height, sample.width):
+    if size != (sample.height, sample.width):
         return "wrong_frame_size"
     return None
 
@@ -165,15 +196,11 @@ def check_sample(sample: Sample) -> None:
     if code := sample_fault(sample):
         raise refusal(f"The sample {sample.video_id!r}", code)
     check_frame(sample.height, sample.width)
-    for position, code in _row_faults(sample):
-        label = sample.annotations[position].label
-        raise refusal(f"Annotation {position} ({label!r}) of the sample {sample.video_id!r}", code)
-
-
-def _row_faults(sample: Sample) -> Iterator[tuple[int, str]]:
-    rows = sample.annotations
-    found = iter(headers([row.mask for row in rows if row.mask is not None]).each())
-    for position, row in enumerate(rows):
-        header = None if row.mask is None else next(found)
-        if code := row_fault(row, sample) or (header and header_fault(row, sample, header)):
-            yield position, code
+    if not sample.annotations or _keeps_the_rules(sample.annotations, sample):
+        return
+    for position, row in enumerate(sample.annotations.rows()):
+        code = row_fault(row, sample)
+        if code is None and row.mask is not None:
+            code = header_fault(row, sample, *headers([row.mask]).each())
+        if code:
+            raise refusal(f"Annotation {position} ({row.label!r}) of the sample {sample.video_id!r}", code)

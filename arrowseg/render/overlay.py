@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from arrowseg import masks
-from arrowseg.model.records import Annotation
+from arrowseg.model.annotations import Annotation
 from arrowseg.render.style import NO_IMAGE, Color, fitted, font, ink_on, scale_colors
 from arrowseg.render.views import View
 

@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
+import numpy as np
+
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.io.images import band_rank
-from arrowseg.model.records import Annotation, Asset, Box, Dataset, Sample
+from arrowseg.model.annotations import Annotation, Box
+from arrowseg.model.records import Asset, Dataset, Sample
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
 
@@ -58,12 +61,17 @@ def check_image_choice(views: Sequence[View], band: str | None, frame: int | Non
 def _views(dataset: Dataset, selections: Sequence[PartSelection], crops: bool) -> Iterator[View]:
     for sample in chain.from_iterable(selected.records() for selected in selections):
         if crops:
-            for row in sample.annotations:
+            for row in sample.annotations.rows():
                 if row.box is not None:
                     yield View(dataset, sample, row.start_frame or 0, [row], _around(row.box, sample), True)
             continue
-        for frame in sorted({row.start_frame or 0 for row in sample.annotations} or {sample.frame_count - 1}):
-            rows = [r for r in sample.annotations if (r.start_frame or 0) <= frame <= (r.end_frame or 0)]
+        starts, ends = (
+            np.array(frames) for frames in (sample.annotations.start_frame, sample.annotations.end_frame)
+        )
+        for frame in np.unique(starts).tolist() or [sample.frame_count - 1]:
+            rows = list(
+                sample.annotations.take(np.flatnonzero((starts <= frame) & (frame <= ends)).tolist()).rows()
+            )
             yield View(dataset, sample, frame, rows, (0, 0, sample.width, sample.height), False)
 
 

@@ -1,10 +1,9 @@
 """Chosen rows of one part: small enough to send to a worker, and readable there with no SQL."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
-from operator import itemgetter
-from typing import Any, Self
+from itertools import chain, pairwise
+from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,11 +14,13 @@ from numpy.typing import NDArray
 
 from arrowseg.io.backend import Backend
 from arrowseg.model import batches
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
 from arrowseg.storage.files import read_batches, read_table, unreadable
-from arrowseg.storage.manifest import Part
+from arrowseg.storage.manifest import DatasetEntry, Part
 
 Flags = NDArray[np.bool_]
+_Rows = TypeVar("_Rows")
 
 
 @dataclass(frozen=True)
@@ -103,29 +104,61 @@ class PartSelection:
 
     def records(self) -> Iterator[Sample]:
         """The samples, each with its splits, assets and chosen annotations."""
-        splits = _Children(self.batches("splits"), lambda batch: batch["split"].to_pylist())
-        assets = _Children(self.batches("assets"), batches.asset_records)
-        rows = _Children(self.batches("annotations"), batches.annotation_records)
+        splits = _Children(self.batches("splits"), lambda batch: batch["split"].to_pylist(), _list_span)
+        assets = _Children(self.batches("assets"), lambda batch: [*batches.asset_records(batch)], _list_span)
+        rows = _Children(self.batches("annotations"), batches.annotation_columns, Annotations.span)
         for sample in chain.from_iterable(map(batches.sample_records, self.batches("samples"))):
-            key = sample.video_id
             yield msgspec.structs.replace(
-                sample, splits=splits.take(key), assets=assets.take(key), annotations=rows.take(key)
+                sample,
+                splits=list(chain.from_iterable(splits.take(sample.video_id))),
+                assets=list(chain.from_iterable(assets.take(sample.video_id))),
+                annotations=Annotations.concatenate(rows.take(sample.video_id)),
             )
         if splits.left or assets.left or rows.left:
             raise unreadable(self.backend, self.part.samples, "other tables do not follow it (run validate)")
 
 
-class _Children:
+class _Children(Generic[_Rows]):
     """Hands out a table's rows one sample at a time, which works because both are in one order."""
 
-    def __init__(self, stream: Iterator[pa.RecordBatch], convert: Any) -> None:
-        pairs = (zip(batch["video_id"].to_pylist(), convert(batch), strict=True) for batch in stream)
-        self._groups = groupby(chain.from_iterable(pairs), itemgetter(0))
-        self.left = next(self._groups, None)
+    def __init__(
+        self,
+        stream: Iterator[pa.RecordBatch],
+        convert: Callable[[pa.RecordBatch], _Rows],
+        span: Callable[[_Rows, int, int], _Rows],
+    ) -> None:
+        def pieces() -> Iterator[tuple[str, _Rows]]:
+            for batch in stream:
+                rows, runs = convert(batch), pc.run_end_encode(batch["video_id"])
+                edges = pairwise([0, *runs.run_ends.to_pylist()])
+                for video_id, (start, stop) in zip(runs.values.to_pylist(), edges, strict=True):
+                    yield video_id, span(rows, start, stop)
 
-    def take(self, video_id: str) -> list[Any]:
-        if self.left is None or self.left[0] != video_id:
-            return []
-        records = list(map(itemgetter(1), self.left[1]))
-        self.left = next(self._groups, None)
-        return records
+        self._pieces = pieces()
+        self.left = next(self._pieces, None)
+
+    def take(self, video_id: str) -> list[_Rows]:
+        """A sample's rows, in a piece for each batch that has some."""
+        pieces = []
+        while self.left is not None and self.left[0] == video_id:
+            pieces.append(self.left[1])
+            self.left = next(self._pieces, None)
+        return pieces
+
+
+def _list_span(values: list[Any], start: int, stop: int) -> list[Any]:
+    return values[start:stop]
+
+
+@dataclass(frozen=True)
+class SelectedParts:
+    """Chosen rows of several parts, as formats see them."""
+
+    selections: Sequence[PartSelection]
+
+    @classmethod
+    def everything(cls, backend: Backend, entry: DatasetEntry) -> Self:
+        return cls([PartSelection.everything(backend, entry.name, part) for part in entry.parts])
+
+    def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        return chain.from_iterable(selected.batches(table, columns) for selected in self.selections)

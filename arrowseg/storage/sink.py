@@ -1,11 +1,12 @@
 """Samples in, parts out, in bounded memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, Self
 
 from arrowseg.model import batches
-from arrowseg.model.records import Annotation, Sample
+from arrowseg.model.annotations import Annotations
+from arrowseg.model.records import Sample
 from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter, Staging
 from arrowseg.storage.manifest import Part
@@ -26,9 +27,9 @@ class SampleSink:
         self._dataset = dataset
         self._tool = tool
         self._samples: list[Sample] = []
-        self._rows: list[Annotation] = []
+        self._chunks: list[Annotations] = []
         self._spans: list[batches.Span] = []
-        self._bytes = self._max_sample_rows = 0
+        self._rows = self._bytes = self._max_sample_rows = 0
         self._start_part()
 
     def __enter__(self) -> Self:
@@ -40,15 +41,16 @@ class SampleSink:
         else:
             self._stack.__exit__(kind, *details)
 
-    def add(self, sample: Sample, chunks: Iterable[Sequence[Annotation]] | None = None) -> None:
+    def add(self, sample: Sample, chunks: Iterable[Annotations] | None = None) -> None:
         """Add a sample. Its rows may be given as `chunks` instead, if they are too many to hold."""
         position = 0
         for rows in (sample.annotations,) if chunks is None else chunks:
             self._spans.append(batches.Span(sample.video_id, sample.frame_count - 1, position, len(rows)))
-            self._rows += rows
-            self._bytes += sum([len(row.mask or "") + len(row.extra or "") for row in rows])
+            self._chunks.append(rows)
+            self._rows += len(rows)
+            self._bytes += sum(map(len, filter(None, rows.mask))) + sum(map(len, filter(None, rows.extra)))
             position += len(rows)
-            if len(self._rows) >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
+            if self._rows >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
                 self._flush()
         self._max_sample_rows = max(self._max_sample_rows, position)
         self._samples.append(sample)
@@ -77,13 +79,15 @@ class SampleSink:
 
     def _flush(self) -> None:
         if self._rows:
-            batch = batches.annotations_batch(self._dataset, self._rows, self._spans, tool=self._tool)
+            rows = Annotations.concatenate(self._chunks)
+            batch = batches.annotations_batch(self._dataset, rows, self._spans, tool=self._tool)
             self.labels.update(dict.fromkeys(batch["label"].unique().to_pylist()))
             highest = batch["segment_id"].drop_null().to_numpy().max(initial=self._max_segment_id)
             self._max_segment_id = int(highest)
             self._writers["annotations"].write(batch)
         for table, batch in batches.sample_batches(self._dataset, self._samples).items():
             self._writers[table].write(batch)
-        self._samples, self._rows, self._spans, self._bytes = [], [], [], 0
+        self._samples, self._chunks, self._spans = [], [], []
+        self._rows = self._bytes = 0
         writers = self._writers.values()
         self._full = max(w.rows for w in writers) >= PART_ROWS or sum(w.bytes for w in writers) >= PART_BYTES

@@ -16,8 +16,9 @@ from arrowseg.io.images import ImageRoots
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model import batches, rules
+from arrowseg.model.annotations import Annotation, Box
 from arrowseg.model.names import check_relative
-from arrowseg.model.records import Annotation, Asset, Box, Sample
+from arrowseg.model.records import Asset, Sample
 from arrowseg.storage.manifest import File, Part
 from arrowseg.validate.files import FileChecker
 from arrowseg.validate.findings import find
@@ -139,7 +140,7 @@ class _PartChecker:
                     self._find("unknown_sample", video_id)
 
     def _with_blob_facts(self, batch: pa.RecordBatch) -> Iterator[tuple[Annotation, Any, Any]]:
-        rows = list(batches.annotation_records(batch))
+        rows = list(batches.annotation_columns(batch).rows())
         blobs = {number: row.mask for number, row in enumerate(rows) if row.mask is not None}
         found = dict(zip(blobs, _each(lambda some: headers(some).each(), list(blobs.values())), strict=True))
         measured: dict[int, Any] = {}

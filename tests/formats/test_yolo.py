@@ -1,27 +1,8 @@
-import numpy as np
 import pytest
 import yaml
-from pycocotools import mask as tools
 
 from arrowseg import Store
-from arrowseg.formats.common.outlines import bridged_outline, rasterise
-from tests.builders import counts, rectangle
-from tests.masks.shapes import random_masks
-
-
-def test_pycocotools_fills_a_bridged_outline_to_its_mask():
-    for mask in filter(np.any, random_masks(8, 60)):
-        outline = bridged_outline(mask)
-        assert np.array_equal(
-            tools.decode(tools.frPyObjects([outline.ravel().tolist()], *mask.shape))[..., 0], mask
-        )
-        assert np.array_equal(rasterise(outline, *mask.shape), mask)
-
-
-def test_a_polygon_that_is_off_by_a_pixel_scores_below_one():
-    assert np.array_equal(
-        rasterise(np.add(bridged_outline(rectangle(2, 2, 6, 6)), (1, 0)), 24, 32), rectangle(3, 2, 7, 6)
-    )
+from tests.builders import counts
 
 
 def test_the_layout_pairs_images_with_labels_and_reports_the_worst_iou(streets, tmp_path):

@@ -5,9 +5,12 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.coco.repairs import repair_flags
 from arrowseg.formats.common.reading import blame, distinct_labels
+from arrowseg.formats.common.writing import source_names
 from arrowseg.io.location import Location
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.palette import label_rgb
@@ -22,12 +25,15 @@ class _Category(Struct):
     isthing: bool | None = None
 
 
-def read_categories(files: Iterable[tuple[Location, list[dict[str, Any]]]]) -> list[Label]:
+def read_categories(
+    files: Iterable[tuple[Location, list[dict[str, Any]]]], in_use: Sequence[Label]
+) -> list[Label]:
     """The categories of all of a source's files, which must agree on what each id means."""
     labels: dict[int, Label] = {}
     for file, entries in files:
         for position, entry in enumerate(entries):
             with blame(f"{file}, categories[{position}]"):
+                repair_flags(entry, "isthing")
                 category = msgspec.convert(entry, _Category, strict=False)
                 first = labels.setdefault(category.id, _label(category, entry, file))
                 if first.label != category.name:
@@ -35,7 +41,16 @@ def read_categories(files: Iterable[tuple[Location, list[dict[str, Any]]]]) -> l
                         f"id {category.id} is {category.name!r} here, but {first.label!r} earlier. "
                         "Give each category its own id, or ingest each file as its own dataset."
                     )
-    return distinct_labels(labels.values())
+    # Roboflow's first category stands for the whole project, has no objects, and may have a class's name.
+    by_right_to_name = sorted(
+        labels.values(), key=lambda label: unpack_extra(KEY, label.extra).get("supercategory") == "none"
+    )
+    names = {label.label_id: label.label for label in distinct_labels(by_right_to_name)}
+    bare = source_names(in_use)
+    for label in in_use:
+        if label.label_id in labels and labels[label.label_id].label == bare[label.label]:
+            names[label.label_id] = label.label
+    return [replace(label, label=names[number]) for number, label in labels.items()]
 
 
 def category_label(names: Mapping[int, str], category_id: int) -> str:

@@ -18,6 +18,8 @@ _WINDOW = 1 << 20
 _MOST_FILES = 200
 
 _DOCUMENT_KEY = re.compile(rb'"(?:images|annotations|image_id)"\s*:')
+_RESULT_KEY = re.compile(rb'"(?:image_id|segmentation|bbox)"\s*:')
+_RESULTS_WORD = re.compile(r"result|predict|detection", re.IGNORECASE)
 _SPLIT_WORD = re.compile(r"train|val|test", re.IGNORECASE)
 _NAMED_SPLIT = re.compile(r"(?:instances|panoptic|results|stuff|person_keypoints|image_info)_(.+)", re.DOTALL)
 _NO_SPLIT = ("instances", "panoptic", "results")
@@ -34,7 +36,9 @@ _HINTS = {
 def holds(path: Location, kind: str) -> bool:
     """A folder that holds several kinds is taken for its ground truth."""
     try:
-        kinds = {_kind(file) for file in islice(filter(_is_json, _files(path)), _MOST_FILES)}
+        kinds = {
+            _kind(file, alone=file == path) for file in islice(filter(_is_json, _files(path)), _MOST_FILES)
+        }
     except DataError:
         return False
     return kind == next((found for found in (INSTANCES, PANOPTIC, RESULTS) if found in kinds), None)
@@ -94,16 +98,19 @@ def _is_json(file: Location) -> bool:
     return file.suffix.lower() == ".json"
 
 
-def _kind(file: Location) -> str | None:
+def _kind(file: Location, *, alone: bool = False) -> str | None:
     ends = _ends(file)
     objects = b'"category_id"' in ends
     if ends.startswith(b"["):
-        empty = ends.split() in ([b"[]"], [b"[", b"]"]) and "result" in file.name
-        return RESULTS if empty or (objects and b'"image_id"' in ends) else None
+        if ends.split() in ([b"[]"], [b"[", b"]"]):
+            return RESULTS if alone or _RESULTS_WORD.search(file.name) else None
+        return RESULTS if objects and _RESULT_KEY.search(ends) else None
     if not ends.startswith(b"{"):
         # A file that is named like COCO's own is broken, not a stranger, and reading it will say how.
         return {"instances": INSTANCES, "panoptic": PANOPTIC}.get(file.stem.partition("_")[0])
-    if not _DOCUMENT_KEY.search(ends) or (b'"caption"' in ends and not objects):
+    if not _DOCUMENT_KEY.search(ends) or file.name.startswith("captions_"):
+        return None
+    if b'"caption"' in ends and not objects:
         return None
     panoptic = b'"segments_info"' in ends or (not objects and file.name.startswith("panoptic"))
     return PANOPTIC if panoptic else INSTANCES

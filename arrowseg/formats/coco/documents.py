@@ -1,6 +1,7 @@
 """Cutting COCO files into samples. Entries stay unparsed until a shard reads them."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -9,12 +10,12 @@ from msgspec import Raw, Struct
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.coco.categories import KEY, read_categories
+from arrowseg.formats.coco.categories import KEY
+from arrowseg.formats.coco.image_ids import id_text, made_image_id
 from arrowseg.formats.common.interface import Item
 from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.io.location import Location
 from arrowseg.model.extras import pack_extra
-from arrowseg.model.records import Label
 
 # The dataset's `extra` has the first file's other keys, and under this one those of files that differ.
 BY_SPLIT = "$splits"
@@ -26,6 +27,7 @@ class CocoFile(Struct, frozen=True):
     file: Location
     split: str | None
     labelled: bool = True
+    lists_images: bool = False
 
 
 class Entries(Struct):
@@ -35,92 +37,126 @@ class Entries(Struct):
     images: list[Raw]
     annotations: list[Raw]
     splits: tuple[str, ...]
+    file_name: str | None = None
 
 
-class Contents(Struct, frozen=True):
-    parts: list[CocoFile]
-    items: list[Item[Entries]]
-    labels: list[Label]
-    extra: str | None
+# Whether two files' entries for an image lead to the same picture.
+SamePhoto = Callable[[Entries, Entries], bool]
+
+
+class Document(Struct, frozen=True):
+    part: CocoFile
+    # The entries of each image, by its `video_id`.
+    images: dict[str, Entries]
+    categories: list[dict[str, Any]]
+    # The document's other keys.
+    head: dict[str, Any]
 
 
 class _Image(Struct, gc=False):
     id: Any = None
+    file_name: Any = None
+    arrowseg_id: Any = None
 
 
 class _Annotation(Struct, gc=False):
     image_id: Any = None
+    id: Any = None
 
 
-def read_documents(files: Sequence[tuple[Location, str | None]], notices: NoticeLog) -> Contents:
-    parts: list[CocoFile] = []
-    grouped, categories, heads = [], [], []
-    for file, split in files:
-        document = read_json(file, dict[str, Raw])
-        part = CocoFile(file, split, labelled="annotations" in document)
-        message = "These files have no 'annotations', so their images are not labelled."
-        notices.add(Code.NO_ANNOTATIONS, message, file, count=not part.labelled)
-        if "images" not in document:
-            raise DataError(f"{file}: it has no 'images'. Add the list, with each image's id and size.")
-        images, annotations, listed = (
-            document.pop(key, b"[]") for key in ("images", "annotations", "categories")
+def read_document(
+    number: int, file: Location, split: str | None, notices: NoticeLog, *, needs_images: bool
+) -> Document:
+    document = read_json(file, dict[str, Raw], notices=notices)
+    part = CocoFile(file, split, labelled="annotations" in document, lists_images="images" in document)
+    message = "These files have no 'annotations', so their images are not labelled."
+    notices.add(Code.NO_ANNOTATIONS, message, file, count=not part.labelled)
+    if needs_images and not part.lists_images:
+        raise DataError(
+            f"{file}: it has no 'images'. Add the list, with each image's id and size. "
+            "If these are a model's predictions, ingest the truth first, and name it with `like`."
         )
-        grouped.append(group(len(parts), part, images, annotations))
-        parts.append(part)
-        with blame(f"{file}, categories"):
-            categories.append((file, msgspec.json.decode(listed, type=list[dict[str, Any]])))
-        with blame(file):
-            heads.append({key: msgspec.json.decode(value) for key, value in document.items()})
-    others = {part.split or "": head for part, head in zip(parts, heads, strict=True) if head != heads[0]}
-    with blame(parts[0].file):
-        extra = pack_extra(KEY, heads[0] | ({BY_SPLIT: others} if others else {}))
-    if clash := find_clash(grouped):
+    images, annotations, categories = (
+        document.pop(key, b"[]") for key in ("images", "annotations", "categories")
+    )
+    grouped = group(number, part, images, annotations, notices)
+    with blame(f"{file}, categories"):
+        listed = msgspec.json.decode(categories, type=list[dict[str, Any]])
+    with blame(file):
+        return Document(
+            part, grouped, listed, {key: msgspec.json.decode(value) for key, value in document.items()}
+        )
+
+
+def dataset_extra(documents: Sequence[Document]) -> str | None:
+    first = documents[0]
+    others = {other.part.split or "": other.head for other in documents if other.head != first.head}
+    with blame(first.part.file):
+        return pack_extra(KEY, first.head | ({BY_SPLIT: others} if others else {}))
+
+
+def items_of(documents: Sequence[Document], same_photo: SamePhoto, notices: NoticeLog) -> list[Item[Entries]]:
+    grouped = [document.images for document in documents]
+    if clash := find_clash(grouped, same_photo):
         message = "The files use one image id for different things, so each video_id starts with its split."
         notices.add(Code.PREFIXED_IDS, message, clash)
         grouped = [
             {f"{part.split or part.file.stem}_{key}": entries for key, entries in by_id.items()}
-            for part, by_id in zip(parts, grouped, strict=True)
+            for part, by_id in zip((document.part for document in documents), grouped, strict=True)
         ]
-        if clash := find_clash(grouped):
+        if clash := find_clash(grouped, same_photo):
             raise DataError(
-                f"{parts[0].file.parent} has two files for one split that both have the image {clash!r}. "
-                "Ingest each file by its own path."
+                f"{documents[0].part.file.parent} has two files for one split that both have the image "
+                f"{clash!r}. Ingest each file by its own path."
             )
-    return Contents(parts, merge(grouped), read_categories(categories), extra)
+    return merge(grouped)
 
 
-def group(index: int, part: CocoFile, images: Raw | bytes, annotations: Raw) -> dict[str, Entries]:
-    """A file's entries by image id. An entry with no usable id is named by its place, and fails alone."""
+def group(
+    number: int, part: CocoFile, images: Raw | bytes, annotations: Raw, notices: NoticeLog
+) -> dict[str, Entries]:
+    """A file's entries by image. An entry with no usable id is named by its place, and fails alone."""
     splits = () if part.split is None else (part.split,)
-    by_id: dict[str, Entries] = {}
-    for section, data, head, field in (
-        ("images", images, list[_Image], "id"),
-        ("annotations", annotations, list[_Annotation], "image_id"),
+    by_id: dict[str, Entries] = defaultdict(lambda: Entries(number, [], [], splits))
+    own_names = {}
+    for position, (image, raw) in enumerate(_section(part, "images", images, list[_Image])):
+        key = id_text(image.id) or f"images[{position}]"
+        by_id[key].images.append(raw)
+        by_id[key].file_name = image.file_name if type(image.file_name) is str else None
+        if type(image.arrowseg_id) is str and key == str(made_image_id(image.arrowseg_id)):
+            own_names[key] = image.arrowseg_id
+    ids: Counter[int] = Counter()
+    for position, (annotation, raw) in enumerate(
+        _section(part, "annotations", annotations, list[_Annotation])
     ):
-        with blame(f"{part.file}, {section}"):
-            heads: Any = msgspec.json.decode(data, type=head)
-            raws = msgspec.json.decode(data, type=list[Raw])
-        for position, (entry, raw) in enumerate(zip(heads, raws, strict=True)):
-            key = id_text(getattr(entry, field)) or f"{section}[{position}]"
-            if key not in by_id:
-                by_id[key] = Entries(index, [], [], splits)
-            getattr(by_id[key], section).append(raw)
-    return by_id
+        by_id[id_text(annotation.image_id) or f"annotations[{position}]"].annotations.append(raw)
+        if type(annotation.id) is int:
+            ids[annotation.id] += 1
+    if part.lists_images and (repeats := ids.total() - len(ids)):
+        message = "Annotation ids repeat. Every object is kept, and export gives the repeats new ids."
+        notices.add(
+            Code.REPEATED_IDS, message, f"{part.file.name}: {ids.most_common(1)[0][0]}", count=repeats
+        )
+    own_names = {key: name for key, name in own_names.items() if name not in by_id}
+    return {own_names.get(key, key): entries for key, entries in by_id.items()}
 
 
-def id_text(image_id: object) -> str | None:
-    if type(image_id) is float and image_id.is_integer():
-        image_id = int(image_id)
-    return str(image_id) if type(image_id) in (int, str) else None
+def _section(part: CocoFile, name: str, data: Raw | bytes, heads: Any) -> Iterator[tuple[Any, Raw]]:
+    with blame(f"{part.file}, {name}"):
+        return zip(
+            msgspec.json.decode(data, type=heads), msgspec.json.decode(data, type=list[Raw]), strict=True
+        )
 
 
-def find_clash(grouped: Iterable[dict[str, Entries]]) -> str | None:
-    """An id that two files use differently. With the same entries, it is one sample in two splits."""
+def find_clash(grouped: Iterable[dict[str, Entries]], same_photo: SamePhoto = lambda *_: True) -> str | None:
+    """An id that two files use differently. The same entries and photo are one sample in two splits."""
     seen: dict[str, Entries] = {}
     for by_id in grouped:
         for key, entries in by_id.items():
             first = seen.setdefault(key, entries)
-            if first is not entries and _values(first) != _values(entries):
+            if first is not entries and not (
+                _values(first) == _values(entries) and same_photo(first, entries)
+            ):
                 return key
     return None
 
@@ -140,3 +176,13 @@ def _values(entries: Entries) -> list[Any]:
         return [msgspec.json.decode(raw) for raw in raws]
     except ValueError:
         return raws
+
+
+def renamed(by_id: dict[str, Entries], video_ids: Mapping[str, str]) -> dict[str, Entries]:
+    """Entries under the ids of their samples. Two image ids for one sample are joined."""
+    joined: dict[str, Entries] = {}
+    for key, entries in by_id.items():
+        first = joined.setdefault(video_ids.get(key, key), entries)
+        if first is not entries:
+            first.annotations += entries.annotations
+    return joined

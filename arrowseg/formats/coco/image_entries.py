@@ -1,6 +1,7 @@
 """COCO's `images` as samples, with the photos that they name."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,7 +12,8 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.formats.coco.categories import KEY
-from arrowseg.formats.coco.documents import CocoFile, Entries, id_text
+from arrowseg.formats.coco.documents import CocoFile, Document, Entries
+from arrowseg.formats.coco.image_ids import id_text
 from arrowseg.formats.common.interface import Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame
 from arrowseg.io.images import image_size
@@ -37,15 +39,19 @@ class Images:
     root: Location
     parts: Sequence[CocoFile]
     folders: Sequence[Sequence[str]]
+    # For each folder, the last steps that several different file names end in.
+    ambiguous: Mapping[str, Collection[str]]
 
     def sample(self, item: Item[Entries], context: ReadContext, more: dict[str, Any] | None = None) -> Sample:
         """The sample without its rows. `more` joins its `extra`."""
         entries = item.payload
         part = self.parts[entries.part]
+        if context.like and not part.lists_images:
+            return msgspec.structs.replace(context.like, labelled=True)
         with blame(f"{part.file}, image {item.video_id}"):
             values = _only_image(entries)
             image = msgspec.convert(values, _Image, strict=False)
-            path = self._find(image.file_name or "", self.folders[entries.part])
+            path = self._find(entries)
             if image.width and image.height:
                 width, height = image.width, image.height
             elif path:
@@ -68,18 +74,33 @@ class Images:
             assets=(Asset(path),) if path else (),
         )
 
-    def _find(self, file_name: str, folders: Sequence[str]) -> str | None:
+    def same_photo(self, first: Entries, second: Entries) -> bool:
+        one, other = self._find(first), self._find(second)
+        if one is None or other is None or one == other:
+            return True
+        with blame(self.root):
+            files = [file for path in (one, other) if (file := self.root / path).is_file()]
+            return len(files) < 2 or files[0].read() == files[1].read()
+
+    def _find(self, entries: Entries) -> str | None:
+        file_name = entries.file_name or ""
+        whole = dict.fromkeys((file_name, file_name.replace("\\", "/")))
         # Labelling tools often write the path that the photo had on their own machine.
-        slashed = file_name.replace("\\", "/")
-        for name in filter(stays_inside, dict.fromkeys((file_name, slashed, slashed.rpartition("/")[2]))):
-            for folder in folders:
-                file = self.root / folder / name
-                if file.is_file() or (file.exists() and not file.is_folder()):
-                    return file.relative_to(self.root)
+        for name in filter(stays_inside, whole | {_last_step(file_name): None}):
+            for folder in self.folders[entries.part]:
+                if name in whole or name not in self.ambiguous[folder]:
+                    file = self.root / folder / name
+                    if file.is_file() or (file.exists() and not file.is_folder()):
+                        return file.relative_to(self.root)
         return None
 
 
-def locate_images(source: Source, parts: Sequence[CocoFile], root: Location | None) -> Images:
+def _last_step(file_name: str) -> str:
+    return file_name.replace("\\", "/").rpartition("/")[2]
+
+
+def locate_images(source: Source, documents: Sequence[Document], root: Location | None) -> Images:
+    parts = [document.part for document in documents]
     if root is None:
         root = source.path if source.path.is_folder() else source.path.parent
         root = root.parent if root.name == "annotations" else root
@@ -91,7 +112,18 @@ def locate_images(source: Source, parts: Sequence[CocoFile], root: Location | No
             names += [beside, f"{beside}/images"]
         found = (name for name in (*names, "images", "data") if stays_inside(name))
         folders.append([*dict.fromkeys(name for name in found if (root / name).is_folder()), ""])
-    return Images(root, parts, folders)
+    return Images(root, parts, folders, _ambiguous(documents, folders))
+
+
+def _ambiguous(documents: Sequence[Document], folders: Sequence[Sequence[str]]) -> dict[str, set[str]]:
+    file_names: dict[str, set[str]] = defaultdict(set)
+    for document, own in zip(documents, folders, strict=True):
+        for folder in own:
+            file_names[folder].update(
+                filter(None, (entries.file_name for entries in document.images.values()))
+            )
+    counts = {folder: Counter(map(_last_step, names)) for folder, names in file_names.items()}
+    return {folder: {name for name, count in found.items() if count > 1} for folder, found in counts.items()}
 
 
 def stays_inside(name: object) -> bool:

@@ -8,22 +8,25 @@ import msgspec
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.coco.categories import label_names
+from arrowseg.formats.coco.categories import label_names, read_categories
 from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, find_files, holds
-from arrowseg.formats.coco.documents import Entries, read_documents
+from arrowseg.formats.coco.documents import Document, Entries, dataset_extra, items_of, read_document, renamed
 from arrowseg.formats.coco.image_entries import Images, locate_images
-from arrowseg.formats.coco.naming import last_annotation_id
-from arrowseg.formats.coco.objects import describe_objects, read_objects
+from arrowseg.formats.coco.image_ids import samples_by_image_id
+from arrowseg.formats.coco.naming import number_annotations
+from arrowseg.formats.coco.objects import ObjectReader
 from arrowseg.formats.coco.output import CocoWriter
+from arrowseg.formats.coco.shapes import describe_objects
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
     Item,
     ReadContext,
-    SelectedRows,
+    Rows,
     Source,
     WriteContext,
 )
+from arrowseg.formats.common.writing import kinds_of
 from arrowseg.io.location import Location
 from arrowseg.model.records import Sample
 
@@ -39,17 +42,36 @@ def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[
 def plan_truth(
     source: Source, kind: str, read: Callable[..., Sample], images: Location | None
 ) -> list[DatasetPlan[Entries]]:
-    """The plan of files that list their own images and categories."""
-    contents = read_documents(find_files(source, kind), source.notices)
-    found = locate_images(source, contents.parts, images)
-    read = partial(read, found, label_names(contents.labels))
-    name = dataset_name(source)
-    return [DatasetPlan(name, contents.items, read, kind, found.root, contents.labels, extra=contents.extra)]
+    """The plan of files that list their own images and categories, or take them from `like`."""
+    documents = [
+        read_document(number, file, split, source.notices, needs_images=source.like is None)
+        for number, (file, split) in enumerate(find_files(source, kind))
+    ]
+    documents = [
+        document if document.part.lists_images else _on_samples_of_like(document, source)
+        for document in documents
+    ]
+    name, found = dataset_name(source), locate_images(source, documents, images)
+    listed = [(document.part.file, document.categories) for document in documents]
+    labels = read_categories(listed, source.labels_in_use(name))
+    names = label_names(source.like.labels if source.like and not labels else labels)
+    items = items_of(documents, found.same_photo, source.notices)
+    return [
+        DatasetPlan(
+            name, items, partial(read, found, names), kind, found.root, labels, extra=dataset_extra(documents)
+        )
+    ]
+
+
+def _on_samples_of_like(document: Document, source: Source) -> Document:
+    return msgspec.structs.replace(
+        document, images=renamed(document.images, samples_by_image_id(source.like_rows))
+    )
 
 
 def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context: ReadContext) -> Sample:
     sample, file = images.sample(item, context), str(images.parts[item.payload.part].file)
-    rows = read_objects(item.payload.annotations, sample, names, context, file=file, results=False)
+    rows = ObjectReader(file, sample, names, context, is_results=False).read(item.payload.annotations)
     return msgspec.structs.replace(sample, annotations=rows)
 
 
@@ -57,29 +79,30 @@ class InstancesWriter(CocoWriter):
     holds = frozenset({"mask", "box", "splits", "images", "is_crowd", "confidence"})
     stem = "instances"
 
-    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
-        self.last_id = last_annotation_id(rows, notices, single_file=job.file is not None)
+        self.ids = number_annotations(rows, single_file=job.file is not None)
+        self.has_masks = "mask" in kinds_of(rows)
 
     def annotations(
         self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext
     ) -> list[dict[str, Any]]:
-        entries = describe_objects(sample)
-        numbered = enumerate(
-            zip(sample.annotations, entries, strict=True), (self.last_id or 0) + first_row + 1
-        )
+        rows = sample.annotations
+        entries = describe_objects(rows)
         renumbered = 0
-        for number, (row, entry) in numbered:
-            if row.tool != INSTANCES or self.last_id is None:
+        columns = zip(
+            entries, rows.tool, rows.segment_id, self.ids.are_repeats(rows.annotation_id), strict=True
+        )
+        for number, (entry, tool, own_id, is_repeat) in enumerate(columns, self.ids.highest + first_row + 1):
+            if tool != INSTANCES or is_repeat:
                 entry["id"] = number
-                renumbered += row.tool != INSTANCES and row.segment_id not in (None, number)
-            elif row.segment_id is None:
-                entry.setdefault("id", number)
+                renumbered += own_id not in (None, number)
             else:
-                entry["id"] = row.segment_id
-            entry.update(
-                image_id=image_id, category_id=self.category_ids[row.label], iscrowd=int(row.is_crowd)
-            )
+                entry["id"] = entry.get("id", number) if own_id is None else own_id
+        for entry, label, is_crowd in zip(entries, rows.label, rows.is_crowd, strict=True):
+            entry.update(image_id=image_id, category_id=self.category_ids[label], iscrowd=int(is_crowd))
+        if self.has_masks:
+            self.outline_boxes(entries, sample, shard)
         message = "COCO's annotation ids are unique in a file, so these rows' ids are not their segment_id."
         shard.notices.add(Code.RENUMBERED_ANNOTATIONS, message, sample.video_id, count=renumbered)
         return entries

@@ -1,20 +1,23 @@
 """The ids and file names that export gives to images and annotations."""
 
-import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.discovery import INSTANCES
-from arrowseg.formats.coco.documents import id_text
 from arrowseg.formats.coco.image_entries import stays_inside
-from arrowseg.formats.common.interface import Batches, SelectedRows
+from arrowseg.formats.coco.image_ids import OWN_NAME, made_image_id, source_image_id, values
+from arrowseg.formats.common.interface import Rows
 from arrowseg.formats.common.photos import photo_name
 from arrowseg.formats.common.writing import photo
 from arrowseg.model.extras import unpack_extra
@@ -23,13 +26,10 @@ from arrowseg.model.records import Sample
 # In a sample's `extra`: the other keys of its panoptic annotation.
 ANNOTATION = "$annotation"
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-
 
 @dataclass(frozen=True)
 class ImageNames:
     single_file: bool
-    integers: bool
     # False when two images of one output file had the same id in their sources.
     source_ids: bool
     # The samples whose file would overwrite that of an earlier one.
@@ -39,9 +39,11 @@ class ImageNames:
         """The sample's entry in `images`."""
         kept = unpack_extra(KEY, sample.extra)
         kept.pop(ANNOTATION, None)
-        image_id = _source_id(sample.video_id, kept) if self.source_ids else None
+        image_id = source_image_id(sample.video_id, kept) if self.source_ids else None
         if image_id is None:
-            image_id = int(sample.video_id) if self.integers else sample.video_id
+            image_id = made_image_id(sample.video_id)
+            if str(image_id) != sample.video_id:
+                kept[OWN_NAME] = sample.video_id
         name, asset = kept.get("file_name"), photo(sample)
         if asset and not self.single_file:
             name = self.file_name(sample, name, photo_name(sample), notices)
@@ -61,23 +63,20 @@ class ImageNames:
         return str(name)
 
 
-def name_images(rows: SelectedRows, notices: NoticeLog, *, single_file: bool) -> ImageNames:
+def name_images(rows: Rows, notices: NoticeLog, *, single_file: bool) -> ImageNames:
     splits: dict[str, tuple[str, ...]] = {}
     if not single_file:
-        for video_id, split in _records(rows, "splits", "video_id", "split"):
+        for video_id, split in values(rows, "splits", "video_id", "split"):
             splits[video_id] = (*splits.get(video_id, ()), split)
-    # Truth and predictions must agree on the type of an id, however each was filtered.
-    everything = _records(rows.whole(), "samples", "video_id", "frame_count")
-    integers = all(frames == 1 and _INTEGER.fullmatch(video_id) for video_id, frames in everything)
     clashes, displaced = [], set()
     # Hashes take a fraction of the memory of the names, and a false match only renames a file.
     taken: set[int] = set()
-    for video_id, extra in _records(rows, "samples", "video_id", "extra"):
+    for video_id, extra in values(rows, "samples", "video_id", "extra"):
         kept = unpack_extra(KEY, extra)
-        source_id = _source_id(video_id, kept)
+        source_id = source_image_id(video_id, kept)
         png = kept[ANNOTATION].get("file_name") if type(kept.get(ANNOTATION)) is dict else None
         claims = {
-            "id": video_id if source_id is None else source_id,
+            "id": made_image_id(video_id) if source_id is None else source_id,
             "photo": kept.get("file_name"),
             "png": png,
         }
@@ -90,31 +89,62 @@ def name_images(rows: SelectedRows, notices: NoticeLog, *, single_file: bool) ->
                     clashes.append(video_id)
                 elif not single_file:
                     displaced.add(video_id)
-    message = "Images of one file had the same id in their sources, so each image's id is its video_id."
+    if clashes:
+        _check_made_ids(rows)
+    message = (
+        "Images of one file had the same id in their sources, so each image's id is made from its video_id."
+    )
     notices.add(Code.RENUMBERED_IMAGES, message, *clashes[:5], count=len(clashes))
-    return ImageNames(single_file, integers, not clashes, frozenset(displaced))
+    return ImageNames(single_file, not clashes, frozenset(displaced))
 
 
-def last_annotation_id(rows: SelectedRows, notices: NoticeLog, *, single_file: bool) -> int | None:
-    """The highest of the ids that go back as they came, or None when all must be made anew."""
-    found = [np.zeros(0, np.int64)]
-    for batch in rows.batches("annotations", ["tool", "segment_id"]):
-        found.append(batch["segment_id"].filter(pc.equal(batch["tool"], INSTANCES)).drop_null().to_numpy())
-    ids = np.concatenate(found)
-    repeats = len(ids) - len(np.unique(ids))
-    # Ids that repeat within a source file are its own affair; joining files must not add to them.
-    if repeats and single_file and len(set(_records(rows, "splits", "split"))) > 1:
-        message = "The splits repeat each other's annotation ids, so all were numbered from 1."
-        notices.add(Code.RENUMBERED_ANNOTATIONS, message, count=len(ids))
-        return None
-    return int(ids.max(initial=0))
+def _check_made_ids(rows: Rows) -> None:
+    owners: dict[int, str] = {}
+    for (video_id,) in values(rows, "samples", "video_id"):
+        if (other := owners.setdefault(made_image_id(video_id), video_id)) != video_id:
+            raise DataError(
+                f"The samples {other!r} and {video_id!r} would have one image id. Export them apart."
+            )
 
 
-def _source_id(video_id: str, kept: dict[str, Any]) -> Any:
-    text = id_text(kept.get("id"))
-    return kept["id"] if text and (video_id == text or video_id.endswith(f"_{text}")) else None
+@dataclass(frozen=True)
+class AnnotationIds:
+    """Rows from COCO keep their own ids, unless an earlier row of the same file has taken it."""
+
+    # Every id that is made is higher than this.
+    highest: int
+    # The `annotation_id`s of the rows that cannot keep theirs, in order.
+    repeats: NDArray[np.int64]
+
+    def are_repeats(self, annotation_ids: Sequence[int | None]) -> list[bool]:
+        wanted = np.array(annotation_ids, np.int64)
+        found: list[bool] = (
+            self.repeats.searchsorted(wanted, "right") > self.repeats.searchsorted(wanted)
+        ).tolist()
+        return found
 
 
-def _records(rows: Batches, table: str, *columns: str) -> Iterator[tuple[Any, ...]]:
-    for batch in rows.batches(table, columns):
-        yield from zip(*(batch[column].to_pylist() for column in columns), strict=True)
+def number_annotations(rows: Rows, *, single_file: bool) -> AnnotationIds:
+    columns = ["video_id", "segment_id", "annotation_id"]
+    batches = [
+        batch.select(columns).filter(pc.equal(batch["tool"], INSTANCES)).drop_null()
+        for batch in rows.batches("annotations", [*columns, "tool"])
+    ]
+    if not sum(map(len, batches)):
+        return AnnotationIds(0, np.zeros(0, np.int64))
+    own = pa.Table.from_batches(batches)
+    files = [own]
+    if not single_file:
+        members: dict[str, list[str]] = defaultdict(list)
+        for video_id, split in values(rows, "splits", "video_id", "split"):
+            members[split].append(video_id)
+        in_split = [pc.is_in(own["video_id"], pa.array(ids)).to_numpy() for ids in members.values()]
+        in_none = ~np.logical_or.reduce([np.zeros(len(own), bool), *in_split])
+        files = [own.filter(flags) for flags in (*in_split, in_none)]
+    repeats = [
+        np.delete(
+            file["annotation_id"].to_numpy(), np.unique(file["segment_id"].to_numpy(), return_index=True)[1]
+        )
+        for file in files
+    ]
+    return AnnotationIds(max(pc.max(own["segment_id"]).as_py(), 0), np.unique(np.concatenate(repeats)))

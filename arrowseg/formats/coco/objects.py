@@ -1,35 +1,43 @@
-"""The objects of an instances or results file as rows, and back.
+"""The objects of an instances or results file as rows. An image's polygons are drawn in one call."""
 
-A source's own polygons, bbox and area are kept beside a checksum of the row's shape, so that export
-can tell, whatever the codec, whether they still describe it.
-"""
-
-import zlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Raw, Struct
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, category_label
-from arrowseg.formats.coco.documents import id_text
-from arrowseg.formats.coco.polygons import polygons_to_rle
+from arrowseg.formats.coco.image_ids import id_text
+from arrowseg.formats.coco.repairs import repair_flags, repair_object
+from arrowseg.formats.coco.shapes import (
+    LISTED,
+    ONLY_A_BOX,
+    SHAPE_KEYS,
+    Entry,
+    box_shape,
+    keep_shape,
+    mask_shapes,
+)
 from arrowseg.formats.common.interface import ReadContext
 from arrowseg.formats.common.reading import blame
-from arrowseg.formats.common.writing import decode_masks, shortest
+from arrowseg.formats.common.writing import shortest
 from arrowseg.masks.runs import Runs
-from arrowseg.model.extras import pack_extra, unpack_extra
-from arrowseg.model.records import Annotation, Box, Sample
-from arrowseg.model.rules import MAX_COORDINATE
+from arrowseg.masks.shapes import MAX_COORDINATE, Rule, ShapeError, draw
+from arrowseg.model.annotations import Annotations, Box
+from arrowseg.model.extras import pack_extra
+from arrowseg.model.records import Sample
 
-_CHECKSUM = "$shape"
-_LISTED = "$list_counts"
-_SHAPE_KEYS = ("segmentation", "bbox", "area")
+_Result = TypeVar("_Result")
 
-Entry = dict[str, Any]
+_decode_entry = msgspec.json.Decoder(Entry).decode
+_FORMS = (
+    "A segmentation is a list of polygons, [[x1, y1, x2, y2, ...]], or one RLE, and a bbox is "
+    "[x, y, width, height]. NaN and Infinity are read as null."
+)
 
 
 class _Rle(Struct):
@@ -37,7 +45,7 @@ class _Rle(Struct):
     counts: str | list[int]
 
 
-class _Object(Struct):
+class _Values(Struct):
     category_id: int
     segmentation: list[list[float]] | _Rle | None = None
     bbox: list[float] | None = None
@@ -45,89 +53,195 @@ class _Object(Struct):
     score: float | None = None
 
 
-def read_objects(
-    raws: Sequence[Raw],
-    sample: Sample,
-    names: Mapping[int, str],
-    context: ReadContext,
-    *,
-    file: str,
-    results: bool,
-) -> list[Annotation]:
-    return [_row(raw, sample, names, context, f"{file}, image {sample.video_id}", results) for raw in raws]
+class _Object(Struct, gc=False):
+    """One entry, with polygons, an RLE or a box. `kept` is what export needs to write it as it was."""
+
+    name: str
+    kept: Entry
+    label: str = ""
+    segment_id: int | None = None
+    is_crowd: bool = False
+    confidence: float | None = None
+    polygons: list[list[float]] | None = None
+    rle: Entry | None = None
+    box: Box | None = None
 
 
-def _row(
-    raw: Raw, sample: Sample, names: Mapping[int, str], context: ReadContext, where: str, results: bool
-) -> Annotation:
-    with blame(where):
-        kept = msgspec.json.decode(raw, type=Entry)
-    name = f"annotation {kept['id']}" if "id" in kept else "an annotation"
-    with blame(f"{where}, {name}"):
+@dataclass(frozen=True)
+class ObjectReader:
+    """Reads the objects of one image."""
+
+    file: str
+    sample: Sample
+    names: Mapping[int, str]
+    context: ReadContext
+    is_results: bool
+
+    def read(self, raws: Sequence[Raw]) -> Annotations:
+        with blame(f"{self.file}, image {self.sample.video_id}"):
+            entries = list(map(_decode_entry, raws))
+        objects = []
+        for entry in entries:
+            if "caption" in entry and "category_id" not in entry:
+                self._note(
+                    Code.CAPTIONS, "Captions have no place in a store, and were left out.", _name(entry)
+                )
+            else:
+                objects.append(self._named(_name(entry), self._parse, entry))
+        runs = self._masks([found for found in objects if found.box is None])
+        masks = zip(runs.encode(self.context.codec), mask_shapes(runs), strict=True)
+        drawn = [(None, box_shape(found.box)) if found.box else next(masks) for found in objects]
+        for found, (_, shape) in zip(objects, drawn, strict=True):
+            if shape["area"] <= 1:
+                self._note_tiny(found, shape["area"])
+        return Annotations(
+            [found.label for found in objects],
+            kind=["box" if found.box else "mask" for found in objects],
+            mask=[blob for blob, _ in drawn],
+            area=[blob and shape["area"] for blob, shape in drawn],
+            box=[found.box for found in objects],
+            segment_id=[found.segment_id for found in objects],
+            is_crowd=[found.is_crowd for found in objects],
+            confidence=[found.confidence for found in objects],
+            origin=["model" if self.is_results else "imported"] * len(objects),
+            extra=[
+                self._named(found.name, self._extra, found, shape)
+                for found, (_, shape) in zip(objects, drawn, strict=True)
+            ],
+        )
+
+    def _named(self, name: str, step: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Like `blame`, at no cost for an entry that is sound."""
+        try:
+            return step(*arguments)
+        except (DataError, msgspec.ValidationError, RecursionError):
+            with blame(f"{self.file}, image {self.sample.video_id}, {name}"):
+                raise
+
+    def _note(self, code: Code, message: str, name: str, count: int = 1) -> None:
+        self.context.notices.add(code, message, f"{name} of image {self.sample.video_id}", count=count)
+
+    def _parse(self, kept: Entry) -> _Object:
+        found = _Object(_name(kept), kept)
         if "segments_info" in kept:
             raise DataError("it is a panoptic annotation. Ingest the file with the format 'coco-panoptic'.")
         if not id_text(kept.pop("image_id", None)):
             raise DataError("its image_id is missing, or is not a whole number or a name. Give it one.")
-        found = msgspec.convert(kept, _Object, strict=False)
-        label = category_label(names, found.category_id)
+        if kept.pop(ONLY_A_BOX, False):
+            kept.pop("segmentation", None)
+        repair_flags(kept, "iscrowd")
+        if wrong_form := repair_object(kept):
+            self._note(Code.RESHAPED, f"These objects have {wrong_form}, and were read as meant.", found.name)
+        try:
+            values = msgspec.convert(kept, _Values, strict=False)
+        except msgspec.ValidationError as error:
+            raise DataError(f"{error}. Correct that value. {_FORMS}") from error
+        found.label, found.is_crowd = category_label(self.names, values.category_id), bool(values.iscrowd)
         del kept["category_id"]
-        if not results:
+        if not self.is_results:
             kept.pop("iscrowd", None)
-        whole_id = type(kept.get("id")) is int and abs(kept["id"]) < 2**63
-        segment_id = kept.pop("id") if whole_id else None
-        confidence = _confidence(found.score, kept, context.notices, sample.video_id)
-        blob = area = box = None
-        if rle := _rle(found, kept, sample, context.notices, f"{name} of image {sample.video_id}"):
-            runs = Runs.from_rle([rle])
-            blob, area = runs.encode(context.codec)[0], int(runs.areas[0])
-            (shape,) = mask_shapes(runs)
-            if not area and isinstance(found.segmentation, list):
-                message = "Polygons that cover no pixel became empty masks. Their coordinates must be pixels."
-                context.notices.add(Code.EMPTY_POLYGON, message, f"{name} of image {sample.video_id}")
-        else:
-            box = _box(found.bbox)
-            shape = _box_shape(box)
-        return Annotation(
-            "mask" if box is None else "box",
-            label,
-            blob,
-            area,
-            segment_id,
-            bool(found.iscrowd),
-            box,
-            origin="model" if results else "imported",
-            confidence=confidence,
-            extra=pack_extra(KEY, keep_shape(kept, shape, computed=() if results else _SHAPE_KEYS)),
-        )
+        if type(kept.get("id")) is int and abs(kept["id"]) < 2**63:
+            found.segment_id = kept.pop("id")
+        self._take_score(found, values.score)
+        self._take_shape(found, values)
+        return found
 
+    def _take_score(self, found: _Object, score: float | None) -> None:
+        if score is None:
+            return
+        if not 0 <= score <= 1:
+            message = "Scores outside 0 to 1 are in `extra`, not in `confidence`."
+            self.context.notices.add(Code.SCORE_OUT_OF_RANGE, message, self.sample.video_id)
+            return
+        found.confidence = score
+        if score == shortest(score):
+            del found.kept["score"]
 
-def _rle(found: _Object, kept: Entry, sample: Sample, notices: NoticeLog, name: str) -> Entry | None:
-    """The object's mask, or None for a box. Leaves in `kept` what export needs to write it as it was."""
-    segmentation, size = found.segmentation, (sample.height, sample.width)
-    if isinstance(segmentation, _Rle):
-        if segmentation.size != size:
-            raise DataError(
-                f"its RLE has the size {list(segmentation.size)}, but the image's [height, width] is "
-                f"{list(size)}. Correct one of them."
+    def _take_shape(self, found: _Object, values: _Values) -> None:
+        segmentation, kept = values.segmentation, found.kept
+        size = (self.sample.height, self.sample.width)
+        if isinstance(segmentation, _Rle):
+            if segmentation.size != size:
+                raise DataError(
+                    f"its RLE has the size {list(segmentation.size)}, but the image's [height, width] is "
+                    f"{list(size)}. Correct one of them."
+                )
+            del kept["segmentation"]
+            if type(segmentation.counts) is list:
+                kept[LISTED] = True
+            found.rle = {"size": size, "counts": segmentation.counts}
+            return
+        if segmentation:
+            polygons = self._long_polygons(found, segmentation)
+            if polygons or not values.bbox:
+                found.polygons = polygons
+                if not polygons:
+                    del kept["segmentation"]
+                return
+        found.box = _box(values.bbox)
+        attributes = kept.get("attributes")
+        if kept.get("rotation") or (type(attributes) is dict and attributes.get("rotation")):
+            message = (
+                "These boxes have a rotation, which is kept in `extra`. Their rows have the unrotated box."
             )
-        del kept["segmentation"]
-        if type(segmentation.counts) is list:
-            kept[_LISTED] = True
-        return {"size": list(size), "counts": segmentation.counts}
-    if not segmentation:
-        return None
-    polygons = [polygon for polygon in segmentation if len(polygon) >= 6]
-    if any(len(polygon) % 2 for polygon in polygons):
-        raise DataError("a polygon has an odd count of numbers. Write it as x1, y1, x2, y2, ...")
-    message = "Polygons of under three points were skipped. An object with no other is kept as its box."
-    notices.add(Code.SHORT_POLYGON, message, name, count=len(segmentation) - len(polygons))
-    kept["segmentation"] = [polygon for polygon in kept["segmentation"] if len(polygon) >= 6]
-    if polygons:
-        return polygons_to_rle(polygons, *size)
-    if found.bbox:
-        return None
-    del kept["segmentation"]
-    return {"size": list(size), "counts": [sample.height * sample.width]}
+            self._note(Code.ROTATED_BOXES, message, found.name)
+
+    def _long_polygons(self, found: _Object, segmentation: list[list[float]]) -> list[list[float]]:
+        polygons = [polygon for polygon in segmentation if len(polygon) >= 6]
+        if any(len(polygon) % 2 for polygon in polygons):
+            raise DataError("a polygon has an odd count of numbers. Write it as x1, y1, x2, y2, ...")
+        if len(polygons) < len(segmentation):
+            message = (
+                "Polygons of under three points were skipped. An object with no other is kept as its box."
+            )
+            self._note(Code.SHORT_POLYGON, message, found.name, len(segmentation) - len(polygons))
+            found.kept["segmentation"] = [
+                polygon for polygon in found.kept["segmentation"] if len(polygon) >= 6
+            ]
+        return polygons
+
+    def _masks(self, objects: Sequence[_Object]) -> Runs:
+        outlined = [found for found in objects if found.rle is None]
+        try:
+            runs = draw(
+                [found.polygons for found in outlined],
+                Rule.COCO_POLYGONS,
+                self.sample.height,
+                self.sample.width,
+            )
+        except ShapeError as error:
+            with blame(f"{self.file}, image {self.sample.video_id}, {outlined[error.position].name}"):
+                raise
+        if len(outlined) == len(objects):
+            return runs
+        encoded = [found for found in objects if found.rle]
+        try:
+            decoded = Runs.from_rle([found.rle for found in objects if found.rle])
+        except DataError:
+            for found in encoded:  # Find which one it was.
+                self._named(found.name, Runs.from_rle, [found.rle])
+            raise
+        drawn_first = np.argsort([found.rle is not None for found in objects], kind="stable")
+        return Runs.concatenate([runs, decoded]).take(np.argsort(drawn_first).tolist())
+
+    def _note_tiny(self, found: _Object, area: float) -> None:
+        numbers = found.box or [number for polygon in found.polygons or () for number in polygon]
+        if found.polygons is not None and not area:
+            message = "Polygons that cover no pixel became empty masks. Their coordinates must be pixels."
+            self._note(Code.EMPTY_POLYGON, message, found.name)
+        elif area and numbers and max(numbers) <= 1.01 and any(number % 1 for number in numbers):
+            message = (
+                "These shapes lie wholly between 0 and 1, and were read as pixels. "
+                "If they are shares of the image, multiply them by its width and height."
+            )
+            self._note(Code.RELATIVE_COORDINATES, message, found.name)
+
+    def _extra(self, found: _Object, shape: Entry) -> str | None:
+        return pack_extra(KEY, keep_shape(found.kept, shape, computed=() if self.is_results else SHAPE_KEYS))
+
+
+def _name(entry: Entry) -> str:
+    return f"annotation {entry['id']}" if "id" in entry else "an annotation"
 
 
 def _box(bbox: list[float] | None) -> Box:
@@ -137,74 +251,3 @@ def _box(bbox: list[float] | None) -> Box:
         raise DataError(f"its bbox {bbox[:8]} is not [x, y, width, height] in pixels. Correct it.")
     x, y, width, height = bbox
     return x, y, x + width, y + height
-
-
-def _confidence(score: float | None, kept: Entry, notices: NoticeLog, video_id: str) -> float | None:
-    if score is None:
-        return None
-    if not 0 <= score <= 1:
-        notices.add(
-            Code.SCORE_OUT_OF_RANGE, "Scores outside 0 to 1 are in `extra`, not in `confidence`.", video_id
-        )
-        return None
-    if score == shortest(score):
-        del kept["score"]
-    return score
-
-
-def mask_shapes(runs: Runs) -> list[Entry]:
-    """The `segmentation`, `bbox` and `area` of each mask."""
-    columns = zip(runs.to_rle(), runs.sizes.tolist(), runs.boxes.tolist(), runs.areas.tolist(), strict=True)
-    return [
-        {"segmentation": {"size": size, "counts": counts}, "bbox": [x0, y0, x1 - x0, y1 - y0], "area": area}
-        for counts, size, (x0, y0, x1, y1), area in columns
-    ]
-
-
-def _box_shape(box: Box) -> Entry:
-    x0, y0, x1, y1 = map(shortest, box)
-    width, height = shortest(x1 - x0), shortest(y1 - y0)
-    return {"bbox": [x0, y0, width, height], "area": width * height}
-
-
-def describe_objects(sample: Sample, *, computed: Sequence[str] = _SHAPE_KEYS) -> list[Entry]:
-    """Each row's entry, without its ids and crowd flag. Only `computed` keys are added to the source's."""
-    masks = iter(mask_shapes(decode_masks(sample.annotations)))
-    entries = []
-    for row in sample.annotations:
-        shape = _box_shape(row.box) if row.mask is None and row.box else next(masks)
-        entry = {key: shape[key] for key in computed if key in shape}
-        if row.confidence is not None:
-            entry["score"] = shortest(row.confidence)
-        if kept := unpack_extra(KEY, row.extra):
-            entry |= _still_true(kept, row, shape)
-        entries.append(entry)
-    return entries
-
-
-def keep_shape(entry: Entry, shape: Entry, *, computed: Sequence[str] = _SHAPE_KEYS) -> Entry:
-    """What to keep of an entry: all but the `computed` keys that export would give the same values."""
-    same = [key for key in computed if key in shape and entry.get(key) == shape[key]]
-    kept = {key: value for key, value in entry.items() if key not in same}
-    return kept | {_CHECKSUM: _checksum(shape)} if any(key in kept for key in _SHAPE_KEYS) else kept
-
-
-def restore_shape(kept: Entry, shape: Entry) -> Entry:
-    """The source's keys of what was kept, less those that describe another shape."""
-    stale = () if kept.get(_CHECKSUM) == _checksum(shape) else _SHAPE_KEYS
-    return {key: value for key, value in kept.items() if key not in (*stale, _CHECKSUM, _LISTED)}
-
-
-def _still_true(kept: Entry, row: Annotation, shape: Entry) -> Entry:
-    listed, kept = kept.get(_LISTED), restore_shape(kept, shape)
-    if listed and row.mask is not None:
-        kept["segmentation"] = shape["segmentation"] | {"counts": Runs.decode([row.mask]).rle_counts(0)}
-    score = kept.get("score")
-    fits = type(score) is float and 0 <= score <= 1 and shortest(score) == shortest(row.confidence or 0)
-    if row.confidence is not None and not fits:
-        kept.pop("score", None)
-    return kept
-
-
-def _checksum(shape: Entry) -> int:
-    return zlib.crc32(msgspec.json.encode(shape.get("segmentation") or shape["bbox"]))

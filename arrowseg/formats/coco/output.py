@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, ClassVar
 
 import msgspec
+from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
@@ -12,16 +13,17 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, describe_category
 from arrowseg.formats.coco.documents import BY_SPLIT
 from arrowseg.formats.coco.naming import name_images
+from arrowseg.formats.coco.shapes import Entry, outline_boxes
 from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,
     FormatWriter,
-    SelectedRows,
+    Rows,
     WriteContext,
 )
 from arrowseg.formats.common.photos import place_photo
 from arrowseg.formats.common.spool import Spool
-from arrowseg.formats.common.writing import source_names
+from arrowseg.formats.common.writing import source_names, stuff_labels
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.records import Sample
 
@@ -59,7 +61,7 @@ class CocoWriter(FormatWriter[None]):
     file_suffix = ".json"
     stem: ClassVar[str]
 
-    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
         self.names = name_images(rows, notices, single_file=job.file is not None)
         self.category_ids = {label.label: label.label_id for label in job.dataset.labels}
@@ -96,10 +98,18 @@ class CocoWriter(FormatWriter[None]):
         if type(others) is dict and type(others.get(split or "")) is dict:
             head = others[split or ""]
         panoptic = self.stem == "panoptic"
-        labels = self.job.dataset.labels
+        stuff = stuff_labels(self.job.dataset)
+        labels = [replace(label, is_thing=label.label not in stuff) for label in self.job.dataset.labels]
         names = source_names(labels)
         categories = [describe_category(label, names[label.label], panoptic=panoptic) for label in labels]
         write_document(output, name, head | {"categories": categories}, split)
+
+    def outline_boxes(self, entries: Sequence[Entry], sample: Sample, shard: WriteContext) -> None:
+        message = (
+            "An evaluation of masks fails on a box with no segmentation, so boxes beside masks got their "
+            "rectangle as one. To leave them out, select kind='mask'."
+        )
+        shard.notices.add(Code.BOXES_AS_POLYGONS, message, sample.video_id, count=outline_boxes(entries))
 
     def splits(self, sample: Sample) -> Sequence[str | None]:
         return (None,) if self.job.file or not sample.splits else sample.splits

@@ -16,33 +16,33 @@ from arrowseg.formats.coco.documents import Entries
 from arrowseg.formats.coco.image_entries import Images
 from arrowseg.formats.coco.instances import plan_truth
 from arrowseg.formats.coco.naming import ANNOTATION
-from arrowseg.formats.coco.objects import Entry, keep_shape, mask_shapes, restore_shape
 from arrowseg.formats.coco.output import CocoWriter
+from arrowseg.formats.coco.repairs import repair_flags
+from arrowseg.formats.coco.shapes import Entry, keep_shape, mask_shapes, other_keys
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
     Item,
     ReadContext,
-    SelectedRows,
+    Rows,
     Source,
     WriteContext,
 )
 from arrowseg.formats.common.reading import blame
-from arrowseg.formats.common.writing import decode_masks, flatten, write_png
-from arrowseg.io.images import image_size
+from arrowseg.formats.common.writing import flatten, stuff_labels, write_png
 from arrowseg.io.location import Location
-from arrowseg.io.pixels import decode_image
 from arrowseg.masks.labelmap import LabelMap
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.names import check_relative
-from arrowseg.model.records import Annotation, Sample
+from arrowseg.model.records import Sample
 
-# A pixel's id is red + 256 * green + 256 * 256 * blue, and 0 is void.
+# A pixel's id is red + 256 * green + 256 * 256 * blue, and 0 is void unless it is listed as a segment.
 _ID_LIMIT = 256**3
 
 
 class _Segment(Struct):
-    id: Annotated[int, Meta(ge=1, lt=_ID_LIMIT)]
+    id: Annotated[int, Meta(ge=0, lt=_ID_LIMIT)]
     category_id: int
     iscrowd: bool | None = None
 
@@ -67,6 +67,9 @@ def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context
     where = f"{file}, image {item.video_id}"
     with blame(where):
         values = msgspec.json.decode(raws[0], type=Entry)
+        for entry in values["segments_info"] if type(values.get("segments_info")) is list else ():
+            if type(entry) is dict:
+                repair_flags(entry, "iscrowd")
         annotation = msgspec.convert(values, _Annotation, strict=False)
         if len(raws) > 1:
             raise DataError(f"it has {len(raws)} panoptic annotations. Keep one.")
@@ -74,46 +77,41 @@ def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context
         if len(set(ids)) < len(ids):
             raise DataError("two of its segments have one id. Give each its own.")
         labels = [category_label(names, segment.category_id) for segment in annotation.segments_info]
-        png = file.parent / file.stem / check_relative(annotation.file_name, what="file_name")
+        png = _find_png(file, check_relative(annotation.file_name, what="file_name"))
     sample = images.sample(item, context, {ANNOTATION: _without(values, "image_id", "segments_info")})
     label_map = _read_ids(png, sample)
     if unlisted := sorted(set(label_map.values()) - {0, *ids}):
         raise DataError(f"{png} has id {unlisted[0]}, which is not in its segments_info in {file}. Add it.")
     runs = label_map.split(ids)
-    columns = (annotation.segments_info, values["segments_info"], labels, runs.encode(context.codec))
-    rows = []
+    message = "These segments are listed, but have no pixels in their PNG. They became empty masks."
+    context.notices.add(Code.EMPTY_SEGMENTS, message, item.video_id, count=int((runs.areas == 0).sum()))
     with blame(where):
-        for segment, entry, label, blob, shape in zip(*columns, mask_shapes(runs), strict=True):
-            extra = pack_extra(KEY, keep_shape(_without(entry, "id", "category_id", "iscrowd"), shape))
-            crowd = bool(segment.iscrowd)
-            rows.append(Annotation("mask", label, blob, shape["area"], segment.id, crowd, extra=extra))
+        extras = [
+            pack_extra(KEY, keep_shape(_without(entry, "id", "category_id", "iscrowd"), shape))
+            for entry, shape in zip(values["segments_info"], mask_shapes(runs), strict=True)
+        ]
+    crowds = [bool(segment.iscrowd) for segment in annotation.segments_info]
+    rows = Annotations.of_masks(runs, context.codec, labels, segment_id=ids, is_crowd=crowds, extra=extras)
     return msgspec.structs.replace(sample, annotations=rows)
+
+
+def _find_png(json_file: Location, name: str) -> Location:
+    """In a folder that is named like the JSON file, as COCO has it, or else beside it, as Vistas has."""
+    own_folder = json_file.parent / json_file.stem
+    if not own_folder.is_folder() and (json_file.parent / name).exists():
+        return json_file.parent / name
+    return own_folder / name
 
 
 def _read_ids(png: Location, sample: Sample) -> LabelMap:
     with blame(png):
-        data = png.read()
-        if not data.startswith(b"\x89PNG"):
-            raise DataError("it is not a PNG, so its colours are not exact ids. Save the ids as a PNG.")
-        # Bytes 24 and 25 are the depth and the colour type. Pillow would cut 16-bit colour in silence.
-        if data[25:26] == b"\0":
-            grey = LabelMap.from_png(data)
-        elif data[24:25] == b"\x10":
-            raise DataError("it has 16 bits for each colour. Save it as 8-bit RGB.")
-        else:
-            grey = None
-    if (size := image_size(png).stored) != (sample.width, sample.height):
+        ids = LabelMap.from_colour_png(png.read())
+    if (ids.width, ids.height) != (sample.width, sample.height):
         raise DataError(
-            f"{png} is {size[0]} x {size[1]} pixels, but its image is {sample.width} x {sample.height}. "
+            f"{png} is {ids.width} x {ids.height} pixels, but its image is {sample.width} x {sample.height}. "
             "Correct the image's width and height."
         )
-    if grey is not None:
-        return grey
-    pixels = decode_image(data, width=sample.width, height=sample.height, name=str(png))
-    channels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1]
-    packed = np.zeros((sample.height, sample.width, 4), np.uint8)
-    packed[..., : channels.shape[2]] = channels
-    return LabelMap.from_array(packed.view("<u4")[..., 0])
+    return ids
 
 
 def _without(values: Entry, *keys: str) -> Entry:
@@ -124,28 +122,31 @@ class PanopticWriter(CocoWriter):
     holds = frozenset({"mask", "unlabelled", "splits", "images", "is_crowd"})
     stem = "panoptic"
 
-    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         if job.file:
             raise UsageError("COCO panoptic has a PNG for each image beside its JSON. Export it to a folder.")
         super().__init__(job, rows, notices)
+        self.stuff = stuff_labels(job.dataset)
 
     def annotations(self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext) -> list[Entry]:
         if not sample.labelled:
             return []
-        rows, ids = sample.annotations, _segment_ids(sample, shard.notices)
-        pixels = flatten(sample, decode_masks(rows), ids, shard.notices, fill=0, dtype=np.uint32)
-        segments = []
-        for row, number, shape in zip(
-            rows, ids, mask_shapes(LabelMap.from_array(pixels).split(ids)), strict=True
-        ):
-            if shape["area"] or row.tool == PANOPTIC:
-                entry = shape | restore_shape(unpack_extra(KEY, row.extra), shape)
-                columns = {
-                    "id": number,
-                    "category_id": self.category_ids[row.label],
-                    "iscrowd": int(row.is_crowd),
-                }
-                segments.append(_without(entry, "segmentation") | columns)
+        rows, ids = sample.annotations, self._segment_ids(sample, shard.notices)
+        pixels = flatten(sample, rows.runs(), ids, shard.notices, fill=0, dtype=np.uint32)
+        firsts = np.sort(np.unique(ids, return_index=True)[1]).tolist()
+        rows, ids = rows.take(firsts), [ids[first] for first in firsts]
+        # panopticapi takes the union from `area`, so that must be the PNG's own.
+        runs = LabelMap.from_array(pixels).split(ids)
+        columns = zip(
+            ids, rows.label, rows.is_crowd, rows.extra, runs.boxes.tolist(), runs.areas.tolist(), strict=True
+        )
+        segments = [
+            other_keys(extra)
+            | {"id": number, "category_id": self.category_ids[label], "iscrowd": int(is_crowd)}
+            | {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": area}
+            for number, label, is_crowd, extra, (x0, y0, x1, y1), area in columns
+            if area
+        ]
         message = "Masks that are empty, or wholly covered by later ones, were left out."
         shard.notices.add(Code.EMPTY_MASKS, message, sample.video_id, count=len(rows) - len(segments))
         kept = unpack_extra(KEY, sample.extra).get(ANNOTATION)
@@ -156,9 +157,20 @@ class PanopticWriter(CocoWriter):
             write_png(shard.folder, f"{self.path(split)}/{name}", colors)
         return [kept | {"image_id": image_id, "file_name": name, "segments_info": segments}]
 
+    def _segment_ids(self, sample: Sample, notices: NoticeLog) -> list[int]:
+        """Each row's id in the PNG. The rows of one stuff class share one, as panoptic quality expects."""
+        rows, ids = sample.annotations, list(_distinct_ids(sample, notices))
+        shared: dict[tuple[str, bool], int] = {}
+        for position, (label, is_crowd) in enumerate(zip(rows.label, rows.is_crowd, strict=True)):
+            if label in self.stuff:
+                ids[position] = shared.setdefault((label, is_crowd), ids[position])
+        message = "A stuff class is one segment of an image, so these masks were merged by class."
+        notices.add(Code.MERGED_MASKS, message, sample.video_id, count=len(ids) - len(set(ids)))
+        return ids
 
-def _segment_ids(sample: Sample, notices: NoticeLog) -> Sequence[int]:
-    own = [row.segment_id for row in sample.annotations]
+
+def _distinct_ids(sample: Sample, notices: NoticeLog) -> Sequence[int]:
+    own = sample.annotations.segment_id
     usable = [number for number in own if number is not None and 0 < number < _ID_LIMIT]
     if len(set(usable)) == len(own):
         return usable

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import msgspec
-import pyarrow.compute as pc
 from msgspec import Raw
 
 from arrowseg.diagnostics.codes import Code
@@ -13,20 +12,23 @@ from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import label_names
 from arrowseg.formats.coco.discovery import RESULTS, dataset_name, find_files, holds
-from arrowseg.formats.coco.documents import CocoFile, Entries, find_clash, group, merge
-from arrowseg.formats.coco.objects import describe_objects, read_objects
+from arrowseg.formats.coco.documents import CocoFile, Entries, find_clash, group, merge, renamed
+from arrowseg.formats.coco.image_ids import samples_by_image_id
+from arrowseg.formats.coco.objects import ObjectReader
 from arrowseg.formats.coco.output import CocoWriter, write_list
+from arrowseg.formats.coco.shapes import describe_objects
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
     FinishContext,
     Item,
     ReadContext,
-    SelectedRows,
+    Rows,
     Source,
     WriteContext,
 )
 from arrowseg.formats.common.reading import read_json
+from arrowseg.formats.common.writing import kinds_of
 from arrowseg.io.location import Location
 from arrowseg.model.records import Sample
 
@@ -42,7 +44,10 @@ def plan(source: Source) -> list[DatasetPlan[Entries]]:
             f"{source.path} holds COCO results, which name no images or categories of their own. "
             "Ingest the ground truth first, then name that dataset with `like`."
         )
-    grouped = [group(index, part, b"[]", read_json(part.file, Raw)) for index, part in enumerate(parts)]
+    video_ids = samples_by_image_id(source.like_rows)
+    grouped = [
+        renamed(_results(number, part, source.notices), video_ids) for number, part in enumerate(parts)
+    ]
     if clash := find_clash(grouped):
         raise DataError(
             f"{source.path} has files with different results for the image {clash!r}. "
@@ -61,13 +66,23 @@ def plan(source: Source) -> list[DatasetPlan[Entries]]:
     ]
 
 
+def _results(number: int, part: CocoFile, notices: NoticeLog) -> dict[str, Entries]:
+    by_id = group(number, part, b"[]", read_json(part.file, Raw, notices=notices), notices)
+    if by_id and all(key.startswith("annotations[") for key in by_id):
+        raise DataError(
+            f"{part.file}: its results have no image_id, so their images are not known. "
+            "Give each the id that its image has in the truth."
+        )
+    return by_id
+
+
 def _read(
     files: Sequence[str], names: Mapping[int, str], item: Item[Entries], context: ReadContext
 ) -> Sample:
     file = files[item.payload.part]
     if context.like is None:
         raise DataError(f"{file}: the dataset named by `like` has no image {item.video_id!r}. Name another.")
-    rows = read_objects(item.payload.annotations, context.like, names, context, file=file, results=True)
+    rows = ObjectReader(file, context.like, names, context, is_results=True).read(item.payload.annotations)
     return msgspec.structs.replace(context.like, annotations=rows, labelled=True)
 
 
@@ -75,28 +90,31 @@ class ResultsWriter(CocoWriter):
     holds = frozenset({"mask", "box", "splits", "is_crowd", "confidence", "origin"})
     stem = "results"
 
-    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
         # Given a bbox, pycocotools sorts masks into small and large by it. It needs all or none to have one.
-        kinds = (batch["kind"] for batch in rows.batches("annotations", ["kind"]))
-        boxes = any(pc.any(pc.equal(kind, "box")).as_py() for kind in kinds)
-        self.computed = ("segmentation", "bbox") if boxes else ("segmentation",)
+        self.kinds = kinds_of(rows)
+        self.computed = ("segmentation", "bbox") if "box" in self.kinds else ("segmentation",)
 
     def annotations(
         self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext
     ) -> list[dict[str, Any]]:
-        entries = describe_objects(sample, computed=self.computed)
-        for row, entry in zip(sample.annotations, entries, strict=True):
-            entry.update(image_id=image_id, category_id=self.category_ids[row.label])
+        rows = sample.annotations
+        entries = describe_objects(rows, computed=self.computed)
+        columns = zip(entries, rows.label, rows.is_crowd, rows.tool, rows.segment_id, strict=True)
+        for entry, label, is_crowd, tool, segment_id in columns:
+            entry.update(image_id=image_id, category_id=self.category_ids[label])
             if entry.get("score") is None:
                 entry["score"] = 1.0
                 shard.notices.add(
                     Code.MADE_SCORES, "Rows with no confidence were given the score 1.", sample.video_id
                 )
-            if row.is_crowd or "iscrowd" in entry:
-                entry["iscrowd"] = int(row.is_crowd)
-            if row.tool == RESULTS and row.segment_id is not None:
-                entry["id"] = row.segment_id
+            if is_crowd or "iscrowd" in entry:
+                entry["iscrowd"] = int(is_crowd)
+            if tool == RESULTS and segment_id is not None:
+                entry["id"] = segment_id
+        if "mask" in self.kinds:
+            self.outline_boxes(entries, sample, shard)
         return entries
 
     def write_file(self, output: FinishContext, name: str, split: str | None) -> None:

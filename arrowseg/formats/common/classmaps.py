@@ -12,9 +12,12 @@ from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import ReadContext
 from arrowseg.formats.common.reading import distinct_labels
-from arrowseg.formats.common.writing import decode_masks, flatten
+from arrowseg.formats.common.writing import flatten
+from arrowseg.masks.labelmap import LabelMap
+from arrowseg.masks.raster import encode_raster
 from arrowseg.masks.runs import Runs
-from arrowseg.model.records import Annotation, Label, Sample
+from arrowseg.model.annotations import Annotations
+from arrowseg.model.records import Label, Sample
 
 PNG_VALUES = range(2**16)
 
@@ -56,12 +59,18 @@ def unnamed_label(
     return label
 
 
-def class_rows(runs: Runs, labels: Sequence[Label], codec: str) -> list[Annotation]:
+def class_rows(runs: Runs, labels: Sequence[Label], codec: str) -> Annotations:
     """One mask row for each class."""
-    return [
-        Annotation("mask", label.label, blob, area, label.label_id)
-        for label, blob, area in zip(labels, runs.encode(codec), runs.areas.tolist(), strict=True)
-    ]
+    names, ids = [label.label for label in labels], [label.label_id for label in labels]
+    return Annotations.of_masks(runs, codec, names, segment_id=ids)
+
+
+def raster_row(pixels: LabelMap, label: str) -> Annotations:
+    """The one row of a map whose values are amounts."""
+    values = pixels.to_array()
+    return Annotations(
+        [label], kind=["raster"], mask=[encode_raster(values)], area=[int(np.count_nonzero(values))]
+    )
 
 
 def class_values(labels: Sequence[Label], allowed: range, *, void: int | None = None) -> dict[str, int]:
@@ -88,16 +97,16 @@ def note_renumbered(labels: Iterable[Label], values: Mapping[str, int], notices:
 
 
 def class_masks(
-    sample: Sample, rows: Sequence[Annotation], values: Mapping[str, int], notices: NoticeLog
+    sample: Sample, rows: Annotations, values: Mapping[str, int], notices: NoticeLog
 ) -> tuple[Runs, list[int]]:
     """Mask rows and their classes' values. What one mask per class cannot tell apart is counted."""
-    if spare := [row.label for row in rows if row.label not in values]:
+    if spare := [label for label in rows.label if label not in values]:
         raise DataError(
             f"the format's PNG has room for {len(values):,} classes, and {spare[0]!r} is not among them. "
             "Relabel it as one of those, leave it out of the selection, or choose another format."
         )
-    runs = decode_masks(rows)
-    drawn = [row.label for row, area in zip(rows, runs.areas.tolist(), strict=True) if area]
+    runs = rows.runs()
+    drawn = list(itertools.compress(rows.label, runs.areas.tolist()))
     notices.add(
         Code.EMPTY_MASKS,
         "A class map cannot hold a mask without pixels, so these were left out.",
@@ -110,11 +119,11 @@ def class_masks(
         sample.video_id,
         count=len(drawn) - len(set(drawn)),
     )
-    return runs, [values[row.label] for row in rows]
+    return runs, [values[label] for label in rows.label]
 
 
 def class_map(
-    sample: Sample, rows: Sequence[Annotation], values: Mapping[str, int], notices: NoticeLog, *, void: int
+    sample: Sample, rows: Annotations, values: Mapping[str, int], notices: NoticeLog, *, void: int
 ) -> NDArray[Any]:
     """The rows as one picture: 8 bits deep, or 16 where a value needs it."""
     runs, painted = class_masks(sample, rows, values, notices)

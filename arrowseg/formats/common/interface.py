@@ -29,13 +29,24 @@ EVERYTHING = frozenset(
 )
 
 
+class Rows(Protocol):
+    """Some rows of the store, in stored order."""
+
+    def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """The rows of `samples`, `annotations`, `splits` or `assets`, exactly as stored."""
+
+
 @dataclass(frozen=True)
 class Source:
-    """What the user asked to ingest: a file or a folder that exists, and the dataset named by `like=`."""
+    """What the user asked to ingest. `path` is a file or a folder that exists."""
 
     path: Location
     notices: NoticeLog
-    like: Dataset | None = None
+    # The dataset that `like=` names, and its rows.
+    like: Dataset | None
+    like_rows: Rows
+    # Given a plan's name, the labels of the dataset that it is appended to or is like. Those keep their ids.
+    labels_in_use: Callable[[str], Sequence[Label]]
 
 
 class Item(Struct, Generic[Payload], frozen=True):
@@ -75,25 +86,14 @@ class DatasetPlan(Generic[Payload]):
     # The folder that the paths of the samples' images are relative to.
     root: Location
     labels: Sequence[Label] = ()
-    void_id: int = 0
+    # The value of an unlabelled pixel. With None it is that of the dataset that `like=` names, or else 0.
+    void_id: int | None = None
     extra: str | None = None
     # With `like=`, whether a sample that the source does not mention is a negative, or else not labelled.
     lists_only_positives: bool = False
 
 
-class Batches(Protocol):
-    def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        """The rows of `samples`, `annotations`, `splits` or `assets`, exactly as stored."""
-
-
-class SelectedRows(Batches, Protocol):
-    """Selected rows of one dataset, in stored order."""
-
-    def whole(self) -> Batches:
-        """All the dataset's rows, for what must not depend on the selection."""
-
-
-class WriteContext(Batches, Protocol):
+class WriteContext(Rows, Protocol):
     """A run of the selected samples, and where to write them."""
 
     @property
@@ -117,6 +117,9 @@ class WriteContext(Batches, Protocol):
 
     def samples(self) -> Iterator[Sample]:
         """The samples, reduced to the kinds and frames that the writer holds. The rest is counted."""
+
+    def image_file(self, asset: Asset) -> Location | None:
+        """An image to look into, or None if it is missing or images are not exported."""
 
     def place_image(self, asset: Asset, name: str) -> bool:
         """Copy or link an image to `name` in `folder`, as the user chose. False if there is no file there."""
@@ -160,10 +163,10 @@ class FormatWriter(ABC, Generic[Result]):
     file_suffix: ClassVar[str | None] = None
 
     @classmethod
-    def check(cls, rows: SelectedRows) -> None:
+    def check(cls, rows: Rows) -> None:
         """Refuse, before any work, a selection that the format cannot take. `rows` spans its datasets."""
 
-    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         self.job = job
 
     @abstractmethod

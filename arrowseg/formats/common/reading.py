@@ -19,6 +19,8 @@ from arrowseg.model.records import Label
 # In order of preference, where one image has several.
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
 
+_TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
+
 
 @contextmanager
 def blame(file: Location | str) -> Iterator[None]:
@@ -52,17 +54,40 @@ def read_lines(file: Location) -> list[str]:
     return [stripped for line in lines if (stripped := line.strip())]
 
 
-def read_json(file: Location, type_: Any = Any) -> Any:
-    """A JSON file, checked against a type. Parts typed `msgspec.Raw` are left for a shard to parse."""
+def read_json(file: Location, type_: Any = Any, *, notices: NoticeLog | None = None) -> Any:
+    """A JSON file, checked against a type. Parts typed `msgspec.Raw` are left for a shard to parse.
+
+    Python writes NaN and Infinity, which are not JSON. Given `notices`, they are counted and read as null.
+    """
     with blame(file):
         data = _utf8(file.read())
         try:
-            return msgspec.json.decode(data, type=type_)
-        except msgspec.DecodeError as error:
-            if place := re.search(r"\(byte (\d+)\)$", str(error)):
-                line, near = data.count(b"\n", 0, int(place[1])) + 1, data[int(place[1]) :][:20]
-                error.args = (f"{error}, on line {line} at {near.decode(errors='replace')!r}",)
-            raise
+            return _decode(data, type_)
+        except msgspec.DecodeError:
+            if notices is None or (b"NaN" not in data and b"Infinity" not in data):
+                raise
+        count = 0
+
+        def nulled(match: re.Match[bytes]) -> bytes:
+            nonlocal count
+            count += match[1] is None
+            return match[1] or b"null"
+
+        data = _TEXT_OR_NOT_FINITE.sub(nulled, data)
+        notices.add(
+            Code.NOT_A_NUMBER, "NaN and Infinity are not JSON, and were read as null.", file, count=count
+        )
+        return _decode(data, type_)
+
+
+def _decode(data: bytes, type_: Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=type_)
+    except msgspec.DecodeError as error:
+        if place := re.search(r"\(byte (\d+)\)$", str(error)):
+            line, near = data.count(b"\n", 0, int(place[1])) + 1, data[int(place[1]) :][:20]
+            error.args = (f"{error}, on line {line} at {near.decode(errors='replace')!r}",)
+        raise
 
 
 def read_label_map(file: Location) -> LabelMap:

@@ -10,11 +10,13 @@ from PIL import Image
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.interface import Rows
 from arrowseg.io.images import band_rank
 from arrowseg.io.output_folder import OutputFolder
 from arrowseg.masks.runs import Runs
+from arrowseg.model.extras import unpack_extra
 from arrowseg.model.names import check_relative
-from arrowseg.model.records import Annotation, Asset, Label, Sample
+from arrowseg.model.records import Asset, Dataset, Label, Sample
 
 
 def check_listable(name: str, *, what: str) -> str:
@@ -31,10 +33,6 @@ def write_png(folder: OutputFolder, name: str, pixels: NDArray[Any]) -> None:
     """Save uint8 or uint16 grey, or uint8 colour."""
     with folder.create(name) as stream:
         Image.fromarray(pixels).save(stream, format="PNG", compress_level=3)
-
-
-def decode_masks(rows: Sequence[Annotation]) -> Runs:
-    return Runs.decode([row.mask for row in rows if row.mask is not None])
 
 
 def flatten(
@@ -63,6 +61,21 @@ def source_names(labels: Sequence[Label]) -> dict[str, str]:
     names = {label.label for label in labels}
     bare = {label.label: label.label.removesuffix(f"#{label.label_id}") for label in labels}
     return {label: name if name in names else label for label, name in bare.items()}
+
+
+def stuff_labels(dataset: Dataset) -> frozenset[str]:
+    """The labels of regions, as against objects: those marked so, and a class map's that are not marked."""
+    task_type = unpack_extra("satlas", dataset.extra).get("type")
+    of_class_maps = dataset.format == "png" or task_type in ("segment", "bin_segment")
+    return frozenset(
+        label.label
+        for label in dataset.labels
+        if label.is_thing is False or (label.is_thing is None and of_class_maps)
+    )
+
+
+def kinds_of(rows: Rows) -> set[str]:
+    return {kind for batch in rows.batches("annotations", ["kind"]) for kind in batch[0].unique().to_pylist()}
 
 
 def shortest(value: float) -> float:

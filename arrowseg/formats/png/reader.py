@@ -27,6 +27,8 @@ from arrowseg.formats.common.reading import (
 )
 from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, Legend, check_void
 from arrowseg.io.location import Location
+from arrowseg.masks.labelmap import LabelMap
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Asset, Label, Sample
 
 _MEND = "List the names as classes, from value 0 up. If a value means unlabelled, give it as void."
@@ -77,7 +79,8 @@ def plan(
     photos = _find_photos(image_root, files, notices, maps=folder)
     members = _find_splits([folder / SPLITS, *splits], files, notices)
     items = [Item(id_, _Files(file, photos.get(id_), members.get(id_, ()))) for id_, file in files.items()]
-    read = _MapReader(folder, {label.label_id: label for label in labels}, void)
+    raster = _raster_label(source) if classes is None else None
+    read = _MapReader(folder, {label.label_id: label for label in labels}, void, raster)
     return [DatasetPlan(folder.name, items, read, "png", image_root if photos else folder, labels, void)]
 
 
@@ -86,21 +89,39 @@ class _MapReader:
     folder: Location
     labels: Mapping[int | None, Label]
     void: int
+    # Set when the maps hold amounts and not classes.
+    raster_label: str | None
 
     def __call__(self, item: Item[_Files], context: ReadContext) -> Sample:
         file, image, splits = item.payload
         pixels = read_label_map(self.folder / file)
+        if self.raster_label:
+            rows = classmaps.raster_row(pixels, self.raster_label)
+        else:
+            rows = self._class_rows(pixels, context)
+        assets = [Asset(image)] if image else []
+        return Sample(
+            item.video_id, pixels.width, pixels.height, splits=splits, assets=assets, annotations=rows
+        )
+
+    def _class_rows(self, pixels: LabelMap, context: ReadContext) -> Annotations:
         values = [value for value in pixels.values() if value != self.void]
         labels = [
             self.labels.get(value)
             or classmaps.unnamed_label(value, value, self.labels.values(), context, mend=_MEND)
             for value in values
         ]
-        rows = classmaps.class_rows(pixels.split(values), labels, context.codec)
-        assets = [Asset(image)] if image else []
-        return Sample(
-            item.video_id, pixels.width, pixels.height, splits=splits, assets=assets, annotations=rows
-        )
+        return classmaps.class_rows(pixels.split(values), labels, context.codec)
+
+
+def _raster_label(source: Source) -> str | None:
+    """Predictions for a dataset that has only rasters, all of one label, are rasters too."""
+    found: set[tuple[str, str]] = set()
+    for batch in source.like_rows.batches("annotations", ["kind", "label"]):
+        found.update(zip(batch["kind"].to_pylist(), batch["label"].to_pylist(), strict=True))
+        if len(found) > 1:
+            return None
+    return next((label for kind, label in found if kind == "raster"), None)
 
 
 def _legend(source: Source, classes: Sequence[str] | None, void: int | None) -> tuple[list[Label], int]:

@@ -12,7 +12,7 @@ from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,
     FormatWriter,
-    SelectedRows,
+    Rows,
     WriteContext,
 )
 from arrowseg.formats.common.photos import photo_name, place_photo
@@ -23,9 +23,7 @@ from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, Legend, LegendC
 class PngWriter(FormatWriter[None]):
     holds = frozenset({"mask", "splits", "images"})
 
-    def __init__(
-        self, job: ExportJob, rows: SelectedRows, notices: NoticeLog, *, void: int | None = None
-    ) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int | None = None) -> None:
         super().__init__(job, rows, notices)
         chosen = check_void(void)
         self.void = job.dataset.void_id if chosen is None else chosen

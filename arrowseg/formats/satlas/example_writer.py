@@ -16,18 +16,23 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.classmaps import class_map, class_masks
 from arrowseg.formats.common.interface import WriteContext
+from arrowseg.formats.common.photos import look_at, plain_pixels
 from arrowseg.formats.common.writing import write_png
 from arrowseg.formats.satlas.captures import frame_size
 from arrowseg.formats.satlas.layout import LABEL_FILES
 from arrowseg.formats.satlas.markers import index_line, plain_line
 from arrowseg.formats.satlas.tasks import KEY, Task
 from arrowseg.formats.satlas.tiles import locate
-from arrowseg.formats.satlas.vectors import box_entry, shape_entry
+from arrowseg.formats.satlas.vectors import vector_entries
 from arrowseg.io.location import Location
 from arrowseg.masks.raster import decode_raster
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.names import check_relative
-from arrowseg.model.records import Annotation, Sample
+from arrowseg.model.records import Asset, Sample
+
+_SUFFIXES = {".png": ".png", ".jpg": ".jpg", ".jpeg": ".jpg"}
+_RGBA_CHANNELS = 4
 
 
 class Written(Struct, frozen=True, array_like=True):
@@ -35,6 +40,7 @@ class Written(Struct, frozen=True, array_like=True):
 
     name: str
     splits: Sequence[str]
+    size: tuple[int, int]
     # The labels that its files give by number, so that only the task's classes can name them.
     numbered: Sequence[str] = ()
     # Whether its gt.txt is a value that would pass for a class index.
@@ -73,7 +79,7 @@ class ExampleWriter:
         size_known = _gives_size(
             [shard.folder.location(image) for image, band in images if band == "tci"], sample
         )
-        entries, pixel_rows, markers = _sort_rows(sample)
+        entries, pixel_rows, markers = _sort_rows(sample, notices)
         files = self._files(sample) if sample.labelled else set()
         files |= {
             n for n, rows in (("gt.json", entries), ("gt.png", pixel_rows), ("gt.txt", markers)) if rows
@@ -86,45 +92,47 @@ class ExampleWriter:
                 Code.FRAME_SIZE, "Nothing in these examples gives their frame's size.", sample.video_id
             )
         self._check_place(sample, name, files, notices)
-        numbered, line = [], None
+        numbered: list[str] = []
+        line = None
         if "gt.json" in files:
             shard.folder.write(f"{folder}/gt.json", msgspec.json.encode(entries))
         if "gt.png" in files:
             write_png(shard.folder, f"{folder}/gt.png", self._pixels(sample, pixel_rows, notices))
-            numbered += [
-                row.label for row in pixel_rows if row.kind == "mask" and self.task.type != "regress"
-            ]
+            if self.task.type != "regress":
+                numbered += pixel_rows.of_kind("mask").label
         if "gt.txt" in files:
             text = line = plain_line(markers, task=self.value_label)
             if text is None:
                 text = index_line(markers, self._numbers, declared=self.declared)
-                numbered += [row.label for row in markers]
-            elif markers and text != markers[0].label:
-                self._check_label(markers[0], notices)
+                numbered += markers.label
+            elif markers and text != markers.label[0]:
+                self._check_label(markers.label[0], notices)
             shard.folder.write(f"{folder}/gt.txt", f"{text}\n".encode())
         if not files and not images:
             shard.folder.make_folder(folder)
         whole_number = line is not None and line.isascii() and line.isdecimal()
-        return Written(name, sample.splits, sorted(set(numbered)), whole_number)
+        return Written(
+            name, sample.splits, (sample.width, sample.height), sorted(set(numbered)), whole_number
+        )
 
     def _files(self, sample: Sample) -> set[str]:
         kept = unpack_extra(KEY, sample.extra).get("files")
         return {name for name in LABEL_FILES if isinstance(kept, list) and name in kept} or {self.usual_file}
 
-    def _pixels(self, sample: Sample, rows: Sequence[Annotation], notices: NoticeLog) -> NDArray[Any]:
+    def _pixels(self, sample: Sample, rows: Annotations, notices: NoticeLog) -> NDArray[Any]:
         regress = self.task.type == "regress"
-        held = (
-            [r for r in rows if r.kind == "raster"][-1:] if regress else [r for r in rows if r.kind == "mask"]
-        )
+        held = rows.of_kind("raster" if regress else "mask")
+        if regress and held:
+            held = held.take([-1])
         notices.add(
             Code.ONE_PNG,
             "An example's gt.png holds either masks or one raster, so these rows were left out.",
             sample.video_id,
             count=len(rows) - len(held),
         )
-        if regress and held and held[0].mask:
-            self._check_label(held[0], notices)
-            return decode_raster(held[0].mask)
+        if regress and held and held.mask[0]:
+            self._check_label(held.label[0], notices)
+            return decode_raster(held.mask[0])
         if regress:
             notices.add(
                 Code.BLANK_RASTER, "Labelled samples without a raster got one of zeros.", sample.video_id
@@ -137,9 +145,9 @@ class ExampleWriter:
             field[runs.array(row)] |= 1 << bit
         return field
 
-    def _check_label(self, row: Annotation, notices: NoticeLog) -> None:
-        if row.label != self.task.name:
-            notices.add(Code.TASK_LABEL, "Satlas labels a raster or a value with its task's name.", row.label)
+    def _check_label(self, label: str, notices: NoticeLog) -> None:
+        if label != self.task.name:
+            notices.add(Code.TASK_LABEL, "Satlas labels a raster or a value with its task's name.", label)
 
     def _check_place(self, sample: Sample, name: str, files: set[str], notices: NoticeLog) -> None:
         centred = "gt.txt" in (files or [self.usual_file])
@@ -157,19 +165,11 @@ class ExampleWriter:
             )
 
 
-def _sort_rows(sample: Sample) -> tuple[list[list[Any]], list[Annotation], list[Annotation]]:
+def _sort_rows(sample: Sample, notices: NoticeLog) -> tuple[list[list[Any]], Annotations, Annotations]:
     """The entries of gt.json, the rows for gt.png and those for gt.txt."""
-    entries, pixel_rows, markers = [], [], []
-    for row in sample.annotations:
-        if row.kind == "marker":
-            markers.append(row)
-        elif row.kind == "box" and row.box:
-            entries.append(box_entry(row, row.box))
-        elif row.kind == "mask" and (entry := shape_entry(row, sample)):
-            entries.append(entry)
-        else:
-            pixel_rows.append(row)
-    return entries, pixel_rows, markers
+    entries = vector_entries(sample, notices)
+    others = sample.annotations.where(entry is None for entry in entries)
+    return [entry for entry in entries if entry], others.of_kind("mask", "raster"), others.of_kind("marker")
 
 
 def _place_images(sample: Sample, folder: str, shard: WriteContext) -> list[tuple[str, str]]:
@@ -178,10 +178,32 @@ def _place_images(sample: Sample, folder: str, shard: WriteContext) -> list[tupl
     for asset in sorted(sample.assets, key=lambda asset: asset.frame):
         capture = asset.capture or f"image_{asset.frame:06}"
         band = "tci" if asset.band == "rgb" and not asset.capture else asset.band
-        name = f"{folder}/images/{capture}/{band}{PurePosixPath(asset.path).suffix}"
-        if shard.place_image(asset, name):
-            placed.append((name, band))
+        stem, suffix = f"{folder}/images/{capture}/{band}", PurePosixPath(asset.path).suffix
+        if asset.capture is None:
+            suffix = _SUFFIXES.get(suffix.lower(), suffix)
+            if _convert_photo(sample, asset, stem, suffix, shard):
+                placed.append((f"{stem}.png", band))
+                continue
+        if shard.place_image(asset, stem + suffix):
+            placed.append((stem + suffix, band))
     return placed
+
+
+def _convert_photo(sample: Sample, asset: Asset, stem: str, suffix: str, shard: WriteContext) -> bool:
+    """Write a photo as an RGB PNG, if Satlas's loader would skip its file or misread it."""
+    header = look_at(shard, asset)
+    is_opened = suffix in _SUFFIXES.values()
+    if not header or (is_opened and header.is_rgb and header.stored == (sample.width, sample.height)):
+        return False
+    pixels = np.atleast_3d(plain_pixels(shard, sample, asset))
+    if pixels.dtype != np.uint8 or pixels.shape[2] > _RGBA_CHANNELS:
+        message = "Satlas opens only 8-bit RGB images. These are deeper or have more bands, and were copied."
+        shard.notices.add(Code.UNFIT_IMAGES, message, sample.video_id)
+        return False
+    message = "Satlas opens only upright RGB .png and .jpg files, so these photos became RGB PNGs."
+    shard.notices.add(Code.CONVERTED_IMAGES, message, sample.video_id)
+    write_png(shard.folder, f"{stem}.png", pixels[..., [0, 1, 2] if pixels.shape[2] >= 3 else [0, 0, 0]])
+    return True
 
 
 def _gives_size(colour_images: Sequence[Location], sample: Sample) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.common.classmaps import class_rows, unnamed_label
+from arrowseg.formats.common.classmaps import class_rows, raster_row, unnamed_label
 from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.formats.common.reading import note_unknown, read_label_map
 from arrowseg.formats.satlas.captures import frame_size, read_captures
@@ -17,9 +17,9 @@ from arrowseg.formats.satlas.tiles import locate
 from arrowseg.formats.satlas.vectors import read_vectors
 from arrowseg.io.location import Location
 from arrowseg.masks.labelmap import LabelMap
-from arrowseg.masks.raster import encode_raster
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
-from arrowseg.model.records import Annotation, Label, Sample
+from arrowseg.model.records import Label, Sample
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,17 @@ class ExampleReader:
         if "gt.png" in files:
             pixels = read_label_map(files["gt.png"])
             width, height = pixels.width, pixels.height
-            rows += self._pixel_rows(pixels, context)
+            rows.append(self._pixel_rows(pixels, context))
         elif context.like:
             width, height = context.like.width, context.like.height
         else:
             width, height = frame_size([self.root / a.path for a in assets if a.band == "tci"])
         if "gt.json" in files:
-            rows += read_vectors(files["gt.json"], height, width, context.codec)
+            rows.append(read_vectors(files["gt.json"], height, width, context.codec))
         if "gt.txt" in files:
-            rows += read_markers(files["gt.txt"], self.task, functools.partial(self._label, context=context))
+            rows.append(
+                read_markers(files["gt.txt"], self.task, functools.partial(self._label, context=context))
+            )
         usual = files.keys() <= {self.usual_file}
         sample = Sample(
             item.video_id,
@@ -57,14 +59,13 @@ class ExampleReader:
             extra=None if usual else pack_extra(KEY, {"files": sorted(files)}),
             splits=item.payload,
             assets=assets,
-            annotations=rows,
+            annotations=Annotations.concatenate(rows),
         )
         return locate(sample, task=self.task.name, centred="gt.txt" in (files or [self.usual_file]))
 
-    def _pixel_rows(self, pixels: LabelMap, context: ReadContext) -> list[Annotation]:
+    def _pixel_rows(self, pixels: LabelMap, context: ReadContext) -> Annotations:
         if self.task.type == "regress":
-            array = pixels.to_array()
-            return [Annotation("raster", self.task.name, encode_raster(array), int(np.count_nonzero(array)))]
+            return raster_row(pixels, self.task.name)
         numbers = [int(value) for value in pixels.values() if value]
         if self.task.type == "bin_segment":
             present = int(np.bitwise_or.reduce([0, *numbers]))

@@ -61,15 +61,26 @@ def _plan_task(
         kept["mode"] = folder.mode
     if task not in (published(task.name), Task(task.name, _USUAL_TYPES[file])):
         kept["declared"] = True
+        if task.background_invalid or published(task.name):
+            kept["background_invalid"] = task.background_invalid
+    labels = [Label(task.name, 1)] if task.type == "regress" else list(task.classes.values())
+    if TYPES[task.type] == "gt.json" and task == published(task.name):
+        labels = _around(labels, source.labels_in_use(folder.dataset))
     return DatasetPlan(
         name=folder.dataset,
         items=[Item(name, tuple(splits.get(name, ()))) for name in examples],
         read=ExampleReader(source.path, folder.path, task, file),
         tool="satlas",
         root=source.path,
-        labels=[Label(task.name, 1)] if task.type == "regress" else list(task.classes.values()),
+        labels=labels,
         extra=pack_extra(KEY, kept),
     )
+
+
+def _around(labels: Sequence[Label], in_use: Sequence[Label]) -> list[Label]:
+    """Vector files name their classes, so Satlas's numbers can give way to a dataset's own."""
+    names, ids = {label.label for label in in_use}, {label.label_id for label in in_use}
+    return [label for label in labels if label.label not in names and label.label_id not in ids]
 
 
 def _examples(folder: TaskFolder, source: Source) -> list[str]:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.classmaps import is_background
@@ -35,6 +36,8 @@ class Task(Struct, frozen=True):
     name: str
     type: str
     classes: Mapping[int, Label] = {}
+    # Whether training ignores the pixels of value 0.
+    background_invalid: bool = False
 
 
 def first_id(task_type: str) -> int:
@@ -82,14 +85,36 @@ PUBLISHED = {
         polyline_bin_segment="road railway river airport_runway airport_taxiway raceway",
     ),
     **_unlisted("regress", "tree_cover dem"),
-    # The label files of the remaining tasks spell their classes out.
-    **_unlisted("detect", "point wind_turbine marine_infrastructure vessel airplane rooftop_solar_panel"),
-    **_unlisted("instance", "polygon polyline building"),
+    # The label files of the remaining tasks spell their classes out. The numbers are Satlas's own.
+    **_published(
+        "detect",
+        point="background wind_turbine lighthouse mineshaft aerialway_pylon helipad fountain toll_booth "
+        "chimney communications_tower flagpole petroleum_well water_tower offshore_wind_turbine "
+        "offshore_platform power_tower",
+        vessel="background vessel",
+        airplane="background airplane",
+        rooftop_solar_panel="background rooftop_solar_panel",
+    ),
+    **_published(
+        "instance",
+        polygon="background aquafarm lock dam solar_farm power_plant gas_station park parking_garage "
+        "parking_lot landfill quarry stadium airport airport_apron airport_hangar airport_terminal "
+        "ski_resort theme_park storage_tank silo track wastewater_plant power_substation pier crop "
+        "water_park",
+        building="background ms_building",
+    ),
+    **_unlisted("detect", "wind_turbine marine_infrastructure"),
+    **_unlisted("instance", "polyline"),
     **_unlisted(
         "classification",
         "smoke snow park_sport park_type power_plant_type quarry_resource track_sport road_type "
         "wind_turbine_rotor_diameter",
     ),
+}
+
+PUBLISHED |= {
+    name: replace(PUBLISHED[name], background_invalid=True)
+    for name in ("land_cover", "crop_type", "water_event", "flood", "cloud", "tree_cover", "dem")
 }
 
 # Satlas's scripts write a cloud's shadow as 3, and its training code expects 4.
@@ -115,6 +140,7 @@ class _Declaration(Struct):
     type: str
     categories: list[_Name] = []
     colors: list[tuple[_Channel, _Channel, _Channel]] = []
+    background_invalid: bool = field(default=False, name="BackgroundInvalid")
 
 
 class _Entry(Struct, rename="pascal"):
@@ -132,6 +158,8 @@ def read_config(file: Location) -> dict[str, Task]:
     tasks: dict[str, Task] = {}
     for entry in read_json(file, _Config).tasks:
         if entry.task is None:
+            if known := published(entry.name):
+                tasks.setdefault(entry.name, known)
             continue
         if entry.task.type not in TYPES:
             raise DataError(
@@ -140,6 +168,7 @@ def read_config(file: Location) -> dict[str, Task]:
             )
         colors = [f"#{bytes(color).hex()}" for color in entry.task.colors]
         task = declare(entry.name, entry.task.type, entry.task.categories, colors)
+        task = replace(task, background_invalid=entry.task.background_invalid)
         if tasks.setdefault(entry.name, task) != task:
             raise DataError(f"{file}: it declares {entry.name!r} twice, in different ways. Remove one.")
     return tasks
@@ -147,15 +176,18 @@ def read_config(file: Location) -> dict[str, Task]:
 
 def describe(task: Task) -> dict[str, Any]:
     """The `Task` object of a training config, which `read_config` reads back."""
+    description: dict[str, Any] = {"type": task.type}
+    if task.background_invalid:
+        description["BackgroundInvalid"] = True
     if task.type == "regress" and len(task.classes) <= 1:
-        return {"type": task.type}
+        return description
     zero = "background" if task.type in ("segment", "detect", "instance") else "class_0"
     labels = [
         task.classes.get(number) or Label(f"class_{number}" if number else zero, color="#000000")
         for number in range(max(task.classes, default=-1) + 1)
     ]
     names = source_names(labels)
-    description: dict[str, Any] = {"type": task.type, "categories": [names[label.label] for label in labels]}
+    description["categories"] = [names[label.label] for label in labels]
     if any(label.color for label in task.classes.values()):
         description["colors"] = [label_rgb(label) for label in labels]
     return description

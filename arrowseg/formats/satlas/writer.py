@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.classmaps import PNG_VALUES, class_values, note_renumbered
@@ -14,9 +16,10 @@ from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,
     FormatWriter,
-    SelectedRows,
+    Rows,
     WriteContext,
 )
+from arrowseg.formats.common.writing import kinds_of
 from arrowseg.formats.satlas.example_writer import ExampleWriter, Written, folder_name
 from arrowseg.formats.satlas.layout import MODES
 from arrowseg.formats.satlas.splits import SplitEntry, split_lists
@@ -32,6 +35,7 @@ from arrowseg.formats.satlas.tasks import (
 )
 from arrowseg.model.extras import unpack_extra
 
+_USUAL_CHIP = 512
 _BITS = range(1, 17)
 _CONFIG_SPLITS = {"train": "TrainSplit", "val": "ValSplit", "test": "TestSplit"}
 
@@ -41,7 +45,7 @@ class SatlasWriter(FormatWriter[None]):
     extra_key = KEY
     shares_folder = True
 
-    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
         dataset = job.dataset
         self.kept = unpack_extra(KEY, dataset.extra) if dataset.format == "satlas" else {}
@@ -58,7 +62,11 @@ class SatlasWriter(FormatWriter[None]):
             for label in dataset.labels
             if label.label in self.ids
         }
-        self.task = Task(task_name, task_type, classes)
+        # Satlas trains on value 0 as a class unless it is told not to.
+        has_void = dataset.void_id != 0 or dataset.format == "coco-panoptic"
+        known = published(self.kept.get("task", ""))
+        void_is_invalid = self.kept.get("background_invalid", known.background_invalid if known else has_void)
+        self.task = Task(task_name, task_type, classes, void_is_invalid and TYPES[task_type] == "gt.png")
         self.declared = not self.kept or bool(self.kept.get("declared"))
         self.examples = ExampleWriter(
             folder=f"{self.group}/{task_name}",
@@ -76,10 +84,12 @@ class SatlasWriter(FormatWriter[None]):
         names: list[str] = []
         members: dict[str, list[str]] = defaultdict(list)
         numbered: set[str] = set()
+        sizes: set[tuple[int, int]] = set()
         has_values = False
         for block in output.spooled.read("examples"):
             for example in msgspec.json.Decoder(Written).decode_lines(block):
                 names.append(example.name)
+                sizes.add(example.size)
                 numbered.update(example.numbered)
                 has_values |= example.whole_number
                 for split in example.splits:
@@ -101,7 +111,7 @@ class SatlasWriter(FormatWriter[None]):
                     f"{self.job.dataset.name!r} has both values and numbered classes, which Satlas's gt.txt "
                     "cannot tell apart. Select the rows of one sort by their labels."
                 )
-            folder.write(f"configs/{self.name}.json", self._config(lists, files))
+            folder.write(f"configs/{self.name}.json", self._config(lists, files, _chip_size(sizes, notices)))
 
     def _needs_config(self, numbered: set[str]) -> bool:
         """Whether a reader would misread the PNGs or the indexes, going by the task's name alone."""
@@ -115,24 +125,35 @@ class SatlasWriter(FormatWriter[None]):
             if label.label in numbered
         )
 
-    def _config(self, lists: dict[str, list[SplitEntry]], files: dict[str, str]) -> bytes:
+    def _config(self, lists: dict[str, list[SplitEntry]], files: dict[str, str], chip_size: int) -> bytes:
         task = describe(self.task)
         if any(isinstance(entry, str) for entries in lists.values() for entry in entries):
             task["TilesAreStrings"] = True
         splits = {key: files[split] for split, key in _CONFIG_SPLITS.items() if split in files}
         entry = {"Name": self.task.name, "Task": task, "LabelDir": f"{self.group}/", **splits}
-        return _json({"Tasks": [entry]}, indent=2)
+        return _json(
+            {"Tasks": [entry]} | ({} if chip_size == _USUAL_CHIP else {"ChipSize": chip_size}), indent=2
+        )
 
 
-def _choose_type(rows: SelectedRows, kept: dict[str, Any]) -> str:
+def _chip_size(sizes: set[tuple[int, int]], notices: NoticeLog) -> int:
+    sides = {side for size in sizes for side in size}
+    if len(sides) > 1:
+        message = (
+            "Satlas trains on squares of one size, so cut or resize these examples before it loads them."
+        )
+        notices.add(
+            Code.CHIP_SIZES,
+            message,
+            *(f"{width} x {height}" for width, height in sorted(sizes)),
+            count=len(sizes),
+        )
+    return sides.pop() if len(sides) == 1 else _USUAL_CHIP
+
+
+def _choose_type(rows: Rows, kept: dict[str, Any]) -> str:
     """The source's own type of task while it suits the rows, else the one that holds most of them."""
-    kinds: set[str] = set()
-    several, previous = False, None
-    for batch in rows.batches("annotations", ["kind", "video_id"]):
-        for kind, video_id in zip(batch["kind"].to_pylist(), batch["video_id"].to_pylist(), strict=True):
-            kinds.add(kind)
-            if kind == "marker":
-                several, previous = several or video_id == previous, video_id
+    kinds = kinds_of(rows)
     own: str | None = kept.get("type")
     if "mask" in kinds:
         if own == "regress" and "raster" in kinds:
@@ -146,7 +167,15 @@ def _choose_type(rows: SelectedRows, kept: dict[str, Any]) -> str:
         return own or "segment"
     if "box" in kinds:
         return "detect"
-    return MULTI_LABEL if several else "classification"
+    return MULTI_LABEL if _has_several_rows(rows) else "classification"
+
+
+def _has_several_rows(rows: Rows) -> bool:
+    """Whether any sample has more than one."""
+    ids = (
+        video_id for batch in rows.batches("annotations", ["video_id"]) for video_id in batch[0].to_pylist()
+    )
+    return any(first == second for first, second in pairwise(ids))
 
 
 def _json(value: object, *, indent: int) -> bytes:

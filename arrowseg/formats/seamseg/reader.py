@@ -16,8 +16,9 @@ from arrowseg.formats.seamseg.folders import find_images, find_masks, find_split
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, fields, read_meta, take, text, to_json
 from arrowseg.io.location import Location
 from arrowseg.masks.runs import Runs
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
-from arrowseg.model.records import Annotation, Asset, Label, Sample
+from arrowseg.model.records import Asset, Label, Sample
 
 
 class _Head(Struct, gc=False):
@@ -145,15 +146,12 @@ class _Folder:
                 f"{self.root}/msk/{item.video_id}.png is missing, but {FILE} lists the image. "
                 "Restore the file, or remove the image from the metadata."
             )
-        runs = [self._segments(name, entry) for name in layers]
-        blobs, areas = runs[0].encode(context.codec), runs[0].areas.tolist()
-        segments = zip(labels, blobs, areas, range(1, len(entry.cat)), entry.iscrowd[1:], strict=True)
-        rows = [
-            Annotation("mask", label, blob, area, number, crowd == 1)
-            for label, blob, area, number, crowd in segments
-        ]
-        if len(runs) > 1:
-            rows = [_from_layers(row, index, runs, item, context) for index, row in enumerate(rows)]
+        segments = [self._segments(name, entry) for name in layers]
+        runs, columns = segments[0], {}
+        if len(segments) > 1:
+            runs, columns["extra"] = _join_layers(segments, item.video_id, context)
+        ids, crowds = range(1, len(entry.cat)), list(map(bool, entry.iscrowd[1:]))
+        rows = Annotations.of_masks(runs, context.codec, labels, segment_id=ids, is_crowd=crowds, **columns)
         assets = () if suffix is None else (Asset(f"img/{item.video_id}.{suffix}"),)
         height, width = entry.size
         return Sample(
@@ -184,17 +182,14 @@ class _Folder:
         return label_map.split(range(1, len(entry.cat)))
 
 
-def _from_layers(
-    row: Annotation, index: int, layers: Sequence[Runs], item: Item[_Files], context: ReadContext
-) -> Annotation:
-    """A first layer's row, with the pixels that the other layers give its id."""
-    found = [number for number, layer in enumerate(layers) if layer.areas[index]]
-    if found in ([], [0]):
-        return row
-    if len(found) > 1:
-        message = "Segments that span several layers became one mask, which export writes to one layer."
-        context.notices.add(Code.JOINED_LAYERS, message, item.video_id)
-    joined = Runs.from_arrays([np.logical_or.reduce([layers[number].array(index) for number in found])])
-    extra = pack_extra(NAME, {"layer": found[0]} if found[0] else {})
-    blob, area = joined.encode(context.codec)[0], int(joined.areas[0])
-    return msgspec.structs.replace(row, mask=blob, area=area, extra=extra)
+def _join_layers(
+    layers: Sequence[Runs], video_id: str, context: ReadContext
+) -> tuple[Runs, list[str | None]]:
+    """Each segment's pixels in all the layers, and the `extra` that names its first layer."""
+    has_pixels = np.array([layer.areas > 0 for layer in layers])
+    message = "Segments that span several layers became one mask, which export writes to one layer."
+    context.notices.add(Code.JOINED_LAYERS, message, video_id, count=int((has_pixels.sum(axis=0) > 1).sum()))
+    by_segment = np.arange(has_pixels.size).reshape(has_pixels.shape).T.ravel().tolist()
+    joined = Runs.concatenate(layers).take(by_segment).unite([len(layers)] * len(layers[0]))
+    firsts = has_pixels.argmax(axis=0).tolist()
+    return joined, [pack_extra(NAME, {"layer": first} if first else {}) for first in firsts]

@@ -1,56 +1,75 @@
 """Writing a seamseg folder."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import umsgpack
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.coco.objects import mask_shapes
 from arrowseg.formats.coco.output import spool_entries, write_document
+from arrowseg.formats.coco.shapes import mask_shapes
+from arrowseg.formats.common import writing
 from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,
     FormatWriter,
-    SelectedRows,
+    Rows,
     WriteContext,
 )
 from arrowseg.formats.common.photos import photo_name, place_photo
 from arrowseg.formats.common.spool import Spool
-from arrowseg.formats.common.writing import check_listable, decode_masks, source_names, write_png
+from arrowseg.formats.common.writing import check_listable, source_names, stuff_labels, write_png
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, from_json, write_meta
+from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.runs import Runs
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import unpack_extra
-from arrowseg.model.records import Annotation, Label, Sample
+from arrowseg.model.records import Label, Sample
 
 _MAX_SEGMENTS = 2**16 - 1
 # Each layer is a whole frame in memory and a file, so a number in `extra` must not ask for millions.
 _MAX_KEPT_LAYER = 255
+_LAYERS_MESSAGE = (
+    "These images have several layers, which seamseg's instance model takes and its panoptic model does not. "
+    "For one layer, in which later masks win, export with flatten=True (--flatten)."
+)
 
 
 class SeamsegWriter(FormatWriter[int]):
     holds = frozenset({"mask", "splits", "images", "is_crowd"})
     extra_key = NAME
 
-    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, flatten: bool = False) -> None:
         super().__init__(job, rows, notices)
+        self.flatten = flatten
         self.names = source_names(job.dataset.labels)
-        void = [x for x in job.dataset.labels if x.label_id == VOID and self.names[x.label] == "void"]
-        self.labels = _categories([x for x in job.dataset.labels if x not in void], job, rows, notices)
-        self.numbers = {x.label: VOID for x in void} | {x.label: n for n, x in enumerate(self.labels)}
-        self.things = {label.label for label in self.labels if label.is_thing is not False}
+        stuff = stuff_labels(job.dataset)
+        labels = [replace(label, is_thing=label.label not in stuff) for label in job.dataset.labels]
+        void = [label for label in labels if label.label_id == VOID and self.names[label.label] == "void"]
+        self.labels = _categories([label for label in labels if label not in void], job, rows, notices)
+        self.numbers = {label.label: VOID for label in void}
+        self.numbers |= {label.label: number for number, label in enumerate(self.labels)}
+        self.things = {label.label for label in self.labels if label.is_thing}
 
     def write(self, shard: WriteContext) -> int:
         count, first_row = 0, shard.first_row
         for sample in shard.samples():
             check_listable(sample.video_id, what="id")
             rows = _in_id_order(sample, shard.notices)
-            runs = decode_masks(rows)
-            for number, layer in enumerate(_layers(sample, rows, runs)):
+            runs, ids = rows.runs(), range(1, len(rows) + 1)
+            if self.flatten:
+                layers = [writing.flatten(sample, runs, ids, shard.notices, fill=0, dtype=np.uint16)]
+                runs = LabelMap.from_array(layers[0]).split(ids)
+            else:
+                layers = _layers(sample, rows, runs)
+            shard.notices.add(Code.LAYERS, _LAYERS_MESSAGE, sample.video_id, count=len(layers) > 1)
+            for number, layer in enumerate(layers):
                 name = f"msk/{sample.video_id}.png" + (f".{number}" if number else "")
                 write_png(shard.folder, name, layer)
             place_photo(shard, sample, f"img/{photo_name(sample)}")
@@ -73,19 +92,17 @@ class SeamsegWriter(FormatWriter[int]):
                 stream.writelines(output.spooled.read("lst", split=split))
             write_document(output, f"coco/{split}.json", {"categories": things}, split)
 
-    def _entry(self, sample: Sample, rows: Sequence[Annotation]) -> dict[Any, Any]:
+    def _entry(self, sample: Sample, rows: Annotations) -> dict[Any, Any]:
         kept = from_json(unpack_extra(NAME, sample.extra))
         columns = {
             "id": kept["id"] if str(kept.get("id", "")) == sample.video_id else sample.video_id,
             "size": [sample.height, sample.width],
-            "cat": [_void_entry(kept.get("cat"), VOID), *(self.numbers[row.label] for row in rows)],
-            "iscrowd": [_void_entry(kept.get("iscrowd"), 0), *(int(row.is_crowd) for row in rows)],
+            "cat": [_void_entry(kept.get("cat"), VOID), *map(self.numbers.get, rows.label)],
+            "iscrowd": [_void_entry(kept.get("iscrowd"), 0), *map(int, rows.is_crowd)],
         }
         return columns | kept | columns
 
-    def _list(
-        self, spool: Spool, sample: Sample, rows: Sequence[Annotation], runs: Runs, first_row: int
-    ) -> None:
+    def _list(self, spool: Spool, sample: Sample, rows: Annotations, runs: Runs, first_row: int) -> None:
         """Add a sample to its splits' lists, and its things to their COCO files, as seamseg's scripts do."""
         if "\n" in sample.video_id or "\r" in sample.video_id:
             raise DataError(
@@ -99,16 +116,17 @@ class SeamsegWriter(FormatWriter[int]):
             "width": sample.width,
             "height": sample.height,
         }
+        columns = zip(itertools.count(first_row + 1), rows.label, rows.is_crowd, mask_shapes(runs))
         things = [
             shape
             | {
                 "id": number,
                 "image_id": sample.video_id,
-                "category_id": self.numbers[row.label],
-                "iscrowd": int(row.is_crowd),
+                "category_id": self.numbers[label],
+                "iscrowd": int(crowd),
             }
-            for number, (row, shape) in enumerate(zip(rows, mask_shapes(runs), strict=True), first_row + 1)
-            if row.label in self.things and shape["area"]
+            for number, label, crowd, shape in columns
+            if label in self.things and shape["area"]
         ]
         spool_entries(spool, "images", sample.splits, [image])
         spool_entries(spool, "annotations", sample.splits, things)
@@ -124,7 +142,7 @@ class SeamsegWriter(FormatWriter[int]):
             stream.writelines(output.spooled.read(FILE))
 
 
-def _categories(labels: list[Label], job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> list[Label]:
+def _categories(labels: list[Label], job: ExportJob, rows: Rows, notices: NoticeLog) -> list[Label]:
     """The labels in seamseg's order: stuff, then things."""
     if len(labels) > VOID and job.filtered:
         used = {
@@ -141,14 +159,14 @@ def _categories(labels: list[Label], job: ExportJob, rows: SelectedRows, notices
             f"{job.dataset.name!r} has {len(labels):,} labels, but seamseg holds at most {VOID} categories. "
             "Select fewer with `label`, or export to another format."
         )
-    labels = sorted(labels, key=lambda label: (label.is_thing is not False, label.label_id))
+    labels = sorted(labels, key=lambda label: (label.is_thing, label.label_id))
     moved = [f"{x.label}: {x.label_id} to {n}" for n, x in enumerate(labels) if x.label_id != n]
     message = "seamseg numbers its categories from 0, stuff first, so these labels have new ids."
     notices.add(Code.RENUMBERED_LABELS, message, *moved, count=len(moved))
     return labels
 
 
-def _in_id_order(sample: Sample, notices: NoticeLog) -> Sequence[Annotation]:
+def _in_id_order(sample: Sample, notices: NoticeLog) -> Annotations:
     """The rows as segments 1 to N: by their own ids when those are 1 to N, else as they are stored."""
     rows = sample.annotations
     if len(rows) > _MAX_SEGMENTS:
@@ -156,17 +174,17 @@ def _in_id_order(sample: Sample, notices: NoticeLog) -> Sequence[Annotation]:
             f"{sample.video_id!r} has {len(rows):,} masks, but seamseg holds at most {_MAX_SEGMENTS:,} "
             "segments in an image. Select fewer, or export to another format."
         )
-    if {row.segment_id for row in rows} == set(range(1, len(rows) + 1)):
-        return sorted(rows, key=lambda row: row.segment_id or 0)
-    changed = sum(row.segment_id not in (None, number) for number, row in enumerate(rows, 1))
+    if set(rows.segment_id) == set(range(1, len(rows) + 1)):
+        return rows.take(np.argsort(np.array(rows.segment_id)).tolist())
+    changed = sum(own not in (None, number) for number, own in enumerate(rows.segment_id, 1))
     message = "seamseg numbers an image's segments from 1 without gaps, so these have new ids."
     notices.add(Code.RENUMBERED_SEGMENTS, message, sample.video_id, count=changed)
     return rows
 
 
-def _layers(sample: Sample, rows: Sequence[Annotation], runs: Runs) -> list[NDArray[np.uint16]]:
+def _layers(sample: Sample, rows: Annotations, runs: Runs) -> list[NDArray[np.uint16]]:
     """Each segment goes, whole, to the first layer with room for it, from the one that it came from."""
-    size, firsts = (sample.height, sample.width), [_kept_layer(row) for row in rows]
+    size, firsts = (sample.height, sample.width), list(map(_kept_layer, rows.extra))
     if not any(firsts):
         flat = runs.label_map(range(len(rows)), range(1, len(rows) + 1), *size, fill=0, dtype=np.uint16)
         if np.count_nonzero(flat) == runs.areas.sum():
@@ -181,8 +199,8 @@ def _layers(sample: Sample, rows: Sequence[Annotation], runs: Runs) -> list[NDAr
     return layers
 
 
-def _kept_layer(row: Annotation) -> int:
-    layer = unpack_extra(NAME, row.extra).get("layer")
+def _kept_layer(extra: str | None) -> int:
+    layer = unpack_extra(NAME, extra).get("layer")
     return layer if type(layer) is int and 0 < layer <= _MAX_KEPT_LAYER else 0
 
 

@@ -1,11 +1,12 @@
 """Reading a vidlabel dataset."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
 from functools import partial
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec import Struct
@@ -16,12 +17,13 @@ from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, So
 from arrowseg.formats.common.reading import blame, note_unknown, read_json
 from arrowseg.formats.vidlabel import extra
 from arrowseg.io.location import Location
-from arrowseg.masks.codecs import DEFAULT_CODEC
+from arrowseg.masks.codecs import DEFAULT_CODEC, headers
 from arrowseg.masks.runs import Runs
-from arrowseg.model.batches import annotation_records
+from arrowseg.masks.spans import decodable_spans
+from arrowseg.model.annotations import Annotations
+from arrowseg.model.batches import annotation_columns
 from arrowseg.model.names import check_relative
-from arrowseg.model.records import Annotation, Label, Sample
-from arrowseg.model.rules import measure, tight_blob
+from arrowseg.model.records import Label, Sample
 from arrowseg.model.tables import ANNOTATIONS, VIDLABEL_ANNOTATIONS
 
 
@@ -103,11 +105,15 @@ def _read(root: Location, item: Item[str], context: ReadContext) -> Sample:
         if video.video_id != item.payload:
             raise DataError(f"its video_id is {video.video_id!r}, unlike its folder's name. Make them agree.")
         size = (video.height, video.width) if video.rotation in (90, 270) else (video.width, video.height)
-        for key in ("video_id", "frame_count", "width", "height"):
+        for key in ("video_id", "width", "height"):
             del document[key]
+        # A frame_count of 0 says that the length is unknown. It stays in `extra`, to be written back.
+        if video.frame_count:
+            del document["frame_count"]
         stored, ours = extra.from_document(document)
-        ours |= {"video_id": item.video_id, "width": size[0], "height": size[1], "annotations": []}
-        sample = msgspec.convert({**ours, "frame_count": video.frame_count, "extra": stored}, Sample)
+        ours |= {"video_id": item.video_id, "width": size[0], "height": size[1]}
+        ours.pop("annotations", None)
+        sample = msgspec.convert({**ours, "frame_count": video.frame_count or 1, "extra": stored}, Sample)
         sample = replace(sample, assets=[replace(asset, root_id=0, data=None) for asset in sample.assets])
     file = folder / "annotations.parquet"
     for entry in folder.entries():
@@ -116,11 +122,12 @@ def _read(root: Location, item: Item[str], context: ReadContext) -> Sample:
     if not file.exists():
         return replace(sample, labelled=False)
     with blame(file):
-        rows = [_row(row, context.codec) for row in _stored_rows(file, video.video_id)]
-    return replace(sample, annotations=rows, labelled=True)
+        rows = _restored(_stored_rows(file, video.video_id), context.codec)
+    frame_count = video.frame_count or max([0, *filter(None, rows.end_frame)]) + 1
+    return replace(sample, annotations=rows, labelled=True, frame_count=frame_count)
 
 
-def _stored_rows(file: Location, video_id: str) -> Iterator[Annotation]:
+def _stored_rows(file: Location, video_id: str) -> Annotations:
     data = file.read()
     try:
         table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
@@ -138,32 +145,66 @@ def _stored_rows(file: Location, video_id: str) -> Iterator[Annotation]:
         raise DataError(f"it has rows of the video {strangers.pop()!r}. Move them to that video's folder.")
     for name in ("area", "is_crowd", "segment_id"):
         table = table.append_column(name, pa.nulls(len(table), ANNOTATIONS.field(name).type))
-    for batch in table.to_batches():
-        yield from annotation_records(batch)
+    return Annotations.concatenate(list(map(annotation_columns, table.to_batches())))
 
 
-def _row(row: Annotation, codec: str) -> Annotation:
+class _Ours(Struct):
+    """What an export put in a row's `extra`, as vidlabel has no column for it or forbids it."""
+
+    segment_id: int | None = None
+    no_segment_id: bool = False
+    is_crowd: bool = False
+    view_id: str | None = None
+    track_id: int | None = None
+    origin: str | None = None
+
+
+def _restored(rows: Annotations, codec: str) -> Annotations:
+    columns: dict[str, list[Any]] = defaultdict(list)
+    for number, theirs, view_id, track_id, origin in zip(
+        rows.annotation_id, rows.extra, rows.view_id, rows.track_id, rows.origin, strict=True
+    ):
+        try:
+            stored, values = extra.from_vidlabel(theirs)
+            ours = msgspec.convert({"segment_id": number} | values, _Ours)
+        except (DataError, msgspec.DecodeError) as error:
+            raise DataError(f"annotation {number}: {error} Correct that row.") from error
+        columns["extra"].append(stored)
+        columns["segment_id"].append(None if ours.no_segment_id else ours.segment_id)
+        columns["is_crowd"].append(ours.is_crowd)
+        columns["view_id"].append(view_id or ours.view_id)
+        columns["track_id"].append(ours.track_id if track_id is None else track_id)
+        columns["origin"].append(ours.origin if ours.origin and origin == "other" else origin)
+    measured = iter(_measured(rows.where(rows.has_mask), codec))
+    for has_mask in rows.has_mask:
+        blob, area = next(measured) if has_mask else (None, None)
+        columns["mask"].append(blob)
+        columns["area"].append(area)
+    return rows.replace(**columns, annotation_id=[None] * len(rows), mask_codec=[None] * len(rows))
+
+
+def _measured(rows: Annotations, codec: str) -> list[tuple[bytes, int]]:
+    """Each mask as it is stored, with its area. A video may have more than can be decoded together."""
+    blobs = [blob for blob in rows.mask if blob is not None]
     try:
-        stored, ours = extra.from_vidlabel(row.extra)
-        restored = msgspec.convert(
-            {"kind": "", "label": "", "segment_id": row.annotation_id} | ours, Annotation
-        )
-        mask, area = row.mask, None
-        if mask is not None:
-            [(box, area)] = measure([mask])
-            if row.mask_codec != DEFAULT_CODEC or row.box not in (None, box):
-                raise DataError(f"its mask_codec or its box does not match its mask, whose box is {box}.")
-            mask = tight_blob(mask, box) if codec == DEFAULT_CODEC else Runs.decode([mask]).encode(codec)[0]
-    except (DataError, msgspec.DecodeError) as error:
-        raise DataError(f"annotation {row.annotation_id}: {error} Correct that row.") from error
-    return replace(
-        row,
-        mask=mask,
-        area=area,
-        extra=stored,
-        segment_id=None if ours.get("no_segment_id") else restored.segment_id,
-        is_crowd=restored.is_crowd,
-        view_id=row.view_id or restored.view_id,
-        annotation_id=None,
-        mask_codec=None,
-    )
+        found = headers(blobs)
+        measured = []
+        for span in decodable_spans(found.crop_pixels):
+            runs = Runs.decode(blobs[span])
+            _check_masks(rows.span(span.start, span.stop), runs)
+            # A blob from elsewhere may have a loose crop, and a stored one may not.
+            is_tight = np.array_equal(found.crop_boxes[span], runs.boxes)
+            stored = blobs[span] if is_tight and codec == DEFAULT_CODEC else runs.encode(codec)
+            measured += list(zip(stored, runs.areas.tolist(), strict=True))
+    except DataError as error:
+        if len(rows) == 1:
+            raise DataError(f"annotation {rows.annotation_id[0]}: {error} Correct that row.") from error
+        half = len(rows) // 2
+        return _measured(rows.span(0, half), codec) + _measured(rows.span(half, len(rows)), codec)
+    return measured
+
+
+def _check_masks(rows: Annotations, runs: Runs) -> None:
+    for named, given, box in zip(rows.mask_codec, rows.box, map(tuple, runs.boxes.tolist()), strict=True):
+        if named != DEFAULT_CODEC or given not in (None, box):
+            raise DataError(f"its mask_codec or its box does not match its mask, whose box is {box}.")

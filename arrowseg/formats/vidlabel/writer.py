@@ -4,12 +4,11 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, islice
 from pathlib import PurePosixPath
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec.structs import asdict, replace
 
@@ -20,17 +19,14 @@ from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,
     FormatWriter,
-    SelectedRows,
+    Rows,
     WriteContext,
 )
 from arrowseg.formats.vidlabel import extra
+from arrowseg.formats.vidlabel.rows import allowed_rows, to_table
 from arrowseg.io.output_folder import OutputFolder
-from arrowseg.masks.codecs import DEFAULT_CODEC
-from arrowseg.masks.runs import Runs
-from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.extras import unpack_extra
-from arrowseg.model.records import Annotation, Asset, Sample
-from arrowseg.model.tables import VIDLABEL_ANNOTATIONS
+from arrowseg.model.records import Asset, Sample
 
 _GEOREFERENCE = ("tile_x", "tile_y", "zoom", "west", "south", "east", "north")
 
@@ -38,10 +34,10 @@ _GEOREFERENCE = ("tile_x", "tile_y", "zoom", "west", "south", "east", "north")
 class VidlabelWriter(FormatWriter[list[str]]):
     holds = EVERYTHING - {"raster"}
 
-    def __init__(self, job: ExportJob, rows: SelectedRows, notices: NoticeLog) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
         self._own = job.dataset.format == extra.KEY
-        self._views = set(unpack_extra(extra.KEY, job.dataset.extra).get("views", ())) if self._own else set()
+        self._views = unpack_extra(extra.KEY, job.dataset.extra).get("views", {}) if self._own else {}
         ids = (batch[0] for batch in rows.batches("annotations", ["segment_id"]))
         self._keeps_ids = self._own and not any(column.null_count for column in ids)
 
@@ -51,19 +47,14 @@ class VidlabelWriter(FormatWriter[list[str]]):
         for sample in shard.samples():
             name = _valid_id(sample.video_id, shard.notices)
             _write_json(shard.folder, f"videos/{name}/metadata.json", self._metadata(sample, name, shard))
-            rows = [row for row in sample.annotations if row.kind != "mask" or row.area]
-            empty = len(sample.annotations) - len(rows)
-            shard.notices.add(
-                Code.EMPTY_MASK_LOST, "vidlabel allows no empty mask.", sample.video_id, count=empty
-            )
-            keep = self._keeps_ids and len({row.segment_id for row in rows}) == len(rows)
+            rows = allowed_rows(sample, shard.notices)
+            keep = self._keeps_ids and len(set(rows.segment_id)) == len(rows)
             if self._own and not keep:
                 shard.notices.add(Code.RENUMBERED, "Annotations were given new ids.", name, count=len(rows))
-            table = [self._row(row, name, row.segment_id if keep else next(numbers)) for row in rows]
-            table.sort(key=lambda row: (row["start_frame"], row["annotation_id"]))
+            ids = rows.segment_id if keep else list(islice(numbers, len(rows)))
             if sample.labelled:
                 with shard.folder.create(f"videos/{name}/annotations.parquet") as sink:
-                    pq.write_table(pa.Table.from_pylist(table, VIDLABEL_ANNOTATIONS), sink)
+                    pq.write_table(to_table(rows, name, ids, self._views, shard.notices), sink)
             names.append(name)
         return names
 
@@ -72,6 +63,8 @@ class VidlabelWriter(FormatWriter[list[str]]):
         videos = [name for names in results for name in names]
         manifest = extra.to_document(dataset.extra, {"void_id": dataset.void_id or None}, own=self._own)
         vocab = {"version": manifest.get("vocab_version", 1), **manifest.pop("vocab", {})}
+        vocab["version"] = str(vocab["version"])
+        manifest["vocab_version"] = str(manifest.get("vocab_version", vocab["version"]))
         known = set(videos)
         views = {}
         for name, view in manifest.pop("views", {}).items():
@@ -95,7 +88,6 @@ class VidlabelWriter(FormatWriter[list[str]]):
             "spec_version": "0.6.0",
             "videos": videos,
             "views": list(views),
-            "vocab_version": vocab["version"],
         }
         _write_json(folder, "manifest.json", {**head, **manifest})
         folder.make_folder("videos")
@@ -110,32 +102,11 @@ class VidlabelWriter(FormatWriter[list[str]]):
         width, height = sample.width, sample.height
         if document.get("rotation") in (90, 270):
             width, height = height, width
-        sizes = {"video_id": name, "frame_count": sample.frame_count, "width": width, "height": height}
+        frame_count = 0 if document.get("frame_count") == 0 else sample.frame_count
+        sizes = {"video_id": name, "frame_count": frame_count, "width": width, "height": height}
         if assets:
             document["sources"] = [{"uri": asset.path} for asset in assets]
         return {**sizes, "fps": {"num": 1, "den": 1}, **document, **sizes}
-
-    def _row(self, row: Annotation, video_id: str, number: int | None) -> dict[str, Any]:
-        mask = row.mask
-        if mask is not None and row.mask_codec != DEFAULT_CODEC:
-            mask = Runs.decode([mask]).encode(DEFAULT_CODEC)[0]
-        has_view = row.view_id in self._views
-        columns = {
-            "is_crowd": row.is_crowd or None,
-            "segment_id": None if row.segment_id == number else row.segment_id,
-            "no_segment_id": row.segment_id is None or None,
-            "view_id": None if has_view else row.view_id,
-        }
-        return {
-            **asdict(row),
-            **dict(zip(BOX_COLUMNS, row.box or (), strict=False)),
-            "annotation_id": number,
-            "video_id": video_id,
-            "mask": mask,
-            "mask_codec": mask and DEFAULT_CODEC,
-            "view_id": row.view_id if has_view else None,
-            "extra": extra.to_vidlabel(row.extra, columns),
-        }
 
 
 def _valid_id(video_id: str, notices: NoticeLog) -> str:

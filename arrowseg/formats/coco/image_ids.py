@@ -1,0 +1,54 @@
+"""From a sample's `video_id` to a COCO image id, and back."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from arrowseg.formats.coco.categories import KEY
+from arrowseg.formats.common.interface import Rows
+from arrowseg.model.extras import unpack_extra
+
+# In an image's entry: the `video_id` that its id was made from.
+OWN_NAME = "arrowseg_id"
+
+_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
+# As many as a double holds, since JavaScript and NumPy's arrays of results keep ids in doubles.
+_ID_BITS = 53
+
+
+def id_text(image_id: object) -> str | None:
+    if type(image_id) is float and image_id.is_integer():
+        image_id = int(image_id)
+    return str(image_id) if type(image_id) in (int, str) else None
+
+
+def made_image_id(video_id: str) -> int:
+    """A number that depends on the name alone, so that exports of truth and of predictions agree."""
+    if _NUMBER.fullmatch(video_id):
+        return int(video_id)
+    digest = hashlib.blake2b(video_id.encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> (64 - _ID_BITS)
+
+
+def source_image_id(video_id: str, kept: dict[str, Any]) -> Any:
+    """The id that the sample had in a COCO file, if it came from one."""
+    text = id_text(kept.get("id"))
+    return kept["id"] if text and (video_id == text or video_id.endswith(f"_{text}")) else None
+
+
+def values(rows: Rows, table: str, *columns: str) -> Iterator[tuple[Any, ...]]:
+    for batch in rows.batches(table, columns):
+        yield from zip(*(batch[column].to_pylist() for column in columns), strict=True)
+
+
+def samples_by_image_id(rows: Rows) -> dict[str, str]:
+    """The `video_id` that each id stands for, by any rule that export follows, unless there are several."""
+    by_name: dict[str, str] = {}
+    others: dict[str, str | None] = {}
+    for video_id, extra in values(rows, "samples", "video_id", "extra"):
+        by_name[video_id] = video_id
+        source_id = id_text(source_image_id(video_id, unpack_extra(KEY, extra)))
+        for key in filter(None, {str(made_image_id(video_id)), source_id}):
+            others[key] = None if key in others else video_id
+    return {key: video_id for key, video_id in others.items() if video_id} | by_name
