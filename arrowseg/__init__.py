@@ -17,6 +17,18 @@ from arrowseg.diagnostics.errors import (
 
 if TYPE_CHECKING:
     from arrowseg import masks
+    from arrowseg.diagnostics.notices import Notice
+    from arrowseg.diagnostics.reports import (
+        DatasetInfo,
+        DatasetSize,
+        ExportReport,
+        IngestReport,
+        Skipped,
+        StoreInfo,
+        VacuumReport,
+        ValidationReport,
+        Version,
+    )
     from arrowseg.ingest.writer import Writer
     from arrowseg.read.frame import Frame
     from arrowseg.read.frames import Frames
@@ -30,20 +42,40 @@ __all__ = [
     "ArrowsegError",
     "ConflictError",
     "DataError",
+    "DatasetInfo",
+    "DatasetSize",
+    "ExportReport",
     "Frame",
     "Frames",
+    "IngestReport",
     "Mask",
     "MissingExtraError",
+    "Notice",
     "Selection",
+    "Skipped",
     "Store",
     "StoreError",
+    "StoreInfo",
     "UsageError",
+    "VacuumReport",
+    "ValidationReport",
+    "Version",
     "Writer",
     "masks",
 ]
 
 # Imported on first use, so that `arrowseg --help` and worker processes do not pay for DuckDB.
 _MODULES = {
+    "DatasetInfo": "diagnostics.reports",
+    "DatasetSize": "diagnostics.reports",
+    "ExportReport": "diagnostics.reports",
+    "IngestReport": "diagnostics.reports",
+    "Skipped": "diagnostics.reports",
+    "StoreInfo": "diagnostics.reports",
+    "VacuumReport": "diagnostics.reports",
+    "ValidationReport": "diagnostics.reports",
+    "Version": "diagnostics.reports",
+    "Notice": "diagnostics.notices",
     "Frame": "read.frame",
     "Frames": "read.frames",
     "Mask": "read.streams",

@@ -17,6 +17,7 @@ from arrowseg import Store, masks
 from arrowseg.cli import main
 from arrowseg.validate.findings import FINDINGS
 from tests.builders import run
+from tests.doc_tables import TABLES, with_fresh_tables
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -86,6 +87,12 @@ def test_links_lead_somewhere(name):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
+def test_the_tables_of_formats_options_and_warnings_are_fresh():
+    texts = [page.read_text() for page in PAGES.values()]
+    assert set(re.findall(r"<!-- table: (\w+) -->", "".join(texts))) == set(TABLES)
+    assert all(with_fresh_tables(text) == text for text in texts), "run: python -m tests.doc_tables"
+
+
 def missing(words, *pages):
     text = "".join(PAGES[f"docs/{page}.md"].read_text() for page in pages)
     return [word for word in words if not re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text)]
@@ -93,7 +100,7 @@ def missing(words, *pages):
 
 def test_every_command_option_and_finding_is_documented():
     options = [p.opts[0] for c in main.commands.values() for p in c.params if isinstance(p, click.Option)]
-    assert missing([*main.commands, *options], "cli") == []
+    assert missing([*main.commands, *options], "cli", "ingest", "export") == []
     assert missing(FINDINGS, "validation") == []
 
 

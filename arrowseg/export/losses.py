@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import FormatWriter
+from arrowseg.model.names import frame_name
 from arrowseg.model.records import Asset, Sample
 from arrowseg.model.tables import KINDS
 
@@ -63,15 +64,12 @@ def reduce_to_format(
     if "frames" in holds or not last or set(rows.start_frame) <= {last}:
         yield sample
     else:
-        message = (
-            "Each labelled frame of a video became a sample: <video_id>_<frame>, or <video_id> for the last."
-        )
+        message = "Each labelled frame of a video became a sample, <video_id>_<frame>."
         notices.add(Code.VIDEO_SPLIT, message, name)
         yield from _frames(sample, notices)
 
 
 def _frames(sample: Sample, notices: NoticeLog) -> Iterator[Sample]:
-    """A frame's name does not depend on which others have rows, so truth and predictions agree on it."""
     rows = sample.annotations
     spanning = sum(map(ne, rows.start_frame, rows.end_frame))
     notices.add(
@@ -86,7 +84,7 @@ def _frames(sample: Sample, notices: NoticeLog) -> Iterator[Sample]:
     for frame, own in sorted(positions.items()):
         yield replace(
             sample,
-            video_id=sample.video_id if frame == sample.frame_count - 1 else f"{sample.video_id}_{frame:06d}",
+            video_id=frame_name(sample.video_id, frame),
             frame_count=1,
             assets=assets[frame],
             annotations=rows.take(own).replace(start_frame=[0] * len(own), end_frame=[0] * len(own)),

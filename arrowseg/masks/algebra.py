@@ -4,7 +4,7 @@ A mask is a blob or a 2-D array. Given a list or an Arrow column of them, a func
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import overload
 
 import pyarrow as pa
 
@@ -15,27 +15,40 @@ from arrowseg.masks.columns import as_blob, over_rows
 from arrowseg.masks.repeats import decode_repeats
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
+from arrowseg.masks.types import Mask, Masks, Number, Numbers
 
 # Truth tables: bit 2a + b says whether a pixel is kept.
 _EITHER, _BOTH, _FIRST_ALONE = 0b1110, 0b1000, 0b0100
 
 
-def mask_union(a: Any, b: Any) -> Any:
+@overload
+def mask_union(a: Mask, b: Mask) -> bytes: ...
+@overload
+def mask_union(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
+def mask_union(a: Mask | Masks, b: Mask | Masks) -> object:
     """The blob of the pixels that are in either mask."""
     return _combine(a, b, _EITHER)
 
 
-def mask_intersection(a: Any, b: Any) -> Any:
+@overload
+def mask_intersection(a: Mask, b: Mask) -> bytes: ...
+@overload
+def mask_intersection(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
+def mask_intersection(a: Mask | Masks, b: Mask | Masks) -> object:
     """The blob of the pixels that are in both masks."""
     return _combine(a, b, _BOTH)
 
 
-def mask_difference(a: Any, b: Any) -> Any:
+@overload
+def mask_difference(a: Mask, b: Mask) -> bytes: ...
+@overload
+def mask_difference(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
+def mask_difference(a: Mask | Masks, b: Mask | Masks) -> object:
     """The blob of the pixels of `a` that are not in `b`."""
     return _combine(a, b, _FIRST_ALONE)
 
 
-def mask_union_agg(masks: Iterable[Any]) -> bytes | None:
+def mask_union_agg(masks: Iterable[Mask | None] | Masks) -> bytes | None:
     """The blob of the pixels that are in any of the masks. Nulls are skipped; with no mask it is None."""
     given = masks.to_pylist() if hasattr(masks, "to_pylist") else masks
     blobs = [blob for blob in map(as_blob, given) if blob is not None]
@@ -46,7 +59,11 @@ def mask_union_agg(masks: Iterable[Any]) -> bytes | None:
     return united[0] if united else None
 
 
-def mask_components(mask: Any, connectivity: Any = 8) -> Any:
+@overload
+def mask_components(mask: Mask, connectivity: Number = 8) -> list[bytes]: ...
+@overload
+def mask_components(mask: Mask | Masks, connectivity: Number | Numbers = 8) -> pa.Array: ...
+def mask_components(mask: Mask | Masks, connectivity: Number | Numbers = 8) -> object:
     """A blob for each connected region, in reading order. With 4, pixels that share a corner are apart."""
 
     def regions(blobs: pa.Array, neighbours: pa.Array) -> list[list[bytes]]:
@@ -61,7 +78,7 @@ def mask_components(mask: Any, connectivity: Any = 8) -> Any:
     return over_rows(regions, pa.list_(pa.large_binary()), [mask], [connectivity])
 
 
-def _combine(a: Any, b: Any, truth_table: int) -> Any:
+def _combine(a: Mask | Masks, b: Mask | Masks, truth_table: int) -> object:
     def combined(first: pa.Array, second: pa.Array) -> list[bytes]:
         batch = _kernel.combine(decode_repeats(first).batch, decode_repeats(second).batch, truth_table)
         return Runs(batch).encode(DEFAULT_CODEC)

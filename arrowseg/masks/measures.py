@@ -5,7 +5,7 @@ A `sample` is a row of `samples` as a dict, or an Arrow table of such rows.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from arrowseg.masks.columns import over_rows
 from arrowseg.masks.raster import decode_raster, encode_raster
 from arrowseg.masks.repeats import decode_pairs, decode_repeats
 from arrowseg.masks.runs import Runs
+from arrowseg.masks.types import Corners, Mask, Masks, Number, Numbers, Point, RasterStats, Rle, SampleRow
 
 BOX = pa.struct([(corner, pa.int32()) for corner in ("x0", "y0", "x1", "y1")])
 POINT = pa.struct([("x", pa.float64()), ("y", pa.float64())])
@@ -26,12 +27,20 @@ STATS = pa.struct([("count", pa.int64()), ("mean", pa.float64()), ("min", pa.int
 PLACE = ("width", "height", "west", "south", "east", "north")
 
 
-def mask_area(mask: Any) -> Any:
+@overload
+def mask_area(mask: Mask) -> int: ...
+@overload
+def mask_area(mask: Masks) -> pa.Array: ...
+def mask_area(mask: Mask | Masks) -> object:
     """The number of set pixels."""
     return over_rows(lambda blobs: Runs.decode(blobs).areas, pa.int64(), [mask])
 
 
-def mask_bbox(mask: Any) -> Any:
+@overload
+def mask_bbox(mask: Mask) -> Corners | None: ...
+@overload
+def mask_bbox(mask: Masks) -> pa.Array: ...
+def mask_bbox(mask: Mask | Masks) -> object:
     """The tight box as x0, y0, x1 and y1, with x1 and y1 exclusive. None for an empty mask."""
 
     def boxes(blobs: pa.Array) -> pa.Array:
@@ -41,7 +50,11 @@ def mask_bbox(mask: Any) -> Any:
     return over_rows(boxes, BOX, [mask])
 
 
-def mask_centroid(mask: Any) -> Any:
+@overload
+def mask_centroid(mask: Mask) -> Point | None: ...
+@overload
+def mask_centroid(mask: Masks) -> pa.Array: ...
+def mask_centroid(mask: Mask | Masks) -> object:
     """The mean of the pixels' centres as x and y. The first pixel's is (0.5, 0.5). None for an empty mask."""
 
     def centres(blobs: pa.Array) -> pa.Array:
@@ -51,7 +64,11 @@ def mask_centroid(mask: Any) -> Any:
     return over_rows(centres, POINT, [mask])
 
 
-def mask_contains(mask: Any, x: Any, y: Any) -> Any:
+@overload
+def mask_contains(mask: Mask, x: Number, y: Number) -> bool: ...
+@overload
+def mask_contains(mask: Mask | Masks, x: Number | Numbers, y: Number | Numbers) -> pa.Array: ...
+def mask_contains(mask: Mask | Masks, x: Number | Numbers, y: Number | Numbers) -> object:
     """Whether the pixel under the point (x, y) is set. Outside the frame it is not."""
 
     def flags(blobs: pa.Array, xs: pa.Array, ys: pa.Array) -> NDArray[np.bool_]:
@@ -63,7 +80,11 @@ def mask_contains(mask: Any, x: Any, y: Any) -> Any:
     return over_rows(flags, pa.bool_(), [mask], [x, y])
 
 
-def mask_to_rle(mask: Any) -> Any:
+@overload
+def mask_to_rle(mask: Mask) -> Rle: ...
+@overload
+def mask_to_rle(mask: Masks) -> pa.Array: ...
+def mask_to_rle(mask: Mask | Masks) -> object:
     """COCO's run-length encoding: `size` as [height, width], and `counts` as a compressed string."""
 
     def encodings(blobs: pa.Array) -> list[tuple[list[int], str]]:
@@ -73,17 +94,25 @@ def mask_to_rle(mask: Any) -> Any:
     return over_rows(encodings, RLE, [mask])
 
 
-def mask_intersection_area(a: Any, b: Any) -> Any:
+@overload
+def mask_intersection_area(a: Mask, b: Mask) -> int: ...
+@overload
+def mask_intersection_area(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
+def mask_intersection_area(a: Mask | Masks, b: Mask | Masks) -> object:
     """The number of pixels that are in both masks."""
     return over_rows(lambda *pair: _overlaps(*pair)[0], pa.int64(), [a, b], in_spans=False)
 
 
-def mask_iou(a: Any, b: Any) -> Any:
+@overload
+def mask_iou(a: Mask, b: Mask) -> float: ...
+@overload
+def mask_iou(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
+def mask_iou(a: Mask | Masks, b: Mask | Masks) -> object:
     """Intersection over union. As in pycocotools, it is 0 for two empty masks."""
     return over_rows(lambda *pair: np.divide(*_overlaps(*pair)), pa.float64(), [a, b], in_spans=False)
 
 
-def box_iou(a: ArrayLike, b: ArrayLike) -> Any:
+def box_iou(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
     """Intersection over union of boxes (x0, y0, x1, y1), or of arrays of them, which broadcast."""
     first, second = np.asarray(a, np.float64), np.asarray(b, np.float64)
     if first.shape[-1:] != (4,) or second.shape[-1:] != (4,):
@@ -93,10 +122,15 @@ def box_iou(a: ArrayLike, b: ArrayLike) -> Any:
     sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
     shared = sides.clip(0).prod(axis=-1)
     union = sum((box[..., 2:] - box[..., :2]).prod(axis=-1) for box in (first, second)) - shared
-    return shared / np.where(shared == 0, 1, union)
+    ious: NDArray[np.float64] = shared / np.where(shared == 0, 1, union)
+    return ious
 
 
-def raster_stats(raster: Any, mask: Any) -> Any:
+@overload
+def raster_stats(raster: Mask, mask: Mask) -> RasterStats: ...
+@overload
+def raster_stats(raster: Mask | Masks, mask: Mask | Masks) -> pa.Array: ...
+def raster_stats(raster: Mask | Masks, mask: Mask | Masks) -> object:
     """The count, mean, min and max of a raster's values under a mask. An empty one has only a count."""
 
     def summaries(rasters: pa.Array, blobs: pa.Array) -> list[Any]:
@@ -112,11 +146,16 @@ def raster_stats(raster: Any, mask: Any) -> Any:
                 found[row] = (count, total / count, least, greatest) if count else (0, None, None, None)
         return found
 
-    is_array = getattr(raster, "ndim", None) == 2
-    return over_rows(summaries, STATS, [encode_raster(raster) if is_array else raster, mask])
+    if getattr(raster, "ndim", None) == 2:
+        raster = encode_raster(np.asarray(raster))
+    return over_rows(summaries, STATS, [raster, mask])
 
 
-def pixel_lon(sample: Any, x: Any) -> Any:
+@overload
+def pixel_lon(sample: SampleRow, x: Number) -> float | None: ...
+@overload
+def pixel_lon(sample: SampleRow | pa.Table, x: Number | Numbers) -> pa.Array: ...
+def pixel_lon(sample: SampleRow | pa.Table, x: Number | Numbers) -> object:
     """Degrees east of the column coordinate `x`. A pixel's centre is at +0.5."""
 
     def degrees(xs: pa.Array, width: Any, height: Any, west: Any, south: Any, east: Any, north: Any) -> Any:
@@ -125,7 +164,11 @@ def pixel_lon(sample: Any, x: Any) -> Any:
     return over_rows(degrees, pa.float64(), [], [x, *_place(sample)])
 
 
-def pixel_lat(sample: Any, y: Any) -> Any:
+@overload
+def pixel_lat(sample: SampleRow, y: Number) -> float | None: ...
+@overload
+def pixel_lat(sample: SampleRow | pa.Table, y: Number | Numbers) -> pa.Array: ...
+def pixel_lat(sample: SampleRow | pa.Table, y: Number | Numbers) -> object:
     """Degrees north of the row coordinate `y`. A pixel's centre is at +0.5."""
 
     def degrees(ys: pa.Array, width: Any, height: Any, west: Any, south: Any, east: Any, north: Any) -> Any:
@@ -134,7 +177,11 @@ def pixel_lat(sample: Any, y: Any) -> Any:
     return over_rows(degrees, pa.float64(), [], [y, *_place(sample)])
 
 
-def ground_area(sample: Any, mask: Any) -> Any:
+@overload
+def ground_area(sample: SampleRow, mask: Mask) -> float | None: ...
+@overload
+def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> pa.Array: ...
+def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> object:
     """The square metres that a mask covers on the WGS 84 ellipsoid."""
 
     def areas(blobs: pa.Array, *columns: pa.Array) -> list[float]:
@@ -175,8 +222,9 @@ def _overlaps(first: pa.Array, second: pa.Array) -> tuple[NDArray[np.int64], NDA
 
 
 def _check_sizes(first: NDArray[Any], second: NDArray[Any]) -> None:
-    for row in np.flatnonzero((first != second).any(axis=1))[:1]:
+    if len(differing := np.flatnonzero((first != second).any(axis=1))):
+        (height, width), (other_height, other_width) = first[differing[0]], second[differing[0]]
         raise DataError(
-            "frame sizes differ: {1} x {0} pixels, and {3} x {2}. ".format(*first[row], *second[row])
-            + "Use masks of one sample together, or resize them first."
+            f"frame sizes differ: {width} x {height} pixels, and {other_width} x {other_height}. "
+            "Use masks of one sample together, or resize them first."
         )

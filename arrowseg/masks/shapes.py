@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from fractions import Fraction
+from itertools import product
+from typing import Any
 
 from arrowseg.diagnostics import limits
 from arrowseg.diagnostics.errors import DataError
@@ -9,6 +12,8 @@ from arrowseg.masks import _kernel
 from arrowseg.masks.runs import Runs
 
 MAX_COORDINATE = 10**9
+
+_WILD = "wild coordinate"
 
 
 class Rule(IntEnum):
@@ -31,16 +36,49 @@ class ShapeError(DataError):
 def draw(shapes: Sequence[object], rule: Rule, height: int, width: int) -> Runs:
     limits.check_frame(height, width)
     drawn = _kernel.draw(tuple(shapes), rule, height, width, limits.max_runs())
+    if rule is not Rule.COCO_POLYGONS and isinstance(drawn, tuple) and drawn[1] == _WILD:
+        near = tuple(_pulled_in(shape, rule) for shape in shapes)
+        drawn = _kernel.draw(near, rule, height, width, limits.max_runs())
     if not isinstance(drawn, tuple):
         return Runs(drawn)
     position, fault = drawn
     if fault == "wrong form":
         raise ShapeError("its vertices are not pairs of numbers. Correct them.", position)
-    if fault == "wild coordinate":
+    if fault == _WILD:
         raise ShapeError(
-            f"a coordinate is not a number, or is past the limit of {MAX_COORDINATE:,} pixels. Correct it.",
+            f"a coordinate is out of range: not a number, or past the limit of {MAX_COORDINATE:,} pixels. Correct it.",
             position,
         )
     raise ShapeError(
         limits.too_many_runs("the edges of the image's shapes cross more rows and columns"), position
     )
+
+
+def _pulled_in(shape: Any, rule: Rule) -> Any:
+    """A shape cut at the limit of coordinates, which no frame reaches. A malformed one stays as it is."""
+    try:
+        if rule is Rule.LINE:
+            return _clipped(shape, is_closed=False)
+        return [_clipped(ring, is_closed=True) for ring in shape]
+    except (TypeError, ValueError, OverflowError):
+        return shape
+
+
+def _clipped(path: Any, *, is_closed: bool) -> Any:
+    """Each edge is cut exactly where it crosses the limit, since moving its far end would bend it."""
+    if all(abs(number) <= MAX_COORDINATE for point in path for number in point):
+        return path
+    points = [(Fraction(float(x)), Fraction(float(y))) for x, y in path]
+    for axis, sign in product((0, 1), (1, -1)):
+        kept = []
+        for start, end in zip(
+            points, [*points[1:], *(points[:1] if is_closed else points[-1:])], strict=True
+        ):
+            start_beyond, end_beyond = (sign * point[axis] - MAX_COORDINATE for point in (start, end))
+            if start_beyond <= 0:
+                kept.append(start)
+            if (start_beyond > 0) != (end_beyond > 0):
+                share = start_beyond / (start_beyond - end_beyond)
+                kept.append((start[0] + share * (end[0] - start[0]), start[1] + share * (end[1] - start[1])))
+        points = kept
+    return [(round(x), round(y)) for x, y in points]

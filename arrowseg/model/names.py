@@ -12,3 +12,8 @@ def check_relative(name: str, *, what: str = "id") -> str:
             "Rename it so that it is not empty, is not absolute and has no '..' step."
         )
     return name
+
+
+def frame_name(video_id: str, frame: int) -> str:
+    """The id of one frame of a video, in a format that has no videos."""
+    return f"{video_id}_{frame:06d}"

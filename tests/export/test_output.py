@@ -68,8 +68,9 @@ def test_each_labelled_frame_of_a_video_becomes_an_image(streets, tmp_path):
         rows = [{"label": "x", "mask": rectangle(0, 0, n, n), "start_frame": n} for n in (5, 2)]
         writer.add_annotations(rows, "clip")
     assert "video_split" in counts(store.select(dataset="video").export(tmp_path / "out.json", "coco"))
-    entries = json.loads((tmp_path / "out.json").read_text())["annotations"]
-    assert [(entry["image_id"], entry["area"]) for entry in entries] == [
+    document = json.loads((tmp_path / "out.json").read_text())
+    names = {image["id"]: image["arrowseg_id"] for image in document["images"]}
+    assert [(names[entry["image_id"]], entry["area"]) for entry in document["annotations"]] == [
         ("clip_000002", 4),
         ("clip_000005", 25),
     ]

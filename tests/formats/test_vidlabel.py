@@ -15,11 +15,11 @@ DOCUMENTS = {
         "spec_version": "0.5.0",
         "videos": ["clip"],
         "views": ["zoom"],
-        "vocab_version": 3,
+        "vocab_version": "3",
         "extra": {"a": 1},
     },
     "vocab.json": {
-        "version": 3,
+        "version": "3",
         "labels": [{"name": "car", "parent": None, "description": "Four wheels", "extra": {}}],
     },
     "videos/clip/metadata.json": {
@@ -33,7 +33,12 @@ DOCUMENTS = {
         "codec": "h264",
         "extra": {},
     },
-    "views/zoom.json": {"view_id": "zoom", "video_id": "clip", "crop": [1, 2, 3, 4]},
+    "views/zoom.json": {
+        "view_id": "zoom",
+        "video_id": "clip",
+        "region": {"x": 1, "y": 2, "width": 9, "height": 9},
+        "allowed_labels": ["car"],
+    },
 }
 COMMON = {
     "video_id": "clip",

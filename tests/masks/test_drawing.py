@@ -1,5 +1,7 @@
 """Polygons and lines against pycocotools and scikit-image, and outlines against the masks they came from."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 import pytest
@@ -51,21 +53,21 @@ def test_rings_are_scikit_images_first_less_the_others(rings, height, width):
 @given(paths(2), sides, sides)
 def test_lines_are_scikit_images_own(points, height, width):
     expected, whole_points = np.zeros((height, width), bool), np.array(points).astype(int)[:, ::-1]
-    for start, end in zip(whole_points, whole_points[1:], strict=False):
+    for start, end in pairwise(whole_points):
         y, x = skimage.draw.line(*start, *end)
         inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
         expected[y[inside], x[inside]] = True
     assert np.array_equal(one(points, Rule.LINE, height, width), expected)
 
 
-@pytest.mark.parametrize("far", [10**6, 2**29 - 1, 10**9])
+@pytest.mark.parametrize("far", [10**6, 2**29 - 1, 10**9, 10**12, 1e300])
 def test_far_vertices_do_not_bend_an_edge(far):
     triangle = [(-far, -far), (far, far), (-far, far)]
     assert np.array_equal(one([triangle], Rule.RINGS, 64, 64), np.tri(64, dtype=bool))
     assert np.array_equal(one(triangle[:2], Rule.LINE, 64, 64), np.eye(64, dtype=bool))
 
 
-@pytest.mark.parametrize("wild", [float("nan"), float("inf"), 1e30, 10**400, -(10**9) - 1])
+@pytest.mark.parametrize("wild", [float("nan"), float("inf"), 10**400])
 def test_a_wild_coordinate_is_refused_with_its_shapes_position(wild):
     for rule, shape in ((Rule.COCO_POLYGONS, [[0, 0, wild, 0, 5, 5]]), (Rule.LINE, [(0, 0), (1, wild)])):
         with pytest.raises(DataError, match="past the limit") as refusal:

@@ -11,7 +11,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY
-from arrowseg.formats.coco.image_ids import id_text, made_image_id
+from arrowseg.formats.coco.image_ids import id_text
 from arrowseg.formats.common.interface import Item
 from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.io.location import Location
@@ -123,7 +123,7 @@ def group(
         key = id_text(image.id) or f"images[{position}]"
         by_id[key].images.append(raw)
         by_id[key].file_name = image.file_name if type(image.file_name) is str else None
-        if type(image.arrowseg_id) is str and key == str(made_image_id(image.arrowseg_id)):
+        if type(image.arrowseg_id) is str:
             own_names[key] = image.arrowseg_id
     ids: Counter[int] = Counter()
     for position, (annotation, raw) in enumerate(
@@ -137,7 +137,9 @@ def group(
         notices.add(
             Code.REPEATED_IDS, message, f"{part.file.name}: {ids.most_common(1)[0][0]}", count=repeats
         )
-    own_names = {key: name for key, name in own_names.items() if name not in by_id}
+    # A tool that copied an image has copied its name too.
+    claims = Counter([*by_id, *own_names.values()])
+    own_names = {key: name for key, name in own_names.items() if claims[name] == 1}
     return {own_names.get(key, key): entries for key, entries in by_id.items()}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.common.interface import Rows
 from arrowseg.model.extras import unpack_extra
+from arrowseg.model.names import frame_name
 
 # In an image's entry: the `video_id` that its id was made from.
 OWN_NAME = "arrowseg_id"
@@ -23,8 +24,13 @@ def id_text(image_id: object) -> str | None:
     return str(image_id) if type(image_id) in (int, str) else None
 
 
-def made_image_id(video_id: str) -> int:
-    """A number that depends on the name alone, so that exports of truth and of predictions agree."""
+def made_image_id(video_id: str, frame_count: int) -> int:
+    """A number that depends on the name alone, so that exports of truth and of predictions agree.
+
+    A video that is exported whole has rows on its last frame only, so it gets the id of that frame.
+    """
+    if frame_count > 1:
+        video_id = frame_name(video_id, frame_count - 1)
     if _NUMBER.fullmatch(video_id):
         return int(video_id)
     digest = hashlib.blake2b(video_id.encode(), digest_size=8).digest()
@@ -46,9 +52,9 @@ def samples_by_image_id(rows: Rows) -> dict[str, str]:
     """The `video_id` that each id stands for, by any rule that export follows, unless there are several."""
     by_name: dict[str, str] = {}
     others: dict[str, str | None] = {}
-    for video_id, extra in values(rows, "samples", "video_id", "extra"):
+    for video_id, frames, extra in values(rows, "samples", "video_id", "frame_count", "extra"):
         by_name[video_id] = video_id
         source_id = id_text(source_image_id(video_id, unpack_extra(KEY, extra)))
-        for key in filter(None, {str(made_image_id(video_id)), source_id}):
+        for key in filter(None, {str(made_image_id(video_id, frames)), source_id}):
             others[key] = None if key in others else video_id
     return {key: video_id for key, video_id in others.items() if video_id} | by_name

@@ -41,7 +41,7 @@ class ImageNames:
         kept.pop(ANNOTATION, None)
         image_id = source_image_id(sample.video_id, kept) if self.source_ids else None
         if image_id is None:
-            image_id = made_image_id(sample.video_id)
+            image_id = made_image_id(sample.video_id, sample.frame_count)
             if str(image_id) != sample.video_id:
                 kept[OWN_NAME] = sample.video_id
         name, asset = kept.get("file_name"), photo(sample)
@@ -71,12 +71,12 @@ def name_images(rows: Rows, notices: NoticeLog, *, single_file: bool) -> ImageNa
     clashes, displaced = [], set()
     # Hashes take a fraction of the memory of the names, and a false match only renames a file.
     taken: set[int] = set()
-    for video_id, extra in values(rows, "samples", "video_id", "extra"):
+    for video_id, frames, extra in values(rows, "samples", "video_id", "frame_count", "extra"):
         kept = unpack_extra(KEY, extra)
         source_id = source_image_id(video_id, kept)
         png = kept[ANNOTATION].get("file_name") if type(kept.get(ANNOTATION)) is dict else None
         claims = {
-            "id": made_image_id(video_id) if source_id is None else source_id,
+            "id": made_image_id(video_id, frames) if source_id is None else source_id,
             "photo": kept.get("file_name"),
             "png": png,
         }
@@ -100,8 +100,8 @@ def name_images(rows: Rows, notices: NoticeLog, *, single_file: bool) -> ImageNa
 
 def _check_made_ids(rows: Rows) -> None:
     owners: dict[int, str] = {}
-    for (video_id,) in values(rows, "samples", "video_id"):
-        if (other := owners.setdefault(made_image_id(video_id), video_id)) != video_id:
+    for video_id, frames in values(rows, "samples", "video_id", "frame_count"):
+        if (other := owners.setdefault(made_image_id(video_id, frames), video_id)) != video_id:
             raise DataError(
                 f"The samples {other!r} and {video_id!r} would have one image id. Export them apart."
             )

@@ -111,7 +111,19 @@ class SatlasWriter(FormatWriter[None]):
                     f"{self.job.dataset.name!r} has both values and numbered classes, which Satlas's gt.txt "
                     "cannot tell apart. Select the rows of one sort by their labels."
                 )
-            folder.write(f"configs/{self.name}.json", self._config(lists, files, _chip_size(sizes, notices)))
+            folder.write(
+                f"configs/{self.name}.json", self._config(lists, files, self._chip_size(sizes, notices))
+            )
+
+    def _chip_size(self, sizes: set[tuple[int, int]], notices: NoticeLog) -> int:
+        sides = {side for size in sizes for side in size}
+        if len(sides) > 1 and not self.kept:
+            message = (
+                "Satlas trains on squares of one size, so cut or resize these examples before it loads them."
+            )
+            examples = [f"{width} x {height}" for width, height in sorted(sizes)]
+            notices.add(Code.CHIP_SIZES, message, *examples, count=len(sizes))
+        return sides.pop() if len(sides) == 1 else _USUAL_CHIP
 
     def _needs_config(self, numbered: set[str]) -> bool:
         """Whether a reader would misread the PNGs or the indexes, going by the task's name alone."""
@@ -134,21 +146,6 @@ class SatlasWriter(FormatWriter[None]):
         return _json(
             {"Tasks": [entry]} | ({} if chip_size == _USUAL_CHIP else {"ChipSize": chip_size}), indent=2
         )
-
-
-def _chip_size(sizes: set[tuple[int, int]], notices: NoticeLog) -> int:
-    sides = {side for size in sizes for side in size}
-    if len(sides) > 1:
-        message = (
-            "Satlas trains on squares of one size, so cut or resize these examples before it loads them."
-        )
-        notices.add(
-            Code.CHIP_SIZES,
-            message,
-            *(f"{width} x {height}" for width, height in sorted(sizes)),
-            count=len(sizes),
-        )
-    return sides.pop() if len(sides) == 1 else _USUAL_CHIP
 
 
 def _choose_type(rows: Rows, kept: dict[str, Any]) -> str:

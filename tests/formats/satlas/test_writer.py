@@ -158,6 +158,7 @@ def test_foreign_masks_become_a_class_map_with_their_names(tmp_path, export):
         "merged_masks": 1,
         "empty_masks": 1,
         "covered_pixels": 4,
+        "chip_sizes": 1,
     }
     assert not warned
 
@@ -178,11 +179,11 @@ def test_a_video_gives_an_example_per_frame_with_rows(tmp_path, export):
     again, lost, _ = export(written(tmp_path, rows, frame_count=10).select())
     assert label_masks(again, video_id="a_000002") == {"a": (IDS == 1).tolist()}
     assert label_masks(again, video_id="a_000009") == {"a": (IDS == 2).tolist()}
-    assert lost == {"video_split": 1}
+    assert lost == {"video_split": 1, "chip_sizes": 1}
 
 
 def test_a_name_that_passes_for_a_tile_is_reported(tmp_path, export):
-    assert export(written(tmp_path, [], video_id="12_34").select())[1] == {"georeference": 1}
+    assert export(written(tmp_path, [], video_id="12_34").select())[1] == {"georeference": 1, "chip_sizes": 1}
 
 
 def test_photos_become_the_tci_band(tmp_path, export):

@@ -1,0 +1,20 @@
+"""Every released name, argument, default, flag, option and warning code is still there.
+
+`released_interface.json` was written from the released package. It may grow, and nothing may leave it.
+"""
+
+import json
+from pathlib import Path
+
+from arrowseg.diagnostics.codes import Code
+from arrowseg.formats.catalog import READINGS, WRITINGS
+from tests.interface import interface
+
+
+def test_nothing_that_was_released_is_gone_or_changed():
+    released = json.loads((Path(__file__).parent / "released_interface.json").read_text())
+    today = interface() | {"warning codes": list(map(str, Code))}
+    for verb, formats in (("ingest", READINGS), ("export", WRITINGS)):
+        today |= {f"{verb} as {name}": [option.name for option in formats[name].options] for name in formats}
+    assert released.keys() - today.keys() == set()
+    assert [(name, item) for name in released for item in released[name] if item not in today[name]] == []
