@@ -12,7 +12,7 @@ import pyarrow as pa
 from PIL import Image
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import import_extra, unknown_name
+from arrowseg.diagnostics.errors import check_names, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
 from arrowseg.edit.rows import delete, relabel
@@ -170,8 +170,7 @@ class Selection:
 
     def _reader(self, columns: Sequence[str] | None) -> pa.RecordBatchReader:
         names = None if columns is None else list(as_names("columns", columns))
-        for name in set(names or ()) - set(ANNOTATIONS.names):
-            raise unknown_name("column", name, ANNOTATIONS.names)
+        check_names("column", names or (), ANNOTATIONS.names)
         selections = [
             selected
             for selected in select_parts(self._head.engine, self._filter)

@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import ModuleType
 
 
@@ -40,6 +40,11 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> UsageError:
     else:
         hint = "There are none."
     return UsageError(f"There is no {what} {name!r}. {hint}")
+
+
+def check_names(what: str, names: Iterable[object], known: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise unknown_name(what, unknown[0], known)
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

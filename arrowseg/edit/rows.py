@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.diagnostics.errors import UsageError, check_names
 from arrowseg.diagnostics.reports import counted
 from arrowseg.model.batches import with_column
 from arrowseg.model.records import Label
@@ -64,8 +64,7 @@ def _mapping(names: Any, known: list[str]) -> dict[str, str]:
     mapping = dict.fromkeys(known, names) if isinstance(names, str) else names
     if not isinstance(mapping, Mapping) or not all(isinstance(new, str) and new for new in mapping.values()):
         raise UsageError(f"Cannot relabel with {names!r}. Give a new name, or a dict from old names to new.")
-    for old in mapping.keys() - set(known):
-        raise unknown_name("label", old, known)
+    check_names("label", mapping, known)
     return {old: new for old, new in mapping.items() if old != new}
 
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from arrowseg import masks
-from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
+from arrowseg.diagnostics.errors import DataError, UsageError, check_names
 from arrowseg.masks.codecs import RASTER_CODEC, headers
 from arrowseg.model.annotations import Annotation
 from arrowseg.model.batches import BOX_COLUMNS
@@ -39,7 +39,7 @@ def to_label(value: str | Mapping[str, Any]) -> Label:
     values = dict(value) if isinstance(value, Mapping) else {"label": value}
     if "label" not in values and "name" in values:
         values["label"] = values.pop("name")
-    _check_keys(values, set(Label.__struct_fields__), "label attribute")
+    check_names("label attribute", values, Label.__struct_fields__)
     if isinstance(values.get("color"), str):
         values["color"] = values["color"].lower()
     label = to_record(Label, values, f"The label {values.get('label')!r}")
@@ -51,7 +51,7 @@ def to_annotation(given: Mapping[str, Any], sample: Sample, codec: str, what: st
     """A row that keeps every rule. A box or an area that is given with a mask must agree with it."""
     if not isinstance(given, Mapping):
         raise UsageError(f"{what} is {type(given).__name__}, not a dict. Give a list of dicts.")
-    _check_keys(given, _ROW_KEYS, "annotation key")
+    check_names("annotation key", given, _ROW_KEYS)
     values = {"origin": "other"} | {key: value for key, value in given.items() if value is not None}
     # A row that is copied from a table gets a new dataset and id.
     values.pop("dataset", None)
@@ -104,11 +104,6 @@ def _measured(row: Annotation, sample: Sample, what: str) -> Annotation:
     if code or row.box not in (None, box) or row.area not in (None, area):
         raise refusal(what, code or ("wrong_area" if row.box in (None, box) else "wrong_box"))
     return msgspec.structs.replace(row, mask=tight_blob(row.mask, box), area=area)
-
-
-def _check_keys(values: Mapping[str, Any], known: set[str], what: str) -> None:
-    for key in values.keys() - known:
-        raise unknown_name(what, key, known)
 
 
 def _plain(value: Any) -> Any:

@@ -46,7 +46,8 @@ def draw(shapes: Sequence[object], rule: Rule, height: int, width: int) -> Runs:
         raise ShapeError("its vertices are not pairs of numbers. Correct them.", position)
     if fault == _WILD:
         raise ShapeError(
-            f"a coordinate is out of range: not a number, or past the limit of {MAX_COORDINATE:,} pixels. Correct it.",
+            f"a coordinate is out of range: not a number, or past the limit of {MAX_COORDINATE:,} pixels. "
+            "Correct it.",
             position,
         )
     raise ShapeError(

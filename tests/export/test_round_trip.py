@@ -13,7 +13,7 @@ import yaml
 from pyproj import Transformer
 
 from arrowseg import Store
-from arrowseg.formats.catalog import FORMATS
+from arrowseg.formats.catalog import WRITINGS
 from tests.builders import counts, files_of
 from tests.masks import edge_delta_blob, vidlabel_blob
 from tests.masks.shapes import random_mask
@@ -21,7 +21,7 @@ from tests.masks.shapes import random_mask
 HEIGHT, WIDTH, BOUNDS = 30, 40, (7.5, 48.2, 7.6, 48.3)
 LABELS = ["road", 'it\'s "é": #1', "=2+2"]
 SAMPLES = {"007": ["train"], "a b;*[é]": ["train", "val"], "no split": [], "negative": ["val"]}
-NAMES = [format_.name for format_ in FORMATS]
+NAMES = list(WRITINGS)
 
 
 def inside(shape):

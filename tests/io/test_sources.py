@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from arrowseg import DataError, Store, StoreError, UsageError
-from arrowseg.formats.catalog import READINGS
+from arrowseg.formats.catalog import READINGS, WRITINGS
 from arrowseg.io.archives import volume
 from arrowseg.io.bucket import Bucket
 from tests.builders import TABLES, counts, files_of, photo_of, rows_of, run, write_seamseg
@@ -45,7 +45,7 @@ def test_the_corpus_is_the_same_from_every_place(corpus, tmp_path, request, name
 
 
 @pytest.mark.parametrize("kind", ["zip", "bucket"])
-@pytest.mark.parametrize("format_", sorted(READINGS.keys() - {"coco-results"}))
+@pytest.mark.parametrize("format_", sorted(READINGS.keys() & WRITINGS.keys() - {"coco-results"}))
 def test_each_format_is_detected_and_read_from_an_archive_and_a_bucket(
     streets, tmp_path, request, format_, kind
 ):
