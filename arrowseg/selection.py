@@ -19,15 +19,16 @@ from arrowseg.edit.rows import delete, relabel
 from arrowseg.export.plan import ExportRequest, export
 from arrowseg.model.tables import ANNOTATIONS
 from arrowseg.parallel.shards import Runner
-from arrowseg.query.engine import Head, Params
+from arrowseg.query.engine import Head
 from arrowseg.query.filters import Filter, Names, as_names, count_labels, count_rows, select_parts
 from arrowseg.query.output_guard import guarded_output
+from arrowseg.query.params import Params
 from arrowseg.query.scope import select_samples
 from arrowseg.read.frames import Frames, frames_of
 from arrowseg.read.streams import Mask, stream_masks
 from arrowseg.render.notebook import THUMBNAILS, selection_html
 from arrowseg.render.sheet import draw_sheet, image_format
-from arrowseg.render.views import choose_views
+from arrowseg.render.views import choose_views, not_drawn
 from arrowseg.storage.files import projected
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ class Selection:
         )
         limit = (24 if crops else 12) if limit is None else limit
         views = choose_views(engine.snapshot, selections, crops=crops, limit=limit)
-        sheet = draw_sheet(views, band=band, frame=frame)
+        sheet = draw_sheet(views, band=band, frame=frame, not_drawn=not_drawn(views, selections, crops=crops))
         if out is not None:
             format_ = image_format(out)
             with guarded_output(engine, out, overwrite=True, is_file=True).one_file() as path:

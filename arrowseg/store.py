@@ -18,9 +18,10 @@ from arrowseg.ingest.writer import Writer, write
 from arrowseg.io.addresses import PathLike
 from arrowseg.io.stores import backend_for
 from arrowseg.parallel.shards import Runner
-from arrowseg.query.engine import Head, Params
+from arrowseg.query.engine import Head
 from arrowseg.query.filters import Filter, Names
 from arrowseg.query.info import store_info
+from arrowseg.query.params import Params
 from arrowseg.render.notebook import THUMBNAILS, store_html
 from arrowseg.selection import Selection
 from arrowseg.storage import log, upkeep

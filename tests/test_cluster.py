@@ -9,7 +9,7 @@ import time
 import distributed
 import pytest
 
-from arrowseg import Store
+from arrowseg import DataError, Store
 from tests.builders import TABLES, files_of, large_source, rows_of, run, write_seamseg
 from tests.io.places import objects, placed
 
@@ -84,3 +84,14 @@ def test_a_cluster_reads_archives_and_buckets_and_writes_to_a_bucket(
     assert store._snapshot.backend.names("_data/scratch") == []
     store.select().export(tmp_path / "out", "seamseg")
     assert objects(f"{bucket}/out/") == {str(name): data for name, data in files_of(tmp_path / "out").items()}
+
+
+def test_a_failed_job_leaves_no_file_even_when_its_other_shards_end(cluster, tmp_path):
+    source, store = large_source(tmp_path / "source", 6000), Store.create(tmp_path / "store")
+    (source / "msk/x1500.png").unlink()
+    with distributed.Client(cluster, set_as_default=False) as client:
+        with pytest.raises(DataError, match="x1500"):
+            store.ingest(source, executor=client.get_executor(pure=False), workers=2)
+        # Each worker has one thread, so this runs after whatever was still running there.
+        client.gather([client.submit(abs, 0, workers=[address], pure=False) for address in client.nthreads()])
+    assert list(tmp_path.glob("store/_data/*/*")) == []

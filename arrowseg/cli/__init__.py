@@ -27,8 +27,11 @@ class _Commands(click.Group):
             click.echo("Error: Out of memory. Use fewer workers, or a machine with more.", err=True)
             ctx.exit(1)
         except KeyboardInterrupt:
+            from arrowseg.io.scratch import remove_temporary_paths
+
             click.echo("Interrupted.", err=True)
             sys.stderr.flush()
+            remove_temporary_paths()
             # The work has been cleaned up. A normal exit would wait for threads that are still in DuckDB.
             os._exit(130)
 

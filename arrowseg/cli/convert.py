@@ -52,7 +52,8 @@ def ingest(
     mode = "append" if append else "replace" if replace else "create"
     with options.cluster(given.pop("scheduler"), given.pop("workers")) as where:
         report = Store.create(store, exist_ok=True).ingest(sources, mode=mode, **where, **given)
-    options.print_report(report, as_json)
+    with options.after_commit():
+        options.print_report(report, as_json)
 
 
 @click.command()
@@ -83,4 +84,5 @@ def export(store: str, out: str, as_json: bool, **given: Any) -> None:
     selection = options.take_selection(store, given)
     with options.cluster(given.pop("scheduler"), given.pop("workers")) as where:
         report = selection.export(out, **where, **given)
-    options.print_report(report, as_json)
+    with options.after_commit():
+        options.print_report(report, as_json)

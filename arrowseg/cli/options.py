@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -121,6 +122,17 @@ def cluster(address: str | None, workers: int | None) -> Iterator[dict[str, Any]
             }
         except distributed.KilledWorker as error:
             raise ArrowsegError(f"Workers kept dying, perhaps for lack of memory: {error}") from error
+
+
+@contextmanager
+def after_commit() -> Iterator[None]:
+    """The work is done, so a failure to tell of it must not make a job run it again."""
+    try:
+        yield
+    except (OSError, UnicodeEncodeError) as error:
+        sys.stdout = None  # Python's last flush would fail too.
+        with suppress(OSError):
+            click.echo(f"Done, but the report could not be shown: {error}", err=True)
 
 
 def print_json(value: object) -> None:

@@ -22,7 +22,14 @@ def _changing(path: str) -> Iterator[Store]:
     store = options.open_store(path)
     before = store.version
     yield store
-    click.echo(store.history()[-1] if store.version > before else "There was nothing to change.")
+    if store.version == before:
+        click.echo("There was nothing to change.")
+        return
+    from arrowseg.io.stores import backend_for
+    from arrowseg.storage.log import read_version
+
+    with options.after_commit():
+        click.echo(read_version(backend_for(path), store.version))
 
 
 @click.command()

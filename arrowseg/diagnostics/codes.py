@@ -19,7 +19,7 @@ class Code(Enum):
     CLIPPED_BOXES = "YOLO export cut boxes at the edge of the frame."
     CONFIDENCE_LOST = "The format has no place for the column `confidence`."
     CONVERTED_IMAGES = (
-        "The program that reads the format would misread these photos, so they became plain PNGs."
+        "The program that reads the format would misread these photos, so their files were changed."
     )
     COVERED_PIXELS = "The format has one id for each pixel, so later masks hide these pixels of earlier ones."
     CURRENT_IS_BEHIND = "The store's `current/` folder does not show the newest version."
@@ -50,6 +50,7 @@ class Code(Enum):
     JOINED_LAYERS = "A seamseg segment that lies in several layers became one mask."
     LAYERS = "seamseg export wrote several layers for an image, and its panoptic model takes one."
     LIKE_DIFFERS = "With `like=`, the source's own splits and images were not used."
+    LIKELY_VOID = "Class maps have the value 255, which became a class but is probably void."
     LOST_SPLITS = "A single COCO file cannot say which split a sample is in."
     MADE_SCORES = "COCO results need a score, so rows with no confidence were given 1."
     MANY_VALUES = "Class maps have so many values that they may be photos, soft edges or instance ids."

@@ -1,5 +1,6 @@
 """Warnings, losses and findings, grouped by kind so that a million of them stay readable."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -28,11 +29,23 @@ class NoticeLog:
     def __init__(self) -> None:
         self._counts: dict[tuple[str, str], int] = {}
         self._examples: dict[tuple[str, str], list[str]] = {}
+        self._wholes: dict[tuple[str, str], int] = {}
 
     def add(self, code: Code, message: str, *examples: object, count: int = 1) -> None:
         """Count something that happened `count` times. A count of 0 adds nothing."""
         if count:
             self.extend([Notice(str(code), message, count, tuple(map(printable, examples[:_EXAMPLES])))])
+
+    def add_share(self, code: Code, message: str, *, count: int, whole: int) -> None:
+        """Count some of a whole. In the end, `{share}` in the message becomes their percentage."""
+        key = (str(code), message)
+        self._wholes[key] = self._wholes.get(key, 0) + whole
+        self.add(code, message, count=count)
+
+    def merge(self, other: "NoticeLog") -> None:
+        self.extend(Notice(*key, count, tuple(other._examples[key])) for key, count in other._counts.items())
+        for key, whole in other._wholes.items():
+            self._wholes[key] = self._wholes.get(key, 0) + whole
 
     def extend(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
@@ -47,7 +60,18 @@ class NoticeLog:
         return sum(count for (text, _), count in self._counts.items() if text == str(code))
 
     def collected(self) -> tuple[Notice, ...]:
-        return tuple(Notice(*key, count, tuple(self._examples[key])) for key, count in self._counts.items())
+        return tuple(map(self._notice, self._counts))
+
+    def _notice(self, key: tuple[str, str]) -> Notice:
+        (code, message), count = key, self._counts[key]
+        if key in self._wholes:
+            message = message.format(share=f"{count / self._wholes[key]:.1%}")
+        return Notice(code, message, count, tuple(self._examples[key]))
+
+
+def warn(message: str) -> None:
+    """For a call that returns no report. Unless logging is set up otherwise, this goes to standard error."""
+    logging.getLogger("arrowseg").warning(message)
 
 
 def printable(example: object) -> str:

@@ -1,6 +1,6 @@
 """Relabelling and deleting selected rows. Only the files that hold such rows are written again."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter, select_parts
 from arrowseg.storage.files import Staging, read_batches, write_file
-from arrowseg.storage.labels import with_labels
+from arrowseg.storage.labels import free_label_ids, with_labels
 from arrowseg.storage.manifest import DatasetEntry, Part
 from arrowseg.storage.selections import Flags, PartSelection
 from arrowseg.storage.snapshot import Snapshot
@@ -29,6 +29,8 @@ def relabel(engine: Engine, filter_: Filter, names: str | Mapping[str, str]) -> 
     mapping = _mapping(names, [label.label for some in labels.values() for label in some])
     selections = select_parts(engine, filter_.narrowed("label", tuple(mapping)))
     selections = [selected for selected in selections if selected.annotations.count]
+
+    ids = _ids_of_new_names(base, mapping, labels)
 
     def with_new_labels(staging: Staging, entry: DatasetEntry) -> DatasetEntry:
         own = (
@@ -45,7 +47,8 @@ def relabel(engine: Engine, filter_: Filter, names: str | Mapping[str, str]) -> 
                 new.setdefault(name, set()).add(known[old].is_thing)
         # A label that merges things with stuff is neither.
         added = [
-            Label(name, is_thing=flags.pop() if len(flags) == 1 else None) for name, flags in new.items()
+            Label(name, ids[entry.name, name], is_thing=flags.pop() if len(flags) == 1 else None)
+            for name, flags in new.items()
         ]
         return with_labels(staging, entry, added)
 
@@ -58,6 +61,31 @@ def relabel(engine: Engine, filter_: Filter, names: str | Mapping[str, str]) -> 
         f"relabelled {counted(count, 'annotation')} as {', '.join(list(dict.fromkeys(mapping.values()))[:5])}"
     )
     return _commit(base, "relabel", summary, selections, rewrite, with_new_labels), count
+
+
+def _ids_of_new_names(
+    base: Snapshot, mapping: Mapping[str, str], chosen: Mapping[str, Sequence[Label]]
+) -> dict[tuple[str, str], int]:
+    """The id that each chosen dataset gives each new name.
+
+    Datasets that share a label and its id, as truth and predictions do, give a new name one id too, whichever
+    of them has rows for it, and whether they are relabelled together or in turn.
+    """
+    ids = {
+        entry.name: {label.label: label.label_id or 0 for label in base.dataset(entry.name).labels}
+        for entry in base.manifest.datasets
+    }
+    for dataset in chosen:
+        own = ids[dataset]
+        family = {name: other for name, other in ids.items() if other.items() & own.items()}
+        voids = {base.manifest.dataset(name).void_id for name in family}
+        for old, new in mapping.items():
+            if old in own and new not in own:
+                taken = {*own.values(), base.manifest.dataset(dataset).void_id}
+                shared = [other[new] for other in family.values() if new in other and other[new] not in taken]
+                in_family = {number for other in family.values() for number in other.values()}
+                own[new] = shared[0] if shared else next(free_label_ids(in_family, voids))
+    return {(dataset, name): number for dataset in chosen for name, number in ids[dataset].items()}
 
 
 def _mapping(names: Any, known: list[str]) -> dict[str, str]:

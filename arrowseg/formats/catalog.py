@@ -39,7 +39,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Reading:
-    # Below `arrowseg.formats`. It has `detect(path)` and `plan(source, **options)`.
+    # Below `arrowseg.formats`. It has `detect(path)`, `plan(source, **options)` and perhaps `doubt(path)`.
     module: str
     # What `detect` looks for, to complete the phrase "Looked for ...".
     looks_for: str

@@ -35,12 +35,14 @@ def _hint(path: Location, readers: Sequence[Reader]) -> str:
         return (
             "Unpack it first. Only a .zip, a .tar or a .tar.gz is read in place, and not one inside another."
         )
+    if causes := list(filter(None, (reader.doubt(path) for reader in readers))):
+        return "\n".join(causes)
     folders = [path]
     for folder in folders:
         below = [folder / entry.name for entry in folder.entries() if entry.is_folder]
         folders += below[: _FOLDERS_SEARCHED - len(folders)]
     for folder in (*folders[1:], path.parent):
         for reader in readers:
-            if reader.detect(folder):
+            if reader.detect(folder) and not reader.doubt(folder):
                 return f"{folder} looks like {reader.name}. Did you mean that folder?"
     return "Check the path, or name the format with format= (--format)."

@@ -18,6 +18,7 @@ class Reader:
     name: str
     detect: Callable[[Location], bool]
     plan: Callable[..., Sequence[DatasetPlan[Any]]]
+    doubt: Callable[[Location], str | None]
 
 
 def load_reader(name: str) -> Reader:
@@ -25,7 +26,7 @@ def load_reader(name: str) -> Reader:
     if reading is None:
         raise UsageError(f"{name} can be written but not read. The sources are {', '.join(READINGS)}.")
     module = importlib.import_module(f"arrowseg.formats.{reading.module}")
-    return Reader(name, module.detect, module.plan)
+    return Reader(name, module.detect, module.plan, getattr(module, "doubt", lambda path: None))
 
 
 def load_writer(name: str) -> type[FormatWriter[Any]]:

@@ -20,8 +20,9 @@ from arrowseg.formats.common.interface import (
     Rows,
     WriteContext,
 )
-from arrowseg.formats.common.photos import look_at, note_other_images, photo_name, plain_pixels
+from arrowseg.formats.common.photos import image_bytes, look_at, note_other_images, photo_name, plain_pixels
 from arrowseg.formats.common.writing import kinds_of, photo, source_names, stuff_labels, write_png
+from arrowseg.io.photo_headers import JPEG_START, without_exif
 from arrowseg.masks.outlines import loops
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
@@ -170,17 +171,19 @@ def _place_photo(shard: WriteContext, sample: Sample, stems: Sequence[str]) -> N
     if (asset := photo(sample)) is None:
         return
     header = look_at(shard, asset)
-    if header and header.is_turned and header.stored == (sample.width, sample.height):
-        message = (
-            "Ultralytics would turn these photos by their EXIF, and not their labels, so they became PNGs."
-        )
-        shard.notices.add(Code.CONVERTED_IMAGES, message, sample.video_id)
-        pixels = plain_pixels(shard, sample, asset)
+    suffix = photo_name(sample).removeprefix(sample.video_id)
+    if header is None or not header.is_turned or header.stored != (sample.width, sample.height):
         for stem in stems:
-            write_png(shard.folder, f"images/{stem}.png", pixels)
+            shard.place_image(asset, f"images/{stem}{suffix}")
         return
+    message = "Ultralytics would turn these photos by their EXIF, and not their labels, so it was removed."
+    shard.notices.add(Code.CONVERTED_IMAGES, message, sample.video_id)
+    data = image_bytes(shard, asset)
     for stem in stems:
-        shard.place_image(asset, f"images/{stem}{photo_name(sample).removeprefix(sample.video_id)}")
+        if data.startswith(JPEG_START):
+            shard.folder.write(f"images/{stem}{suffix}", without_exif(data))
+        else:
+            write_png(shard.folder, f"images/{stem}.png", plain_pixels(shard, sample, asset))
 
 
 def _yaml(value: object) -> str:

@@ -241,7 +241,7 @@ def _check_replacement(base: Snapshot, addition: Addition, skipped: Sequence[Ski
 
 def _collect(target: _Target, outcome: IngestedShard, notices: NoticeLog, skipped: list[Skipped]) -> None:
     target.addition.parts += outcome.parts
-    notices.extend(outcome.notices)
+    notices.merge(outcome.notices)
     skipped += outcome.skipped
     for label in outcome.labels:
         earlier = target.found.get(label.label)

@@ -8,11 +8,13 @@ import msgspec
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import Notice, NoticeLog, printable
+from arrowseg.diagnostics.limits import MAX_EMBEDDED_BYTES
+from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import Skipped
 from arrowseg.formats.common.interface import Item, ReadContext
+from arrowseg.formats.common.writing import photo
 from arrowseg.ingest.like import like_samples, with_root_ids
-from arrowseg.io.images import ImageRoots
+from arrowseg.io.images import ImageRoots, band_rank, other_size
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Label, Sample
 from arrowseg.model.rules import check_label, check_sample
@@ -52,7 +54,7 @@ class IngestedShard:
     parts: list[Part]
     labels: list[Label]
     skipped: list[Skipped]
-    notices: tuple[Notice, ...]
+    notices: NoticeLog
 
 
 def read_shard(shard: IngestShard) -> IngestedShard:
@@ -74,7 +76,7 @@ def read_shard(shard: IngestShard) -> IngestedShard:
     labels = [*context.labels.values(), *(Label(name) for name in sink.labels if name not in context.labels)]
     for label in labels:
         check_label(label)
-    return IngestedShard(sink.parts, labels, skipped, context.notices.collected())
+    return IngestedShard(sink.parts, labels, skipped, context.notices)
 
 
 def _pairs(shard: IngestShard) -> Iterator[tuple[str, Item[Any] | None, Sample | None]]:
@@ -132,8 +134,24 @@ def _check_name(name: str) -> None:
 def _with_images(settings: IngestSettings, sample: Sample, notices: NoticeLog) -> Sample:
     if not sample.assets:
         return sample
+    _compare_sizes(settings, sample, notices)
     images = (_image(settings, asset, notices) for asset in sample.assets)
     return msgspec.structs.replace(sample, assets=[image for image in images if image])
+
+
+def _compare_sizes(settings: IngestSettings, sample: Sample, notices: NoticeLog) -> None:
+    """Other bands than colour are often stored smaller, so only the sample's photo is looked at."""
+    asset = photo(sample)
+    if asset is None or band_rank(asset.band):
+        return
+    file = settings.roots.file(asset)
+    if size := other_size(file, (sample.width, sample.height)):
+        message = (
+            "These photos do not have the size of their labels, either as stored or upright. "
+            "Check that width and height are not swapped, and that the photos were not resized."
+        )
+        example = f"{asset.path} is {size[0]} x {size[1]}, not {sample.width} x {sample.height}"
+        notices.add(Code.PHOTO_SIZE, message, example)
 
 
 def _image(settings: IngestSettings, asset: Asset, notices: NoticeLog) -> Asset | None:
@@ -142,6 +160,10 @@ def _image(settings: IngestSettings, asset: Asset, notices: NoticeLog) -> Asset 
     file = settings.roots.file(asset)
     is_there = file.is_file()
     if is_there and settings.embed:
+        if file.size() > MAX_EMBEDDED_BYTES:
+            raise DataError(
+                f"{file} is past the limit of {MAX_EMBEDDED_BYTES:,} bytes for embed. Ingest without it."
+            )
         return msgspec.structs.replace(asset, data=settings.roots.read(asset))
     if not file.volume.can_be_referenced:
         message = (

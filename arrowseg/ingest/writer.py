@@ -4,15 +4,18 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from itertools import chain, count, islice
+from itertools import chain, count
 from typing import Any
 
 import msgspec
 
 from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
+from arrowseg.diagnostics.limits import MAX_WRITTEN_BLOB_BYTES
+from arrowseg.diagnostics.notices import warn
 from arrowseg.ingest.like import like_dataset, like_samples, like_selections
 from arrowseg.ingest.values import to_annotation, to_label, to_record
 from arrowseg.io.addresses import Locator
+from arrowseg.io.location import Location
 from arrowseg.masks.codecs import check_codec
 from arrowseg.model.annotations import Annotation, Annotations
 from arrowseg.model.names import check_relative
@@ -26,6 +29,7 @@ from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import Transaction
 
 _CHUNK_ROWS = 256
+_CHUNK_BYTES = 8 << 20
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_sample = msgspec.msgpack.Decoder(Sample).decode
@@ -36,12 +40,13 @@ class Writer:
     """Collects one dataset's labels, samples and annotations. A call that raises has added nothing."""
 
     def __init__(
-        self, addition: Addition, spool: sqlite3.Connection, codec: str, root_id: int | None
+        self, addition: Addition, spool: sqlite3.Connection, codec: str, images: Location | None
     ) -> None:
         self._addition = addition
         self._spool: sqlite3.Connection | None = spool
         self._codec = codec
-        self._root_id = root_id
+        self._images = images
+        self._warned: set[str] = set()
         self._existing_labels = addition.existing_labels()
         self._names = {label.label for label in addition.labels}
 
@@ -84,12 +89,17 @@ class Writer:
         sample = to_record(Sample, values, f"The sample {video_id!r}")
         check_sample(sample)
         if image is not None:
-            if self._root_id is None:
+            if self._images is None:
                 raise UsageError(
                     "image= is relative to a folder of images. Name it with store.write(images=...)."
                 )
             path = check_relative(os.fspath(image), what="image")
-            asset = Asset(path, frame=sample.frame_count - 1, root_id=self._root_id)
+            if not (self._images / path).is_file():
+                self._warn_once(
+                    "image", f"{self._images / path} does not exist. Its path is kept, as are any others."
+                )
+            root_id = self._addition.roots.index(self._images.address)
+            asset = Asset(path, frame=sample.frame_count - 1, root_id=root_id)
             sample = msgspec.structs.replace(sample, assets=[asset])
         try:
             self._open_spool().execute(
@@ -116,7 +126,7 @@ class Writer:
             )
         sample = _decode_sample(found[0])
         rows = (
-            to_annotation(given, sample, self._codec, f"Annotation {number} for the sample {video_id!r}")
+            self._row(given, sample, f"Annotation {number} for the sample {video_id!r}")
             for number, given in zip(
                 count(), [annotations] if isinstance(annotations, Mapping) else annotations
             )
@@ -124,11 +134,29 @@ class Writer:
         used: dict[str, None] = {}
         with spool:
             spool.execute("BEGIN")
-            while chunk := list(islice(rows, _CHUNK_ROWS)):
+            for chunk in _chunks(rows):
                 spool.execute("INSERT INTO chunks VALUES (?, ?)", (video_id, _encode(chunk)))
                 used |= dict.fromkeys(row.label for row in chunk)
         self._addition.labels += [Label(name) for name in used if name not in self._names]
         self._names.update(used)
+
+    def _row(self, given: Mapping[str, Any], sample: Sample, what: str) -> Annotation:
+        row = to_annotation(given, sample, self._codec, what)
+        if len(row.mask or "") + len(row.extra or "") > MAX_WRITTEN_BLOB_BYTES:
+            raise DataError(
+                f"{what} is past the limit of {MAX_WRITTEN_BLOB_BYTES:,} bytes. Cut it into tiles."
+            )
+        if given.get("annotation_id") is not None:
+            message = (
+                "A row's annotation_id is not kept, as each new row gets its own. Put yours in segment_id."
+            )
+            self._warn_once("annotation_id", message)
+        return row
+
+    def _warn_once(self, kind: str, message: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            warn(message)
 
     def _open_spool(self) -> sqlite3.Connection:
         if self._spool is None:
@@ -152,9 +180,9 @@ def write(
     if like is not None:
         model = base.dataset(like)
         dataset = like_dataset(Dataset(name, "arrowseg", void_id=model.void_id), model)
-    root = None if images is None else str(Locator(None).source(images))
-    if root is not None:
-        dataset = msgspec.structs.replace(dataset, roots=(*dataset.roots, root))
+    folder = None if images is None else Locator(None).source(images)
+    if folder is not None:
+        dataset = msgspec.structs.replace(dataset, roots=(*dataset.roots, folder.address))
     addition = Addition(base, dataset, mode)
     root_ids = [addition.roots.index(root) for root in dataset.roots]
     selections = [] if like is None else like_selections(base, like, addition)
@@ -171,7 +199,7 @@ def write(
             spool.executemany(
                 "INSERT INTO samples VALUES (?, 'like', ?)", ((s.video_id, _encode(s)) for s in sizes)
             )
-        writer = Writer(addition, spool, codec, None if root is None else root_ids[-1])
+        writer = Writer(addition, spool, codec, folder)
         try:
             yield writer
         finally:
@@ -203,6 +231,19 @@ def _new_spool() -> Iterator[sqlite3.Connection]:
                 f"Cannot hold this write's rows in a temporary file: {error}. Nothing was committed. "
                 "Free some space, or set TMPDIR to a larger disk."
             ) from error
+
+
+def _chunks(rows: Iterable[Annotation]) -> Iterator[list[Annotation]]:
+    chunk: list[Annotation] = []
+    size = 0
+    for row in rows:
+        chunk.append(row)
+        size += len(row.mask or "") + len(row.extra or "")
+        if len(chunk) == _CHUNK_ROWS or size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def _drain(spool: sqlite3.Connection, sample: Sample, sink: SampleSink) -> None:

@@ -54,6 +54,14 @@ class Backend(ABC):
         """Create a file whole and at once, unless it exists. Return whether this call created it."""
 
     @abstractmethod
+    def replace(self, path: str, data: bytes) -> None:
+        """Give a file other bytes, in one step. At no time is its name free."""
+
+    def stamp(self, path: str) -> object:
+        """A value that changes if a file does, or None if that cannot be told. S3 checks its own objects."""
+        return ()
+
+    @abstractmethod
     def delete(self, path: str) -> None:
         """Remove a file, if it exists."""
 
@@ -68,6 +76,10 @@ class Backend(ABC):
         """Whether a write is known to be under way."""
         return False
 
+    def alone(self) -> AbstractContextManager[bool]:
+        """Keeps all writers out for a while, and gives whether that was possible."""
+        return nullcontext(False)
+
     def filesystem(self) -> Any:
         """The fsspec filesystem that DuckDB needs to read `url`s, if it needs one."""
         return None
@@ -80,6 +92,10 @@ _MENDS = {
     errno.EACCES: "Check its permissions: a read-only store can be queried, but not changed.",
     errno.EPERM: "Check its permissions: a read-only store can be queried, but not changed.",
 }
+_S3_REFUSED = (
+    "Check that your credentials are current and allow this. "
+    "For a public bucket, set AWS_NO_SIGN_REQUEST=yes."
+)
 
 
 @contextmanager
@@ -91,4 +107,6 @@ def storage_errors(action: str) -> Iterator[None]:
         raise
     except OSError as error:
         mend = _MENDS.get(error.errno or 0, "Check the path and the storage, and run it again.")
+        if isinstance(error, PermissionError) and error.errno is None:
+            mend = _S3_REFUSED
         raise StoreError(f"Cannot {action}: {error}. {mend}") from error

@@ -7,8 +7,8 @@ import io
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -16,12 +16,13 @@ from arrowseg.diagnostics.limits import check_file_size
 from arrowseg.io import s3_client
 from arrowseg.io.backend import storage_errors
 from arrowseg.io.location import FolderEntry, Kind, Location, WritableVolume
+from arrowseg.io.ranges import RangeStream
 
 # A request for one name costs as much as a listing of a thousand, so a folder that is asked often is listed.
 _QUESTIONS_BEFORE_LISTING = 8
 _FOLDERS_REMEMBERED = 512
 _READ_AHEAD_BYTES = 256 << 10
-_UPLOAD_PART_BYTES = 16 << 20
+_FIRST_READ_BYTES = 16 << 20
 _DELETES_AT_ONCE = 1000
 
 
@@ -91,9 +92,8 @@ class Bucket(WritableVolume):
             return [f"s3://{bucket}/{item['Key']}" for page in pages for item in page.get("Contents", ())]
 
     def _head(self, address: str) -> dict[str, Any]:
-        bucket, key = s3_client.bucket_and_key(address)
         with bucket_errors(f"read {address}"):
-            return dict(self.client.call_s3("head_object", Bucket=bucket, Key=key))
+            return s3_client.head(self.client, address)
 
     def size(self, address: str) -> int:
         return int(self._head(address)["ContentLength"])
@@ -102,34 +102,27 @@ class Bucket(WritableVolume):
         return str(self._head(address)["ETag"])
 
     def open(self, address: str) -> BinaryIO:
-        return io.BufferedReader(_Ranges(self, address), _READ_AHEAD_BYTES)
+        return io.BufferedReader(
+            RangeStream(partial(self.read_range, address), self.size(address)), _READ_AHEAD_BYTES
+        )
 
     def read(self, address: str) -> bytes:
         # Most files are small, and then one request gives both their size and their bytes.
-        start = self.read_range(address, 0, _UPLOAD_PART_BYTES)
-        size = len(start) if len(start) < _UPLOAD_PART_BYTES else self.size(address)
+        start = self.read_range(address, 0, _FIRST_READ_BYTES)
+        size = len(start) if len(start) < _FIRST_READ_BYTES else self.size(address)
         check_file_size(size)
         return start + self.read_range(address, len(start), size - len(start))
 
     def read_range(self, address: str, start: int, length: int) -> bytes:
-        if not length:
-            return b""
         with bucket_errors(f"read {address}"):
-            try:
-                return bytes(self.client.cat_file(address, start=start, end=start + length))
-            except OSError as error:
-                if s3_client.http_status(error) != 416:
-                    raise
-        return b""  # The range starts past the end.
+            return s3_client.read_range(self.client, address, start, length)
 
     def parent(self, address: str) -> Location:
         is_top = not s3_client.bucket_and_key(address)[1]
         return Location(self, address) if is_top else super().parent(address)
 
-    def create(self, address: str) -> BinaryIO:
-        with bucket_errors(f"write {address}"):
-            stream: BinaryIO = self.client.open(address, "wb", block_size=_UPLOAD_PART_BYTES)
-        return stream
+    def create(self, address: str) -> AbstractContextManager[BinaryIO]:
+        return s3_client.upload(self.client, address)
 
     def remove(self, address: str) -> None:
         with suppress(FileNotFoundError):
@@ -144,41 +137,6 @@ class Bucket(WritableVolume):
                 answer = self.client.call_s3("delete_objects", Bucket=bucket, Delete={"Objects": objects})
                 if failures := answer.get("Errors"):
                     raise OSError(f"{failures[0]['Key']}: {failures[0]['Message']}")
-
-
-class _Ranges(io.RawIOBase):
-    """An object as a stream. Unlike s3fs's own, it fails as the rest of `Bucket` does."""
-
-    def __init__(self, bucket: Bucket, address: str) -> None:
-        self._file = Location(bucket, address)
-        self._size = bucket.size(address)
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
-        if position < 0:
-            raise OSError(errno.EINVAL, "a position before the start of the file")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._next(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._next(self._size)
-
-    def _next(self, count: int) -> bytes:
-        data = self._file.read_range(self._position, max(min(count, self._size - self._position), 0))
-        self._position += len(data)
-        return data
 
 
 @lru_cache(maxsize=4)

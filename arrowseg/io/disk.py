@@ -11,6 +11,8 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_file_size
 from arrowseg.io.location import FolderEntry, Kind, WritableVolume
 
+_LONG_READ = 1 << 30
+
 
 class Disk(WritableVolume):
     def kind(self, address: str) -> Kind:
@@ -47,6 +49,20 @@ class Disk(WritableVolume):
         check_file_size(self.size(address))
         with open(address, "rb", buffering=0) as stream:
             return stream.readall()
+
+    def read_range(self, address: str, start: int, length: int) -> bytes:
+        # Without blocking, a pipe fails at once instead of waiting for ever.
+        descriptor = os.open(address, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            data = os.pread(descriptor, length, start)
+            # One call gives at most 2 GiB.
+            while _LONG_READ <= len(data) < length and (
+                more := os.pread(descriptor, length - len(data), start + len(data))
+            ):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
 
     def real(self, address: str) -> str:
         return os.path.realpath(address)

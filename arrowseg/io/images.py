@@ -4,11 +4,14 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
-from arrowseg.diagnostics.errors import ArrowsegError, DataError
+from arrowseg.diagnostics.errors import ArrowsegError, DataError, StoreError
 from arrowseg.io.addresses import locate
 from arrowseg.io.location import FolderEntry, Kind, Location, Volume
+from arrowseg.io.photo_headers import stored_size
 from arrowseg.io.pixels import PhotoSize, photo_size
 from arrowseg.model.records import Asset
+
+_USUAL_HEADER_BYTES = 2048
 
 
 def band_rank(band: str) -> int:
@@ -80,3 +83,19 @@ def image_size(file: Location) -> PhotoSize:
         raise
     except OSError as error:
         raise DataError(f"{file} is not a readable image ({error}). Replace it or remove it.") from error
+
+
+def other_size(file: Location, size: tuple[int, int]) -> tuple[int, int] | None:
+    """A photo's width and height, if they differ from `size` both as stored and upright.
+
+    A file that is no image gives None too, since reading it later says why.
+    """
+    try:
+        if stored_size(file.read_start(_USUAL_HEADER_BYTES)) == size:
+            return None
+        header = image_size(file)
+    except StoreError:
+        raise
+    except (DataError, OSError):
+        return None
+    return None if size in (header.stored, header.upright) else header.stored

@@ -3,9 +3,10 @@
 import errno
 import fcntl
 import os
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -14,6 +15,8 @@ from arrowseg.io.backend import Backend, StoredFile
 
 # What link and symlink raise on FAT, exFAT and some network mounts.
 NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+
+_CLOCK_TICK_NS = 20_000_000
 
 
 class LocalBackend(Backend):
@@ -82,6 +85,22 @@ class LocalBackend(Backend):
                     raise FileExistsError(target) from None
                 os.rename(draft, target)
 
+    def replace(self, path: str, data: bytes) -> None:
+        draft = f"{os.path.dirname(path)}/{uuid.uuid4().hex}.tmp"
+        try:
+            with self.create(draft) as file:
+                file.write(data)
+            os.replace(self.url(draft), self.url(path))
+        finally:
+            self.delete(draft)
+
+    def stamp(self, path: str) -> object:
+        status = os.stat(self.url(path))
+        # The clock of a disk ticks slowly, so a file that has only just changed may change again unseen.
+        if time.time_ns() - status.st_ctime_ns < _CLOCK_TICK_NS:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
     def delete(self, path: str) -> None:
         with suppress(FileNotFoundError):
             os.unlink(self.url(path))
@@ -104,6 +123,16 @@ class LocalBackend(Backend):
 
     def writing(self) -> AbstractContextManager[None]:
         return self.lock("writers", fcntl.LOCK_SH)
+
+    @contextmanager
+    def alone(self) -> Iterator[bool]:
+        with ExitStack() as held:
+            try:
+                held.enter_context(self.lock("writers", fcntl.LOCK_EX | fcntl.LOCK_NB))
+            except BlockingIOError:
+                yield False
+            else:
+                yield True
 
     def has_writers(self) -> bool:
         try:

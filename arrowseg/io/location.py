@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from enum import Enum, auto
 from itertools import islice
 from typing import BinaryIO, NamedTuple
@@ -61,6 +62,10 @@ class Volume(ABC):
         with self.open(address) as stream:
             stream.seek(start)
             return stream.read(length)
+
+    def read_start(self, address: str, length: int) -> bytes:
+        """A file's first bytes, for a look at its header. No checksum is checked."""
+        return self.read_range(address, 0, length)
 
     def real(self, address: str) -> str:
         """The address with no link in it."""
@@ -175,12 +180,15 @@ class Location:
     def read_range(self, start: int, length: int) -> bytes:
         return self.volume.read_range(self.address, start, length)
 
+    def read_start(self, length: int) -> bytes:
+        return self.volume.read_start(self.address, length)
+
 
 class WritableVolume(Volume):
     """A disk or a bucket."""
 
     @abstractmethod
-    def create(self, address: str) -> BinaryIO:
+    def create(self, address: str) -> AbstractContextManager[BinaryIO]:
         """A stream that writes a new file, whose folders are made as needed."""
 
     @abstractmethod

@@ -5,13 +5,16 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
+from arrowseg.io.rasters import open_raster
 
 # What Pillow raises for a file that it cannot decode.
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # The EXIF orientations that swap width and height.
 _SIDEWAYS = (5, 6, 7, 8)
@@ -46,15 +49,13 @@ def photo_size(stream: IO[bytes], *, name: str) -> PhotoSize:
 def decode_image(data: bytes, *, width: int, height: int, name: str) -> NDArray[Any]:
     """Pixels of shape (height, width) or (height, width, channels), in the file's own depth."""
     try:
-        image: Image.Image = _open(io.BytesIO(data))
-        if image.size != (width, height):
-            # Labels are drawn on the stored pixels or on the rotated ones; only the size tells which.
-            image = ImageOps.exif_transpose(image)
-        if image.mode in ("P", "CMYK", "YCbCr"):
-            image = image.convert("RGB")
-        pixels = np.array(image)
+        pixels = _through_pillow(data, (width, height))
     except _PILLOW_ERRORS as error:
-        raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
+        if isinstance(error, DataError) or not data.startswith(_TIFF_STARTS):
+            raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
+        pixels = None
+    if pixels is None:
+        pixels = _through_gdal(data, name)
     rows, columns = pixels.shape[:2]
     if (rows, columns) == (height, width):
         return pixels
@@ -65,6 +66,41 @@ def decode_image(data: bytes, *, width: int, height: int, name: str) -> NDArray[
             "Replace it with the image that was labelled."
         )
     return pixels[_repeats(rows, height)][:, _repeats(columns, width)]
+
+
+def _through_pillow(data: bytes, size: tuple[int, int]) -> NDArray[Any] | None:
+    """None where Pillow would drop bands or bits in silence."""
+    image = _open(io.BytesIO(data))
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        bands = image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1)
+        bits = max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,)))
+        if bands != len(image.getbands()) or (bands > 1 and bits > 8):
+            return None
+    packing = image.tile[0].args if image.format == "PNG" else None
+    if packing == "LA;16B":
+        return None
+    if packing not in ("RGB;16B", "RGBA;16B"):
+        return _lined_up(image, size)
+    # Pillow keeps each value's first byte. Told that the bytes are in the other order, it keeps the second.
+    again = _open(io.BytesIO(data))
+    again.tile = [again.tile[0]._replace(args=f"{image.mode};16L")]
+    return np.asarray(_lined_up(image, size).astype(np.uint16) << 8 | _lined_up(again, size))
+
+
+def _lined_up(image: Image.Image, size: tuple[int, int]) -> NDArray[Any]:
+    if image.size != size:
+        # Labels are drawn on the stored pixels or on the rotated ones; only the size tells which.
+        image = ImageOps.exif_transpose(image)
+    if image.mode in ("P", "CMYK", "YCbCr"):
+        image = image.convert("RGB")
+    return np.array(image)
+
+
+def _through_gdal(data: bytes, name: str) -> NDArray[Any]:
+    purpose = f"{name} has more bands or bits than Pillow reads, or is damaged. Reading it"
+    with open_raster(data, name, purpose=purpose) as raster:
+        bands = raster.read()
+    return np.ascontiguousarray(bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1))
 
 
 def _repeats(have: int, want: int) -> NDArray[np.int64]:

@@ -3,12 +3,14 @@
 import errno
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from typing import Any, BinaryIO
 
 from arrowseg.diagnostics.errors import StoreError, UsageError
 from arrowseg.io import s3_client
 from arrowseg.io.backend import Backend, StoredFile
+from arrowseg.io.ranges import RangeStream
 from arrowseg.io.s3_client import as_os_error
 
 _PROBE = "_locks/conditional-put"
@@ -55,17 +57,18 @@ class S3Backend(Backend):
             return bytes(self.filesystem().cat_file(self.url(path)))
 
     def read_range(self, path: str, start: int, length: int) -> bytes:
-        with as_os_error():
-            return bytes(self.filesystem().cat_file(self.url(path), start=start, end=start + length))
+        return s3_client.read_range(self.filesystem(), self.url(path), start, length)
 
     def open(self, path: str) -> Any:
-        with as_os_error():
-            return self.filesystem().open(self.url(path), "rb")
+        size = s3_client.head(self.filesystem(), self.url(path))["ContentLength"]
+        return RangeStream(partial(self.read_range, path), size)
 
-    @contextmanager
-    def create(self, path: str) -> Iterator[BinaryIO]:
-        with as_os_error(), self.filesystem().open(self.url(path), "wb", block_size=16 << 20) as file:
-            yield file
+    def create(self, path: str) -> AbstractContextManager[BinaryIO]:
+        return s3_client.upload(self.filesystem(), self.url(path))
+
+    def replace(self, path: str, data: bytes) -> None:
+        with as_os_error():
+            self.filesystem().pipe_file(self.url(path), data)
 
     def publish(self, path: str, data: bytes) -> bool:
         bucket, key = s3_client.bucket_and_key(self.url(path))

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from http import HTTPStatus
 from types import ModuleType
-from typing import Any
+from typing import Any, BinaryIO
 
 from arrowseg.diagnostics.errors import import_extra
 
 SCHEME = "s3://"
+_PART_BYTES = 16 << 20
 
 Settings = tuple[tuple[str, str], ...]
 
@@ -58,14 +60,50 @@ def list_pages(client: Any, prefix: str, **options: Any) -> Iterator[dict[str, A
         options["ContinuationToken"] = page["NextContinuationToken"]
 
 
+def read_range(client: Any, url: str, start: int, length: int) -> bytes:
+    """Fewer bytes than were asked for mean that the object ends there."""
+    if length <= 0:
+        return b""
+    try:
+        with as_os_error():
+            return bytes(client.cat_file(url, start=start, end=start + length))
+    except OSError as error:
+        if http_status(error) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            return b""
+        raise
+
+
+def head(client: Any, url: str) -> dict[str, Any]:
+    bucket, key = bucket_and_key(url)
+    with as_os_error():
+        return dict(client.call_s3("head_object", Bucket=bucket, Key=key))
+
+
+@contextmanager
+def upload(client: Any, url: str) -> Iterator[BinaryIO]:
+    """After a failure there is no object, and no parts are left for S3 to charge for."""
+    with as_os_error():
+        file = client.open(url, "wb", block_size=_PART_BYTES)
+        try:
+            yield file
+            file.close()
+        except BaseException:
+            with suppress(Exception):
+                file.discard()
+            file.closed = True
+            raise
+
+
 @contextmanager
 def as_os_error() -> Iterator[None]:
-    """s3fs translates S3's answers to OSErrors, but not missing credentials or a dead endpoint."""
+    """s3fs makes OSErrors of S3's answers, but not of missing credentials, a dead host or a cut reply."""
     exceptions = _s3fs().core.botocore.exceptions
+    import aiohttp  # s3fs has just loaded it.
+
     try:
         yield
-    except (exceptions.BotoCoreError, exceptions.ClientError) as error:
-        raise OSError(f"{error} (see AWS_ENDPOINT_URL, AWS_PROFILE and your credentials)") from error
+    except (exceptions.BotoCoreError, exceptions.ClientError, aiohttp.ClientError) as error:
+        raise ConnectionError(f"{error} (see AWS_ENDPOINT_URL, AWS_PROFILE and your credentials)") from error
 
 
 def http_status(error: OSError) -> int | None:

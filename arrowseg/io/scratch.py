@@ -1,5 +1,6 @@
 """Temporary files that a job's workers can read."""
 
+import os
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from typing import Any, BinaryIO, Self
 from arrowseg.io.backend import storage_errors
 from arrowseg.io.disk import DISK
 from arrowseg.io.location import Location, WritableVolume
+
+_PROCESS_PREFIX = f"arrowseg-{uuid.uuid4().hex}-"
 
 
 class Scratch:
@@ -40,4 +43,12 @@ class Scratch:
 
 def unused_temporary_path() -> str:
     """For a program that makes its own temporary folder, and only if it needs one."""
-    return f"{tempfile.gettempdir()}/arrowseg-{uuid.uuid4().hex}"
+    return f"{tempfile.gettempdir()}/{_PROCESS_PREFIX}{uuid.uuid4().hex}"
+
+
+def remove_temporary_paths() -> None:
+    """For a process that must exit at once, so that those programs cannot clean up."""
+    with suppress(OSError):
+        for name in os.listdir(tempfile.gettempdir()):
+            if name.startswith(_PROCESS_PREFIX):
+                DISK.remove(f"{tempfile.gettempdir()}/{name}")

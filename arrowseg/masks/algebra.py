@@ -50,11 +50,13 @@ def mask_difference(a: Mask | Masks, b: Mask | Masks) -> object:
 
 def mask_union_agg(masks: Iterable[Mask | None] | Masks) -> bytes | None:
     """The blob of the pixels that are in any of the masks. Nulls are skipped; with no mask it is None."""
-    given = masks.to_pylist() if hasattr(masks, "to_pylist") else masks
-    blobs = [blob for blob in map(as_blob, given) if blob is not None]
+    if isinstance(masks, pa.Array | pa.ChunkedArray):
+        blobs = masks.drop_null() if masks.null_count else masks
+    else:
+        blobs = [blob for blob in map(as_blob, masks) if blob is not None]
     united: list[bytes] = []
     for span in decodable_spans(headers(blobs).crop_pixels):
-        runs = Runs.decode(united + blobs[span])
+        runs = Runs.concatenate([Runs.decode(united), Runs.decode(blobs[span])])
         united = runs.unite([len(runs)]).encode(DEFAULT_CODEC)
     return united[0] if united else None
 

@@ -70,7 +70,7 @@ class Runs:
 
     @cached_property
     def _table(self) -> NDArray[np.int64]:
-        table = np.frombuffer(_kernel.measure(self.batch), np.int64).reshape(-1, 7)
+        table = np.frombuffer(_kernel.measure(self.batch), np.int64).reshape(-1, 8)
         table.flags.writeable = False
         return table
 
@@ -90,6 +90,10 @@ class Runs:
     @property
     def areas(self) -> NDArray[np.int64]:
         return self._table[:, 6]
+
+    @property
+    def run_counts(self) -> NDArray[np.int64]:
+        return self._table[:, 7]
 
     @cached_property
     def _frame_shapes(self) -> list[tuple[int, int]]:

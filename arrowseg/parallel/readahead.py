@@ -1,8 +1,10 @@
 """Working ahead of a consumer on other cores, in bounded memory."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 from arrowseg.diagnostics.limits import core_count
@@ -16,15 +18,20 @@ def ahead(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Ou
     threads = min(max(core_count() - 1, 1), 3)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="arrowseg")
     pending: deque[tuple[_In, Future[_Out]]] = deque()
+    items, process = iter(items), os.getpid()
     try:
-        for item in items:
-            pending.append((item, pool.submit(function, item)))
-            if len(pending) > threads + 3:
-                yield _first_result(function, pending)
-        while pending:
+        while os.getpid() == process:
+            pending += [
+                (item, pool.submit(function, item)) for item in islice(items, threads + 4 - len(pending))
+            ]
+            if not pending:
+                return
             yield _first_result(function, pending)
+        # This is a forked child, which has none of the threads that the futures wait for.
+        yield from ahead(function, chain([item for item, _ in pending], items))
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        if os.getpid() == process:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _first_result(function: Callable[[_In], _Out], pending: deque[tuple[_In, Future[_Out]]]) -> _Out:

@@ -30,7 +30,8 @@ _Finished = Callable[[int, Any], None]
 _WORK_FOR_WORKERS = 1 << 29
 _LEAST_WORK = 1 << 26
 _MOST_WORK = 1 << 31
-_IN_FLIGHT = 1024
+# How many shards an executor is given at once: for each of its workers, or in all if their number is unknown.
+_IN_FLIGHT_EACH, _IN_FLIGHT = 2, 1024
 
 # No shard multiplies matrices, and the threads that NumPy would start for that spin on every core.
 _WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
@@ -89,7 +90,8 @@ class Runner:
             todo = deque(enumerate(shards))
             try:
                 if self.executor is not None:
-                    _on_executor(self.executor, function, todo, finished)
+                    in_flight = _IN_FLIGHT_EACH * self.workers if self.workers else _IN_FLIGHT
+                    _on_executor(self.executor, in_flight, function, todo, finished)
                 elif (helpers := min(self._width, len(shards)) - 1) > 0:
                     _with_helpers(helpers, function, todo, finished)
                 else:
@@ -155,22 +157,30 @@ def _with_helpers(count: int, function: Callable[[Any], Any], todo: _Todo, finis
 
 
 def _on_executor(
-    executor: futures.Executor, function: Callable[[Any], Any], todo: _Todo, finished: _Finished
+    executor: futures.Executor,
+    in_flight: int,
+    function: Callable[[Any], Any],
+    todo: _Todo,
+    finished: _Finished,
 ) -> None:
     running: dict[futures.Future[Any], int] = {}
     try:
         while running or todo:
-            while todo and len(running) < _IN_FLIGHT:
+            while todo and len(running) < in_flight:
                 number, shard = todo.popleft()
                 running[executor.submit(function, shard)] = number
             done, _ = futures.wait(running, return_when=futures.FIRST_COMPLETED)
             for future in sorted(done, key=running.__getitem__):
                 finished(running.pop(future), future.result())
-    except BaseException as error:
-        # The caller cleans up after the shards, so wait for those that have started, unless told to stop.
-        started = [future for future in running if not future.cancel()]
-        if not isinstance(error, KeyboardInterrupt):
-            futures.wait(started)
+    except KeyboardInterrupt:
+        for future in running:
+            future.cancel()
+        raise
+    except BaseException:
+        # The caller cleans up after the shards, so none may still be writing. Only the standard library's
+        # pools can say whether one has started: Dask's futures claim to be cancelled while they run on.
+        can_tell = isinstance(executor, futures.ThreadPoolExecutor | futures.ProcessPoolExecutor)
+        futures.wait([future for future in running if not (can_tell and future.cancel())])
         raise
 
 

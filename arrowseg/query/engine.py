@@ -5,7 +5,7 @@ import glob
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,10 +16,11 @@ from arrowseg.io.backend import Backend
 from arrowseg.io.scratch import unused_temporary_path
 from arrowseg.model.tables import SCHEMAS
 from arrowseg.query import functions
+from arrowseg.query.interrupts import interruptible, watch
+from arrowseg.query.params import Params, as_literals, plain_params
+from arrowseg.storage.files import check_file
 from arrowseg.storage.manifest import FILE_TABLES, File
 from arrowseg.storage.snapshot import Snapshot
-
-Params = Sequence[Any] | Mapping[str, Any]
 
 _WRONG_CALLS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
@@ -41,17 +42,27 @@ class Engine:
         with self._lock:
             if self._connection is None:
                 self._connection = self._open()
-            return self._connection.cursor()
+            cursor = self._connection.cursor()
+        watch(cursor)
+        return cursor
+
+    def check(self, files: Iterable[File], *, with_blobs: bool = False) -> None:
+        """Call it on the files that a query of ours will read, since DuckDB would not see their damage."""
+        for file in files:
+            check_file(self.snapshot.backend, file, with_blobs=with_blobs)
 
     def sql(self, query: str, params: Params | None = None) -> duckdb.DuckDBPyRelation:
+        if not isinstance(query, str):
+            raise UsageError(f"{query!r} is not SQL text.")
         with self.errors():
-            return self.cursor().sql(query, params=plain_params(params) or None)
+            return run_sql(self.cursor(), query, plain_params(params))
 
     @contextmanager
     def errors(self) -> Iterator[None]:
         """Turn DuckDB's errors into ours, and blame a missing file where there is one."""
         try:
-            yield
+            with interruptible():
+                yield
         except _WRONG_CALLS as error:
             message = _plain(error)
             if 'column "split" not found' in message:
@@ -89,18 +100,8 @@ class Engine:
         self._lock = threading.Lock()
 
 
-def plain_params(params: Any) -> Params:
-    """A query's parameters, with NumPy's numbers and arrays as Python's own."""
-
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else value
-
-    given = () if params is None else plain(params)
-    if isinstance(given, Mapping):
-        return {name: plain(value) for name, value in given.items()}
-    if isinstance(given, str | bytes) or not isinstance(given, Sequence):
-        raise UsageError(f"params must be a list or a dict, not {params!r}.")
-    return tuple(map(plain, given))
+def run_sql(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyRelation:
+    return cursor.sql(query, params=as_literals(cursor, query, params) or None)
 
 
 def connect(backend: Backend) -> duckdb.DuckDBPyConnection:

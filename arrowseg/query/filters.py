@@ -1,5 +1,6 @@
 """A selection's filter, and the rows that DuckDB finds for it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -11,13 +12,18 @@ import pyarrow as pa
 
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.model.tables import KINDS
-from arrowseg.query.engine import Engine, Params, plain_params, scan
+from arrowseg.query.engine import Engine, run_sql, scan
+from arrowseg.query.params import Params, plain_params
 from arrowseg.storage.files import read_table
 from arrowseg.storage.manifest import DatasetEntry, File
 from arrowseg.storage.selections import PartSelection, RowSet
 from arrowseg.storage.snapshot import Snapshot
 
 Names = str | int | Iterable[str | int] | None
+
+_SUBQUERY = re.compile(r"\bfrom\b", re.IGNORECASE)
+# What may read a column of blobs: its name, its number, or a pattern. The text 'mask' is a kind.
+_BLOBS = re.compile(r"(?<!')\b(mask|data|columns)\b|#", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -177,6 +183,7 @@ def _run(
     engine: Engine, filter_: Filter, table: str, files: list[File], select: str, tail: str = ""
 ) -> duckdb.DuckDBPyRelation:
     filter_ = filter_.on(table)
+    _check_files(engine, filter_, files)
     cursor = engine.cursor()
     clauses = ["true"]
     for number, (keyword, names) in enumerate(filter_.values):
@@ -192,4 +199,14 @@ def _run(
     clauses += [f"({condition}\n)" for condition in filter_.conditions]
     source = f"{scan(engine.snapshot.backend, files)} AS {table}"
     query = f"SELECT {select} FROM {source} WHERE\n" + "\nAND ".join(clauses) + f"\n{tail}"
-    return cursor.sql(query, params=filter_.params or None)
+    return run_sql(cursor, query, filter_.params)
+
+
+def _check_files(engine: Engine, filter_: Filter, files: list[File]) -> None:
+    """Check whatever the filter may read. In doubt, a word is taken for a column or a query."""
+    manifest, conditions = engine.snapshot.manifest, " ".join(filter_.conditions)
+    if _SUBQUERY.search(conditions):
+        files = [file for _, file in manifest.all_files()]
+    engine.check(files, with_blobs=bool(_BLOBS.search(conditions)))
+    if "split" in filter_.keywords:
+        engine.check(manifest.files("splits"))

@@ -11,7 +11,7 @@ from arrowseg.masks.measures import PLACE
 
 
 def _union_of_lists(lists: Any) -> Any:
-    return pa.array([masks.mask_union_agg(blobs or ()) for blobs in lists.to_pylist()], pa.large_binary())
+    return pa.array([masks.mask_union_agg(blobs.values or ()) for blobs in lists], pa.large_binary())
 
 
 def _of_sample(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

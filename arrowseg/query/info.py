@@ -27,6 +27,7 @@ def store_info(engine: Engine) -> StoreInfo:
 def _counts(engine: Engine, table: str, column: str) -> dict[str, dict[str, int]]:
     counts: dict[str, dict[str, int]] = defaultdict(dict)
     query = f"SELECT dataset, {column}, count(*) AS n FROM {table} GROUP BY ALL ORDER BY n DESC, {column}"
+    engine.check(engine.snapshot.manifest.files(table))
     with engine.errors():
         for dataset, name, count in engine.sql(query).fetchall():
             counts[dataset][name] = count

@@ -45,6 +45,7 @@ def _needed(engine: Engine) -> Iterator[tuple[str, str]]:
     for addresses in roots.values():
         for root in addresses:
             yield "a dataset's source,", root
+    engine.check(engine.snapshot.manifest.files("assets"))
     with engine.errors():
         images = engine.cursor().execute("SELECT dataset, root_id, path FROM assets WHERE data IS NULL")
         while rows := images.fetchmany(_ROWS_AT_ONCE):

@@ -18,10 +18,15 @@ def select_samples(
         wanted = selected.samples.flags()
         owners = None
         if filter_.chooses_rows and not keep_empty:
+            has_rows = np.zeros_like(wanted)
+            if selected.annotations.count:
+                owners = selected.owners("annotations")
+                has_rows[owners[selected.annotations.flags()]] = True
+            message = "Samples with no matching row were left out. keep_empty=True (--keep-empty) keeps them."
+            notices.add(Code.FILTERED_SAMPLES, message, count=int((wanted & ~has_rows).sum()))
+            wanted = has_rows
             if not selected.annotations.count:
                 continue
-            owners = selected.owners("annotations")
-            wanted = np.bincount(owners[selected.annotations.flags()], minlength=len(wanted)) > 0
         if not unlabelled:
             samples = selected.columns("samples", ["video_id", "labelled"])
             left_out = wanted & ~samples["labelled"].to_numpy()

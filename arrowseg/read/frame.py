@@ -1,19 +1,26 @@
 """One labelled frame, as arrays."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
+from arrowseg.diagnostics.errors import ArrowsegError, DataError, UsageError, unknown_name
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.io.images import band_rank
 from arrowseg.io.pixels import decode_image
 from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
-from arrowseg.read.frame_index import BOX, MARKER, MASK, RASTER, PartIndex
+from arrowseg.masks.spans import SPAN_PIXELS
+from arrowseg.parallel.readahead import ahead
+from arrowseg.read.frame_index import BOX, MARKER, MASK, NO_SEGMENT_ID, RASTER, PartIndex
+
+_CHUNK_FRAMES = 128
+_CHUNK_BYTES = 4 << 20
 
 
 class Frame:
@@ -33,7 +40,7 @@ class Frame:
         self.height = height
         self._index = index
         self._sample = sample
-        self._rows = index.rows(frame, start, stop)
+        self._rows = index.rows(sample, frame, start, stop)
         self._kinds: list[int] = self._rows["kind"].tolist()
         # While iterating: masks that were decoded ahead, and where this frame's begin among them.
         self._ahead: tuple[Runs, int] | None = None
@@ -82,12 +89,12 @@ class Frame:
     @property
     def bands(self) -> list[str]:
         """The names of the bands that any of the sample's captures has."""
-        return list(dict.fromkeys(asset.band for asset, _, _ in self._index.assets(self._sample)))
+        return list(dict.fromkeys(asset.band for asset, _ in self._index.assets(self._sample)))
 
     @property
     def dates(self) -> list[date | None]:
         """When each of the sample's frames was captured, where that is known."""
-        known = {asset.frame: asset.captured_on for asset, _, _ in self._index.assets(self._sample)}
+        known = {asset.frame: asset.captured_on for asset, _ in self._index.assets(self._sample)}
         return [known.get(frame) for frame in range(self._frame_count)]
 
     def masks(self) -> NDArray[np.uint8]:
@@ -100,14 +107,15 @@ class Frame:
     def label_map(self, by: str = "segment_id", fill: int | None = None) -> NDArray[np.unsignedinteger[Any]]:
         """(H, W) with each mask's `segment_id`, `label_id` or `index` (1 to N). Later rows win overlaps.
 
-        The rest is `fill`: by default 0, or the dataset's `void_id` for `label_id`.
+        The rest is `fill`: by default 0, or the dataset's `void_id` for `label_id`. If a class has that id,
+        it is 255 instead. A mask whose `segment_id` is null, or 0 like the fill, takes the lowest free one.
         """
         reader = self._index.reader
         dtype = reader.dtypes.get(by)
         if dtype is None:
             raise unknown_name("label map by", by, reader.dtypes)
         if fill is None:
-            fill = reader.dataset.void_id if by == "label_id" else 0
+            fill = reader.facts.void if by == "label_id" else 0
         elif isinstance(fill, int | np.integer) and 0 <= fill < 2**64:
             fill = int(fill)
             dtype = np.promote_types(dtype, np.min_scalar_type(fill))
@@ -150,27 +158,27 @@ class Frame:
     def captures(self, bands: str | Sequence[str] | None = None, *, fill: int | None = None) -> NDArray[Any]:
         """(time, band, H, W): these bands of every frame of the sample. A colour band gives three planes.
 
-        A band that some captures lack is an error, unless `fill` gives a value for its planes.
+        A band that some or all captures lack is an error, unless `fill` gives a value for its planes.
         """
-        present = {(asset.frame, asset.band) for asset, _, _ in self._index.assets(self._sample)}
+        names = [bands] if isinstance(bands, str) else bands or self.bands or ["rgb"]
+        return np.concatenate([self._band_in_time(band, fill) for band in names], axis=1)
+
+    def _band_in_time(self, band: str, fill: int | None) -> NDArray[Any]:
         frames = range(self._frame_count)
-        columns = []
-        for band in [bands] if isinstance(bands, str) else bands or self.bands or ["rgb"]:
-            wanted = [frame for frame in frames if (frame, band) in present] if fill is not None else frames
-            planes = {f: np.atleast_3d(self.image(band, f)).transpose(2, 0, 1) for f in wanted or frames}
-            first = next(iter(planes.values()))
-            if any(other.shape != first.shape for other in planes.values()):
-                raise DataError(
-                    f"The captures of {self._name} differ in the channels of {band!r}. Use image()."
-                )
-            if fill is not None and not (
-                isinstance(fill, int | np.integer) and np.can_cast(np.min_scalar_type(fill), first.dtype)
-            ):
-                raise UsageError(f"fill is {fill!r}, but {band!r} is {first.dtype}. Give a value that fits.")
-            columns.append(
-                np.stack([planes[f] if f in planes else np.full_like(first, fill) for f in frames])
-            )
-        return np.concatenate(columns, axis=1)
+        present = {asset.frame for asset, _ in self._index.assets(self._sample) if asset.band == band}
+        if fill is not None and not isinstance(fill, int | np.integer):
+            raise UsageError(f"fill is {fill!r}. Give a whole number.")
+        if fill is not None and not present and band in self._index.reader.bands:
+            channels = 1 if band_rank(band) else 3
+            return np.full((len(frames), channels, self.height, self.width), fill, np.min_scalar_type(fill))
+        wanted = sorted(present) if fill is not None and present else frames
+        planes = {frame: np.atleast_3d(self.image(band, frame)).transpose(2, 0, 1) for frame in wanted}
+        first = next(iter(planes.values()))
+        if any(other.shape != first.shape for other in planes.values()):
+            raise DataError(f"The captures of {self._name} differ in the channels of {band!r}. Use image().")
+        if fill is not None and not np.can_cast(np.min_scalar_type(fill), first.dtype):
+            raise UsageError(f"fill is {fill!r}, but {band!r} is {first.dtype}. Give a value that fits.")
+        return np.stack([planes[frame] if frame in planes else np.full_like(first, fill) for frame in frames])
 
     @property
     def _name(self) -> str:
@@ -209,10 +217,14 @@ class Frame:
             values = [ids[label] for label in self._of_kind(MASK)["label"].tolist()]
         else:
             values = self._of_kind(MASK)["segment_id"].tolist()
+            lacking = {NO_SEGMENT_ID} if fill else {NO_SEGMENT_ID, 0}
+            if not lacking.isdisjoint(values):
+                free = itertools.filterfalse({fill, *values}.__contains__, itertools.count(1))
+                values = [next(free) if value in lacking else value for value in values]
         if fill in values:
             fault = f"equal to the fill, {fill}"
         elif values and min(values) < 0:
-            fault = "that is null or negative"
+            fault = "that is negative"
         elif by == "segment_id" and len(set(values)) < len(values):
             fault = "that another mask has too"
         else:
@@ -220,3 +232,41 @@ class Frame:
         mend = "Use label_map(by='index')." if by != "index" else ""
         mend = f"Give another fill. {mend}".strip() if fill in values else mend
         raise DataError(f"A mask of {self._name} has a {by} {fault}, so it would be lost in the map. {mend}")
+
+
+def decoded_ahead(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """The frames, with their masks decoded a chunk at a time on other cores."""
+    for chunk, runs in ahead(_decode, _chunks(frames)):
+        first = 0
+        for frame in chunk:
+            frame._ahead = None if runs is None else (runs, first)
+            first += frame._kinds.count(MASK)
+            try:
+                yield frame
+            finally:
+                frame._ahead = None  # A frame that is kept must not keep a whole chunk's masks.
+
+
+def _chunks(frames: Iterable[Frame]) -> Iterator[list[Frame]]:
+    """Runs of frames of one part."""
+    chunk: list[Frame] = []
+    pixels = 0
+    for frame in frames:
+        if chunk and (
+            frame._index is not chunk[0]._index or len(chunk) == _CHUNK_FRAMES or pixels >= SPAN_PIXELS
+        ):
+            yield chunk
+            chunk, pixels = [], 0
+        chunk.append(frame)
+        pixels += frame.width * frame.height
+    if chunk:
+        yield chunk
+
+
+def _decode(frames: list[Frame]) -> tuple[list[Frame], Runs | None]:
+    # A fault is raised by the frame that has it, and only if that frame's masks are asked for.
+    with suppress(ArrowsegError):
+        rows = [frame._of_kind(MASK) for frame in frames]
+        if sum(sum(some["blob"]["length"].tolist()) for some in rows) <= _CHUNK_BYTES:
+            return frames, Runs.decode(frames[0]._index.blobs(*rows))
+    return frames, None

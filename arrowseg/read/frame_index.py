@@ -15,19 +15,22 @@ from arrowseg.io.images import ImageRoots
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.records import Asset, Dataset
 from arrowseg.model.tables import KINDS
-from arrowseg.storage.blob_index import BlobIndex
-from arrowseg.storage.manifest import DatasetEntry
+from arrowseg.read.frame_rows import FrameRows
+from arrowseg.storage.blob_index import BLOB, BlobIndex
+from arrowseg.storage.files import read_batches
+from arrowseg.storage.manifest import DatasetEntry, File
 from arrowseg.storage.selections import PartSelection
 
 MASK, BOX, MARKER, RASTER = map(KINDS.index, ("mask", "box", "marker", "raster"))
 
-# What is remembered of an annotation. A null segment_id is -1; `label` indexes the dataset's labels.
+NO_SEGMENT_ID = -1
+
+# What is remembered of an annotation. `label` indexes the dataset's labels.
 ROW = np.dtype(
     [
         ("annotation_id", np.int64),
         ("segment_id", np.int64),
-        ("place", np.int64),
-        ("length", np.int32),
+        ("blob", BLOB),
         ("box", np.float32, 4),
         ("start_frame", np.int32),
         ("end_frame", np.int32),
@@ -36,6 +39,8 @@ ROW = np.dtype(
         ("is_crowd", np.bool_),
     ]
 )
+# A record of BLOB.
+_Blob = tuple[int, int, int]
 NO_ROWS = np.zeros(0, ROW)
 
 _ROW_COLUMNS = ("annotation_id", "segment_id", "start_frame", "end_frame", "is_crowd", "label", "kind")
@@ -51,21 +56,44 @@ class DatasetFacts:
 
     dataset: Dataset
     dtypes: dict[str, np.dtype[Any]]
+    # The value of a pixel with no class, in a map by label_id.
+    void: int
+    asset_files: tuple[File, ...]
 
     @classmethod
-    def of(cls, entry: DatasetEntry, dataset: Dataset) -> "DatasetFacts":
+    def of(cls, backend: Backend, entry: DatasetEntry, dataset: Dataset) -> "DatasetFacts":
+        void = _void(backend, entry, dataset)
+        most_rows = max((part.max_sample_rows for part in entry.parts), default=0)
         highest = {
-            "segment_id": max((part.max_segment_id for part in entry.parts), default=0),
-            "label_id": max([entry.void_id, *(label.label_id or 0 for label in dataset.labels)]),
-            "index": max((part.max_sample_rows for part in entry.parts), default=0),
+            # A mask with no id of its own takes a free one.
+            "segment_id": max([most_rows, *(part.max_segment_id for part in entry.parts)]),
+            "label_id": max([void, *(label.label_id or 0 for label in dataset.labels)]),
+            "index": most_rows,
         }
-        return cls(dataset, {by: np.min_scalar_type(value) for by, value in highest.items()})
+        dtypes = {by: np.min_scalar_type(value) for by, value in highest.items()}
+        return cls(dataset, dtypes, void, tuple(entry.files("assets")))
+
+
+def _void(backend: Backend, entry: DatasetEntry, dataset: Dataset) -> int:
+    """The dataset's `void_id`, unless rows have that as their label's id, as COCO's category 0 may be."""
+    names = {label.label_id: label.label for label in dataset.labels}
+    if entry.void_id not in names:
+        return entry.void_id
+    batches = (
+        batch for file in entry.files("annotations") for batch in read_batches(backend, file, ["label"])
+    )
+    if not any(pc.any(pc.equal(batch["label"], names[entry.void_id])).as_py() for batch in batches):
+        return entry.void_id
+    return next(
+        int(np.iinfo(dtype).max) for dtype in ("u1", "u2", "u4", "u8") if np.iinfo(dtype).max not in names
+    )
 
 
 class DatasetReader:
     """Random access to one dataset, in one process."""
 
     def __init__(self, backend: Backend, facts: DatasetFacts) -> None:
+        self.backend = backend
         self.facts = facts
         self.dataset = facts.dataset
         self.dtypes = facts.dtypes
@@ -77,31 +105,39 @@ class DatasetReader:
             backend,
             "annotations",
             (*_ROW_COLUMNS, *BOX_COLUMNS),
-            lambda rows, places, lengths: _row_records(rows, places, lengths, names),
+            lambda rows, blobs: _row_records(rows, blobs, names),
             groups=_ROW_GROUPS_KEPT,
         )
         self.assets = BlobIndex(backend, "assets", _ASSET_COLUMNS, _asset_records, groups=64)
 
+    @cached_property
+    def bands(self) -> set[str]:
+        """Those that any sample of the dataset has."""
+        batches = (
+            batch for file in self.facts.asset_files for batch in read_batches(self.backend, file, ["band"])
+        )
+        return {band for batch in batches for band in batch["band"].unique().to_pylist()}
 
-def _row_records(
-    rows: pa.Table, places: NDArray[Any], lengths: NDArray[Any], names: pa.Array
-) -> NDArray[Any]:
+
+def _row_records(rows: pa.Table, blobs: NDArray[np.void], names: pa.Array) -> NDArray[Any]:
     records = np.empty(len(rows), ROW)
     for name in _ROW_COLUMNS[:5]:
-        records[name] = (rows[name].fill_null(-1) if name == "segment_id" else rows[name]).to_numpy()
+        records[name] = (
+            rows[name].fill_null(NO_SEGMENT_ID) if name == "segment_id" else rows[name]
+        ).to_numpy()
     for corner, name in enumerate(BOX_COLUMNS):
         records["box"][:, corner] = rows[name].to_numpy()
     # A label that the table lacks points past its end, so that using it fails instead of misleading.
     records["label"] = pc.index_in(rows["label"], names).fill_null(len(names)).to_numpy()
     records["kind"] = pc.index_in(rows["kind"], pa.array(KINDS)).fill_null(-1).to_numpy()
-    records["place"], records["length"] = places, lengths
+    records["blob"] = blobs
     return records
 
 
-def _asset_records(rows: pa.Table, places: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
-    records = np.empty(len(rows), [("asset", object), ("place", np.int64), ("length", np.int64)])
+def _asset_records(rows: pa.Table, blobs: NDArray[np.void]) -> NDArray[Any]:
+    records = np.empty(len(rows), [("asset", object), ("blob", BLOB)])
     records["asset"] = list(map(Asset, *(rows[name].to_pylist() for name in _ASSET_COLUMNS)))
-    records["place"], records["length"] = places, lengths
+    records["blob"] = blobs
     return records
 
 
@@ -118,72 +154,51 @@ class PartIndex:
         self.video_ids = samples["video_id"].combine_chunks()
         self._chosen = None if selected.annotations.bitmap is None else selected.annotations.flags()
         self.frame_counts = samples["frame_count"].to_numpy()
-        self._has_videos = bool((self.frame_counts > 1).any())
-        spans = self._spans()
-        sizes = [samples[name].to_numpy()[spans[:, 0]] for name in ("width", "height")]
-        self.frames = np.column_stack([spans, *sizes]).astype(np.int32)
+        self._rows = found = FrameRows(selected, self.frame_counts)
+        sizes = [samples[name].to_numpy()[found.samples] for name in ("width", "height")]
+        self.frames = np.column_stack(
+            [found.samples, found.frames, found.starts, found.stops, *sizes]
+        ).astype(np.int32)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _shared_index, (pickle.dumps((self.selected, self.reader.facts)),)
 
-    def _spans(self) -> NDArray[np.int64]:
-        """For each frame that has rows, and the last of each sample that has none: where its rows lie."""
-        rows = np.flatnonzero(self.selected.annotations.flags())
-        owners = self.selected.owners("annotations")[rows].astype(np.int64)
-        keys = last_keys = owners << 32
-        if self._has_videos:
-            ranges = self.selected.columns("annotations", ["start_frame", "end_frame"])
-            keys, last_keys = (keys + column.to_numpy()[rows] for column in ranges.columns)
-        order = np.argsort(keys, kind="stable")
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        frames = keys[order][firsts]
-        starts, stops = rows[order][firsts], rows[order][np.append(firsts, len(rows))[1:] - 1] + 1
-        for marker in np.flatnonzero(last_keys > keys).tolist():
-            covered = slice(*np.searchsorted(frames, [keys[marker], last_keys[marker] + 1]))
-            starts[covered] = np.minimum(starts[covered], rows[marker])
-            stops[covered] = np.maximum(stops[covered], rows[marker] + 1)
-        bare = self.selected.samples.flags()
-        bare[owners] = False
-        empty = np.flatnonzero(bare)
-        frames = np.concatenate([frames, (empty << 32) + self.frame_counts[empty] - 1])
-        starts, stops = (np.pad(column, (0, len(empty))) for column in (starts, stops))
-        return np.column_stack([frames >> 32, frames & 0xFFFFFFFF, starts, stops])[np.argsort(frames)]
-
-    def rows(self, frame: int, start: int, stop: int) -> NDArray[Any]:
+    def rows(self, sample: int, frame: int, start: int, stop: int) -> NDArray[Any]:
         file = self.selected.part.annotations
-        if file is None or start == stop:
+        if file is None:
+            return NO_ROWS
+        if not self._rows.in_order:
+            numbers = self._rows.scattered(sample, frame)
+            return self.reader.rows.take(file, numbers) if len(numbers) else NO_ROWS
+        if start == stop:
             return NO_ROWS
         rows = self.reader.rows.records(file, start, stop)
-        if self._chosen is not None:
-            rows = rows[self._chosen[start:stop]]
-        if self._has_videos:
-            rows = rows[(rows["start_frame"] <= frame) & (frame <= rows["end_frame"])]
-        return rows
+        return rows if self._chosen is None else rows[self._chosen[start:stop]]
 
     def blobs(self, *groups: NDArray[Any]) -> list[bytes]:
-        places: list[int] = []
-        lengths: list[int] = []
-        for rows in groups:
-            places += rows["place"].tolist()
-            lengths += rows["length"].tolist()
         file = self.selected.part.annotations
-        return self.reader.rows.blobs(file, places, lengths) if file else []
+        wanted = (
+            groups[0]["blob"]
+            if len(groups) == 1
+            else np.concatenate([rows["blob"] for rows in groups], dtype=BLOB)
+        )
+        return self.reader.rows.blobs(file, wanted) if file else []
 
     @cached_property
     def _asset_starts(self) -> NDArray[np.intp]:
         return np.searchsorted(self.selected.owners("assets"), np.arange(len(self.video_ids) + 1))
 
-    def assets(self, sample: int) -> list[tuple[Asset, int, int]]:
-        """A sample's assets, each with the place and length of its embedded bytes (-1 if there are none)."""
+    def assets(self, sample: int) -> list[tuple[Asset, _Blob]]:
+        """A sample's assets, each with where its embedded bytes lie."""
         start, stop = self._asset_starts[sample : sample + 2].tolist()
         file = self.selected.part.assets
         return list(self.reader.assets.records(file, start, stop).tolist()) if file and start < stop else []
 
-    def image_bytes(self, asset: Asset, place: int, length: int) -> bytes:
-        file = self.selected.part.assets
-        if file is None or length < 0:
+    def image_bytes(self, asset: Asset, blob: _Blob) -> bytes:
+        file, embedded = self.selected.part.assets, np.array([blob], BLOB)
+        if file is None or embedded["length"][0] < 0:
             return self.reader.roots.read(asset)
-        return self.reader.assets.blobs(file, [place], [length])[0]
+        return self.reader.assets.blobs(file, embedded)[0]
 
 
 @lru_cache(maxsize=32)

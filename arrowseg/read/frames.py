@@ -3,24 +3,18 @@
 import operator
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, overload
 
-from arrowseg.diagnostics.errors import ArrowsegError
-from arrowseg.masks.runs import Runs
-from arrowseg.masks.spans import SPAN_PIXELS
-from arrowseg.parallel.readahead import ahead
-from arrowseg.read.frame import Frame
-from arrowseg.read.frame_index import MASK, DatasetFacts, DatasetReader, PartIndex
+from arrowseg.diagnostics.notices import warn
+from arrowseg.model.records import Dataset, Label
+from arrowseg.read.frame import Frame, decoded_ahead
+from arrowseg.read.frame_index import DatasetFacts, DatasetReader, PartIndex
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
 
 _PARTS_KEPT = 512
-_CHUNK_FRAMES = 128
-_CHUNK_BYTES = 4 << 20
 
 
 class _Parts:
@@ -75,61 +69,36 @@ class Frames(Sequence[Frame]):
 
     def __iter__(self) -> Iterator[Frame]:
         """The frames in order, with their masks decoded ahead on other cores."""
-        for frames, runs in ahead(_decode, self._chunks()):
-            first = 0
-            for frame in frames:
-                frame._ahead = None if runs is None else (runs, first)
-                first += frame._kinds.count(MASK)
-                try:
-                    yield frame
-                finally:
-                    frame._ahead = None  # A frame that is kept must not keep a whole chunk's masks.
+        return decoded_ahead(map(self._frame, self._positions))
 
     def _frame(self, position: int) -> Frame:
         number = bisect_right(self._starts, position) - 1
         index = self._parts.index(number)
         return Frame(index, *index.frames[position - self._starts[number]].tolist())
 
-    def _chunks(self) -> Iterator["_Chunk"]:
-        chunk = _Chunk([])
-        for frame in map(self._frame, self._positions):
-            if chunk.frames and not chunk.has_room(frame):
-                yield chunk
-                chunk = _Chunk([])
-            chunk.add(frame)
-        if chunk.frames:
-            yield chunk
-
-
-@dataclass
-class _Chunk:
-    """Frames of one part, whose masks are decoded together."""
-
-    frames: list[Frame]
-    pixels: int = 0
-
-    def has_room(self, frame: Frame) -> bool:
-        same_part = frame._index is self.frames[0]._index
-        return same_part and len(self.frames) < _CHUNK_FRAMES and self.pixels < SPAN_PIXELS
-
-    def add(self, frame: Frame) -> None:
-        self.frames.append(frame)
-        self.pixels += frame.width * frame.height
-
-
-def _decode(chunk: _Chunk) -> tuple[list[Frame], Runs | None]:
-    frames = chunk.frames
-    # A fault is raised by the frame that has it, and only if that frame's masks are asked for.
-    with suppress(ArrowsegError):
-        rows = [frame._of_kind(MASK) for frame in frames]
-        if sum(sum(some["length"].tolist()) for some in rows) <= _CHUNK_BYTES:
-            return frames, Runs.decode(frames[0]._index.blobs(*rows))
-    return frames, None
-
 
 def frames_of(snapshot: Snapshot, selections: Sequence[PartSelection], *, unlabelled_count: int) -> Frames:
     names = dict.fromkeys(selected.dataset for selected in selections)
-    facts = {name: DatasetFacts.of(snapshot.manifest.dataset(name), snapshot.dataset(name)) for name in names}
+    facts = {
+        name: DatasetFacts.of(snapshot.backend, snapshot.manifest.dataset(name), snapshot.dataset(name))
+        for name in names
+    }
+    _warn_of_disagreeing_ids([fact.dataset for fact in facts.values()])
     parts = _Parts(selections, facts)
     starts = [0, *accumulate(len(parts.index(number).frames) for number in range(len(selections)))]
     return Frames(parts, starts, range(starts[-1]), unlabelled_count)
+
+
+def _warn_of_disagreeing_ids(datasets: Sequence[Dataset]) -> None:
+    first_use: dict[object, tuple[str, Label]] = {}
+    for dataset in datasets:
+        for label in dataset.labels:
+            for key in (label.label, label.label_id):
+                other_dataset, other = first_use.setdefault(key, (dataset.name, label))
+                if (other.label, other.label_id) != (label.label, label.label_id):
+                    warn(
+                        f"These frames mix label ids: {other.label!r} is {other.label_id} in "
+                        f"{other_dataset!r}, and {label.label!r} is {label.label_id} in {dataset.name!r}. "
+                        "Go by `labels` and not by `label_ids`, or select one dataset."
+                    )
+                    return

@@ -17,7 +17,9 @@ from arrowseg.model.batches import values_of
 from arrowseg.parallel.readahead import ahead
 from arrowseg.storage.selections import PartSelection
 
-_COLUMNS = ("label", "video_id", "annotation_id", "segment_id", "start_frame", "kind", "mask")
+# The columns that fill the last fields of a Mask, in order.
+_FIELDS = ("label", "video_id", "annotation_id", "segment_id", "start_frame")
+_COLUMNS = (*_FIELDS, "kind", "mask")
 
 
 class Mask(Struct, frozen=True, gc=False, eq=False):
@@ -44,7 +46,7 @@ def stream_masks(selections: Sequence[PartSelection], *, crop: bool) -> Iterator
         boxes: list[tuple[int, int, int, int] | None] = list(zip(*runs.boxes.T.tolist(), strict=True))
         for row in np.flatnonzero(runs.areas == 0).tolist():
             boxes[row] = None
-        yield from map(Mask, arrays, boxes, repeat(dataset), *map(values_of, batch.columns[:5]))
+        yield from map(Mask, arrays, boxes, repeat(dataset), *(values_of(batch[name]) for name in _FIELDS))
 
 
 def _spans(selections: Sequence[PartSelection]) -> Iterator[tuple[str, pa.RecordBatch]]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
 
 from arrowseg import masks
-from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError, MissingExtraError, UsageError
 from arrowseg.io.addresses import PathLike, plain_location
 from arrowseg.io.images import ImageRoots
 from arrowseg.io.pixels import decode_image
@@ -25,13 +25,15 @@ _SCALE_WIDTH = 160
 _IMAGE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
 
-def draw_sheet(views: Sequence[View], *, band: str | None = None, frame: int | None = None) -> Image.Image:
+def draw_sheet(
+    views: Sequence[View], *, band: str | None = None, frame: int | None = None, not_drawn: str = ""
+) -> Image.Image:
     check_image_choice(views, band, frame)
     colors, ranges = _colors(views), _raster_ranges(views)
     cells = _cells(views)
     width = max([360, *(x + w for x, _, w, _ in cells)])
     height = max((y + h + _CAPTION + _GAP for _, y, _, h in cells), default=0)
-    legend = _legend(views, colors, ranges, width)
+    legend = _legend(views, colors, ranges, width, not_drawn)
     sheet = Image.new("RGB", (width, height + legend.height), PAPER)
     pen = ImageDraw.Draw(sheet)
     for view, (x, y, w, h) in zip(views, cells, strict=True):
@@ -95,7 +97,7 @@ def _pixels(view: View, asset: Asset | None) -> NDArray[Any] | None:
     try:
         data = ImageRoots(view.dataset.roots).read(asset)
         return decode_image(data, width=view.sample.width, height=view.sample.height, name=asset.path)
-    except DataError:
+    except (DataError, MissingExtraError):
         return None  # The caption says so.
 
 
@@ -118,7 +120,11 @@ def _caption(view: View, asset: Asset | None, *, has_image: bool) -> tuple[str, 
 
 
 def _legend(
-    views: Sequence[View], colors: Mapping[str, Color], ranges: Mapping[str, tuple[int, int]], width: int
+    views: Sequence[View],
+    colors: Mapping[str, Color],
+    ranges: Mapping[str, tuple[int, int]],
+    width: int,
+    not_drawn: str,
 ) -> Image.Image:
     counts = Counter(row.label for view in views for row in view.rows if row.kind != "raster")
     shown = sorted(name for name, _ in counts.most_common(_LEGEND_LABELS))
@@ -129,6 +135,8 @@ def _legend(
     entries += [[name, f"{low:,}", bar, f"{high:,}"] for name, (low, high) in ranges.items()]
     if not views:
         entries.append(["The selection has nothing to draw."])
+    if not_drawn:
+        entries.append([not_drawn])
     legend = Image.new("RGB", (width, _LINE * len(entries)), PAPER)
     pen, x, y = ImageDraw.Draw(legend), 0, 0
     for entry in entries:

@@ -7,6 +7,7 @@ from itertools import chain, islice, zip_longest
 import numpy as np
 
 from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.diagnostics.reports import counted
 from arrowseg.io.images import band_rank
 from arrowseg.model.annotations import Annotation, Box
 from arrowseg.model.records import Asset, Dataset, Sample
@@ -46,6 +47,16 @@ def choose_views(
     ]
     views = islice(filter(None, chain.from_iterable(zip_longest(*streams))), limit)
     return sorted(views, key=lambda view: names.index(view.dataset.name))
+
+
+def not_drawn(views: Sequence[View], selections: Sequence[PartSelection], *, crops: bool) -> str:
+    """A line that counts what the limit left out, if it left out anything."""
+    if crops:
+        left, noun = sum(selected.annotations.count for selected in selections) - len(views), "row"
+    else:
+        drawn = {(view.dataset.name, view.sample.video_id) for view in views}
+        left, noun = sum(selected.samples.count for selected in selections) - len(drawn), "sample"
+    return f"Not drawn: {counted(left, f'more {noun}')}. See limit." if left else ""
 
 
 def check_image_choice(views: Sequence[View], band: str | None, frame: int | None) -> None:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
+import deflate
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,14 +14,17 @@ from numpy.typing import NDArray
 
 from arrowseg.io.backend import Backend
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
-from arrowseg.storage.files import open_parquet, reading, unreadable
+from arrowseg.storage.files import open_parquet, read_group, reading, unreadable
 from arrowseg.storage.manifest import File
 
 # Blobs this close together are fetched in one read.
 _GAP = 1 << 18
 
-# Makes one record a row from a row group, given the place and the length of each row's blob in the file.
-Summarise = Callable[[pa.Table, NDArray[np.int64], NDArray[np.int64]], NDArray[Any]]
+# Where a row's blob lies in its file, and its CRC. The length of a null is -1.
+BLOB = np.dtype([("place", np.int64), ("length", np.int32), ("crc", np.uint32)])
+
+# Makes one record a row from a row group and its blobs' places.
+Summarise = Callable[[pa.Table, NDArray[np.void]], NDArray[Any]]
 
 
 class BlobIndex:
@@ -28,7 +32,7 @@ class BlobIndex:
 
     The first use of a row group reads and checks all of it, and keeps only small records that say where
     its blobs lie. After that a blob costs one read of its own bytes, which the system's cache shares
-    between processes.
+    between processes, and the check of their CRC.
     """
 
     def __init__(
@@ -54,14 +58,27 @@ class BlobIndex:
             group += 1
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
-    def blobs(self, file: File, places: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
+    def take(self, file: File, numbers: NDArray[np.int64]) -> NDArray[Any]:
+        """The records of some rows, whose numbers rise. There must be at least one."""
+        starts = self._starts(file)
+        groups = np.searchsorted(starts, numbers, "right") - 1
+        own = [(group, numbers[groups == group]) for group in np.unique(groups).tolist()]
+        return np.concatenate([self._group(file, group)[some - starts[group]] for group, some in own])
+
+    def blobs(self, file: File, wanted: NDArray[np.void]) -> list[bytes]:
+        blobs = self._read(file, wanted["place"].tolist(), wanted["length"].tolist())
+        if list(map(deflate.crc32, blobs)) != wanted["crc"].tolist():
+            raise unreadable(self._backend, file, "it has changed since it was opened")
+        return blobs
+
+    def _read(self, file: File, places: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
         if not places:
             return []
         first, last = min(places), max(places)
         size = last + lengths[places.index(last)] - first
         if size > _GAP and size > sum(lengths) * 2 + _GAP:
             half = len(places) // 2
-            return self.blobs(file, places[:half], lengths[:half]) + self.blobs(
+            return self._read(file, places[:half], lengths[:half]) + self._read(
                 file, places[half:], lengths[half:]
             )
         with reading(self._backend, file):
@@ -81,7 +98,7 @@ class BlobIndex:
     def _read_group(self, file: File, group: int) -> NDArray[Any]:
         footer = self._footer(file)
         with open_parquet(self._backend, file, footer) as parquet:
-            rows = parquet.read_row_group(group, self._columns, use_threads=False)
+            rows = read_group(parquet, group, self._columns)
         blobs = rows[self._blob]
         lengths = pc.binary_length(blobs).fill_null(-1).to_numpy()
         # A plain page ends with its values, each after a four-byte length. A null takes no room.
@@ -92,8 +109,11 @@ class BlobIndex:
             row = int(present[0])
             place, length = int(places[row]), int(lengths[row])
             expected = length.to_bytes(4, "little") + blobs[row].as_py()
-            if place < 4 or self.blobs(file, [place - 4], [length + 4]) != [expected]:
+            if place < 4 or self._read(file, [place - 4], [length + 4]) != [expected]:
                 raise unreadable(
                     self._backend, file, f"its {self._blob} column is not one plain page a group"
                 )
-        return self._summarise(rows, places, lengths)
+        found = np.empty(len(rows), BLOB)
+        found["place"], found["length"] = places, lengths
+        found["crc"] = [deflate.crc32(blob or b"") for blob in blobs.to_pylist()]
+        return self._summarise(rows, found)

@@ -11,11 +11,13 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import ArrowsegError, StoreError
 from arrowseg.io.backend import Backend, storage_errors
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
+from arrowseg.storage import checksums
 from arrowseg.storage.manifest import File
 
 # A reader holds one row group at a time, so these bound its memory.
@@ -60,7 +62,8 @@ class FileWriter:
         self._backend = staging.backend
         self._path = staging.new_path(table)
         self._table = table
-        self._pending = SCHEMAS[table].empty_table()
+        self._pending: list[pa.RecordBatch] = []
+        self._pending_rows = self._pending_bytes = 0
         self._stack = ExitStack()
         self._writer: Any = None
 
@@ -76,27 +79,33 @@ class FileWriter:
         with self._errors(), self._stack:
             self._flush(keep=0)
         if self.rows:
-            self.file = File(self._path, self.rows, self._sink.size, self._sink.hash.hexdigest())
+            file = File(self._path, self.rows, self._sink.size, self._sink.hash.hexdigest())
+            with self._errors():
+                crc = checksums.crc32_without_blobs(self._backend, file)
+            self.file = replace(file, crc32_without_blobs=crc)
 
     def write(self, batch: pa.RecordBatch) -> None:
-        self.rows += len(batch)
-        self.bytes += batch.nbytes
-        self._pending = pa.concat_tables([self._pending, pa.table(batch)])
-        with self._errors():
-            self._flush(keep=GROUP_ROWS - 1)
+        size = batch.nbytes
+        self.rows, self.bytes = self.rows + len(batch), self.bytes + size
+        self._pending.append(batch)
+        self._pending_rows, self._pending_bytes = self._pending_rows + len(batch), self._pending_bytes + size
+        if self._pending_rows >= GROUP_ROWS or self._pending_bytes > GROUP_BYTES:
+            with self._errors():
+                self._flush(keep=GROUP_ROWS - 1)
 
     def _errors(self) -> Any:
         return storage_errors(f"write {self._backend.url(self._path)}")
 
     def _flush(self, *, keep: int) -> None:
-        while len(self._pending) > keep or self._pending.nbytes > GROUP_BYTES:
-            if not len(self._pending):
-                return
-            count = min(GROUP_ROWS, len(self._pending))
-            while count > 1 and self._pending.slice(0, count).nbytes > GROUP_BYTES:
+        """Write row groups until at most `keep` rows are left."""
+        rows = pa.Table.from_batches(self._pending, SCHEMAS[self._table]).combine_chunks()
+        while len(rows) > keep or (len(rows) and rows.nbytes > GROUP_BYTES):
+            count = min(GROUP_ROWS, len(rows))
+            while count > 1 and rows.slice(0, count).nbytes > GROUP_BYTES:
                 count = count * 3 // 4
-            self._opened().write_table(self._pending.slice(0, count).combine_chunks())
-            self._pending = self._pending.slice(count)
+            self._opened().write_table(rows.slice(0, count))
+            rows = rows.slice(count)
+        self._pending, self._pending_rows, self._pending_bytes = rows.to_batches(), len(rows), rows.nbytes
 
     def _opened(self) -> Any:
         if self._writer is None:
@@ -144,13 +153,34 @@ def reading(backend: Backend, file: File) -> Iterator[None]:
     except FileNotFoundError as error:
         raise unreadable(backend, file, "it is missing") from error
     except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        # pyarrow's complaints about a file's bytes are plain OSErrors with no number.
+        if isinstance(error, OSError) and (type(error) is not OSError or error.errno is not None):
+            with storage_errors(f"read {backend.url(file.path)}"):
+                raise
         raise unreadable(backend, file, str(error).strip().rstrip(".")) from error
 
 
+def check_file(backend: Backend, file: File, *, with_blobs: bool = False) -> None:
+    with reading(backend, file):
+        if not checksums.is_sound(backend, file, with_blobs=with_blobs):
+            raise unreadable(backend, file, "it does not match its checksum")
+
+
 @contextmanager
-def open_parquet(backend: Backend, file: File, metadata: Any = None) -> Iterator[Any]:
+def open_parquet(backend: Backend, file: File, metadata: Any = None, *, check: bool = True) -> Iterator[Any]:
+    if check:
+        check_file(backend, file)
     with reading(backend, file), backend.open(file.path) as source:
         yield pq.ParquetFile(source, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
+
+
+def read_group(parquet: Any, group: int, columns: Sequence[str] | None) -> pa.Table:
+    """Call it inside `open_parquet`, which names the file in its error."""
+    rows = parquet.read_row_group(group, columns, use_threads=False)
+    # No checksum covers the header of a page of blobs, which counts its rows.
+    if any(len(column) != parquet.metadata.row_group(group).num_rows for column in rows.columns):
+        raise OSError("a column has lost rows")
+    return rows
 
 
 def read_batches(
@@ -170,7 +200,7 @@ def read_batches(
             stop = start + parquet.metadata.row_group(group).num_rows
             wanted = None if keep is None else keep[start:stop]
             if wanted is None or wanted.any():
-                rows = parquet.read_row_group(group, columns, use_threads=False)
+                rows = read_group(parquet, group, columns)
                 yield from (rows if wanted is None or wanted.all() else rows.filter(wanted)).to_batches()
             start = stop
 

@@ -1,7 +1,7 @@
 """A dataset's labels: merging new ones in, and writing the table."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 import pyarrow as pa
@@ -38,14 +38,17 @@ def merge_labels(dataset: str, known: Sequence[Label], new: Iterable[Label]) -> 
     return list(merged.values())
 
 
+def free_label_ids(taken: set[int], voids: set[int]) -> Iterator[int]:
+    # seamseg's void id is 255, and must not push new classes past what that format can hold.
+    highest = max([0, *(taken - voids)])
+    return (number for number in itertools.count(highest + 1) if number not in voids)
+
+
 def with_labels(staging: Staging, entry: DatasetEntry, new: Iterable[Label]) -> DatasetEntry:
     """The dataset with these labels merged in. Those without an id get the next free ones."""
     known = read_labels(staging.backend, entry)
     merged = merge_labels(entry.name, known, new)
-    taken = {label.label_id for label in merged if label.label_id is not None} | {entry.void_id}
-    # seamseg's void id is 255, and must not push new classes past what that format can hold.
-    highest = max(taken - {entry.void_id}, default=0)
-    free = (number for number in itertools.count(max(highest, 0) + 1) if number not in taken)
+    free = free_label_ids({label.label_id for label in merged if label.label_id is not None}, {entry.void_id})
     labels = tuple(
         msgspec.structs.replace(label, label_id=next(free)) if label.label_id is None else label
         for label in merged

@@ -1,5 +1,6 @@
-"""The log of manifests: `_log/<version>.json`, each written once and never deleted."""
+"""The log of manifests: `_log/<version>.json`, which are never deleted, so no number comes twice."""
 
+import hashlib
 import re
 import uuid
 from datetime import UTC, datetime
@@ -14,6 +15,11 @@ from arrowseg.io.backend import Backend, storage_errors
 from arrowseg.storage.manifest import FORMAT_VERSION, WRITER_VERSION, Commit, Manifest
 
 _Decoded = TypeVar("_Decoded")
+
+
+# A manifest ends with the SHA-256 of all its bytes before that key.
+_CHECKSUM = re.compile(rb',"checksum":"(.{64})"}\s*\Z', re.DOTALL)
+_CHECKSUM_ROOM = 100
 
 
 class _Header(msgspec.Struct):
@@ -47,6 +53,8 @@ def read_manifest(backend: Backend, version: int) -> Manifest:
     manifest = _read(backend, version, Manifest)
     if manifest.version != version:
         raise _damaged(backend, version, f"it says that it is version {manifest.version}")
+    if manifest.oldest_version > version:
+        raise StoreError(f"Version {version} of {backend.location} has been vacuumed. Open a later one.")
     return manifest
 
 
@@ -74,6 +82,12 @@ def read_kept(backend: Backend, version: int) -> Manifest:
     return read_manifest(backend, version)
 
 
+def read_version(backend: Backend, version: int) -> Version:
+    """The history's entry for a version that has just been made."""
+    commit = read_commit(backend, version)
+    return Version(version, commit.time, commit.operation, commit.datasets, commit.summary, kept=True)
+
+
 def history(backend: Backend, last: int) -> list[Version]:
     oldest = read_newest(backend).oldest_version
     commits = (read_commit(backend, version) for version in range(last + 1))
@@ -83,7 +97,20 @@ def history(backend: Backend, last: int) -> list[Version]:
 
 
 def publish(backend: Backend, manifest: Manifest) -> bool:
-    return backend.publish(manifest_path(manifest.version), msgspec.json.encode(manifest) + b"\n")
+    return backend.publish(manifest_path(manifest.version), _encode(manifest))
+
+
+def shrink(backend: Backend, version: int) -> None:
+    """Keep only the history of a version that has been vacuumed."""
+    manifest = _read(backend, version, Manifest)
+    if manifest.datasets:
+        freed = msgspec.structs.replace(manifest, oldest_version=version + 1, datasets=())
+        backend.replace(manifest_path(version), _encode(freed))
+
+
+def _encode(manifest: Manifest) -> bytes:
+    opened = msgspec.json.encode(manifest).removesuffix(b"}")
+    return b'%s,"checksum":"%s"}\n' % (opened, hashlib.sha256(opened).hexdigest().encode())
 
 
 def start(backend: Backend) -> bool:
@@ -100,9 +127,14 @@ def start(backend: Backend) -> bool:
             )
         commit = Commit(uuid.uuid4().hex, datetime.now(UTC), "create", (), "created the store")
         with backend.writing():
-            created = publish(backend, Manifest(FORMAT_VERSION, WRITER_VERSION, 0, 0, commit, ()))
+            try:
+                publish(backend, Manifest(FORMAT_VERSION, WRITER_VERSION, 0, 0, commit, ()))
+            except OSError:
+                if not versions(backend):
+                    raise
             backend.sync("_log")
-        return created
+        # The answer to our own request may have been lost, so only the log says whose store this is.
+        return read_commit(backend, 0).id == commit.id
 
 
 class _DamagedManifestError(StoreError):
@@ -127,6 +159,9 @@ def _read(backend: Backend, version: int, type_: type[_Decoded]) -> _Decoded:
                 f"{backend.location} has format version {found}, and this arrowseg reads up to "
                 f"{FORMAT_VERSION}. Upgrade arrowseg to open it."
             )
+        stated = _CHECKSUM.search(data, max(len(data) - _CHECKSUM_ROOM, 0))
+        if stated and hashlib.sha256(data[: stated.start()]).hexdigest().encode() != stated[1]:
+            raise _damaged(backend, version, "it does not match its checksum")
         return msgspec.json.decode(data, type=type_)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise _damaged(backend, version, error) from error

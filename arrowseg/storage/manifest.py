@@ -15,13 +15,15 @@ WRITER_VERSION = 1
 Count = Annotated[int, Meta(ge=0)]
 
 
-class File(Struct, frozen=True):
+class File(Struct, frozen=True, omit_defaults=True):
     """An immutable Parquet file that holds rows of one table and one dataset."""
 
     path: Annotated[str, Meta(pattern=r"^_data/[a-z]+/[0-9a-z-]+\.parquet$")]
     rows: Count
     bytes: Count
     sha256: str
+    # The CRC-32 of all its bytes but the column of blobs. It is absent if arrowseg 0.1 wrote the manifest.
+    crc32_without_blobs: Count | None = None
 
 
 class Part(Struct, frozen=True):

@@ -1,15 +1,15 @@
 """The commit protocol: durable data files first, then one manifest that is created only if absent."""
 
-import logging
 import random
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError
+from arrowseg.diagnostics.notices import warn
 from arrowseg.io.backend import Backend, storage_errors
 from arrowseg.io.local import LocalBackend
 from arrowseg.storage import log
@@ -27,6 +27,8 @@ from arrowseg.storage.snapshot import Snapshot
 
 # Given the newest manifest, the new state of each dataset that a commit changes. None drops it.
 Changes = Callable[[Manifest], dict[str, DatasetEntry | None]]
+
+_CLOCK_DIFFERENCE = timedelta(minutes=10)
 
 
 class Transaction:
@@ -74,7 +76,7 @@ class Transaction:
         with self._errors():
             while self._committed is None:
                 newest = log.read_newest(self.backend)
-                now = max(datetime.now(UTC), newest.commit.time)
+                now = _commit_time(newest.commit.time)
                 commit = Commit(
                     self.staging.prefix, now, self.operation, tuple(datasets), summary, append, tuple(swept)
                 )
@@ -154,12 +156,16 @@ class Transaction:
         return None
 
 
+def _commit_time(previous: datetime) -> datetime:
+    """Times do not go back for a small difference between clocks. One that is far ahead is not followed."""
+    now = datetime.now(UTC)
+    return previous if now < previous < now + _CLOCK_DIFFERENCE else now
+
+
 def refresh_current(backend: Backend) -> None:
     """Bring `current` up to date. The commit stands even if that fails."""
     if isinstance(backend, LocalBackend):
         try:
             update_current(backend)
         except OSError as error:
-            logging.getLogger("arrowseg").warning(
-                "%s is behind the newest version until the next write: %s", backend.url("current"), error
-            )
+            warn(f"{backend.url('current')} is behind the newest version until the next write: {error}")

@@ -13,8 +13,8 @@ from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model.batches import codec_names, with_column
 from arrowseg.model.tables import SAMPLE_TABLES
-from arrowseg.storage import log
-from arrowseg.storage.files import Staging, read_batches, write_file
+from arrowseg.storage import checksums, log
+from arrowseg.storage.files import Staging, check_file, read_batches, reading, write_file
 from arrowseg.storage.manifest import DatasetEntry, File, Part
 from arrowseg.storage.sink import PART_BYTES, PART_ROWS
 from arrowseg.storage.snapshot import Snapshot
@@ -107,8 +107,8 @@ def _merge(staging: Staging, parts: list[Part], codec: str | None) -> Part:
         if table == "annotations" and codec:
             recoded = write_file(staging, table, (_recode(batch, codec) for batch in batches))
             unchanged = recoded and [file.sha256 for file in files] == [recoded.sha256]
-            return files[0] if unchanged else recoded
-        return files[0] if len(files) == 1 else write_file(staging, table, batches)
+            return _with_checksum(staging, files[0]) if unchanged else recoded
+        return _with_checksum(staging, files[0]) if len(files) == 1 else write_file(staging, table, batches)
 
     return msgspec.structs.replace(
         parts[0],
@@ -116,6 +116,16 @@ def _merge(staging: Staging, parts: list[Part], codec: str | None) -> Part:
         max_segment_id=max(part.max_segment_id for part in parts),
         max_sample_rows=max(part.max_sample_rows for part in parts),
     )
+
+
+def _with_checksum(staging: Staging, file: File) -> File:
+    """A file that arrowseg 0.1 listed has only its SHA-256, so all of it must be read to check any of it."""
+    if file.crc32_without_blobs is not None:
+        return file
+    check_file(staging.backend, file)
+    with reading(staging.backend, file):
+        crc = checksums.crc32_without_blobs(staging.backend, file)
+    return msgspec.structs.replace(file, crc32_without_blobs=crc)
 
 
 def _recode(batch: pa.RecordBatch, codec: str) -> pa.RecordBatch:

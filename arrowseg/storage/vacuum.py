@@ -1,19 +1,22 @@
 """Freeing the files that no kept version needs."""
 
+import errno
 import re
 import time
 from dataclasses import dataclass
 from datetime import timedelta
 
-from arrowseg.diagnostics.errors import ConflictError, UsageError
+from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError
 from arrowseg.diagnostics.reports import VacuumReport
 from arrowseg.io.backend import Backend, StoredFile, storage_errors
 from arrowseg.storage import log
-from arrowseg.storage.manifest import FILE_TABLES
+from arrowseg.storage.files import check_file, unreadable
+from arrowseg.storage.manifest import FILE_TABLES, File, Manifest
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import Transaction
 
 DEFAULT_RETENTION = timedelta(days=7)
+_SMALL_MANIFEST = 1024
 
 # Holds what an ingest shares with the workers of a cluster. Only one that was killed leaves anything there.
 SCRATCH_FOLDER = "_data/scratch"
@@ -30,6 +33,9 @@ class _Plan:
     oldest_version: int
     expired: list[StoredFile]
     orphans: list[StoredFile]
+    # The files that stay, and those of them that came in after the oldest version that is kept now.
+    kept: set[File]
+    successors: set[File]
 
 
 def vacuum(backend: Backend, *, retain: timedelta, dry_run: bool) -> tuple[VacuumReport, Snapshot | None]:
@@ -42,15 +48,71 @@ def vacuum(backend: Backend, *, retain: timedelta, dry_run: bool) -> tuple[Vacuu
             doomed = plan.expired + plan.orphans
             oldest = plan.oldest_version if doomed else plan.base.manifest.oldest_version
             report = VacuumReport(dry_run, tuple(e.path for e in doomed), sum(e.size for e in doomed), oldest)
-            if dry_run or not doomed:
+            if doomed:
+                _check_kept(plan, with_checksums=not dry_run)
+            if dry_run:
                 return report, None
             try:
-                committed = _commit(plan, report)
+                committed = _commit_and_delete(plan, report) if doomed else None
             except ConflictError:
                 continue  # The new version may need files that the plan would delete.
-            for entry in doomed:
-                backend.delete(entry.path)
+            _shrink_manifests(backend, oldest)
             return report, committed
+
+
+def _check_kept(plan: _Plan, *, with_checksums: bool) -> None:
+    """While a file that stays is missing or damaged, one that would go may be what repairs it."""
+    backend = plan.base.backend
+    sizes = {entry.path: entry.size for table in FILE_TABLES for entry in backend.files(f"_data/{table}")}
+    for file in plan.kept:
+        if sizes.get(file.path) != file.bytes:
+            cause = "it has the wrong size" if file.path in sizes else "it is missing"
+            raise unreadable(backend, file, f"{cause}, so vacuum has deleted nothing")
+    if with_checksums and plan.expired:
+        for file in plan.successors:
+            check_file(backend, file, with_blobs=True)
+
+
+def _commit_and_delete(plan: _Plan, report: VacuumReport) -> Snapshot:
+    backend = plan.base.backend
+    try:
+        committed = _commit(plan, report)
+    except StoreError as error:
+        if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # There is no room for the announcement. While no writer can start, it is safe to make room first.
+        with backend.alone() as is_alone:
+            if not is_alone or log.newest_version(backend) != plan.base.manifest.version:
+                raise
+            for path in report.files:
+                backend.delete(path)
+        return _commit(plan, report)
+    for path in report.files:
+        backend.delete(path)
+    return committed
+
+
+def _shrink_manifests(backend: Backend, oldest_version: int) -> None:
+    for entry in backend.files("_log"):
+        if (
+            entry.size > _SMALL_MANIFEST
+            and entry.path.endswith(".json")
+            and entry.path < log.manifest_path(oldest_version)
+        ):
+            log.shrink(backend, int(entry.path.removeprefix("_log/").removesuffix(".json")))
+
+
+def _oldest_to_keep(backend: Backend, newest: Manifest, now: float, retain: timedelta) -> int:
+    written = {entry.path: entry.modified for entry in backend.files("_log")}
+    versions = range(newest.oldest_version + 1, newest.version + 1)
+    for version in versions:
+        made = log.read_commit(backend, version).time.timestamp()
+        if made > now:
+            # Its writer's clock was fast. It is at least as old as the file of any version from it on.
+            made = min(written.get(log.manifest_path(later), now) for later in range(version, versions.stop))
+        if min(made, now) > now - retain.total_seconds():
+            return version - 1
+    return newest.version
 
 
 def _commit(plan: _Plan, report: VacuumReport) -> Snapshot:
@@ -74,20 +136,23 @@ def _plan(backend: Backend, retain: timedelta) -> _Plan:
     newest = log.read_newest(backend)
     now = time.time()
 
-    cutoff = now - retain.total_seconds()
-    oldest = newest.oldest_version
-    while oldest < newest.version and log.read_commit(backend, oldest + 1).time.timestamp() <= cutoff:
-        oldest += 1
-
-    kept: set[str] = set()
+    oldest = _oldest_to_keep(backend, newest, now, retain)
+    kept_files: set[File] = set()
     superseded: set[str] = set()
+    earliest = {file.path for _, file in log.read_manifest(backend, newest.oldest_version).all_files()}
     for version in range(newest.oldest_version, newest.version + 1):
-        files = log.read_manifest(backend, version).all_files()
-        (kept if version >= oldest else superseded).update(file.path for _, file in files)
+        files = [file for _, file in log.read_manifest(backend, version).all_files()]
+        if version >= oldest:
+            kept_files.update(files)
+        else:
+            superseded.update(file.path for file in files)
+    kept = {file.path for file in kept_files}
     unused = [entry for entry in entries if entry.path not in kept]
     return _Plan(
         Snapshot(backend, newest),
         oldest,
         [entry for entry in unused if entry.path in superseded],
         [e for e in unused if e.path not in superseded and e.modified <= now - grace.total_seconds()],
+        kept_files,
+        {file for file in kept_files if file.path not in earliest},
     )

@@ -1,6 +1,5 @@
 """One data file against its entry in the manifest."""
 
-import hashlib
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.io.backend import Backend
 from arrowseg.model.tables import SCHEMAS
+from arrowseg.storage import checksums
 from arrowseg.storage.files import open_parquet, reading
 from arrowseg.storage.manifest import File
 from arrowseg.validate.findings import find
@@ -30,9 +30,8 @@ class FileChecker:
         if file is None:
             return
         try:
-            if self._deep and self._hash(file) != file.sha256:
-                find(self._notices, "wrong_hash", file.path)
-            with open_parquet(self._backend, file) as parquet:
+            self._check_sums(file)
+            with open_parquet(self._backend, file, check=False) as parquet:
                 found, expected = parquet.schema_arrow, SCHEMAS[table]
                 if (found.names, found.types) != (expected.names, expected.types):
                     find(self._notices, "wrong_schema", file.path)
@@ -49,12 +48,13 @@ class FileChecker:
             if not isinstance(error.__cause__, FileNotFoundError):
                 find(self._notices, "unreadable_file", file.path)
 
-    def _hash(self, file: File) -> str:
-        digest = hashlib.sha256()
-        with reading(self._backend, file), self._backend.open(file.path) as source:
-            while block := source.read(1 << 23):
-                digest.update(block)
-        return digest.hexdigest()
+    def _check_sums(self, file: File) -> None:
+        with reading(self._backend, file):
+            matches = not self._deep or checksums.sha256(self._backend, file) == file.sha256
+            if matches and file.crc32_without_blobs is not None:
+                matches = checksums.crc32_without_blobs(self._backend, file) == file.crc32_without_blobs
+        if not matches:
+            find(self._notices, "wrong_hash", file.path)
 
     def _complete(self, table: str, file: File, batch: pa.RecordBatch) -> pa.RecordBatch:
         for field in SCHEMAS[table]:

@@ -86,3 +86,35 @@ def test_a_selection_of_nothing_says_so(streets, tmp_path):
     assert counts(streets[0].select(video_id="typo").export(tmp_path / "out", "coco")) == {
         "empty_selection": 1
     }
+
+
+@pytest.mark.parametrize("link", ["folder", "file"])
+def test_no_output_replaces_an_image_behind_a_link(streets, tmp_path, link):
+    store, photos = streets[0], (tmp_path / "streets/img").rename(tmp_path / "photos")
+    if link == "folder":
+        (tmp_path / "streets/img").symlink_to("../photos")
+    else:
+        (tmp_path / "streets/img").mkdir()
+        (tmp_path / "streets/img/0003.png").symlink_to(photos / "0003.png")
+    before = files_of(photos)
+    with pytest.raises(UsageError, match="would delete streets's image"):
+        store.select().export(photos, "coco", overwrite=True)
+    with pytest.raises(UsageError, match="would delete streets's image"):
+        store.select().show(photos / "0003.png")
+    assert files_of(photos) == before
+
+
+def test_a_filter_counts_the_samples_that_it_empties(streets, tmp_path):
+    selection = streets[0].select("video_id < '0002'")
+    assert counts(selection.export(tmp_path / "a", "seamseg")) == {"filtered_samples": 4}
+    assert counts(selection.export(tmp_path / "b", "seamseg", keep_empty=True)) == {}
+
+
+@pytest.mark.parametrize("format_", ["seamseg", "png"])
+@pytest.mark.parametrize("names", [("./a", "val"), ("a//b", "val"), ("a", "x/./y")])
+def test_a_name_that_a_path_would_spell_otherwise_is_refused(tmp_path, format_, names):
+    store = Store.create(tmp_path / "store")
+    with store.write("d") as writer:
+        writer.add_sample(names[0], width=2, height=2, splits=names[1])
+    with pytest.raises(DataError, match="empty step"):
+        store.select().export(tmp_path / "out", format_)

@@ -1,3 +1,6 @@
+from unittest.mock import Mock
+
+import aiohttp
 import numpy as np
 import pytest
 from werkzeug.serving import WSGIRequestHandler
@@ -59,3 +62,50 @@ def test_a_missing_bucket_and_a_mangled_address_are_clear_errors(bucket):
         Store.create(f"{bucket}-absent/store")
     with pytest.raises(UsageError, match="s3://bucket/prefix"):
         Store.open(bucket.replace("//", "/"))
+
+
+def test_a_store_whose_creation_got_no_answer_is_its_makers(bucket, monkeypatch):
+    publish = S3Backend.publish
+
+    def sent_twice(self, path, data):
+        publish(self, path, data)
+        return publish(self, path, data)
+
+    monkeypatch.setattr(S3Backend, "publish", sent_twice)
+    assert Store.create(bucket).version == 0
+    with pytest.raises(StoreError, match="already a store"):
+        Store.create(bucket)
+
+
+@pytest.mark.parametrize(
+    ("failure", "words"),
+    [(PermissionError("The token has expired"), "credentials"), (aiohttp.ClientPayloadError("cut"), "cut")],
+)
+def test_a_refused_or_cut_read_does_not_blame_the_data(bucket, monkeypatch, failure, words):
+    append(store := Store.create(bucket), "a")
+    monkeypatch.setattr(backend_for(bucket).filesystem(), "cat_file", Mock(side_effect=failure))
+    with pytest.raises(StoreError, match=words) as refusal:
+        list(store.select().masks())
+    assert "drop" not in str(refusal.value)
+
+
+def test_a_failed_upload_leaves_no_object_and_no_parts(bucket):
+    def fail_midway():
+        with backend_for(bucket).create("large") as file:
+            file.write(bytes(40 << 20))
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fail_midway()
+    unfinished = backend_for(bucket).filesystem().list_multipart_uploads(bucket.removeprefix("s3://"))
+    assert (unfinished, backend_for(bucket).names("")) == ([], [])
+
+
+def test_a_public_bucket_is_read_with_no_credentials(bucket, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    with pytest.raises(StoreError, match="credentials"):
+        Store.open(bucket)
+    monkeypatch.setenv("AWS_NO_SIGN_REQUEST", "YES")
+    with pytest.raises(StoreError, match="There is no store"):
+        Store.open(bucket)

@@ -1,10 +1,13 @@
+import errno
 import os
 import time
+from datetime import timedelta
 
 import numpy as np
 import pytest
 
 from arrowseg import DataError, Store, StoreError, UsageError
+from arrowseg.io.local import LocalBackend
 from tests.builders import append, files_of, photo_of, rows_of, seamseg_store
 
 
@@ -113,3 +116,67 @@ def test_a_store_that_needs_a_newer_writer_is_read_but_not_changed(streets, tmp_
     assert store.select().count() == streets[0].select().count()
     with pytest.raises(StoreError, match="Upgrade arrowseg to write"):
         store.drop("streets")
+
+
+def test_vacuum_shrinks_the_log_and_keeps_every_number_and_the_history(tmp_path):
+    store = Store.create(tmp_path / "store")
+    for number in range(40):
+        append(store, str(number))
+    store.compact()
+    before = [(version.version, version.summary) for version in store.history()]
+    store.vacuum(retain=timedelta(0), dry_run=False)
+    outside = [file.lstat().st_size for file in tmp_path.glob("store/_[!d]*/**/*") if not file.is_dir()]
+    assert sum(outside) < 1000 * store.version
+    assert [(version.version, version.summary) for version in store.history()[:-1]] == before
+    append(store, "more")
+    assert (store.version, store.select().count(), store.validate(deep=True).ok) == (43, 41, True)
+    max(tmp_path.glob("store/_log/*.json")).write_text("{")
+    with pytest.raises(StoreError, match="vacuumed"):
+        Store.open(store.path, 20)
+
+
+def test_one_fast_clock_neither_stops_vacuum_nor_dates_later_versions(tmp_path, monkeypatch):
+    store = Store.create(tmp_path / "store")
+    append(store, "a")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "arrowseg.storage.transaction._commit_time", lambda previous: previous + timedelta(days=999)
+        )
+        store.drop("boxes")
+    append(store, "b")
+    assert store.history()[-1].time - store.history()[0].time < timedelta(minutes=1)
+    assert store.vacuum().files == ()
+    assert store.vacuum(retain=timedelta(0), dry_run=False).oldest_version == 3
+
+
+def test_vacuum_makes_room_on_a_full_disk(tmp_path, monkeypatch):
+    store = Store.create(tmp_path / "store")
+    append(store, "a")
+    store.drop("boxes")
+    create = LocalBackend.create
+
+    def while_there_is_room(backend, path):
+        if any(tmp_path.glob("store/_data/*/*")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return create(backend, path)
+
+    monkeypatch.setattr(LocalBackend, "create", while_there_is_room)
+    with store._snapshot.backend.writing(), pytest.raises(StoreError, match="No space"):
+        store.vacuum(retain=timedelta(0), dry_run=False)
+    assert len(store.vacuum(retain=timedelta(0), dry_run=False).files) == 3
+    assert Store.open(store.path).history()[-1].operation == "vacuum"
+
+
+def test_truth_and_predictions_give_a_new_name_one_id_together_or_in_turn(streets):
+    store, _ = streets
+    with store.write("model", like="streets") as writer:
+        writer.add_annotations([{"label": label, "box": (0, 0, 1, 1)} for label in ("person", "own")], "0000")
+    store.select().relabel({"car": "auto", "person": "human"})
+    for dataset in ("model", "streets"):
+        store.select(dataset=dataset).relabel({"road": "way", "human": "walker"})
+    found = store.sql("SELECT label, list(DISTINCT label_id), count(*) FROM labels GROUP BY ALL").fetchall()
+    assert {label: (len(ids), count) for label, ids, count in found if label in ("human", "walker")} == {
+        "human": (1, 2),
+        "walker": (1, 2),
+    }
+    assert len({ids[0] for _, ids, _ in found}) == len(found)

@@ -4,10 +4,13 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 
+from msgspec import Raw
+
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import Source
-from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown
+from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_json
 from arrowseg.io.location import Location
 
 INSTANCES, PANOPTIC, RESULTS = "coco", "coco-panoptic", "coco-results"
@@ -140,3 +143,18 @@ def _split(file: Location, folder: Location, *, alone: bool) -> str | None:
     if file.stem in _NO_SPLIT or (alone and not _SPLIT_WORD.match(file.stem)):
         return None
     return file.stem
+
+
+def why_not_coco(path: Location) -> str | None:
+    """What is amiss with a JSON file that was named as the source."""
+    if not path.is_file() or not _is_json(path):
+        return None
+    if b'"caption"' in _ends(path):
+        return "It holds COCO captions, which have no shapes. Give the file of instances."
+    try:
+        document = read_json(path, Raw, notices=NoticeLog())
+    except DataError as error:
+        return str(error)
+    if bytes(document).startswith(b"["):
+        return "It is a JSON list, but as COCO results its entries would have image_id and category_id."
+    return "It is JSON, but a COCO file would have the keys 'images' and 'annotations'."

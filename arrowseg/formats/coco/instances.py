@@ -9,7 +9,7 @@ import msgspec
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import label_names, read_categories
-from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, find_files, holds
+from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, find_files, holds, why_not_coco
 from arrowseg.formats.coco.documents import Document, Entries, dataset_extra, items_of, read_document, renamed
 from arrowseg.formats.coco.image_entries import Images, locate_images
 from arrowseg.formats.coco.image_ids import samples_by_image_id
@@ -33,6 +33,10 @@ from arrowseg.model.records import Sample
 
 def detect(path: Location) -> bool:
     return holds(path, INSTANCES)
+
+
+def doubt(path: Location) -> str | None:
+    return why_not_coco(path)
 
 
 def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:

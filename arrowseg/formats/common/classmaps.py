@@ -36,13 +36,13 @@ def is_background(name: str) -> bool:
     return name.strip("_").lower() in _BACKGROUNDS
 
 
-def note_void_class(name: str, value: int, notices: NoticeLog) -> None:
+def note_void_class(name: str, value: int, notices: NoticeLog, *, mend: str = "") -> None:
     """A list of names that starts at the wrong value would shift every class in silence."""
     if not is_background(name):
         notices.add(
             Code.VOID_CLASS,
-            f"Value {value} is void and makes no rows, but the list of classes gives it a name. The first "
-            "name is for value 0: if your classes start at 1, put 'background' before them.",
+            f"Value {value} is void and makes no rows, but the list of classes gives it a name.{mend} The "
+            "first name is for value 0: if your classes start at 1, put 'background' before them.",
             name,
         )
 

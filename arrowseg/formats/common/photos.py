@@ -46,8 +46,13 @@ def look_at(shard: WriteContext, asset: Asset) -> PhotoSize | None:
         return None
 
 
-def plain_pixels(shard: WriteContext, sample: Sample, asset: Asset) -> NDArray[Any]:
-    """An image as it lines up with its masks, for a program that would take its file in another way."""
+def image_bytes(shard: WriteContext, asset: Asset) -> bytes:
+    """The file of an image that `look_at` has seen."""
     file = shard.image_file(asset)
     assert file is not None
-    return decode_image(file.read(), width=sample.width, height=sample.height, name=str(file))
+    return file.read()
+
+
+def plain_pixels(shard: WriteContext, sample: Sample, asset: Asset) -> NDArray[Any]:
+    """An image as it lines up with its masks, for a program that would take its file in another way."""
+    return decode_image(image_bytes(shard, asset), width=sample.width, height=sample.height, name=asset.path)

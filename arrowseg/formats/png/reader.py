@@ -1,9 +1,10 @@
 """Reading a folder of class maps."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from posixpath import splitext
 from typing import NamedTuple
 
@@ -25,12 +26,16 @@ from arrowseg.formats.common.reading import (
     read_label_map,
     read_lines,
 )
+from arrowseg.formats.png import doubts
 from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, Legend, check_void
 from arrowseg.io.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Asset, Label, Sample
 
+_VOID_MEND = " If it is a class, give void=255 (--void 255)."
+_GLANCE = 200
+_PHOTO_FOLDERS = ("images", "img", "imgs", "photos", "jpegimages")
 _MEND = "List the names as classes, from value 0 up. If a value means unlabelled, give it as void."
 
 
@@ -55,11 +60,39 @@ def detect(path: Location) -> bool:
     return False
 
 
+def doubt(path: Location) -> str | None:
+    """Why a folder of pictures is not one of class maps."""
+    names = [entry.name for entry in path.entries(_GLANCE) if not entry.is_folder]
+    maps = [path / name for name in names if name.lower().endswith(".png")]
+    if not maps:
+        jpegs = [name for name in names if name.lower().endswith((".jpg", ".jpeg"))]
+        cause = "It holds JPEG files, which are photos, or maps whose ids the compression has changed."
+        return cause if 2 * len(jpegs) > len(names) else None
+    try:
+        pixels = read_label_map(maps[0])
+    except DataError as error:
+        return str(error)
+    values = pixels.values()
+    if (
+        path.name.lower() in _PHOTO_FOLDERS
+        or doubts.doubt_values(values, pixels.split(values)) == doubts.PHOTOS
+    ):
+        return "It seems to hold photos."
+    return None
+
+
 def _is_class_map(file: Location) -> bool:
     with suppress(DataError):
         read_label_map(file)
         return True
     return False
+
+
+def _first_palette(folder: Location, files: Iterable[str]) -> bytes | None:
+    for name in islice(files, 1):
+        with suppress(DataError):
+            return read_label_map(folder / name).palette
+    return None
 
 
 def plan(
@@ -71,6 +104,9 @@ def plan(
     splits: Sequence[Location] = (),
 ) -> list[DatasetPlan[_Files]]:
     folder, notices = source.path, source.notices
+    is_default_void = (
+        void is None and classes is None and source.like is None and not (folder / CLASSES).exists()
+    )
     labels, void = _legend(source, classes, check_void(void))
     image_root = images or folder / IMAGES
     files = _find_maps(
@@ -80,7 +116,14 @@ def plan(
     members = _find_splits([folder / SPLITS, *splits], files, notices)
     items = [Item(id_, _Files(file, photos.get(id_), members.get(id_, ()))) for id_, file in files.items()]
     raster = _raster_label(source) if classes is None else None
-    read = _MapReader(folder, {label.label_id: label for label in labels}, void, raster)
+    read = _MapReader(
+        folder,
+        {label.label_id: label for label in labels},
+        void,
+        raster,
+        is_default_void,
+        _first_palette(folder, files.values()),
+    )
     return [DatasetPlan(folder.name, items, read, "png", image_root if photos else folder, labels, void)]
 
 
@@ -91,6 +134,8 @@ class _MapReader:
     void: int
     # Set when the maps hold amounts and not classes.
     raster_label: str | None
+    is_default_void: bool
+    palette: bytes | None
 
     def __call__(self, item: Item[_Files], context: ReadContext) -> Sample:
         file, image, splits = item.payload
@@ -98,20 +143,26 @@ class _MapReader:
         if self.raster_label:
             rows = classmaps.raster_row(pixels, self.raster_label)
         else:
-            rows = self._class_rows(pixels, context)
+            rows = self._class_rows(pixels, file, context)
         assets = [Asset(image)] if image else []
         return Sample(
             item.video_id, pixels.width, pixels.height, splits=splits, assets=assets, annotations=rows
         )
 
-    def _class_rows(self, pixels: LabelMap, context: ReadContext) -> Annotations:
+    def _class_rows(self, pixels: LabelMap, file: str, context: ReadContext) -> Annotations:
         values = [value for value in pixels.values() if value != self.void]
         labels = [
             self.labels.get(value)
             or classmaps.unnamed_label(value, value, self.labels.values(), context, mend=_MEND)
             for value in values
         ]
-        return classmaps.class_rows(pixels.split(values), labels, context.codec)
+        runs = pixels.split(values)
+        doubts.note_palette(pixels, self.palette, file, context.notices)
+        if self.is_default_void:
+            doubts.note_default_void(pixels, values, runs, context.notices)
+        if not self.labels.keys() >= set(values) and (cause := doubts.doubt_values(values, runs)):
+            context.notices.add(Code.MANY_VALUES, cause, file)
+        return classmaps.class_rows(runs, labels, context.codec)
 
 
 def _raster_label(source: Source) -> str | None:
@@ -138,7 +189,7 @@ def _legend(source: Source, classes: Sequence[str] | None, void: int | None) -> 
         names = classmaps.check_classes(classes)
         labels = [Label(name, value) for value, name in enumerate(names)]
         if void is None and usual_void < len(names):
-            classmaps.note_void_class(names[usual_void], usual_void, source.notices)
+            classmaps.note_void_class(names[usual_void], usual_void, source.notices, mend=_VOID_MEND)
     void = usual_void if void is None else void
     return distinct_labels(label for label in labels if label.label_id != void), void
 

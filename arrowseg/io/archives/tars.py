@@ -79,6 +79,10 @@ def read_tarred(archive: Location, member: Member) -> bytes:
     return data[_BLOCK:]
 
 
+def start_of_tarred(archive: Location, member: Member, length: int) -> bytes:
+    return archive.read_range(member.start + _BLOCK, min(member.size, length))
+
+
 def _index(read: Read, skip: Skip) -> Index:
     """As when a tar is unpacked, a later member replaces an earlier one of the same name."""
     index = Index(is_zip=False)

@@ -17,8 +17,8 @@ import msgspec
 from arrowseg.diagnostics.errors import ArrowsegError, DataError
 from arrowseg.diagnostics.limits import check_file_size
 from arrowseg.io.archives.members import Index, Member
-from arrowseg.io.archives.tars import GZIP_START, expand_tar, index_tar, read_tarred
-from arrowseg.io.archives.zips import index_zip, read_zipped
+from arrowseg.io.archives.tars import GZIP_START, expand_tar, index_tar, read_tarred, start_of_tarred
+from arrowseg.io.archives.zips import index_zip, read_zipped, start_of_zipped
 from arrowseg.io.location import FolderEntry, Kind, Location, Volume, WritableVolume
 from arrowseg.io.scratch import Scratch
 
@@ -81,6 +81,10 @@ class Archive(Volume):
         member = self._member(address)
         check_file_size(max(member.size, member.stored))
         return read_zipped(self._data, member) if self._index.is_zip else read_tarred(self._data, member)
+
+    def read_start(self, address: str, length: int) -> bytes:
+        read = start_of_zipped if self._index.is_zip else start_of_tarred
+        return read(self._data, self._member(address), length)
 
     def real(self, address: str) -> str:
         return self._path(address)

@@ -79,22 +79,31 @@ def _member(info: zipfile.ZipInfo) -> Member:
 
 
 def read_zipped(archive: Location, member: Member) -> bytes:
+    data = _unpacked(archive, member, member.stored, member.size + 1)
+    if len(data) != member.size or zlib.crc32(data) != member.crc:
+        raise damaged("a member does not match its checksum")
+    return data
+
+
+def start_of_zipped(archive: Location, member: Member, length: int) -> bytes:
+    return _unpacked(archive, member, min(member.stored, length), length)
+
+
+def _unpacked(archive: Location, member: Member, stored: int, most: int) -> bytes:
     """One request brings a member's header and its bytes, unless the header is unusually long."""
-    data = archive.read_range(member.start, _USUAL_HEADER_BYTES + member.stored)
+    data = archive.read_range(member.start, _USUAL_HEADER_BYTES + stored)
     if len(data) < _HEADER.size or not data.startswith(b"PK\x03\x04"):
         raise damaged("a member's header is missing")
     _, name_length, extra_length = _HEADER.unpack_from(data)
     header_length = _HEADER.size + name_length + extra_length
     if header_length > _USUAL_HEADER_BYTES:
-        data = archive.read_range(member.start, header_length + member.stored)
+        data = archive.read_range(member.start, header_length + stored)
     if zlib.crc32(data[_HEADER.size : _HEADER.size + name_length]) != member.header_crc:
         raise damaged("a member's header has another name than the list of members")
-    data = data[header_length : header_length + member.stored]
+    data = data[header_length : header_length + stored]
     if member.is_deflated:
         try:
-            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, member.size + 1)
+            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, most)
         except zlib.error as error:
             raise damaged(error) from error
-    if len(data) != member.size or zlib.crc32(data) != member.crc:
-        raise damaged("a member does not match its checksum")
     return data

@@ -8,7 +8,7 @@ static PyObject *measure(PyObject *module, PyObject *args) {
     Fault fault = NULL;
     for (size_t i = 0; !fault && i < batch->count; i++) {
         const Mask *mask = batch->masks + i;
-        int64_t row[] = {mask->height, mask->width, mask->box.x0, mask->box.y0, mask->box.x1, mask->box.y1, mask->area};
+        int64_t row[] = {mask->height, mask->width, mask->box.x0, mask->box.y0, mask->box.x1, mask->box.y1, mask->area, (int64_t)mask->count};
         if (!buffer_append(&table, row, sizeof row)) fault = OUT_OF_MEMORY;
     }
     return take_bytes(&table, fault, "a mask");

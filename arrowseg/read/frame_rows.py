@@ -1,0 +1,62 @@
+"""Which rows of a part belong to which frame. This is the one definition of a frame's rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrowseg.storage.selections import PartSelection
+
+# A frame's key is its sample's row number, shifted by this, plus its own number.
+_FRAME_BITS = 32
+
+
+class FrameRows:
+    """A sample has a frame wherever a selected row starts, or else just its last frame.
+
+    A frame's rows are those that start on it, and the markers that span it. `samples` and `frames` list the
+    frames in order. Where `in_order`, the rows of each lie from its `starts` to its `stops`.
+    """
+
+    def __init__(self, selected: PartSelection, frame_counts: NDArray[np.int32]) -> None:
+        rows = np.flatnonzero(selected.annotations.flags())
+        owners = selected.owners("annotations")[rows].astype(np.int64)
+        firsts = lasts = owners << _FRAME_BITS
+        if (frame_counts > 1).any():
+            spans = selected.columns("annotations", ["start_frame", "end_frame"])
+            firsts, lasts = (firsts + column.to_numpy()[rows] for column in spans.columns)
+        is_bare = selected.samples.flags()
+        is_bare[owners] = False
+        bare = np.flatnonzero(is_bare)
+        keys = np.union1d(firsts, (bare << _FRAME_BITS) + frame_counts[bare] - 1)
+        self.samples, self.frames = np.divmod(keys, 1 << _FRAME_BITS)
+        self.in_order = bool((firsts == lasts).all() and (np.diff(firsts) >= 0).all())
+        self.starts = self.stops = np.zeros(len(keys), np.int64)
+        self._by_length = [] if self.in_order else _by_length(rows, firsts, lasts)
+        if self.in_order and len(rows):
+            first, after = (np.searchsorted(firsts, keys, side) for side in ("left", "right"))
+            self.starts = np.where(first < after, rows[np.minimum(first, len(rows) - 1)], 0)
+            self.stops = np.where(first < after, rows[after - 1] + 1, 0)
+
+    def scattered(self, sample: int, frame: int) -> NDArray[np.int64]:
+        """The row numbers of a frame, in a part that is not `in_order`."""
+        key = (sample << _FRAME_BITS) + frame
+        found = []
+        for longest, rows, firsts, lasts in self._by_length:
+            near = slice(*firsts.searchsorted([key - longest, key + 1]))
+            found.append(rows[near][lasts[near] >= key])
+        return np.sort(np.concatenate(found))
+
+
+_Numbers = NDArray[np.int64]
+
+
+def _by_length(
+    rows: _Numbers, firsts: _Numbers, lasts: _Numbers
+) -> list[tuple[int, _Numbers, _Numbers, _Numbers]]:
+    """Rows of about one length, by their first frames. So one long marker does not widen every search."""
+    _, magnitudes = np.frexp(lasts - firsts)
+    groups = []
+    for magnitude in np.unique(magnitudes).tolist():
+        own = np.flatnonzero(magnitudes == magnitude)
+        own = own[np.argsort(firsts[own], kind="stable")]
+        groups.append((2**magnitude - 1, rows[own], firsts[own], lasts[own]))
+    return groups
