@@ -167,7 +167,7 @@ class Frame:
         frames = range(self._frame_count)
         present = {asset.frame for asset, _ in self._index.assets(self._sample) if asset.band == band}
         if fill is not None and not isinstance(fill, int | np.integer):
-            raise UsageError(f"fill is {fill!r}. Give a whole number.")
+            raise UsageError(f"fill is {fill!r}. Give a whole number that fits the bands.")
         if fill is not None and not present and band in self._index.reader.bands:
             channels = 1 if band_rank(band) else 3
             return np.full((len(frames), channels, self.height, self.width), fill, np.min_scalar_type(fill))

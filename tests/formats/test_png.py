@@ -55,11 +55,11 @@ def test_images_and_splits_may_be_elsewhere(tmp_path, read):
     assert np.array_equal(
         store.select(video_id="x/a").frames()[0].image(), pixels(tmp_path / "photos/x/a.JPG")
     )
-    assert counts(report) == {"unknown_file": 1, "no_image": 1, "unknown_id": 1}
+    assert counts(report) == {"unknown_file": 1, "no_image": 1, "unknown_id": 1, "default_void": 24}
 
 
 def test_photos_may_lie_among_the_maps(tmp_path, read):
-    store, report = read({"a.png": IDS * 0, "a.jpg": TCI}, images=tmp_path / "maps")
+    store, report = read({"a.png": IDS * 0, "a.jpg": TCI}, images=tmp_path / "maps", void=0)
     assert query(store, "SELECT path FROM assets") == [("a.jpg",)]
     assert not report.warnings
 

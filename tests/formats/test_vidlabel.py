@@ -92,6 +92,9 @@ def test_other_data_keeps_the_validators_rules(streets, tmp_path):
     }
     manifest = json.loads((tmp_path / "out/manifest.json").read_text())
     assert manifest.keys() == DOCUMENTS["manifest.json"].keys()
+    assert (
+        manifest["vocab_version"] == json.loads((tmp_path / "out/vocab.json").read_text())["version"] == "1"
+    )
     for video in manifest["videos"]:
         assert re.fullmatch(r"[A-Za-z0-9._-]+", video)
         table = pq.read_table(tmp_path / "out/videos" / video / "annotations.parquet")
@@ -128,3 +131,37 @@ def test_a_link_to_a_table_that_is_gone_is_an_error(tmp_path):
     table.symlink_to("unfetched")
     with pytest.raises(DataError, match=r"annotations\.parquet"):
         Store.create(tmp_path / "store").ingest(tmp_path / "source")
+
+
+def test_what_the_validator_forbids_goes_to_extra_and_comes_back(tmp_path):
+    store = Store.create(tmp_path / "store")
+    store.ingest(write(tmp_path / "source"))
+    store.select(kind="mask").relabel("not in the view")
+    with store.write("source", mode="append") as writer:
+        writer.add_sample("a", width=32, height=24)
+        rows = [{"track_id": -1}, {"track_id": 4}, {"track_id": 4}, {"track_id": 4, "status": "rejected"}]
+        rows += [{"origin": "x-My Tool"}, {"origin": "x-tool.2"}, {"box": (1, 1, 1, 5)}]
+        writer.add_annotations([{"label": "car", "box": (0, 0, 2, 2)} | row for row in rows], "a")
+    report = store.select().export(tmp_path / "out", "vidlabel")
+    assert counts(report)["empty_shapes"] == 1
+    ours, theirs = (
+        pq.read_table(tmp_path / f"out/videos/{name}/annotations.parquet") for name in ("a", "clip")
+    )
+    assert ours["track_id"].to_pylist() == [None, 4, None, 4, None, None]
+    assert ours["origin"].to_pylist()[-2:] == ["other", "x-tool.2"]
+    assert theirs["view_id"].null_count == 3
+    store.ingest(tmp_path / "out")
+    query = (
+        "SELECT video_id, label, track_id, origin, view_id FROM annotations WHERE area > 0 AND dataset = ?"
+    )
+    assert store.sql(query, ["out"]).fetchall() == store.sql(query, ["source"]).fetchall()
+
+
+def test_a_video_of_unknown_length_is_as_long_as_its_rows_and_stays_unknown(tmp_path):
+    name = "videos/clip/metadata.json"
+    (write(tmp_path / "source") / name).write_text(json.dumps(DOCUMENTS[name] | {"frame_count": 0}))
+    store = Store.create(tmp_path / "store")
+    store.ingest(tmp_path / "source")
+    store.select().export(tmp_path / "out", "vidlabel")
+    assert rows_of(store, "samples")[0]["frame_count"] == 50
+    assert json.loads((tmp_path / "out" / name).read_text())["frame_count"] == 0

@@ -11,9 +11,10 @@ from arrowseg import masks
 from tests.masks import pngs
 from tests.masks.shapes import random_labels, random_masks
 
-TARGETS = ("blob", "edges", "png", "rle")
+TARGETS = ("blob", "edges", "png", "rle", "shapes")
 HERE = Path(__file__).parent
-SOURCES = [HERE / "targets.c", *(HERE.parents[1] / "arrowseg/masks/kernel").glob("*.c")]
+KERNEL = HERE.parents[1] / "arrowseg/masks/kernel"
+SOURCES = [HERE / "targets.c", *KERNEL.glob("*.c")]
 FLAGS = ["-std=c11", "-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
@@ -33,6 +34,11 @@ def seeds(target):
             yield bytes([width - 1, number % 2]) + pngs.scanlines(
                 labels, 8 << number % 2, rng.integers(0, 5, 5)
             )
+            colours = np.repeat(labels[:, : width // 4 + 1].astype(np.uint8), 3 + number % 2, axis=1)
+            yield bytes([width // 4, 2 + number % 2]) + np.insert(colours, 0, number % 5, axis=1).tobytes()
+        elif target == "shapes":
+            points = rng.normal(30, 40, (12, 2)) * rng.choice([1, 1, 1, 1e7], (12, 2))
+            yield bytes([height, width, number, number // 3]) + points.round(number % 2).tobytes()
         elif target == "rle":
             yield bytes([height, width, 1]) + masks.to_coco_rle(mask, True)["counts"].encode()
 

@@ -52,13 +52,34 @@ static void check_regions(const Mask *mask) {
     free(regions);
 }
 
+/* The signed areas of an outline's rings sum to the mask's, and a loop of one region stays in the mask. */
+static void check_outlines(const Mask *mask) {
+    Outlines rings = {0};
+    Loops loops = {0};
+    assert(!outlines_add(&rings, mask) && !loops_add(&loops, mask, mask->area % 2));
+    const Point *points = (const Point *)rings.points.data;
+    double twice_area = 0;
+    for (size_t ring = 0, at = 0; ring < rings.ring_ends.size / sizeof(int64_t); ring++, at++) {
+        for (; at + 1 < (size_t)((int64_t *)rings.ring_ends.data)[ring]; at++) {
+            twice_area += points[at].x * points[at + 1].y - points[at + 1].x * points[at].y;
+        }
+    }
+    assert(fabs(twice_area) == 2.0 * mask->area);
+    points = (const Point *)loops.points.data;
+    for (size_t at = 0; at < loops.points.size / sizeof(Point); at++) {
+        assert(mask_contains(mask, (int64_t)points[at].x, (int64_t)points[at].y) || mask->area % 2 == 0);
+    }
+    Buffer all[] = {rings.points, rings.ring_ends, rings.polygon_ends, rings.mask_ends, loops.points, loops.loop_ends, loops.mask_ends, loops.strays};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) free(all[i].data);
+}
+
 static void finish(Mask *mask, Fault fault) {
     for (size_t i = 0; !fault && i < mask->count; i++) {
         Run run = mask->runs[i], before = i ? mask->runs[i - 1] : (Run){-1, 0, 0};
         assert(0 <= run.y && run.y < mask->height && 0 <= run.x0 && run.x0 < run.x1 && run.x1 <= mask->width);
         assert(before.y < run.y || (before.y == run.y && before.x1 < run.x0));
     }
-    if (!fault) check_edge_delta(mask), check_rle(mask);
+    if (!fault) check_edge_delta(mask), check_rle(mask), check_outlines(mask);
     if (!fault && mask->area) check_bitpack(mask), check_regions(mask);
     free(mask->runs);
 }
@@ -84,12 +105,12 @@ void edges(Bytes input) {
 
 void png(Bytes input) {
     if (input.size < 3) return;
-    const int depth = 1 + input.data[1] % 2;
+    const int depth = 1 + input.data[1] % 4, size = depth > 2 ? 4 : depth;
     Labels labels = {.width = 1 + input.data[0] % 80};
     const size_t stride = labels.width * depth + 1;
     labels.height = (int32_t)larger((input.size - 2) / stride, 1);
     if (!labels_from_scanlines(&labels, (Bytes){input.data + 2, smaller(input.size - 2, stride * labels.height)}, depth, SIZE_MAX)) {
-        Image image = {malloc(labels.height * (stride - 1)), labels.height, labels.width, depth};
+        Image image = {malloc((size_t)labels.height * labels.width * size), labels.height, labels.width, size};
         Mask masks[3] = {0};
         labels_paint(&labels, image);
         finish(masks, labels_split(masks, &labels, (int64_t[]){labels.spans[0].value}, 1));
@@ -114,6 +135,20 @@ void rle(Bytes input) {
     }
     finish(&mask, fault ? fault : rle_to_mask(&mask, &counts));
     free(counts.data);
+}
+
+/* A frame, a rule, a number of paths, and then doubles. */
+void shapes(Bytes input) {
+    if (input.size < 4) return;
+    const size_t count = (input.size - 4) / sizeof(Point), path_count = 1 + input.data[3] % 4;
+    Point *points = malloc(count * sizeof(Point) + 1);
+    memcpy(points, input.data + 4, count * sizeof(Point));
+    Path paths[4];
+    for (size_t i = 0; i < path_count; i++) paths[i] = (Path){points + i * (count / path_count), count / path_count};
+    const Rule rule = input.data[2] % 3;
+    Mask mask = {.height = input.data[0], .width = input.data[1]};
+    finish(&mask, shape_draw(&mask, paths, rule == LINE ? 1 : path_count, rule, &(int64_t){MAX_PIXELS}));
+    free(points);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

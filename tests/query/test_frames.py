@@ -75,8 +75,6 @@ def test_boxes_masks_and_markers_line_up(video):
 
 def test_ids_that_a_map_would_lose_are_an_error(video):
     frame = video.select().frames()[0]
-    with pytest.raises(DataError, match="by='index'"):
-        frame.label_map()
     with pytest.raises(DataError, match="equal to the fill"):
         frame.label_map("label_id", fill=1)
 

@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import time
 from datetime import timedelta
@@ -111,7 +112,9 @@ def test_restore_brings_back_the_order_of_the_datasets(streets):
 
 def test_a_store_that_needs_a_newer_writer_is_read_but_not_changed(streets, tmp_path):
     manifest = tmp_path / "store/_log" / f"{1:020}.json"
-    manifest.write_text(manifest.read_text().replace('"writer_version":1', '"writer_version":2,"later":true'))
+    later = json.loads(manifest.read_text()) | {"writer_version": 2, "later": True}
+    del later["checksum"]
+    manifest.write_text(json.dumps(later))
     store = Store.open(tmp_path / "store")
     assert store.select().count() == streets[0].select().count()
     with pytest.raises(StoreError, match="Upgrade arrowseg to write"):

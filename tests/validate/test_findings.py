@@ -34,6 +34,7 @@ def rewrite(root, table, change):
     pq.write_table(new, root / entry["path"])
     data = (root / entry["path"]).read_bytes()
     entry.update(bytes=len(data), sha256=hashlib.sha256(data).hexdigest(), rows=len(rows))
+    del manifest["checksum"], entry["crc32_without_blobs"]
     log.write_text(json.dumps(manifest))
 
 

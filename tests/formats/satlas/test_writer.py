@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import skimage.draw
 
 from arrowseg import Store
 from arrowseg.diagnostics.errors import DataError
@@ -192,3 +193,30 @@ def test_photos_become_the_tci_band(tmp_path, export):
     again, _, _ = export(store.select())
     assert query(again, "SELECT band FROM assets") == [("tci",)]
     assert np.array_equal(again.select().frames()[0].image(), pixels(source / "images/a.jpg"))
+
+
+def test_vector_classes_have_satlas_numbers_unless_the_dataset_has_its_own(tmp_path):
+    (tmp_path / "in/polygon/1_1").mkdir(parents=True)
+    (tmp_path / "in/polygon/1_1/gt.json").write_text(
+        json.dumps([[1, SQUARE, name, {}] for name in ("silo", "dam")])
+    )
+    store = Store.create(tmp_path / "store")
+    with store.write("older") as writer:
+        writer.add_labels(["silo"])
+    store.ingest(tmp_path / "in")
+    store.ingest(tmp_path / "in", name="older", mode="append")
+    assert [frame.label_ids.tolist() for frame in store.select().frames()] == [[1, 3], [20, 3]]
+
+
+def test_a_polygon_that_was_stored_with_its_outline_is_exported_as_its_vertices(tmp_path):
+    ring, pixels = np.array([[10, 14], [17, 10], [21, 17], [14, 21]]), np.zeros((32, 32), bool)
+    pixels[skimage.draw.polygon(*ring.T[::-1])] = pixels[skimage.draw.line(14, 10, 10, 17)] = True
+    store = Store.create(tmp_path / "store")
+    with store.write("polygon") as writer:
+        writer.add_sample("a", width=32, height=32)
+        extra = {"satlas": {"id": 1, "rings": [ring.tolist()]}}
+        writer.add_annotations([{"label": "silo", "mask": pixels, "tool": "satlas", "extra": extra}], "a")
+    assert counts(store.select().export(tmp_path / "out", "satlas"))["outlined_polygons"] == 1
+    assert json.loads((tmp_path / "out/labels/polygon/a/gt.json").read_text()) == [
+        [1, [ring.tolist()], "silo"]
+    ]
