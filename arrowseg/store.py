@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
@@ -15,7 +14,7 @@ from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
 from arrowseg.ingest.plan import IngestRequest, ingest
 from arrowseg.ingest.writer import Writer, write
-from arrowseg.io.addresses import PathLike
+from arrowseg.io.addresses import PathLike, several_paths
 from arrowseg.io.stores import backend_for
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.engine import Head
@@ -100,7 +99,7 @@ class Store:
         images the new one takes over. `embed` copies images into the store. With `on_error="skip"`, a
         sample that cannot be read is listed in the report. `options` are the format's own.
         """
-        sources = [source] if isinstance(source, str | os.PathLike) else list(source)
+        sources = several_paths(source)
         request = IngestRequest(sources, format, name, mode, like, embed, codec, on_error, options)
         snapshot, report = ingest(self._snapshot, request, Runner(workers, executor, progress))
         self._head.move(snapshot)

@@ -2,8 +2,9 @@
 
 import difflib
 import importlib
+import reprlib
 from collections.abc import Collection, Iterable
-from types import ModuleType
+from types import ModuleType, UnionType
 
 
 class ArrowsegError(Exception):
@@ -45,6 +46,12 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> UsageError:
 def check_names(what: str, names: Iterable[object], known: Collection[str]) -> None:
     if unknown := [name for name in names if name not in known]:
         raise unknown_name(what, unknown[0], known)
+
+
+def check_type(name: str, value: object, kind: type | UnionType, wanted: str) -> None:
+    """Refuse an argument of the wrong type. `wanted` completes "Give ..."."""
+    if not isinstance(value, kind):
+        raise UsageError(f"{name} is {reprlib.repr(value)}. Give {wanted}.")
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

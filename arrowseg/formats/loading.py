@@ -1,7 +1,6 @@
 """From a format's name to its code, and from the user's options to those that the code takes."""
 
 import importlib
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.formats.catalog import READINGS, WRITINGS, Option, Takes, find_format
 from arrowseg.formats.common.interface import DatasetPlan, FormatWriter
-from arrowseg.io.addresses import Locator
+from arrowseg.io.addresses import Locator, several_paths
 from arrowseg.io.location import Location
 
 
@@ -64,8 +63,7 @@ def _given(name: str, declared: Iterable[Option], options: Mapping[str, Any]) ->
 
 def _located(option: Option, value: Any, locator: Locator) -> Any:
     if option.takes is Takes.PATHS:
-        is_one = isinstance(value, str | os.PathLike) or not isinstance(value, Iterable)
-        return [_existing(option, path, locator) for path in ([value] if is_one else value)]
+        return [_existing(option, path, locator) for path in several_paths(value)]
     if option.takes in (Takes.FILE, Takes.FOLDER):
         return _existing(option, value, locator)
     return value

@@ -2,14 +2,14 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing, contextmanager
 from itertools import chain, count
 from typing import Any
 
 import msgspec
 
-from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
+from arrowseg.diagnostics.errors import DataError, StoreError, UsageError, check_type
 from arrowseg.diagnostics.limits import MAX_WRITTEN_BLOB_BYTES
 from arrowseg.diagnostics.notices import warn
 from arrowseg.ingest.like import like_dataset, like_samples, like_selections
@@ -54,6 +54,7 @@ class Writer:
         """Register labels: names, or dicts of `label` and any of `label_id`, `is_thing`, `color`,
         `original_id` and `extra`."""
         self._open_spool()
+        check_type("labels", labels, Iterable, "a list of names or of dicts")
         new = [to_label(label) for label in ([labels] if isinstance(labels, str | Mapping) else labels)]
         name = self._addition.dataset.name
         merged = merge_labels(name, self._addition.labels, new)
@@ -79,6 +80,8 @@ class Writer:
         `image` is the picture of its last frame, relative to the write's `images` folder. `bounds` is
         (west, south, east, north) in degrees, for a frame that is in Web Mercator.
         """
+        check_type("bounds", bounds, Sized | None, "(west, south, east, north)")
+        check_type("image", image, str | os.PathLike | None, "a path")
         if bounds is not None and len(bounds) != 4:
             raise UsageError(f"bounds is {bounds!r}. Give (west, south, east, north).")
         values = {"video_id": _one_id(video_id), "width": width, "height": height, "frame_count": frame_count}
@@ -116,6 +119,7 @@ class Writer:
 
         `mask` is a boolean array, a COCO RLE dict or a blob; for `kind="raster"`, a uint8 or uint16 array.
         """
+        check_type("annotations", annotations, Iterable, "a list of dicts")
         spool = self._open_spool()
         video_id = _one_id(video_id)
         query = "SELECT record FROM samples WHERE video_id = ? AND owner != 'existing'"

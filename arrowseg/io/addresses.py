@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.io.archives.volume import SUFFIX, is_compressed, open_archive
@@ -29,6 +30,12 @@ def address_of(path: PathLike) -> str:
     if re.match(r"[a-z][a-z0-9+]+://", text):
         raise UsageError(f"Cannot reach {text}. Give a local path or an s3:// URL.")
     return os.path.abspath(os.path.expanduser(text))
+
+
+def several_paths(given: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | os.PathLike):
+        return list(given)
+    return [given]
 
 
 def plain_location(path: PathLike) -> Location:

@@ -3,13 +3,14 @@
 import os
 import re
 
-from arrowseg.diagnostics.errors import UsageError
+from arrowseg.diagnostics.errors import UsageError, check_type
 from arrowseg.io.backend import Backend
 from arrowseg.io.local import LocalBackend
 from arrowseg.io.s3 import S3Backend
 
 
 def backend_for(path: str | os.PathLike[str]) -> Backend:
+    check_type("The store's path", path, str | os.PathLike, "a local folder or s3://bucket/prefix")
     location = os.fspath(path)
     # pathlib turns s3://bucket into s3:/bucket, which must not become a local folder.
     if location.startswith("s3:/"):

@@ -8,7 +8,7 @@ from typing import overload
 
 import pyarrow as pa
 
-from arrowseg.diagnostics.errors import UsageError
+from arrowseg.diagnostics.errors import UsageError, check_type
 from arrowseg.masks import _kernel
 from arrowseg.masks.codecs import DEFAULT_CODEC, headers
 from arrowseg.masks.columns import as_blob, over_rows
@@ -53,6 +53,7 @@ def mask_union_agg(masks: Iterable[Mask | None] | Masks) -> bytes | None:
     if isinstance(masks, pa.Array | pa.ChunkedArray):
         blobs = masks.drop_null() if masks.null_count else masks
     else:
+        check_type("masks", masks, Iterable, "a list or a column of masks")
         blobs = [blob for blob in map(as_blob, masks) if blob is not None]
     united: list[bytes] = []
     for span in decodable_spans(headers(blobs).crop_pixels):

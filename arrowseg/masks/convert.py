@@ -1,13 +1,14 @@
 """Masks between their three forms: arrays, blobs and COCO run-length dicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from arrowseg.diagnostics import limits
-from arrowseg.diagnostics.errors import UsageError
+from arrowseg.diagnostics.errors import UsageError, check_type
 from arrowseg.masks.codecs import RASTER_CODEC, Blobs, headers
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.raster import decode_raster, encode_raster
@@ -51,6 +52,7 @@ def info(blob: bytes) -> dict[str, Any]:
 
 def encode_all(masks: Sequence[ArrayLike] | NDArray[Any], *, codec: str = "bitpack_zstd") -> list[bytes]:
     """One blob per mask of a list, or of an (N, height, width) array."""
+    check_type("masks", masks, Sized, "a list of masks, or an (N, height, width) array")
     return Runs.from_arrays(masks).encode(codec)
 
 
@@ -69,6 +71,9 @@ def encode_label_map(labels: ArrayLike, *, codec: str = "bitpack_zstd") -> dict[
 
 def place_in_frame(mask: ArrayLike, x: int, y: int, frame_w: int, frame_h: int) -> NDArray[np.bool_]:
     """An empty frame with `mask` pasted at (x, y). What falls outside the frame is cut off."""
+    _check_sides(frame_h, frame_w)
+    for value in (x, y):
+        check_type("A coordinate", value, Real, "a number")
     if x % 1 or y % 1:
         raise UsageError(f"({x}, {y}) is not the corner of a pixel. Round it.")
     return Runs.from_crop(mask, int(y), int(x), frame_h, frame_w).array(0)
@@ -76,6 +81,7 @@ def place_in_frame(mask: ArrayLike, x: int, y: int, frame_w: int, frame_h: int) 
 
 def resize_nearest(mask: ArrayLike, h: int, w: int) -> NDArray[np.bool_]:
     """A mask of h rows and w columns, each pixel taken from the one under its centre."""
+    _check_sides(h, w)
     pixels = as_mask(mask)
     height, width = pixels.shape
     if min(h, w, height, width) < 1:
@@ -101,3 +107,8 @@ def bbox(blob: bytes) -> tuple[int, int, int, int] | None:
     """The tight box (x0, y0, x1, y1), with x1 and y1 exclusive, or None for an empty mask."""
     x0, y0, x1, y1 = Runs.decode([blob]).boxes[0].tolist()
     return (x0, y0, x1, y1) if x1 else None
+
+
+def _check_sides(height: int, width: int) -> None:
+    check_type("The height", height, Integral, "a whole number")
+    check_type("The width", width, Integral, "a whole number")

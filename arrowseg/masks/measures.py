@@ -114,7 +114,10 @@ def mask_iou(a: Mask | Masks, b: Mask | Masks) -> object:
 
 def box_iou(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
     """Intersection over union of boxes (x0, y0, x1, y1), or of arrays of them, which broadcast."""
-    first, second = np.asarray(a, np.float64), np.asarray(b, np.float64)
+    try:
+        first, second = np.asarray(a, np.float64), np.asarray(b, np.float64)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"A box is four numbers, (x0, y0, x1, y1): {error}.") from error
     if first.shape[-1:] != (4,) or second.shape[-1:] != (4,):
         raise UsageError(
             f"A box is (x0, y0, x1, y1), but these have shapes {first.shape} and {second.shape}."

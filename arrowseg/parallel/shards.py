@@ -51,6 +51,10 @@ class Runner:
     def __post_init__(self) -> None:
         if self.workers is not None and (not isinstance(self.workers, int) or self.workers < 1):
             raise UsageError(f"workers is {self.workers!r}. Give a whole number from 1, or leave it out.")
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise UsageError(
+                f"executor is {self.executor!r}. Give a concurrent.futures.Executor, or leave it out."
+            )
 
     @property
     def _width(self) -> int:

@@ -75,7 +75,7 @@ class Filter:
 
     def with_condition(self, condition: str | None, params: Params | None) -> "Filter":
         if condition is None:
-            if params is not None and len(params):
+            if plain_params(params):
                 raise UsageError("params were given, but no SQL condition that could use them.")
             return self
         if not isinstance(condition, str):

@@ -4,12 +4,13 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from arrowseg.diagnostics.errors import ArrowsegError, DataError, UsageError, unknown_name
+from arrowseg.diagnostics.errors import ArrowsegError, DataError, UsageError, check_type, unknown_name
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.io.images import band_rank
 from arrowseg.io.pixels import decode_image
@@ -110,6 +111,7 @@ class Frame:
         The rest is `fill`: by default 0, or the dataset's `void_id` for `label_id`. If a class has that id,
         it is 255 instead. A mask whose `segment_id` is null, or 0 like the fill, takes the lowest free one.
         """
+        check_type("by", by, str, "'segment_id', 'label_id' or 'index'")
         reader = self._index.reader
         dtype = reader.dtypes.get(by)
         if dtype is None:
@@ -142,6 +144,8 @@ class Frame:
 
         By default it is this frame, and its `rgb` or `tci` band, or else its first.
         """
+        check_type("band", band, str | None, "a band's name")
+        check_type("frame", frame, Integral | None, "a whole number")
         count = self._frame_count
         if frame is not None and not -count <= frame < count:
             raise UsageError(f"There is no frame {frame}: {self._name} has frames 0 to {count - 1}.")
@@ -160,6 +164,7 @@ class Frame:
 
         A band that some or all captures lack is an error, unless `fill` gives a value for its planes.
         """
+        check_type("bands", bands, Iterable | None, "a band's name, or a list of them")
         names = [bands] if isinstance(bands, str) else bands or self.bands or ["rgb"]
         return np.concatenate([self._band_in_time(band, fill) for band in names], axis=1)
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
+from numbers import Integral
 
 import numpy as np
 
-from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.diagnostics.errors import UsageError, check_type, unknown_name
 from arrowseg.diagnostics.reports import counted
 from arrowseg.io.images import band_rank
 from arrowseg.model.annotations import Annotation, Box
@@ -61,6 +62,8 @@ def not_drawn(views: Sequence[View], selections: Sequence[PartSelection], *, cro
 
 def check_image_choice(views: Sequence[View], band: str | None, frame: int | None) -> None:
     """Some samples may lack a band or a capture. If all do, it is a mistake."""
+    check_type("band", band, str | None, "a band's name")
+    check_type("frame", frame, Integral | None, "a whole number")
     bands = {asset.band for view in views for asset in view.sample.assets}
     if views and band is not None and band not in bands:
         raise unknown_name("band", band, bands)

@@ -7,13 +7,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import peers, scale
+from tests.benchmarks import locations, peers, scale
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 
 # How often each race repeats the small and the large corpus. A slow peer gets fewer.
 RACES = {
     peers.ingest: (30, 20),
+    locations.archives: (200,),
     peers.workers: (200, 300),
     peers.label_maps: (40, 15),
     peers.streams: (200, 100),

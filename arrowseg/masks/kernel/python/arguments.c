@@ -161,7 +161,7 @@ int to_blobs(PyObject *object, void *address) {
     Py_ssize_t width, first, count;
     if (object) {
         blobs->items = NULL;
-        if (!PyArg_ParseTuple(object, "y*y*nnn", &blobs->data, &offsets, &width, &first, &count)) return 0;
+        if (!PyArg_Parse(object, "(y*y*nnn)", &blobs->data, &offsets, &width, &first, &count)) return 0;
         bool sound = slice_blobs(blobs, &offsets, width, first, count);
         PyBuffer_Release(&offsets);
         if (sound) return Py_CLEANUP_SUPPORTED;

@@ -28,7 +28,7 @@ static bool read_crop(Mask *mask, PyObject *crop) {
     Pixels pixels;
     int transposed;
     long long y0, x0, height, width;
-    if (!PyArg_ParseTuple(crop, "O&pLLLL", to_pixels, &pixels, &transposed, &y0, &x0, &height, &width)) return false;
+    if (!PyArg_Parse(crop, "(O&pLLLL)", to_pixels, &pixels, &transposed, &y0, &x0, &height, &width)) return false;
     Image image = pixels.image;
     int32_t rows = transposed ? image.width : image.height, columns = transposed ? image.height : image.width;
     if (check_sides(height, width) && (y0 < 0 || x0 < 0 || y0 > height - rows || x0 > width - columns)) {

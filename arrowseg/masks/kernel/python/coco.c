@@ -9,6 +9,7 @@ static bool read_rle(Mask *mask, PyObject *rle, Buffer *counts) {
     const char *data;
     Py_ssize_t size;
     int is_text;
+    if (!PyTuple_Check(rle)) return PyErr_Format(PyExc_TypeError, "an RLE is a tuple");
     if (!PyArg_ParseTuple(rle, "LLy#p", &height, &width, &data, &size, &is_text) || !check_sides(height, width)) return false;
     *mask = (Mask){.height = (int32_t)height, .width = (int32_t)width};
     Fault fault;
