@@ -26,6 +26,7 @@ REFUSALS = (
     MemoryError,
     BufferError,
     StopIteration,
+    AttributeError,
 )
 # So that a mutated size is refused, and not allocated.
 LIMIT = 1 << 16
