@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 import deflate
@@ -61,9 +61,11 @@ class BlobIndex:
     def take(self, file: File, numbers: NDArray[np.int64]) -> NDArray[Any]:
         """The records of some rows, whose numbers rise. There must be at least one."""
         starts = self._starts(file)
-        groups = np.searchsorted(starts, numbers, "right") - 1
-        own = [(group, numbers[groups == group]) for group in np.unique(groups).tolist()]
-        return np.concatenate([self._group(file, group)[some - starts[group]] for group, some in own])
+        pieces = []
+        for group, own in groupby(numbers.tolist(), lambda number: bisect_right(starts, number) - 1):
+            pieces.append(self._group(file, group).take([number - starts[group] for number in own]))
+        # np.concatenate compares the fields of each piece, which costs more than all the rest.
+        return np.frombuffer(b"".join([piece.tobytes() for piece in pieces]), pieces[0].dtype)
 
     def blobs(self, file: File, wanted: NDArray[np.void]) -> list[bytes]:
         blobs = self._read(file, wanted["place"].tolist(), wanted["length"].tolist())
