@@ -24,9 +24,14 @@ def _options(formats):
 
 TABLES = {
     "sources": [
-        ("format", "what it is", "recognised by"),
+        ("I have", "so I type `arrowseg ingest STORE` and", "format", "recognised by"),
         *(
-            (_link(format_), format_.summary, format_.reading.looks_for)
+            (
+                format_.summary,
+                f"`{format_.example}`",
+                _link(format_),
+                format_.reading.looks_for.replace("*", "\\*"),
+            )
             for format_ in FORMATS
             if format_.reading
         ),

@@ -48,7 +48,7 @@ def ingest(
     from arrowseg.store import Store
 
     for source in sources:
-        check_source(source, given["format"])  # A typo must not leave a store.
+        check_source(source, given["format"], given)  # A typo must not leave a store.
     mode = "append" if append else "replace" if replace else "create"
     with options.cluster(given.pop("scheduler"), given.pop("workers")) as where:
         report = Store.create(store, exist_ok=True).ingest(sources, mode=mode, **where, **given)

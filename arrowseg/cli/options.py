@@ -68,6 +68,16 @@ def _names(context: click.Context, parameter: click.Parameter, text: str | None)
     return [name.strip() for name in text.split(",")] if text else None
 
 
+def _names_or_file(
+    context: click.Context, parameter: click.Parameter, text: str | None
+) -> list[str] | str | None:
+    return (
+        text
+        if text and text.lower().endswith((".txt", ".csv", ".tsv", ".json"))
+        else _names(context, parameter, text)
+    )
+
+
 def _paths(context: click.Context, parameter: click.Parameter, paths: tuple[str, ...]) -> list[str] | None:
     return list(paths) or None
 
@@ -77,6 +87,7 @@ _FLAG_SETTINGS: dict[Takes, dict[str, Any]] = {
     Takes.TEXT: {},
     Takes.WHOLE_NUMBER: {"type": int},
     Takes.NAMES: {"metavar": "A,B,...", "callback": _names},
+    Takes.NAMES_OR_FILE: {"metavar": "A,B,...|FILE", "callback": _names_or_file},
     Takes.FILE: {"metavar": "FILE"},
     Takes.FOLDER: {"metavar": "DIR"},
     Takes.PATHS: {"metavar": "PATH", "multiple": True, "callback": _paths},

@@ -17,6 +17,8 @@ class Takes(Enum):
     TEXT = auto()
     WHOLE_NUMBER = auto()
     NAMES = auto()
+    # Names, or the path of a file that lists them.
+    NAMES_OR_FILE = auto()
     FILE = auto()
     FOLDER = auto()
     # One path or several, each a file or a folder. A reader gets a list.
@@ -44,6 +46,8 @@ class Reading:
     # What `detect` looks for, to complete the phrase "Looked for ...".
     looks_for: str
     options: tuple[Option, ...] = ()
+    # Whether it is one of the layouts that are equally specific. A source that is in two of them is an error.
+    can_tie: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,20 +61,29 @@ class Writing:
 @dataclass(frozen=True)
 class Format:
     name: str
+    # What a user has, to complete the phrase "I have ...", and what they might call its download.
     summary: str
+    example: str
     # Its page in `docs/formats`.
     page: str
     reading: Reading | None = None
     writing: Writing | None = None
 
 
-_CLASSES = Option("classes", Takes.NAMES, "The names of the classes, from value or bit 0")
+_ALL_CLASSES = Option("all_classes", Takes.SWITCH, "Keep all 34 classes, and not just the 19 that are scored")
+_CLASSES = Option(
+    "classes", Takes.NAMES_OR_FILE, "The names of the classes from value or bit 0, or a file of them"
+)
 _CONFIG = Option("config", Takes.FILE, "A training config that declares tasks")
 _FLATTEN = Option("flatten", Takes.SWITCH, "Write one layer for each image, in which later masks win")
 _IMAGES = Option("images", Takes.FOLDER, "The folder or archive of the photos")
+_ONLY = Option("only", Takes.NAMES, "Read just these categories and tasks")
 _SHAPES = Option("shapes", Takes.TEXT, "What to write for each object", ("segments", "boxes"))
 _SPLITS = Option("splits", Takes.PATHS, "Split files that are kept elsewhere")
 _TASK_TYPE = Option("task_type", Takes.TEXT, "The type of the task, such as segment, bin_segment or regress")
+_VISTAS_VERSION = Option(
+    "vistas_version", Takes.TEXT, "The version to read, such as v1.2; by default the newest"
+)
 _VOID = Option("void", Takes.WHOLE_NUMBER, "The pixel value that means no class")
 
 # Detection takes the first that matches, so a format with a loose test comes late.
@@ -78,6 +91,7 @@ FORMATS = (
     Format(
         "seamseg",
         "Panoptic street scenes, as PNGs of segment ids",
+        "streets",
         "seamseg.md",
         Reading("seamseg.reader", "seamseg's metadata.bin"),
         Writing("seamseg.writer", "SeamsegWriter", (_FLATTEN,)),
@@ -85,6 +99,7 @@ FORMATS = (
     Format(
         "vidlabel",
         "Video annotations, with a Parquet table for each video",
+        "clips",
         "vidlabel.md",
         Reading("vidlabel.reader", "manifest.json beside vocab.json"),
         Writing("vidlabel.writer", "VidlabelWriter"),
@@ -92,6 +107,7 @@ FORMATS = (
     Format(
         "satlas",
         "Satellite tiles, with a folder for each task and example",
+        "solar_farm.tar",
         "satlas.md",
         Reading(
             "satlas.reader",
@@ -102,8 +118,16 @@ FORMATS = (
         Writing("satlas.writer", "SatlasWriter"),
     ),
     Format(
+        "sa1b",
+        "SA-1B, with a JSON file of masks for each photo",
+        "sa_000000.tar",
+        "sa1b.md",
+        Reading("sa1b", "JSON files that each have an image and its annotations", (_IMAGES,)),
+    ),
+    Format(
         "coco-panoptic",
         "COCO's panoptic segments, as colour PNGs and a JSON file",
+        "annotations/panoptic_val2017.json",
         "coco.md",
         Reading("coco.panoptic", "a COCO JSON file with segments_info", (_IMAGES,)),
         Writing("coco.panoptic", "PanopticWriter"),
@@ -111,6 +135,7 @@ FORMATS = (
     Format(
         "coco",
         "COCO's instances, as polygons, run lengths or boxes",
+        "annotations_trainval2017.zip --images val2017.zip",
         "coco.md",
         Reading("coco.instances", "a COCO JSON file of images and annotations", (_IMAGES,)),
         Writing("coco.instances", "InstancesWriter"),
@@ -118,32 +143,103 @@ FORMATS = (
     Format(
         "coco-results",
         "A model's detections, as COCO's list of results",
+        "results.json --like TRUTH",
         "coco.md",
         Reading("coco.results", "a JSON list of COCO results"),
         Writing("coco.results", "ResultsWriter"),
     ),
     Format(
-        "png",
-        "Class maps, in which a pixel's value is its class",
-        "png.md",
-        Reading("png.reader", "a folder of class-id PNGs", (_CLASSES, _VOID, _IMAGES, _SPLITS)),
-        Writing("png.writer", "PngWriter", (_VOID,)),
+        "cityscapes",
+        "Cityscapes",
+        "gtFine_trainvaltest.zip --images leftImg8bit_trainvaltest.zip",
+        "cityscapes.md",
+        Reading(
+            "cityscapes.reader",
+            "gtFine/ or gtCoarse/, or *_instanceIds.png files",
+            (_IMAGES, _ALL_CLASSES),
+            can_tie=True,
+        ),
+    ),
+    Format(
+        "vistas",
+        "Mapillary Vistas",
+        "mapillary-vistas.zip",
+        "vistas.md",
+        Reading(
+            "vistas",
+            "Vistas's config.json beside its split folders",
+            (_IMAGES, _VISTAS_VERSION),
+            can_tie=True,
+        ),
+    ),
+    Format(
+        "satlas-raw",
+        "SatlasPretrain, as its tars unpack",
+        "satlas",
+        "satlas-raw.md",
+        Reading(
+            "satlas_raw.reader",
+            "tile folders in static/ or dynamic/",
+            (_ONLY, _IMAGES, _SPLITS),
+            can_tie=True,
+        ),
+    ),
+    Format(
+        "voc",
+        "Pascal VOC, or the like from CVAT or LabelMe",
+        "VOCtrainval_11-May-2012.tar",
+        "voc.md",
+        Reading("voc", "a SegmentationClass/ folder", (_IMAGES, _SPLITS, _CLASSES), can_tie=True),
+    ),
+    Format(
+        "davis",
+        "DAVIS or YouTube-VOS",
+        "DAVIS-2017-trainval-480p.zip",
+        "davis.md",
+        Reading(
+            "davis", "Annotations/ with a folder of PNGs for each video", (_IMAGES, _SPLITS), can_tie=True
+        ),
     ),
     Format(
         "yolo",
-        "A text file of polygons or boxes for each photo",
+        "YOLO, with a text file of polygons or boxes for each photo",
+        "my-yolo",
         "yolo.md",
-        writing=Writing("yolo", "YoloWriter", (_SHAPES,)),
+        Reading("yolo.reader", "a YAML file with names, beside labels/ or images/", (_IMAGES,), can_tie=True),
+        Writing("yolo.writer", "YoloWriter", (_SHAPES,)),
     ),
     Format(
         "parquet",
         "The store's own tables, as plain Parquet files",
+        "tables",
         "parquet.md",
-        writing=Writing("parquet", "ParquetWriter"),
+        Reading("parquet.reader", "the folders datasets/ and samples/ of Parquet files", can_tie=True),
+        Writing("parquet.writer", "ParquetWriter"),
+    ),
+    Format(
+        "png",
+        "Class maps, in which a pixel's value is its class",
+        "ADEChallengeData2016.zip",
+        "png.md",
+        Reading(
+            "png.reader",
+            "a folder of class-id PNGs, perhaps as masks/ beside images/",
+            (_CLASSES, _VOID, _IMAGES, _SPLITS),
+        ),
+        Writing("png.writer", "PngWriter", (_VOID,)),
+    ),
+    Format(
+        "geotiff",
+        "Label rasters as GeoTIFF files",
+        "labels --images scenes",
+        "geotiff.md",
+        Reading("geotiff.reader", "a .tif file, or a folder of them", (_CLASSES, _VOID, _IMAGES, _SPLITS)),
+        Writing("geotiff.writer", "GeoTiffWriter", (_VOID,)),
     ),
     Format(
         "geoparquet",
         "Outlines and boxes in longitude and latitude",
+        "farms.parquet",
         "geoparquet.md",
         writing=Writing("geoparquet", "GeoParquetWriter"),
     ),

@@ -1,6 +1,7 @@
 """Finding which format a source is in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.catalog import READINGS
@@ -11,7 +12,7 @@ _FOLDERS_SEARCHED = 200
 _OTHER_ARCHIVES = (".7z", ".rar", ".bz2", ".xz", ".zst", ".gz", ".zip", ".tar")
 
 
-def find_reader(path: Location, name: str | None) -> Reader:
+def find_reader(path: Location, name: str | None, options: Mapping[str, Any]) -> Reader:
     """The reader of the format that the user named, or else of the one that `path` is in."""
     if not path.exists():
         raise DataError(f"{path} does not exist. Check the path.")
@@ -20,12 +21,26 @@ def find_reader(path: Location, name: str | None) -> Reader:
     readers = []
     for reader in map(load_reader, READINGS):
         if reader.detect(path):
+            _refuse_tie(path, reader.name)
             return reader
         readers.append(reader)
+    for reader in readers:
+        if reader.detect_with(path, options):
+            return reader
     looked_for = "".join(f"\n  {name}: {reading.looks_for}" for name, reading in READINGS.items())
     raise DataError(
         f"{path} is in no format that arrowseg knows. Looked for:{looked_for}\n{_hint(path, readers)}"
     )
+
+
+def _refuse_tie(path: Location, found: str) -> None:
+    if not READINGS[found].can_tie:
+        return
+    for name, reading in READINGS.items():
+        if reading.can_tie and name != found and load_reader(name).detect(path):
+            raise DataError(
+                f"{path} is laid out both as {found} and as {name}. Choose one with format= (--format)."
+            )
 
 
 def _hint(path: Location, readers: Sequence[Reader]) -> str:

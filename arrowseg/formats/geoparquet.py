@@ -19,6 +19,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import FinishContext, FormatWriter, Rows, WriteContext
 from arrowseg.io.output_folder import OutputFolder
 from arrowseg.masks.geo import latitude, longitude
+from arrowseg.masks.grids import overriding_grid
 from arrowseg.masks.outlines import outlines
 from arrowseg.model.annotations import DEFAULTS, Annotations
 from arrowseg.model.batches import BOX_COLUMNS
@@ -29,7 +30,7 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _BBOX = pa.struct([(corner, pa.float64()) for corner in _CORNERS])
 _COLUMNS = [field for field in ANNOTATIONS if field.name not in ("mask", "mask_codec")]
 # With no `crs`, coordinates are WGS 84 longitude and latitude. Meridians and parallels are straight
-# lines there, so a pixel's edges need no points between its corners.
+# lines there, so in Web Mercator a pixel's edges need no points between its corners.
 _GEO = {
     "version": "1.1.0",
     "primary_column": "geometry",
@@ -46,6 +47,8 @@ _SCHEMA = pa.schema(
     [*_COLUMNS, ("splits", pa.list_(pa.string())), ("bbox", _BBOX), ("geometry", pa.binary())],
     metadata={"geo": json.dumps(_GEO)},
 )
+_STRAIGHT_DEGREES = 0.01
+_MOST_BOX_POINTS = 4096
 _GROUP_ROWS = 16_384
 _GROUP_BYTES = 16 * 2**20
 
@@ -123,7 +126,11 @@ def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Seq
         )
         return {}
 
+    grid = overriding_grid(sample.extra)
+
     def to_degrees(points: NDArray[np.float64]) -> NDArray[np.float64]:
+        if grid:
+            return np.column_stack(grid.degrees(*points.T, east=east))
         x = longitude(points[:, 0], width=sample.width, west=west, east=east)
         # Far outside the frame the Mercator formula overflows, to the right answer: a pole.
         with np.errstate(over="ignore"):
@@ -132,7 +139,19 @@ def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Seq
             )
 
     shapely = _shapely()
-    shapes = shapely.orient_polygons(shapely.transform(_multipolygons(sample.annotations), to_degrees))
+    shapes = _multipolygons(sample.annotations)
+    if grid:
+        # Straight edges bend on the way to degrees. A box may be far larger than its frame.
+        step = max(_STRAIGHT_DEGREES * sample.height / (north - south), 1)
+        longest = np.where(
+            sample.annotations.has_mask, step, np.maximum(step, shapely.length(shapes) / _MOST_BOX_POINTS)
+        )
+        is_bent = shapely.area(shapes) > 0
+        shapes[is_bent] = [
+            shapely.multipolygons(shapely.get_parts(bent))
+            for bent in shapely.segmentize(shapes[is_bent], longest[is_bent])
+        ]
+    shapes = shapely.orient_polygons(shapely.transform(shapes, to_degrees))
     has_area = shapely.area(shapes) > 0
     message = "Empty masks and boxes without area were left out."
     notices.add(Code.EMPTY_SHAPES, message, sample.video_id, count=int((~has_area).sum()))

@@ -1,6 +1,7 @@
 """From a format's name to its code, and from the user's options to those that the code takes."""
 
 import importlib
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ class Reader:
     detect: Callable[[Location], bool]
     plan: Callable[..., Sequence[DatasetPlan[Any]]]
     doubt: Callable[[Location], str | None]
+    # A looser test, for a source that no format detects, given the user's options.
+    detect_with: Callable[[Location, Mapping[str, Any]], bool]
 
 
 def load_reader(name: str) -> Reader:
@@ -25,7 +28,13 @@ def load_reader(name: str) -> Reader:
     if reading is None:
         raise UsageError(f"{name} can be written but not read. The sources are {', '.join(READINGS)}.")
     module = importlib.import_module(f"arrowseg.formats.{reading.module}")
-    return Reader(name, module.detect, module.plan, getattr(module, "doubt", lambda path: None))
+    return Reader(
+        name,
+        module.detect,
+        module.plan,
+        getattr(module, "doubt", lambda path: None),
+        getattr(module, "detect_with", lambda path, options: False),
+    )
 
 
 def load_writer(name: str) -> type[FormatWriter[Any]]:
@@ -64,7 +73,8 @@ def _given(name: str, declared: Iterable[Option], options: Mapping[str, Any]) ->
 def _located(option: Option, value: Any, locator: Locator) -> Any:
     if option.takes is Takes.PATHS:
         return [_existing(option, path, locator) for path in several_paths(value)]
-    if option.takes in (Takes.FILE, Takes.FOLDER):
+    names_a_file = option.takes is Takes.NAMES_OR_FILE and isinstance(value, str | os.PathLike)
+    if names_a_file or option.takes in (Takes.FILE, Takes.FOLDER):
         return _existing(option, value, locator)
     return value
 

@@ -95,10 +95,10 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
     )
 
 
-def check_source(source: PathLike, format_: str | None) -> None:
+def check_source(source: PathLike, format_: str | None, options: Mapping[str, Any]) -> None:
     """Refuse a source that is missing or in no format, where that is cheap to find out."""
     if not is_compressed_tar(source):
-        find_reader(Locator(None).source(source), format_)
+        find_reader(Locator(None).source(source), format_, options)
 
 
 def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: NoticeLog) -> list[_Target]:
@@ -120,7 +120,7 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
         path = locator.source(source)
         if str(path) != printable(path):
             raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
-        reader = find_reader(path, request.format)
+        reader = find_reader(path, request.format, request.options)
         plans = reader.plan(
             Source(path, notices, like, like_rows, labels_in_use),
             **read_options(reader.name, request.options, locator),
@@ -154,11 +154,14 @@ def _target(
     void_id = plan.void_id
     if void_id is None:
         void_id = like.void_id if like else 0
-    dataset = Dataset(name, format_, (str(plan.root),), void_id, plan.extra, tuple(plan.labels))
+    roots = plan.original.roots if plan.original else (str(plan.root),)
+    format_ = plan.original.format if plan.original else format_
+    dataset = Dataset(name, format_, roots, void_id, plan.extra, tuple(plan.labels))
     for label in dataset.labels:
         check_label(label)
     addition = Addition(base, like_dataset(dataset, like) if like else dataset, request.mode)
     merge_labels(name, addition.existing_labels(), addition.labels)  # Fails before the work, not after it.
+    addition.source = source.address
     existing = addition.existing
     if existing and existing.format == format_ and existing.void_id != addition.dataset.void_id:
         raise DataError(
@@ -220,6 +223,7 @@ def _shards(
         request.embed,
         request.on_error == "skip",
         plan.lists_only_positives,
+        keeps_ids=plan.original is not None and plan.original.name == addition.dataset.name,
     )
     if request.like is None:
         for span in cut([item.pixels + SAMPLE_WORK for item in target.items], each):

@@ -40,6 +40,7 @@ class IngestSettings:
     embed: bool
     skip_errors: bool
     lists_only_positives: bool
+    keeps_ids: bool
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,9 @@ def _read(settings: IngestSettings, item: Item[Any] | None, context: ReadContext
         return msgspec.structs.replace(like, labelled=settings.lists_only_positives)
     _check(settings, _check_name, item.video_id)
     sample = settings.read(item, context)
+    if "annotation_id" in sample.annotations.given and not settings.keeps_ids:
+        rows = sample.annotations.replace(annotation_id=[None] * len(sample.annotations))
+        sample = msgspec.structs.replace(sample, annotations=rows)
     if like is None:
         sample = with_root_ids(sample, settings.root_ids)
     elif (sample.width, sample.height) == (like.width, like.height):
@@ -145,7 +149,14 @@ def _compare_sizes(settings: IngestSettings, sample: Sample, notices: NoticeLog)
     if asset is None or band_rank(asset.band):
         return
     file = settings.roots.file(asset)
-    if size := other_size(file, (sample.width, sample.height)):
+    size = other_size(file, (sample.width, sample.height))
+    is_reduced_capture = (
+        size
+        and asset.capture
+        and sample.width * size[1] == sample.height * size[0]
+        and size[0] < sample.width
+    )
+    if size and not is_reduced_capture:
         message = (
             "These photos do not have the size of their labels, either as stored or upright. "
             "Check that width and height are not swapped, and that the photos were not resized."

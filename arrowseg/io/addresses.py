@@ -29,7 +29,12 @@ def address_of(path: PathLike) -> str:
         raise UsageError(f"{text} is not an S3 URL. Write s3://bucket/prefix, as text and not as a Path.")
     if re.match(r"[a-z][a-z0-9+]+://", text):
         raise UsageError(f"Cannot reach {text}. Give a local path or an s3:// URL.")
-    return os.path.abspath(os.path.expanduser(text))
+    steps = os.path.expanduser(text).split("/")
+    # `link/..` is the folder above the link's target, which dropping the two steps would miss.
+    for end, step in enumerate(steps):
+        if step == ".." and os.path.islink(above := os.path.abspath("/".join([*steps[:end], "."]))):
+            return address_of("/".join([os.path.realpath(above), *steps[end:]]))
+    return os.path.abspath("/".join(steps))
 
 
 def several_paths(given: PathLike | Iterable[PathLike]) -> list[PathLike]:

@@ -41,7 +41,7 @@ def replace_linked_folder(
             DISK.remove(backend.url(f"_{name}/{other}"))
 
 
-def has_other_tag(backend: LocalBackend, name: str, tag: str) -> bool:
-    """Whether `name` is a link that was not made with this tag."""
+def tag_of(backend: LocalBackend, name: str) -> str | None:
+    """The tag that the link `name` was made with. None if it is no link."""
     link = backend.url(name)
-    return os.path.islink(link) and not os.readlink(link).startswith(f"_{name}/{tag}-")
+    return os.readlink(link).removeprefix(f"_{name}/").partition("-")[0] if os.path.islink(link) else None

@@ -88,8 +88,8 @@ def _through_pillow(data: bytes, size: tuple[int, int]) -> NDArray[Any] | None:
 
 
 def _lined_up(image: Image.Image, size: tuple[int, int]) -> NDArray[Any]:
-    if image.size != size:
-        # Labels are drawn on the stored pixels or on the rotated ones; only the size tells which.
+    # Labels are drawn on the stored pixels or on the rotated ones; only the shape tells which.
+    if abs(image.height * size[0] - image.width * size[1]) > max(size):
         image = ImageOps.exif_transpose(image)
     if image.mode in ("P", "CMYK", "YCbCr"):
         image = image.convert("RGB")

@@ -23,7 +23,6 @@ from arrowseg.masks.convert import (
 )
 from arrowseg.masks.measures import (
     box_iou,
-    ground_area,
     mask_area,
     mask_bbox,
     mask_centroid,
@@ -31,10 +30,9 @@ from arrowseg.masks.measures import (
     mask_intersection_area,
     mask_iou,
     mask_to_rle,
-    pixel_lat,
-    pixel_lon,
     raster_stats,
 )
+from arrowseg.masks.places import ground_area, pixel_lat, pixel_lon
 
 __all__ = [
     "bbox",

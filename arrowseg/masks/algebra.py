@@ -13,12 +13,9 @@ from arrowseg.masks import _kernel
 from arrowseg.masks.codecs import DEFAULT_CODEC, headers
 from arrowseg.masks.columns import as_blob, over_rows
 from arrowseg.masks.repeats import decode_repeats
-from arrowseg.masks.runs import Runs
+from arrowseg.masks.runs import Keep, Runs
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.masks.types import Mask, Masks, Number, Numbers
-
-# Truth tables: bit 2a + b says whether a pixel is kept.
-_EITHER, _BOTH, _FIRST_ALONE = 0b1110, 0b1000, 0b0100
 
 
 @overload
@@ -27,7 +24,7 @@ def mask_union(a: Mask, b: Mask) -> bytes: ...
 def mask_union(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
 def mask_union(a: Mask | Masks, b: Mask | Masks) -> object:
     """The blob of the pixels that are in either mask."""
-    return _combine(a, b, _EITHER)
+    return _combine(a, b, Keep.EITHER)
 
 
 @overload
@@ -36,7 +33,7 @@ def mask_intersection(a: Mask, b: Mask) -> bytes: ...
 def mask_intersection(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
 def mask_intersection(a: Mask | Masks, b: Mask | Masks) -> object:
     """The blob of the pixels that are in both masks."""
-    return _combine(a, b, _BOTH)
+    return _combine(a, b, Keep.BOTH)
 
 
 @overload
@@ -45,7 +42,7 @@ def mask_difference(a: Mask, b: Mask) -> bytes: ...
 def mask_difference(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
 def mask_difference(a: Mask | Masks, b: Mask | Masks) -> object:
     """The blob of the pixels of `a` that are not in `b`."""
-    return _combine(a, b, _FIRST_ALONE)
+    return _combine(a, b, Keep.FIRST_ALONE)
 
 
 def mask_union_agg(masks: Iterable[Mask | None] | Masks) -> bytes | None:
@@ -81,9 +78,8 @@ def mask_components(mask: Mask | Masks, connectivity: Number | Numbers = 8) -> o
     return over_rows(regions, pa.list_(pa.large_binary()), [mask], [connectivity])
 
 
-def _combine(a: Mask | Masks, b: Mask | Masks, truth_table: int) -> object:
+def _combine(a: Mask | Masks, b: Mask | Masks, keep: Keep) -> object:
     def combined(first: pa.Array, second: pa.Array) -> list[bytes]:
-        batch = _kernel.combine(decode_repeats(first).batch, decode_repeats(second).batch, truth_table)
-        return Runs(batch).encode(DEFAULT_CODEC)
+        return decode_repeats(first).combine(decode_repeats(second), keep).encode(DEFAULT_CODEC)
 
     return over_rows(combined, pa.large_binary(), [a, b])

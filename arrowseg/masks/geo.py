@@ -6,8 +6,9 @@ Coordinates are continuous: (0, 0) is the frame's top left corner, and a pixel's
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+EQUATOR_RADIUS = 6_378_137.0
 _POLAR_RADIUS = 6_356_752.314245
-_ECCENTRICITY = 0.0818191908426215
+ECCENTRICITY = 0.0818191908426215
 
 
 def longitude(x: ArrayLike, *, width: ArrayLike, west: ArrayLike, east: ArrayLike) -> NDArray[np.float64]:
@@ -25,6 +26,11 @@ def latitude(y: ArrayLike, *, height: ArrayLike, north: ArrayLike, south: ArrayL
     return degrees
 
 
+def web_mercator(lon: float, lat: float) -> tuple[float, float]:
+    """A place in EPSG:3857's metres."""
+    return EQUATOR_RADIUS * float(np.radians(lon)), EQUATOR_RADIUS * float(_northing(lat))
+
+
 def _northing(degrees: ArrayLike) -> NDArray[np.float64]:
     northing: NDArray[np.float64] = np.arcsinh(np.tan(np.radians(degrees, dtype=np.float64)))
     return northing
@@ -36,6 +42,6 @@ def pixel_areas(
     """Square metres that one pixel of each of these rows covers on the WGS 84 ellipsoid."""
     sine = np.sin(np.radians(latitude(np.add.outer(rows, [0, 1]), height=height, north=north, south=south)))
     # The area from the equator to a latitude, for each radian of longitude.
-    zone = sine / (1 - (_ECCENTRICITY * sine) ** 2) + np.arctanh(_ECCENTRICITY * sine) / _ECCENTRICITY
+    zone = sine / (1 - (ECCENTRICITY * sine) ** 2) + np.arctanh(ECCENTRICITY * sine) / ECCENTRICITY
     areas: NDArray[np.float64] = (zone[:, 0] - zone[:, 1]) * _POLAR_RADIUS**2 / 2
     return areas * float(np.radians(east - west)) / width

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,7 +55,7 @@ class LabelMap:
         colours = np.frombuffer(stored.palette, np.uint8, len(stored.palette) // 3 * 3).reshape(-1, 3)
         if stored.values()[-1] >= len(colours):
             raise DataError("a pixel has no colour in its palette. Restore it from its source.")
-        return stored.recode((colours @ _CHANNEL_WEIGHTS).tolist())
+        return stored.renumber(dict(enumerate((colours @ _CHANNEL_WEIGHTS).tolist())))
 
     @classmethod
     def from_array(cls, labels: ArrayLike) -> LabelMap:
@@ -74,9 +74,11 @@ class LabelMap:
         spans = _kernel.read_labels(np.ascontiguousarray(pixels, f"u{size}"), limits.max_runs())
         return cls(spans, height, width, 8 * size)
 
-    def recode(self, table: Sequence[int]) -> LabelMap:
-        """The map with each value replaced by its entry in the table."""
-        return LabelMap(_kernel.recode(self._spans, table), self.height, self.width, 32)
+    def renumber(self, values: Mapping[int, int]) -> LabelMap:
+        """The map with each value replaced. `values` must have every one that is present."""
+        old = self.values()
+        spans = _kernel.recode(self._spans, old, [values[value] for value in old])
+        return LabelMap(spans, self.height, self.width, 32)
 
     def values(self) -> list[int]:
         """The values present, in order."""

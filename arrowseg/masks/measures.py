@@ -1,10 +1,8 @@
 """Numbers from masks. Like the SQL functions of the same names, these build no full frame.
 
 A mask is a blob or a 2-D array. Given a list or an Arrow column of them, a function returns an Arrow array.
-A `sample` is a row of `samples` as a dict, or an Arrow table of such rows.
 """
 
-from collections.abc import Mapping
 from typing import Any, overload
 
 import numpy as np
@@ -12,19 +10,18 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from arrowseg.diagnostics.errors import DataError, UsageError
-from arrowseg.masks import _kernel, geo
+from arrowseg.masks import _kernel
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.columns import over_rows
 from arrowseg.masks.raster import decode_raster, encode_raster
 from arrowseg.masks.repeats import decode_pairs, decode_repeats
 from arrowseg.masks.runs import Runs
-from arrowseg.masks.types import Corners, Mask, Masks, Number, Numbers, Point, RasterStats, Rle, SampleRow
+from arrowseg.masks.types import Corners, Mask, Masks, Number, Numbers, Point, RasterStats, Rle
 
 BOX = pa.struct([(corner, pa.int32()) for corner in ("x0", "y0", "x1", "y1")])
 POINT = pa.struct([("x", pa.float64()), ("y", pa.float64())])
 RLE = pa.struct([("size", pa.list_(pa.int32())), ("counts", pa.string())])
 STATS = pa.struct([("count", pa.int64()), ("mean", pa.float64()), ("min", pa.int32()), ("max", pa.int32())])
-PLACE = ("width", "height", "west", "south", "east", "north")
 
 
 @overload
@@ -154,57 +151,6 @@ def raster_stats(raster: Mask | Masks, mask: Mask | Masks) -> object:
     return over_rows(summaries, STATS, [raster, mask])
 
 
-@overload
-def pixel_lon(sample: SampleRow, x: Number) -> float | None: ...
-@overload
-def pixel_lon(sample: SampleRow | pa.Table, x: Number | Numbers) -> pa.Array: ...
-def pixel_lon(sample: SampleRow | pa.Table, x: Number | Numbers) -> object:
-    """Degrees east of the column coordinate `x`. A pixel's centre is at +0.5."""
-
-    def degrees(xs: pa.Array, width: Any, height: Any, west: Any, south: Any, east: Any, north: Any) -> Any:
-        return geo.longitude(xs, width=width, west=west, east=east)
-
-    return over_rows(degrees, pa.float64(), [], [x, *_place(sample)])
-
-
-@overload
-def pixel_lat(sample: SampleRow, y: Number) -> float | None: ...
-@overload
-def pixel_lat(sample: SampleRow | pa.Table, y: Number | Numbers) -> pa.Array: ...
-def pixel_lat(sample: SampleRow | pa.Table, y: Number | Numbers) -> object:
-    """Degrees north of the row coordinate `y`. A pixel's centre is at +0.5."""
-
-    def degrees(ys: pa.Array, width: Any, height: Any, west: Any, south: Any, east: Any, north: Any) -> Any:
-        return geo.latitude(ys, height=height, north=north, south=south)
-
-    return over_rows(degrees, pa.float64(), [], [y, *_place(sample)])
-
-
-@overload
-def ground_area(sample: SampleRow, mask: Mask) -> float | None: ...
-@overload
-def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> pa.Array: ...
-def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> object:
-    """The square metres that a mask covers on the WGS 84 ellipsoid."""
-
-    def areas(blobs: pa.Array, *columns: pa.Array) -> list[float]:
-        runs, found = Runs.decode(blobs), []
-        for row, place in enumerate(pa.table(columns, PLACE).to_pylist()):
-            _check_sizes(runs.sizes[row : row + 1], np.array([[place["height"], place["width"]]]))
-            pixels = np.frombuffer(_kernel.row_areas(runs.batch, row), np.int64)
-            found.append(float(pixels @ geo.pixel_areas(np.arange(*runs.boxes[row, 1::2]), **place)))
-        return found
-
-    return over_rows(areas, pa.float64(), [mask], _place(sample))
-
-
-def _place(sample: Mapping[str, Any]) -> list[Any]:
-    try:
-        return [sample[name] for name in PLACE]
-    except (KeyError, TypeError, IndexError):
-        raise UsageError(f"Expected a row of `samples`, with {', '.join(PLACE)}.") from None
-
-
 def _structs(table: NDArray[Any], type_: pa.DataType, runs: Runs) -> pa.Array:
     columns = [pa.array(column, field.type) for column, field in zip(table.T, type_, strict=True)]
     return pa.StructArray.from_arrays(columns, fields=list(type_), mask=pa.array(runs.areas == 0))
@@ -213,7 +159,7 @@ def _structs(table: NDArray[Any], type_: pa.DataType, runs: Runs) -> pa.Array:
 def _overlaps(first: pa.Array, second: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each pair's intersection, and its union where they meet. Only pairs whose crops meet are decoded."""
     ours, theirs = headers(first), headers(second)
-    _check_sizes(ours.sizes, theirs.sizes)
+    check_sizes(ours.sizes, theirs.sizes)
     a, b = ours.crop_boxes, theirs.crop_boxes
     meet = np.maximum(a[:, :2], b[:, :2]) < np.minimum(a[:, 2:], b[:, 2:])
     rows = np.flatnonzero(meet[:, 0] & meet[:, 1])
@@ -224,7 +170,7 @@ def _overlaps(first: pa.Array, second: pa.Array) -> tuple[NDArray[np.int64], NDA
     return shared, united
 
 
-def _check_sizes(first: NDArray[Any], second: NDArray[Any]) -> None:
+def check_sizes(first: NDArray[Any], second: NDArray[Any]) -> None:
     if len(differing := np.flatnonzero((first != second).any(axis=1))):
         (height, width), (other_height, other_width) = first[differing[0]], second[differing[0]]
         raise DataError(

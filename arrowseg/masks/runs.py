@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +18,15 @@ from arrowseg.masks import _kernel, zstd
 from arrowseg.masks.codecs import FIRST_BYTES, Blobs, check_codec, layout
 
 _BOOL = np.dtype(np.bool_)
-# A truth table, in which bit 2a + b says whether a pixel is kept.
-_JUST_ONE = 0b0110
+
+
+class Keep(IntEnum):
+    """Which pixels of two masks a and b to keep. Each is a truth table, with a bit at 2a + b."""
+
+    EITHER = 0b1110
+    BOTH = 0b1000
+    FIRST_ALONE = 0b0100
+    JUST_ONE = 0b0110
 
 
 class Runs:
@@ -64,9 +72,9 @@ class Runs:
         """The union of each group of neighbouring masks."""
         return Runs(_kernel.unite(self.batch, group_sizes))
 
-    def differences(self, other: Runs) -> Runs:
-        """For each pair of masks, the pixels that are in just one of them."""
-        return Runs(_kernel.combine(self.batch, other.batch, _JUST_ONE))
+    def combine(self, other: Runs, keep: Keep) -> Runs:
+        """Each mask with the one at its position in `other`."""
+        return Runs(_kernel.combine(self.batch, other.batch, keep))
 
     @cached_property
     def _table(self) -> NDArray[np.int64]:
@@ -102,6 +110,10 @@ class Runs:
     @cached_property
     def _crop_shapes(self) -> list[tuple[int, int]]:
         return [(y1 - y0, x1 - x0) for x0, y0, x1, y1 in self.boxes.tolist()]
+
+    def of_mask(self, row: int) -> NDArray[np.int32]:
+        """(runs, 3): the y, x0 and x1 of each run of one mask, in reading order."""
+        return np.frombuffer(_kernel.list_runs(self.batch, row), np.int32).reshape(-1, 3)
 
     def encode(self, codec: str) -> list[bytes]:
         """One blob per mask. edge_delta gives a bitpack_zstd blob where that is smaller."""

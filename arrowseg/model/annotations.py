@@ -22,7 +22,7 @@ _Value = TypeVar("_Value")
 class Annotation(Struct, frozen=True, gc=False):
     """One row, for the code that is given rows one at a time. Its defaults are those of every column.
 
-    When it is stored, its id, its codec, a mask's box and a box's area are worked out, a missing
+    When it is stored, a missing id, its codec, a mask's box and a box's area are worked out, a missing
     `start_frame` becomes the sample's last frame, and a missing `end_frame` the start frame.
     """
 

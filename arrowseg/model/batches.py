@@ -37,7 +37,7 @@ def annotations_batch(
     start = columns["start_frame"].fill_null(pa.array(np.array(last_frames, np.int32)[owner]))
     columns |= _geometry(columns["mask"], rows.box, columns["area"])
     columns |= {
-        "annotation_id": pa.array(annotation_ids(dataset, spans)),
+        "annotation_id": columns["annotation_id"].fill_null(pa.array(annotation_ids(dataset, spans))),
         "dataset": pa.repeat(dataset, len(rows)),
         "video_id": pa.array(video_ids, pa.string()).take(owner),
         "start_frame": start,

@@ -7,18 +7,25 @@ import duckdb
 import pyarrow as pa
 
 from arrowseg import masks
-from arrowseg.masks.measures import PLACE
+from arrowseg.masks.places import PLACE
 
 
 def _union_of_lists(lists: Any) -> Any:
     return pa.array([masks.mask_union_agg(blobs.values or ()) for blobs in lists], pa.large_binary())
 
 
-def _of_sample(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda sample, value: function(pa.Table.from_struct_array(sample), value)
+def _of_point(function: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+    return lambda sample, first, second: function(pa.Table.from_struct_array(sample), first, second)
 
 
-_SAMPLE = "STRUCT(width INTEGER, height INTEGER, west DOUBLE, south DOUBLE, east DOUBLE, north DOUBLE)"
+def _ground_area(sample: Any, mask: Any) -> Any:
+    return masks.ground_area(pa.Table.from_struct_array(sample), mask)
+
+
+_SAMPLE = (
+    "STRUCT(width INTEGER, height INTEGER, west DOUBLE, south DOUBLE, east DOUBLE, north DOUBLE, extra "
+    "VARCHAR)"
+)
 
 # Each name's function, parameters and result. Those that start with _ are reached through a macro.
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], list[str], str]] = {
@@ -39,20 +46,22 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], list[str], str]] = {
     ),
     "_mask_components": (masks.mask_components, ["BLOB", "INTEGER"], "BLOB[]"),
     "_mask_union_of_list": (_union_of_lists, ["BLOB[]"], "BLOB"),
-    "_pixel_lon": (_of_sample(masks.pixel_lon), [_SAMPLE, "DOUBLE"], "DOUBLE"),
-    "_pixel_lat": (_of_sample(masks.pixel_lat), [_SAMPLE, "DOUBLE"], "DOUBLE"),
-    "_ground_area": (_of_sample(masks.ground_area), [_SAMPLE, "BLOB"], "DOUBLE"),
+    "_pixel_lon": (_of_point(masks.pixel_lon), [_SAMPLE, "DOUBLE", "DOUBLE"], "DOUBLE"),
+    "_pixel_lat": (_of_point(masks.pixel_lat), [_SAMPLE, "DOUBLE", "DOUBLE"], "DOUBLE"),
+    "_ground_area": (_ground_area, [_SAMPLE, "BLOB"], "DOUBLE"),
 }
 
-_PLACE = "{" + ", ".join(f"{name}: struct_extract(sample, '{name}')" for name in PLACE) + "}"
+# The cast gives a null `extra` to a struct that has none.
+_EXTRA = "struct_extract(sample::STRUCT(width INTEGER, extra VARCHAR), 'extra')"
+_PLACE = "{" + "".join(f"{name}: struct_extract(sample, '{name}'), " for name in PLACE) + f"extra: {_EXTRA}}}"
 _CORNERS = ", ".join(f"struct_extract({box}, '{c}')" for box in "ab" for c in ("x0", "y0", "x1", "y1"))
 
 # least and greatest skip nulls, so it is the two boxes' areas that make a null corner give NULL.
 _MACROS = f"""
 CREATE MACRO mask_components(mask, connectivity := 8) AS _mask_components(mask, connectivity);
 CREATE MACRO mask_union_agg(mask) AS _mask_union_of_list(list(mask));
-CREATE MACRO pixel_lon(sample, x) AS _pixel_lon({_PLACE}, x);
-CREATE MACRO pixel_lat(sample, y) AS _pixel_lat({_PLACE}, y);
+CREATE MACRO pixel_lon(sample, x, y := 'NaN') AS _pixel_lon({_PLACE}, x, y);
+CREATE MACRO pixel_lat(sample, y, x := 'NaN') AS _pixel_lat({_PLACE}, y, x);
 CREATE MACRO ground_area(sample, mask) AS _ground_area({_PLACE}, mask);
 CREATE MACRO _box_area(x0, y0, x1, y1) AS (x1::DOUBLE - x0::DOUBLE) * (y1::DOUBLE - y0::DOUBLE);
 CREATE MACRO _overlap(a0, a1, b0, b1) AS greatest(least(a1, b1)::DOUBLE - greatest(a0, b0)::DOUBLE, 0);

@@ -1,15 +1,18 @@
 """The one check that every output passes: it must not take the place of anything that the store needs."""
 
+import re
 from collections.abc import Iterator
 
 from arrowseg.diagnostics.errors import StoreError, UsageError
 from arrowseg.io.addresses import PathLike
 from arrowseg.io.backend import storage_errors
+from arrowseg.io.location import Location
 from arrowseg.io.outputs import Output
 from arrowseg.io.targets import Waypoint, contents, find_target, has_folder, output_to, working_folder
 from arrowseg.query.engine import Engine
 
 _FIRST_MANIFEST = "/_log/00000000000000000000.json"
+_STORE_FOLDER = re.compile("/(_data|_log|_current|current)(?=/|$)")
 _ROWS_AT_ONCE = 4096
 
 
@@ -22,6 +25,8 @@ def guarded_output(engine: Engine, out: PathLike, *, overwrite: bool, is_file: b
     with storage_errors(f"write {target}"):
         if Waypoint(find_target(store)).is_on_way_to(target.address):
             raise UsageError(f"{target} is inside the store. Write to a path outside it.")
+        if other := _store_around(target):
+            raise UsageError(f"{target} is inside the store {other}. Write to a path outside it.")
         replaced = contents(target)
     if is_file and (target.is_folder() or not has_folder(target)):
         raise StoreError(f"Cannot write {target}. Give the name of a file, in a folder that exists.")
@@ -38,6 +43,15 @@ def guarded_output(engine: Engine, out: PathLike, *, overwrite: bool, is_file: b
     return output_to(target)
 
 
+def _store_around(target: Location) -> Location | None:
+    """Another store, if the target is among the folders that it manages."""
+    for match in _STORE_FOLDER.finditer(target.address):
+        folder = Location(target.volume, target.address[: match.start()])
+        if (folder / _FIRST_MANIFEST.lstrip("/")).exists():
+            return folder
+    return None
+
+
 def _needed(engine: Engine) -> Iterator[tuple[str, str]]:
     yield "the store,", engine.snapshot.backend.location
     yield "the working folder,", working_folder()
@@ -45,6 +59,9 @@ def _needed(engine: Engine) -> Iterator[tuple[str, str]]:
     for addresses in roots.values():
         for root in addresses:
             yield "a dataset's source,", root
+    for entry in engine.snapshot.manifest.datasets:
+        for source in entry.sources:
+            yield "a dataset's source,", source
     engine.check(engine.snapshot.manifest.files("assets"))
     with engine.errors():
         images = engine.cursor().execute("SELECT dataset, root_id, path FROM assets WHERE data IS NULL")

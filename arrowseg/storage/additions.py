@@ -19,6 +19,8 @@ from arrowseg.storage.snapshot import Snapshot, read_labels
 from arrowseg.storage.transaction import Transaction
 
 MODES = ("create", "append", "replace")
+# Every manifest repeats them, so a dataset of many appends remembers only its latest.
+_SOURCES_KEPT = 100
 
 
 class Addition:
@@ -30,6 +32,7 @@ class Addition:
         self.mode = mode
         self.parts: list[Part] = []
         self.labels = list(dataset.labels)
+        self.source: str | None = None
         self._backend = base.backend
         self.existing = base.manifest.find(dataset.name) if mode == "append" else None
         # The roots that the `root_id`s in `parts` refer to.
@@ -54,7 +57,10 @@ class Addition:
             self.parts = [_with_root_ids(transaction, part, moved) for part in self.parts]
             self.roots = roots
         entry = with_labels(transaction.staging, entry, self.labels)
-        return msgspec.structs.replace(entry, roots=roots, parts=(*entry.parts, *self.parts))
+        sources = _joined(entry.sources, [self.source] if self.source and self.source not in roots else [])
+        return msgspec.structs.replace(
+            entry, roots=roots, sources=sources[-_SOURCES_KEPT:], parts=(*entry.parts, *self.parts)
+        )
 
     def _check_racing_samples(self, parts: list[Part]) -> None:
         if parts:

@@ -6,7 +6,8 @@ from posixpath import basename
 
 import pyarrow.parquet as pq
 
-from arrowseg.io.links import has_other_tag, replace_linked_folder
+from arrowseg.io.backend import Backend
+from arrowseg.io.links import replace_linked_folder, tag_of
 from arrowseg.io.local import LocalBackend
 from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage import log
@@ -34,8 +35,16 @@ def update_current(backend: LocalBackend) -> None:
 
 def is_behind(backend: LocalBackend, manifest: Manifest) -> bool:
     """Whether `current`, a link or a copy of one, shows anything but this version."""
-    return has_other_tag(backend, "current", str(manifest.version)) or any(
+    return tag_of(backend, "current") not in (None, str(manifest.version)) or any(
         set(backend.names(f"current/{table}"))
         != ({basename(file.path) for file in manifest.files(table)} or {_OWN_FILE})
         for table in FILE_TABLES
     )
+
+
+def lost_manifest(backend: Backend) -> str | None:
+    """`current` can only fall behind the log. If it is ahead, the manifest of its version has been lost."""
+    shown = tag_of(backend, "current") if isinstance(backend, LocalBackend) else None
+    if shown and shown.isdecimal() and int(shown) > log.newest_version(backend):
+        return log.manifest_path(int(shown))
+    return None

@@ -12,7 +12,7 @@ import numpy as np
 from arrowseg.diagnostics.errors import StoreError, UsageError
 from arrowseg.diagnostics.reports import Version
 from arrowseg.io.backend import Backend, storage_errors
-from arrowseg.storage.manifest import FORMAT_VERSION, WRITER_VERSION, Commit, Manifest
+from arrowseg.storage.manifest import FIRST_VERSION, FORMAT_VERSION, Commit, Manifest
 
 _Decoded = TypeVar("_Decoded")
 
@@ -128,7 +128,7 @@ def start(backend: Backend) -> bool:
         commit = Commit(uuid.uuid4().hex, datetime.now(UTC), "create", (), "created the store")
         with backend.writing():
             try:
-                publish(backend, Manifest(FORMAT_VERSION, WRITER_VERSION, 0, 0, commit, ()))
+                publish(backend, Manifest(FIRST_VERSION, FIRST_VERSION, 0, 0, commit, ()))
             except OSError:
                 if not versions(backend):
                     raise

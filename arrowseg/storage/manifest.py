@@ -9,8 +9,12 @@ from msgspec import Meta, Struct
 from arrowseg.diagnostics.errors import unknown_name
 from arrowseg.model.tables import SAMPLE_TABLES
 
-FORMAT_VERSION = 1
+# The newest that this release knows. A store's own rise only once it uses something that needs them.
+FORMAT_VERSION = 2
 WRITER_VERSION = 1
+FIRST_VERSION = 1
+# Samples may have a coordinate system of their own.
+GRIDS_VERSION = 2
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -26,7 +30,7 @@ class File(Struct, frozen=True, omit_defaults=True):
     crc32_without_blobs: Count | None = None
 
 
-class Part(Struct, frozen=True):
+class Part(Struct, frozen=True, omit_defaults=True):
     """Some samples, and all the rows that belong to them, in the same order. A table with none is null."""
 
     samples: File
@@ -36,6 +40,8 @@ class Part(Struct, frozen=True):
     # Upper bounds, from which a label map's dtype is chosen without reading the rows.
     max_segment_id: Count
     max_sample_rows: Count
+    # The least that a reader must know to take these rows rightly.
+    format_version: int = FIRST_VERSION
 
     def file(self, table: str) -> File | None:
         file: File | None = getattr(self, table)
@@ -46,7 +52,7 @@ class Part(Struct, frozen=True):
         return file.rows if file else 0
 
 
-class DatasetEntry(Struct, frozen=True):
+class DatasetEntry(Struct, frozen=True, omit_defaults=True):
     """A dataset and its files. The order of `parts` is the stored order of its samples."""
 
     name: str
@@ -56,6 +62,8 @@ class DatasetEntry(Struct, frozen=True):
     extra: str | None
     labels: File | None
     parts: tuple[Part, ...]
+    # What it was ingested from, where that is no root, so that no export overwrites it. It may be dropped.
+    sources: tuple[str, ...] = ()
 
     def files(self, table: str) -> list[File]:
         found = [self.labels] if table == "labels" else [part.file(table) for part in self.parts]

@@ -17,7 +17,6 @@ from arrowseg.storage.current import update_current
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import (
     FILE_TABLES,
-    FORMAT_VERSION,
     WRITER_VERSION,
     Commit,
     DatasetEntry,
@@ -87,9 +86,11 @@ class Transaction:
                 entries = {**{entry.name: entry for entry in carried}, **changes(newest)}
                 oldest = max(oldest_version, newest.oldest_version)
                 kept = tuple(entry for entry in entries.values() if entry)
-                self._offer(
-                    Manifest(FORMAT_VERSION, WRITER_VERSION, newest.version + 1, oldest, commit, kept)
+                # Neither version ever falls, since the earlier manifests are still there to be read.
+                needed = max(
+                    [newest.format_version, *(part.format_version for entry in kept for part in entry.parts)]
                 )
+                self._offer(Manifest(needed, newest.writer_version, newest.version + 1, oldest, commit, kept))
         with storage_errors(
             f"flush version {self._committed.version}, which is visible but may not be durable"
         ):

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError, unknown_name
 from arrowseg.io.addresses import PathLike, locate, names_compressed_tar, plain_location
+from arrowseg.io.archives.volume import SUFFIX
 from arrowseg.masks.codecs import check_codec, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
@@ -48,6 +49,13 @@ def relocate(base: Snapshot, old: PathLike, new: PathLike) -> Snapshot:
         if not is_moved(root):
             return root
         target = str(new_place / plain_location(root).relative_to(old_place))
+        # The root names the lone folder in an archive, and the user may well name that folder unpacked.
+        if (
+            locate(new_place.address).name == plain_location(root).relative_to(old_place)
+            and SUFFIX.search(old_place.name)
+            and not locate(target).is_folder()
+        ):
+            target = new_place.address
         # The images of a compressed tar are embedded or left out, so nothing will be looked for there.
         stays_compressed = names_compressed_tar(root) and names_compressed_tar(target)
         if not stays_compressed and not locate(target).is_folder():
@@ -114,6 +122,7 @@ def _merge(staging: Staging, parts: list[Part], codec: str | None) -> Part:
         parts[0],
         **{table: merged(table) for table in SAMPLE_TABLES},
         max_segment_id=max(part.max_segment_id for part in parts),
+        format_version=max(part.format_version for part in parts),
         max_sample_rows=max(part.max_sample_rows for part in parts),
     )
 

@@ -10,6 +10,7 @@ from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError
 from arrowseg.diagnostics.reports import VacuumReport
 from arrowseg.io.backend import Backend, StoredFile, storage_errors
 from arrowseg.storage import log
+from arrowseg.storage.current import lost_manifest
 from arrowseg.storage.files import check_file, unreadable
 from arrowseg.storage.manifest import FILE_TABLES, File, Manifest
 from arrowseg.storage.snapshot import Snapshot
@@ -63,6 +64,11 @@ def vacuum(backend: Backend, *, retain: timedelta, dry_run: bool) -> tuple[Vacuu
 def _check_kept(plan: _Plan, *, with_checksums: bool) -> None:
     """While a file that stays is missing or damaged, one that would go may be what repairs it."""
     backend = plan.base.backend
+    if lost := lost_manifest(backend):
+        raise StoreError(
+            f"{backend.url(lost)} is missing, so vacuum has deleted nothing. Restore it. "
+            f"To go on without that version, remove {backend.url('current')}."
+        )
     sizes = {entry.path: entry.size for table in FILE_TABLES for entry in backend.files(f"_data/{table}")}
     for file in plan.kept:
         if sizes.get(file.path) != file.bytes:
@@ -93,13 +99,10 @@ def _commit_and_delete(plan: _Plan, report: VacuumReport) -> Snapshot:
 
 
 def _shrink_manifests(backend: Backend, oldest_version: int) -> None:
-    for entry in backend.files("_log"):
-        if (
-            entry.size > _SMALL_MANIFEST
-            and entry.path.endswith(".json")
-            and entry.path < log.manifest_path(oldest_version)
-        ):
-            log.shrink(backend, int(entry.path.removeprefix("_log/").removesuffix(".json")))
+    sizes = {entry.path: entry.size for entry in backend.files("_log")}
+    for version in range(oldest_version):
+        if sizes.get(log.manifest_path(version), 0) > _SMALL_MANIFEST:
+            log.shrink(backend, version)
 
 
 def _oldest_to_keep(backend: Backend, newest: Manifest, now: float, retain: timedelta) -> int:

@@ -10,7 +10,7 @@ from arrowseg.model.rules import label_fault
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.engine import connect, scan
 from arrowseg.storage import log
-from arrowseg.storage.current import is_behind
+from arrowseg.storage.current import is_behind, lost_manifest
 from arrowseg.storage.manifest import DatasetEntry, File
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.validate.files import FileChecker
@@ -42,7 +42,9 @@ def validate(snapshot: Snapshot, *, deep: bool) -> ValidationReport:
         warnings.extend(outcome.warnings)
         unreadable |= outcome.unreadable
     _check_unique(snapshot, unreadable, notices)
-    if (
+    if lost := lost_manifest(backend):
+        find(notices, "missing_file", lost)
+    elif (
         isinstance(backend, LocalBackend)
         and manifest.version == log.newest_version(backend)
         and is_behind(backend, manifest)

@@ -118,3 +118,22 @@ def test_a_name_that_a_path_would_spell_otherwise_is_refused(tmp_path, format_, 
         writer.add_sample(names[0], width=2, height=2, splits=names[1])
     with pytest.raises(DataError, match="empty step"):
         store.select().export(tmp_path / "out", format_)
+
+
+def test_no_output_replaces_a_source_that_holds_no_images_or_a_part_of_another_store(streets, tmp_path):
+    streets[0].select().export(tmp_path / "coco/a.json", "coco")
+    store = Store.create(tmp_path / "other")
+    store.ingest(tmp_path / "coco/a.json", images=tmp_path / "streets/img")
+    for out in ("coco", "coco/a.json", "store/_data"):
+        with pytest.raises(UsageError, match="a dataset's source|inside the store"):
+            store.select().export(tmp_path / out, "coco", overwrite=True)
+
+
+def test_a_step_up_from_a_link_leads_where_the_system_takes_it(streets, tmp_path):
+    for folder in ("real/sub", "out"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "out/keep").touch()
+    (tmp_path / "link").symlink_to("real/sub")
+    streets[0].select().export(f"{tmp_path}/link/../out", "png", overwrite=True)
+    assert (tmp_path / "out/keep").exists()
+    assert (tmp_path / "real/out/classes.json").exists()

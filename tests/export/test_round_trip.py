@@ -14,6 +14,7 @@ from pyproj import Transformer
 
 from arrowseg import Store
 from arrowseg.formats.catalog import WRITINGS
+from arrowseg.formats.loading import load_writer
 from tests.builders import counts, files_of
 from tests.masks import edge_delta_blob, vidlabel_blob
 from tests.masks.shapes import random_mask
@@ -22,6 +23,7 @@ HEIGHT, WIDTH, BOUNDS = 30, 40, (7.5, 48.2, 7.6, 48.3)
 LABELS = ["road", 'it\'s "é": #1', "=2+2"]
 SAMPLES = {"007": ["train"], "a b;*[é]": ["train", "val"], "no split": [], "negative": ["val"]}
 NAMES = list(WRITINGS)
+INDEPENDENT = ("yolo", "parquet", "geoparquet")
 
 
 def inside(shape):
@@ -104,7 +106,7 @@ def test_every_pixel_id_and_label_survives(source, tmp_path, name):
     report = store.select().export(tmp_path / "out", name)
     assert (report.samples, report.annotations) == (4, 9)
     assert comparable(read_back(name, tmp_path / "out", store)) == comparable(rows)
-    if name not in ("yolo", "parquet", "geoparquet"):
+    if name not in INDEPENDENT and "splits" in load_writer(name).holds:
         splits = defaultdict(list, {frame.video_id: [] for frame in store.select(dataset="back").frames()})
         for key, split in store.sql(
             "SELECT video_id, split FROM splits WHERE dataset = 'back' ORDER BY 2"

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tarfile
 import tempfile
 
 import numpy as np
@@ -174,3 +175,23 @@ def test_places_that_cannot_be_read_are_named(streets, tmp_path, bucket):
     ):
         with pytest.raises(error, match=words):
             streets[0].ingest(source, name="other")
+
+
+@pytest.mark.parametrize("rest", [0, 2048])
+def test_a_tar_with_zeros_in_place_of_members_is_refused(streets, tmp_path, rest):
+    streets[0].select().export(tmp_path / "maps", "png")
+    file = pack(tmp_path / "maps", tmp_path / "a.tar")
+    with tarfile.open(file) as archive:
+        starts = [member.offset for member in archive]
+    data = bytearray(file.read_bytes())
+    stop = starts[5] if rest else len(data)
+    data[starts[3] : stop] = bytes(stop - starts[3])
+    file.write_bytes(data)
+    with pytest.raises(DataError, match="bytes of zeros"):
+        ingested(tmp_path / "other", file)
+
+
+def test_relocate_takes_the_folder_that_an_archive_was_unpacked_to(streets, tmp_path):
+    store, _ = ingested(tmp_path / "other", pack(tmp_path / "streets", tmp_path / "a.zip"))
+    store.relocate(tmp_path / "a.zip", tmp_path / "streets")
+    assert np.array_equal(store.select().frames()[0].image(), photo_of(streets[1]["0000"][0]))

@@ -153,3 +153,17 @@ def test_a_released_store_is_checked_by_its_hashes_until_compact_adds_checksums(
         True,
         expected,
     )
+
+
+def test_vacuum_spares_the_files_of_a_lost_manifest_and_passes_over_strays(streets, tmp_path):
+    store, log = streets[0], tmp_path / "store/_log"
+    store.ingest(tmp_path / "streets", mode="replace")
+    newest = log / f"{2:020}.json"
+    kept = newest.rename(log / f"{1:020} (1).json")
+    behind = Store.open(store.path)
+    assert [finding.code for finding in behind.validate().findings] == ["missing_file"]
+    with pytest.raises(StoreError, match="deleted nothing"):
+        behind.vacuum(retain=timedelta(0), dry_run=False)
+    newest.write_bytes(kept.read_bytes())
+    assert store.vacuum(retain=timedelta(0), dry_run=False).files
+    assert store.validate(deep=True).ok

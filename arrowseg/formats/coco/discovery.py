@@ -127,6 +127,8 @@ def _ends(file: Location) -> bytes:
             ends = stream.read(_WINDOW)
             stream.seek(max(len(ends), file.size() - _WINDOW))
             ends += stream.read()
+    except DataError as error:
+        raise DataError(f"{file}: {error}") from error
     except StoreError:
         raise
     except OSError:
@@ -147,6 +149,11 @@ def _split(file: Location, folder: Location, *, alone: bool) -> str | None:
 
 def why_not_coco(path: Location) -> str | None:
     """What is amiss with a JSON file that was named as the source."""
+    try:
+        for file in islice(filter(_is_json, _files(path)), _MOST_FILES):
+            _ends(file)
+    except DataError as error:
+        return str(error)
     if not path.is_file() or not _is_json(path):
         return None
     if b'"caption"' in _ends(path):

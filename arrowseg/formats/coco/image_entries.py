@@ -84,7 +84,9 @@ class Images:
 
     def _find(self, entries: Entries) -> str | None:
         file_name = entries.file_name or ""
-        whole = dict.fromkeys((file_name, file_name.replace("\\", "/")))
+        # An archive stands for its lone folder, and the names may start with that folder.
+        below_root = file_name.removeprefix(f"{self.root.name}/")
+        whole = dict.fromkeys((file_name, file_name.replace("\\", "/"), below_root))
         # Labelling tools often write the path that the photo had on their own machine.
         for name in filter(stays_inside, whole | {_last_step(file_name): None}):
             for folder in self.folders[entries.part]:

@@ -80,6 +80,10 @@ class ObjectReader:
     def read(self, raws: Sequence[Raw]) -> Annotations:
         with blame(f"{self.file}, image {self.sample.video_id}"):
             entries = list(map(_decode_entry, raws))
+        return self.read_entries(entries)
+
+    def read_entries(self, entries: Sequence[Entry]) -> Annotations:
+        """The entries are used up."""
         objects = []
         for entry in entries:
             if "caption" in entry and "category_id" not in entry:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import ReadContext
 from arrowseg.formats.common.reading import distinct_labels
@@ -22,14 +22,6 @@ from arrowseg.model.records import Label, Sample
 PNG_VALUES = range(2**16)
 
 _BACKGROUNDS = {"background", "bg", "void", "invalid", "ignore", "none", "unknown", "unlabeled", "unlabelled"}
-
-
-def check_classes(classes: object) -> list[str]:
-    """The `classes` option, as a list."""
-    names = list(classes) if isinstance(classes, Iterable) and not isinstance(classes, str | Mapping) else []
-    if not names or not all(isinstance(name, str) and name for name in names):
-        raise UsageError(f"classes is {classes!r}. Give a list of names, such as ['background', 'road'].")
-    return names
 
 
 def is_background(name: str) -> bool:

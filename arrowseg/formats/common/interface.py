@@ -7,7 +7,7 @@ and may run twice, so whatever reaches a shard must pickle, and a shard may only
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import pyarrow as pa
 from msgspec import Struct
@@ -67,6 +67,8 @@ class ReadContext:
     like: Sample | None = None
     # Add the labels that only show up in the files. A row's label that nobody declares is registered bare.
     labels: dict[str, Label] = field(default_factory=dict)
+    # The reader's own, for what one sample of the shard can pass on to the next.
+    memory: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,9 @@ class DatasetPlan(Generic[Payload]):
     extra: str | None = None
     # With `like=`, whether a sample that the source does not mention is a negative, or else not labelled.
     lists_only_positives: bool = False
+    # Set by a source that holds a dataset of a store. It keeps its format and roots, and its rows' ids too
+    # unless it is given another name.
+    original: Dataset | None = None
 
 
 class WriteContext(Rows, Protocol):

@@ -47,10 +47,14 @@ def note_unknown(notices: NoticeLog, file: Location | str) -> None:
     notices.add(Code.UNKNOWN_FILE, "Files that the format does not use were left out.", file)
 
 
+def read_text(file: Location) -> str:
+    with blame(file):
+        return _utf8(file.read()).decode()
+
+
 def read_lines(file: Location) -> list[str]:
     """The lines of a text file that are not blank, stripped."""
-    with blame(file):
-        lines = _utf8(file.read()).decode().replace("\r", "\n").split("\n")
+    lines = read_text(file).replace("\r", "\n").split("\n")
     return [stripped for line in lines if (stripped := line.strip())]
 
 

@@ -1,1 +1,1 @@
-"""A folder of class maps: `<id>.png`, perhaps with `classes.json`, `images/` and `splits/` beside them."""
+"""Class maps as PNG, in which a pixel's value or colour is its class."""

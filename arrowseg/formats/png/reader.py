@@ -1,56 +1,36 @@
-"""Reading a folder of class maps."""
+"""Reading class maps from PNG files."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
-from posixpath import splitext
-from typing import NamedTuple
+from functools import partial
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common import classmaps
-from arrowseg.formats.common.interface import (
-    DatasetPlan,
-    Item,
-    ReadContext,
-    Source,
-)
-from arrowseg.formats.common.reading import (
-    IMAGE_SUFFIXES,
-    distinct_labels,
-    note_unknown,
-    read_json,
-    read_label_map,
-    read_lines,
-)
+from arrowseg.formats.common.class_lists import Classes, unknown_colour
+from arrowseg.formats.common.interface import DatasetPlan, Item, Source
+from arrowseg.formats.common.label_maps import MapFiles, MapReader
+from arrowseg.formats.common.reading import blame, read_json, read_label_map
 from arrowseg.formats.png import doubts
-from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, Legend, check_void
+from arrowseg.formats.png.layouts import PHOTO_FOLDERS, find_pairs, first_files, read_layout
+from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, Legend, check_void, choose_naming
+from arrowseg.formats.png.meaning import ClassMeaning, raster_label
 from arrowseg.io.location import Location
 from arrowseg.masks.labelmap import LabelMap
-from arrowseg.model.annotations import Annotations
-from arrowseg.model.records import Asset, Label, Sample
+from arrowseg.masks.png import Png
 
-_VOID_MEND = " If it is a class, give void=255 (--void 255)."
+_SUFFIXES = (".png",)
 _GLANCE = 200
-_PHOTO_FOLDERS = ("images", "img", "imgs", "photos", "jpegimages")
-_MEND = "List the names as classes, from value 0 up. If a value means unlabelled, give it as void."
-
-
-class _Files(NamedTuple):
-    map: str
-    photo: str | None
-    splits: Sequence[str]
+_CITYSCAPES_ENDINGS = ("_labelIds.png", "_labelTrainIds.png")
 
 
 def detect(path: Location) -> bool:
-    """Class maps directly in the folder, and nothing that suggests a larger dataset around or below them."""
+    """Maps that are paired with photos, or that lie in a folder with nothing to suggest a larger dataset."""
     with suppress(DataError):
         read_json(path / CLASSES, Legend)
-        return True
+        return not any(name.lower().endswith(".tif") for name, _ in path.entries(_GLANCE))
     with suppress(DataError):
+        if find_pairs(path, _SUFFIXES):
+            return True
         entries = [entry for entry in path.entries() if entry.name not in (IMAGES, SPLITS)]
         names = [entry.name for entry in entries if entry.name.lower().endswith(".png")]
         # seamseg's msk/ and Satlas's examples and captures hold grey PNGs too, but not of classes.
@@ -58,6 +38,11 @@ def detect(path: Location) -> bool:
         if not foreign and not any(entry.is_folder for entry in entries) and 2 * len(names) >= len(entries):
             return any(_is_class_map(path / name) for name in names[:3])
     return False
+
+
+def detect_with(path: Location, options: Mapping[str, object]) -> bool:
+    """Colour maps are only known for maps once `classes` is given."""
+    return options.get("classes") is not None and bool(first_files(path, _SUFFIXES, depth=0))
 
 
 def doubt(path: Location) -> str | None:
@@ -74,7 +59,7 @@ def doubt(path: Location) -> str | None:
         return str(error)
     values = pixels.values()
     if (
-        path.name.lower() in _PHOTO_FOLDERS
+        path.name.lower() in PHOTO_FOLDERS
         or doubts.doubt_values(values, pixels.split(values)) == doubts.PHOTOS
     ):
         return "It seems to hold photos."
@@ -88,179 +73,54 @@ def _is_class_map(file: Location) -> bool:
     return False
 
 
-def _first_palette(folder: Location, files: Iterable[str]) -> bytes | None:
-    for name in islice(files, 1):
-        with suppress(DataError):
-            return read_label_map(folder / name).palette
-    return None
-
-
 def plan(
     source: Source,
     *,
-    classes: Sequence[str] | None = None,
+    classes: Classes | None = None,
     void: int | None = None,
     images: Location | None = None,
     splits: Sequence[Location] = (),
-) -> list[DatasetPlan[_Files]]:
-    folder, notices = source.path, source.notices
-    is_default_void = (
-        void is None and classes is None and source.like is None and not (folder / CLASSES).exists()
-    )
-    labels, void = _legend(source, classes, check_void(void))
-    image_root = images or folder / IMAGES
-    files = _find_maps(
-        folder, [folder / CLASSES, folder / IMAGES, folder / SPLITS, image_root, *splits], notices
-    )
-    photos = _find_photos(image_root, files, notices, maps=folder)
-    members = _find_splits([folder / SPLITS, *splits], files, notices)
-    items = [Item(id_, _Files(file, photos.get(id_), members.get(id_, ()))) for id_, file in files.items()]
-    raster = _raster_label(source) if classes is None else None
-    read = _MapReader(
-        folder,
-        {label.label_id: label for label in labels},
-        void,
-        raster,
-        is_default_void,
-        _first_palette(folder, files.values()),
-    )
-    return [DatasetPlan(folder.name, items, read, "png", image_root if photos else folder, labels, void)]
-
-
-@dataclass(frozen=True)
-class _MapReader:
-    folder: Location
-    labels: Mapping[int | None, Label]
-    void: int
-    # Set when the maps hold amounts and not classes.
-    raster_label: str | None
-    is_default_void: bool
-    palette: bytes | None
-
-    def __call__(self, item: Item[_Files], context: ReadContext) -> Sample:
-        file, image, splits = item.payload
-        pixels = read_label_map(self.folder / file)
-        if self.raster_label:
-            rows = classmaps.raster_row(pixels, self.raster_label)
-        else:
-            rows = self._class_rows(pixels, file, context)
-        assets = [Asset(image)] if image else []
-        return Sample(
-            item.video_id, pixels.width, pixels.height, splits=splits, assets=assets, annotations=rows
+) -> list[DatasetPlan[MapFiles]]:
+    folder, void = source.path, check_void(void)
+    layout = read_layout(folder, _SUFFIXES, images, splits, source.notices, classes=classes)
+    classes = layout.class_file if classes is None else classes
+    naming = choose_naming(source, classes, void)
+    first = next((files.map for files in layout.samples.values() if files.map), None)
+    if first and first.endswith(_CITYSCAPES_ENDINGS) and classes is None and source.like is None:
+        message = (
+            "These look like Cityscapes's maps. "
+            "With format='cityscapes' (--format), its classes get their names."
         )
-
-    def _class_rows(self, pixels: LabelMap, file: str, context: ReadContext) -> Annotations:
-        values = [value for value in pixels.values() if value != self.void]
-        labels = [
-            self.labels.get(value)
-            or classmaps.unnamed_label(value, value, self.labels.values(), context, mend=_MEND)
-            for value in values
-        ]
-        runs = pixels.split(values)
-        doubts.note_palette(pixels, self.palette, file, context.notices)
-        if self.is_default_void:
-            doubts.note_default_void(pixels, values, runs, context.notices)
-        if not self.labels.keys() >= set(values) and (cause := doubts.doubt_values(values, runs)):
-            context.notices.add(Code.MANY_VALUES, cause, file)
-        return classmaps.class_rows(runs, labels, context.codec)
-
-
-def _raster_label(source: Source) -> str | None:
-    """Predictions for a dataset that has only rasters, all of one label, are rasters too."""
-    found: set[tuple[str, str]] = set()
-    for batch in source.like_rows.batches("annotations", ["kind", "label"]):
-        found.update(zip(batch["kind"].to_pylist(), batch["label"].to_pylist(), strict=True))
-        if len(found) > 1:
-            return None
-    return next((label for kind, label in found if kind == "raster"), None)
+        source.notices.add(Code.OTHER_FORMAT, message, first)
+    colours = {colour: label.label_id or 0 for colour, label in naming.listed.by_colour().items()}
+    decode = partial(_values, colours, by_palette=not naming.listed.has_ids)
+    palette = None
+    with suppress(DataError), blame(folder):
+        palette = decode((folder / first).read()).palette if first else None
+    meaning = ClassMeaning(
+        {label.label_id: label for label in naming.labels},
+        naming.void,
+        naming.is_default_void,
+        raster_label(source) if classes is None else None,
+        palette,
+    )
+    items = [Item(video_id, files) for video_id, files in layout.samples.items()]
+    read = MapReader(folder, layout.photos, meaning, decode)
+    return [DatasetPlan(folder.name, items, read, "png", layout.photos, naming.labels, naming.void)]
 
 
-def _legend(source: Source, classes: Sequence[str] | None, void: int | None) -> tuple[list[Label], int]:
-    """The labels and the void value: from the options, else `classes.json`, else the dataset of `like`."""
-    file = source.path / CLASSES
-    labels, usual_void = (list(source.like.labels), source.like.void_id) if source.like else ([], 0)
-    if file.exists() and (classes is None or void is None):
-        legend = read_json(file, Legend)
-        labels = [Label(c.name, c.id, c.is_thing, c.color, c.original_id) for c in legend.classes]
-        usual_void = legend.void
-        if len({label.label_id for label in labels}) < len(labels):
-            raise DataError(f"{file}: two classes have the same id. Give each its own.")
-    if classes is not None:
-        names = classmaps.check_classes(classes)
-        labels = [Label(name, value) for value, name in enumerate(names)]
-        if void is None and usual_void < len(names):
-            classmaps.note_void_class(names[usual_void], usual_void, source.notices, mend=_VOID_MEND)
-    void = usual_void if void is None else void
-    return distinct_labels(label for label in labels if label.label_id != void), void
-
-
-def _find_maps(folder: Location, others: Sequence[Location], notices: NoticeLog) -> dict[str, str]:
-    """Each id's file. `others` are the files and folders that are read for another purpose."""
-    inside = (other.relative_to(folder) for other in others if other.is_within(folder) and other != folder)
-    skipped = tuple(f"{name}/" for name in inside)
-    files: dict[str, str] = {}
-    strangers = []
-    for name in folder.walk():
-        id_, suffix = splitext(name)
-        if f"{name}/".startswith(skipped):
-            continue
-        if suffix.lower() != ".png":
-            strangers.append(name)
-        elif files.setdefault(id_, name) != name:
-            raise DataError(f"{folder} has both {files[id_]} and {name}. Remove one.")
-    if not files and not (folder / CLASSES).is_file():
-        jpeg = any(name.lower().endswith((".jpg", ".jpeg")) for name in strangers)
-        cause = " JPEG changes pixel values, so it cannot hold class ids." if jpeg else ""
-        raise DataError(f"{folder} holds no PNG files.{cause} Name the folder of class-id PNGs.")
-    for name in strangers:
-        id_, suffix = splitext(name)
-        if not (folder in others and id_ in files and suffix.lower() in IMAGE_SUFFIXES):
-            note_unknown(notices, folder / name)
-    return files
-
-
-def _find_photos(
-    root: Location, ids: Collection[str], notices: NoticeLog, *, maps: Location
-) -> dict[str, str]:
-    # Where the photos lie among the class maps, a PNG is a map, and other files were counted already.
-    apart = root != maps
-    rank = {suffix: n for n, suffix in enumerate(IMAGE_SUFFIXES) if apart or suffix != ".png"}
-    photos: dict[str, str] = {}
-    for name in sorted(root.walk(), key=lambda name: rank.get(splitext(name)[1].lower(), 0)):
-        id_, suffix = splitext(name)
-        if id_ in ids and suffix.lower() in rank and id_ not in photos:
-            photos[id_] = name
-        elif apart:
-            note_unknown(notices, root / name)
-    if root.is_folder():
-        lacking = [id_ for id_ in ids if id_ not in photos]
-        notices.add(
-            Code.NO_IMAGE,
-            "These class maps have no image of the same name.",
-            *lacking[:5],
-            count=len(lacking),
-        )
-    return photos
-
-
-def _find_splits(
-    places: Sequence[Location], files: Mapping[str, str], notices: NoticeLog
-) -> dict[str, list[str]]:
-    """Each id's splits. A line of `<split>.txt` is an id, or the name of its file."""
-    ids = {name: id_ for id_, name in files.items()} | {id_.strip(): id_ for id_ in files}
-    splits: dict[str, list[str]] = defaultdict(list)
-    for place in dict.fromkeys(places):
-        alone = place.is_file()
-        for name in [place.name] if alone else place.walk():
-            split, suffix = splitext(name)
-            if not alone and suffix.lower() != ".txt":
-                note_unknown(notices, place / name)
-                continue
-            for line in read_lines(place if alone else place / name):
-                if line not in ids:
-                    notices.add(
-                        Code.UNKNOWN_ID, "Listed ids without a class map were left out.", f"{name}: {line}"
-                    )
-                elif split not in splits[ids[line]]:
-                    splits[ids[line]].append(split)
-    return splits
+def _values(colours: Mapping[int, int], data: bytes, *, by_palette: bool) -> LabelMap:
+    """A map's values: those that it stores, or else those of the classes that have its colours."""
+    if not colours:
+        return LabelMap.from_png(data)
+    png = Png.parse(data)
+    if not png.is_colour and not (png.palette and by_palette):
+        return LabelMap.from_png(data)
+    found = LabelMap.from_colour_png(data)
+    unknown = [colour for colour in found.values() if colour not in colours]
+    is_grey = all(len(set(colour.to_bytes(3))) == 1 for colour in found.values())
+    if is_grey and not by_palette and (unknown or found.values() == [0]):
+        return LabelMap.from_png(data)
+    if unknown:
+        raise unknown_colour(unknown[0], "Add it to the classes, or make the map again without smoothing.")
+    return found.renumber(colours)

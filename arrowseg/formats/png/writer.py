@@ -1,5 +1,6 @@
 """Writing a folder of class maps."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import msgspec
@@ -18,17 +19,20 @@ from arrowseg.formats.common.interface import (
 from arrowseg.formats.common.photos import photo_name, place_photo
 from arrowseg.formats.common.writing import check_listable, write_png
 from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, Legend, LegendClass, check_void
+from arrowseg.model.records import Sample
 
 
-class PngWriter(FormatWriter[None]):
-    holds = frozenset({"mask", "splits", "images"})
+class ClassMapWriter(FormatWriter[None]):
+    """A file for each sample, beside `classes.json`, `images/` and `splits/`."""
 
-    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int | None = None) -> None:
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int, allowed: range) -> None:
         super().__init__(job, rows, notices)
-        chosen = check_void(void)
-        self.void = job.dataset.void_id if chosen is None else chosen
-        self.values = classmaps.class_values(job.dataset.labels, classmaps.PNG_VALUES, void=self.void)
+        self.void = void
+        self.values = classmaps.class_values(job.dataset.labels, allowed, void=void)
         classmaps.note_renumbered(job.dataset.labels, self.values, notices)
+
+    @abstractmethod
+    def write_map(self, shard: WriteContext, sample: Sample) -> None: ...
 
     def write(self, shard: WriteContext) -> None:
         for sample in shard.samples():
@@ -37,10 +41,7 @@ class PngWriter(FormatWriter[None]):
                 raise DataError(
                     f"the id {id_!r} starts with a folder that the format reserves. Choose another format."
                 )
-            pixels = classmaps.class_map(
-                sample, sample.annotations, self.values, shard.notices, void=self.void
-            )
-            write_png(shard.folder, f"{id_}.png", pixels)
+            self.write_map(shard, sample)
             place_photo(shard, sample, f"{IMAGES}/{photo_name(sample)}")
             for split in sample.splits:
                 if "\n" in id_ or "\r" in id_:
@@ -59,3 +60,16 @@ class PngWriter(FormatWriter[None]):
         ]
         legend = msgspec.json.format(msgspec.json.encode(Legend(self.void, classes)))
         output.folder.write(CLASSES, legend + b"\n")
+
+
+class PngWriter(ClassMapWriter):
+    holds = frozenset({"mask", "splits", "images"})
+
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int | None = None) -> None:
+        chosen = check_void(void)
+        void = min(job.dataset.void_id, classmaps.PNG_VALUES[-1]) if chosen is None else chosen
+        super().__init__(job, rows, notices, void=void, allowed=classmaps.PNG_VALUES)
+
+    def write_map(self, shard: WriteContext, sample: Sample) -> None:
+        pixels = classmaps.class_map(sample, sample.annotations, self.values, shard.notices, void=self.void)
+        write_png(shard.folder, f"{sample.video_id}.png", pixels)

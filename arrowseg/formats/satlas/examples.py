@@ -3,23 +3,20 @@
 import functools
 from dataclasses import dataclass
 
-import numpy as np
-
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.common.classmaps import class_rows, raster_row, unnamed_label
 from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.formats.common.reading import note_unknown, read_label_map
 from arrowseg.formats.satlas.captures import frame_size, read_captures
 from arrowseg.formats.satlas.layout import LABEL_FILES
 from arrowseg.formats.satlas.markers import read_markers
-from arrowseg.formats.satlas.tasks import KEY, Task, class_label, first_id
+from arrowseg.formats.satlas.pixels import pixel_rows, task_label
+from arrowseg.formats.satlas.tasks import KEY, Task
 from arrowseg.formats.satlas.tiles import locate
 from arrowseg.formats.satlas.vectors import read_vectors
 from arrowseg.io.location import Location
-from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
-from arrowseg.model.records import Label, Sample
+from arrowseg.model.records import Sample
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class ExampleReader:
         if "gt.png" in files:
             pixels = read_label_map(files["gt.png"])
             width, height = pixels.width, pixels.height
-            rows.append(self._pixel_rows(pixels, context))
+            rows.append(pixel_rows(self.task, pixels, context))
         elif context.like:
             width, height = context.like.width, context.like.height
         else:
@@ -47,7 +44,9 @@ class ExampleReader:
             rows.append(read_vectors(files["gt.json"], height, width, context.codec))
         if "gt.txt" in files:
             rows.append(
-                read_markers(files["gt.txt"], self.task, functools.partial(self._label, context=context))
+                read_markers(
+                    files["gt.txt"], self.task, functools.partial(task_label, self.task, context=context)
+                )
             )
         usual = files.keys() <= {self.usual_file}
         sample = Sample(
@@ -62,30 +61,6 @@ class ExampleReader:
             annotations=Annotations.concatenate(rows),
         )
         return locate(sample, task=self.task.name, centred="gt.txt" in (files or [self.usual_file]))
-
-    def _pixel_rows(self, pixels: LabelMap, context: ReadContext) -> Annotations:
-        if self.task.type == "regress":
-            return raster_row(pixels, self.task.name)
-        numbers = [int(value) for value in pixels.values() if value]
-        if self.task.type == "bin_segment":
-            present = int(np.bitwise_or.reduce([0, *numbers]))
-            numbers = [bit for bit in range(present.bit_length()) if present >> bit & 1]
-            runs = pixels.split_bits(numbers)
-        else:
-            runs = pixels.split(numbers)
-        return class_rows(runs, [self._label(number, context) for number in numbers], context.codec)
-
-    def _label(self, number: int, context: ReadContext) -> Label:
-        if label := class_label(self.task, number):
-            if number not in self.task.classes:
-                context.labels[label.label] = label
-            return label
-        mend = (
-            f"To declare the task {self.task.name!r}, give its task_type (segment, bin_segment or regress) "
-            "and classes, or a Satlas training config as config."
-        )
-        label_id = None if self.task.type == "regress" else number + first_id(self.task.type)
-        return unnamed_label(number, label_id, self.task.classes.values(), context, mend=mend)
 
 
 def _label_files(example: Location, context: ReadContext) -> dict[str, Location]:

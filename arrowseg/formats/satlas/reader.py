@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError, unknown_name
-from arrowseg.formats.common.classmaps import check_classes, note_void_class
+from arrowseg.formats.common.class_lists import Classes, read_classes
+from arrowseg.formats.common.classmaps import note_void_class
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.reading import note_unknown
 from arrowseg.formats.satlas.examples import ExampleReader
@@ -29,11 +30,11 @@ def plan(
     splits: Sequence[Location] = (),
     config: Location | None = None,
     task_type: str | None = None,
-    classes: Sequence[str] | None = None,
+    classes: Classes | None = None,
 ) -> list[_Plan]:
     if task_type is not None and task_type not in TYPES:
         raise unknown_name("task_type", task_type, TYPES)
-    names = None if classes is None else check_classes(classes)
+    names = None if classes is None else read_classes(classes).names()
     folders = find_tasks(source.path, source.notices)
     split_files = find_splits(folders, splits, source.notices, source=source.path)
     declared = _configured(folders, config, source)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from arrowseg.model.records import Sample
 
-_ZOOM = 13
+ZOOM = 13
 _FINE_ZOOM = 17
 _TILE_PIXELS = 512
 _PARENT = re.compile(r"([0-9]{1,9})_([0-9]{1,9})(?:_|\Z)")
@@ -28,23 +28,23 @@ def locate(sample: Sample, *, task: str, centred: bool) -> Sample:
     """The sample with the georeference that its name gives. A `gt.txt` example is `centred` on a feature."""
     name = sample.video_id
     parent = parent_tile(name)
-    if parent is None or max(parent) >= 2**_ZOOM:
+    if parent is None or max(parent) >= 2**ZOOM:
         return sample
     if centred:
-        return _place(sample, parent, _ZOOM) if task in _WHOLE_TILE_TASKS else sample
+        return place(sample, parent, ZOOM) if task in _WHOLE_TILE_TASKS else sample
     if name.count("_") == 1:
-        return _place(sample, parent, _ZOOM)
+        return place(sample, parent, ZOOM)
     if _WINDOW.fullmatch(name) and sample.width == sample.height == 2 * _TILE_PIXELS:
-        return _place(sample, parent, _ZOOM, tiles=2)
+        return place(sample, parent, ZOOM, tiles=2)
     if match := _OWN_TILE.fullmatch(name):
         own = int(match[1]), int(match[2])
-        for zoom in (_ZOOM, _FINE_ZOOM):
-            if tuple(number >> (zoom - _ZOOM) for number in own) == parent:
-                return _place(sample, own, zoom)
+        for zoom in (ZOOM, _FINE_ZOOM):
+            if tuple(number >> (zoom - ZOOM) for number in own) == parent:
+                return place(sample, own, zoom)
     return sample
 
 
-def _place(sample: Sample, tile: Tile, zoom: int, *, tiles: int = 1) -> Sample:
+def place(sample: Sample, tile: Tile, zoom: int, *, tiles: int = 1) -> Sample:
     x, y = tile
     west, north = _corner(x, y, zoom)
     east, south = _corner(x + tiles, y + tiles, zoom)

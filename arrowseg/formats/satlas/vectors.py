@@ -1,6 +1,6 @@
 """The entries of `gt.json`, to rows and back: boxes, polygons and lines."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -14,7 +14,7 @@ from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.formats.common.writing import shortest
 from arrowseg.formats.satlas.tasks import KEY
 from arrowseg.io.location import Location
-from arrowseg.masks.runs import Runs
+from arrowseg.masks.runs import Keep, Runs
 from arrowseg.masks.shapes import MAX_COORDINATE, Rule, ShapeError, draw
 from arrowseg.model.annotations import Annotations, Box
 from arrowseg.model.extras import pack_extra, unpack_extra
@@ -51,31 +51,40 @@ _Entry = TypeVar("_Entry", _Box, _Shape)
 
 def read_vectors(file: Location, height: int, width: int, codec: str) -> Annotations:
     entries = read_json(file, list[list[Any]])
+    with blame(file):
+        return vector_rows(entries, height, width, codec, name=lambda place: f"entry {place + 1}")
+
+
+def vector_rows(
+    entries: list[list[Any]], height: int, width: int, codec: str, *, name: Callable[[int], str]
+) -> Annotations:
+    """`name` says how an error calls the entry at a position."""
     is_shape = [len(entry) > 1 and isinstance(entry[1], list) for entry in entries]
     shape_places = [place for place, flag in enumerate(is_shape) if flag]
     box_places = [place for place, flag in enumerate(is_shape) if not flag]
-    with blame(file):
-        shapes = _parse(entries, shape_places, _Shape)
-        try:
-            runs = _draw([shape.vertices for shape in shapes], height, width)
-        except ShapeError as error:
-            raise DataError(f"entry {shape_places[error.position] + 1}: {error}") from error
-        masks = Annotations.of_masks(
-            runs, codec, [shape.label for shape in shapes], extra=list(map(_shape_extra, shapes))
-        )
-        boxes = _box_rows(_parse(entries, box_places, _Box), [entries[place][:4] for place in box_places])
+    shapes = _parse(entries, shape_places, _Shape, name)
+    try:
+        runs = _draw([shape.vertices for shape in shapes], height, width)
+    except ShapeError as error:
+        raise DataError(f"{name(shape_places[error.position])}: {error}") from error
+    masks = Annotations.of_masks(
+        runs, codec, [shape.label for shape in shapes], extra=list(map(_shape_extra, shapes))
+    )
+    boxes = _box_rows(_parse(entries, box_places, _Box, name), [entries[place][:4] for place in box_places])
     if not boxes:
         return masks
     return Annotations.concatenate([masks, boxes]).take(np.argsort(shape_places + box_places).tolist())
 
 
-def _parse(entries: list[list[Any]], places: list[int], form: type[_Entry]) -> list[_Entry]:
+def _parse(
+    entries: list[list[Any]], places: list[int], form: type[_Entry], name: Callable[[int], str]
+) -> list[_Entry]:
     parsed = []
     for place in places:
         try:
             parsed.append(msgspec.convert(entries[place], form))
         except msgspec.ValidationError as error:
-            raise DataError(f"entry {place + 1} is not {_FORMS} ({error}). Correct it.") from error
+            raise DataError(f"{name(place)} is not {_FORMS} ({error}). Correct it.") from error
     return parsed
 
 
@@ -142,7 +151,7 @@ def _still_drawn(sample: Sample, shapes: dict[int, list[Any]], notices: NoticeLo
         except ShapeError as error:
             del positions[error.position]
     rows = sample.annotations.take(positions)
-    differences = drawn.differences(rows.runs())
+    differences = drawn.combine(rows.runs(), Keep.JUST_ONE)
     fits = (differences.areas == 0).tolist()
     for row in np.flatnonzero(differences.areas).tolist():
         if rows.tool[row] == KEY and _is_along_edges(differences.take([row]), shapes[positions[row]], sample):
@@ -158,7 +167,7 @@ def _is_along_edges(pixels: Runs, vertices: list[Any], sample: Sample) -> bool:
         near = draw(shifted, Rule.LINE, sample.height, sample.width).unite([len(shifted)])
     except ShapeError:
         return False
-    return bool(Runs.concatenate([near, pixels]).unite([2]).areas[0] == near.areas[0])
+    return not pixels.combine(near, Keep.FIRST_ALONE).areas[0]
 
 
 def _corners(box: Box, kept: dict[str, Any]) -> list[Any]:

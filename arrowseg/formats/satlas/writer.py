@@ -48,7 +48,7 @@ class SatlasWriter(FormatWriter[None]):
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
         dataset = job.dataset
-        self.kept = unpack_extra(KEY, dataset.extra) if dataset.format == "satlas" else {}
+        self.kept = unpack_extra(KEY, dataset.extra) if dataset.format in ("satlas", "satlas-raw") else {}
         self.name = folder_name(dataset.name, notices)
         mode, _, rest = self.name.partition("_")
         in_mode = mode in MODES and mode == self.kept.get("mode") and rest

@@ -19,6 +19,9 @@ GZIP_START = b"\x1f\x8b"
 
 _BLOCK = 512
 _END = bytes(_BLOCK)
+_END_BYTES = 2 * _BLOCK
+# Those of tar and Python, of `pax`, and of tapes and disks.
+_RECORDS = (20 * _BLOCK, 10 * _BLOCK, 8 * _BLOCK)
 _NAME, _SIZE, _CHECKSUM, _TYPE = slice(0, 100), slice(124, 136), slice(148, 156), slice(156, 157)
 _TARGET, _MAGIC, _PREFIX = slice(157, 257), slice(257, 263), slice(345, 500)
 _FILES, _HARD_LINK, _LINK, _FOLDER, _SPARSE = (b"0", b"\0", b"7"), b"1", b"2", b"5", b"S"
@@ -106,12 +109,14 @@ def _index(read: Read, skip: Skip) -> Index:
 def _headers(read: Read, skip: Skip) -> Iterator[_Header]:
     start = 0
     extended: dict[bytes, bytes] = {}
-    has_ended = False
+    zeros = 0
     while len(block := read(_BLOCK)) == _BLOCK:
         # Tars that were joined with `cat` go on after the first one's end, and that must not be lost.
-        if has_ended := block == _END:
-            start += _BLOCK
+        if block == _END:
+            start, zeros = start + _BLOCK, zeros + _BLOCK
             continue
+        _check_end(start, zeros)
+        zeros = 0
         size = _checked_size(block, extended, start)
         padded, type_ = -(-size // _BLOCK) * _BLOCK, block[_TYPE]
         if type_ in (*_PAX, _GNU_NAME, _GNU_TARGET):
@@ -130,8 +135,18 @@ def _headers(read: Read, skip: Skip) -> Iterator[_Header]:
                 padded = 0
             skip(padded)
         start += _BLOCK + padded
-    if not has_ended:
+    if not zeros:
         raise damaged("it has no end marker")
+    _check_end(start, zeros)
+
+
+def _check_end(position: int, zeros: int) -> None:
+    """A tar ends with two blocks of zeros, and more up to a whole record. Other zeros are lost members."""
+    fills_record = any(position % record == 0 and zeros < record + _END_BYTES for record in _RECORDS)
+    if zeros > _END_BYTES and not fills_record:
+        raise damaged(
+            f"it has {zeros:,} bytes of zeros before byte {position:,}, as an unfinished download does"
+        )
 
 
 def _checked_size(block: bytes, extended: dict[bytes, bytes], start: int) -> int:

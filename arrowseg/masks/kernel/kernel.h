@@ -204,7 +204,7 @@ typedef struct {
 bool labels_reserve(Labels *labels, size_t extra);
 Fault labels_from_image(Labels *labels, Image image, size_t max_spans);
 Fault labels_from_scanlines(Labels *labels, Bytes scanlines, int depth, size_t max_spans);
-Fault labels_recode(Labels *out, const Labels *labels, const int64_t *table, size_t count);
+Fault labels_recode(Labels *out, const Labels *labels, const int64_t *old, const int64_t *new, size_t count);
 void labels_paint(const Labels *labels, Image image);
 Fault labels_values(Buffer *values, const Labels *labels);
 Fault labels_split(Mask *masks, const Labels *labels, const int64_t *values, size_t count);

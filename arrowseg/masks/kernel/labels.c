@@ -17,14 +17,21 @@ Fault labels_from_image(Labels *labels, Image image, size_t max_spans) {
     return NULL;
 }
 
-/* Each value replaced by its entry in a table. Neighbours may then be equal, which no reader of spans minds. */
-Fault labels_recode(Labels *out, const Labels *labels, const int64_t *table, size_t count) {
+/* Each value in `old`, which is sorted, replaced by the one in `new`. Neighbours may then be equal, which no reader
+ * of spans minds. */
+Fault labels_recode(Labels *out, const Labels *labels, const int64_t *old, const int64_t *new, size_t count) {
     *out = (Labels){.height = labels->height, .width = labels->width};
     if (!labels_reserve(out, labels->count)) return OUT_OF_MEMORY;
     for (size_t i = 0; i < labels->count; i++) {
         const Span span = labels->spans[i];
-        if (span.value >= count) return "a pixel has no entry in its palette";
-        out->spans[out->count++] = (Span){span.end, (uint32_t)table[span.value]};
+        size_t low = 0, high = count;
+        while (low < high) {
+            const size_t middle = low + (high - low) / 2;
+            if (old[middle] < span.value) low = middle + 1;
+            else high = middle;
+        }
+        if (low == count || old[low] != span.value) return "a value has no replacement";
+        out->spans[out->count++] = (Span){span.end, (uint32_t)new[low]};
     }
     return NULL;
 }

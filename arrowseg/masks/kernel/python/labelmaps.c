@@ -55,14 +55,15 @@ static PyObject *read_labels(PyObject *module, PyObject *args) {
 
 static PyObject *recode(PyObject *module, PyObject *args) {
     Labels *labels, *recoded;
-    Integers table;
-    if (!PyArg_ParseTuple(args, "O&O&", to_labels, &labels, to_integers, &table)) return NULL;
+    Integers old, new;
+    if (!PyArg_ParseTuple(args, "O&O&O&", to_labels, &labels, to_integers, &old, to_integers, &new)) return NULL;
     PyObject *capsule = new_labels(&recoded);
     Fault fault = NULL;
     Py_BEGIN_ALLOW_THREADS
-    if (capsule) fault = labels_recode(recoded, labels, table.values, table.count);
+    if (capsule) fault = labels_recode(recoded, labels, old.values, new.values, smaller(old.count, new.count));
     Py_END_ALLOW_THREADS
-    free(table.values);
+    free(old.values);
+    free(new.values);
     return finish_capsule(capsule, fault, IMAGE);
 }
 

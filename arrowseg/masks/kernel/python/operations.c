@@ -155,17 +155,12 @@ static PyObject *summarise(PyObject *module, PyObject *args) {
     return sound ? Py_BuildValue("LLL", (long long)summary[0], (long long)summary[1], (long long)summary[2]) : NULL;
 }
 
-static PyObject *row_areas(PyObject *module, PyObject *args) {
+static PyObject *list_runs(PyObject *module, PyObject *args) {
     Batch *batch;
     long long row;
     if (!PyArg_ParseTuple(args, "O&L", to_batch, &batch, &row) || !check_rows((Integers){&(int64_t){row}, 1}, batch->count, 0)) return NULL;
     const Mask *mask = batch->masks + row;
-    int64_t *areas;
-    const size_t size = (mask->box.y1 - mask->box.y0) * sizeof *areas;
-    PyObject *results = new_results(&areas, size);
-    if (results) memset(areas, 0, size);
-    for (size_t i = 0; results && i < mask->count; i++) areas[mask->runs[i].y - mask->box.y0] += mask->runs[i].x1 - mask->runs[i].x0;
-    return results;
+    return PyByteArray_FromStringAndSize((const char *)mask->runs, mask->count * sizeof(Run));
 }
 
 PyMethodDef ALGEBRA_FUNCTIONS[] = {
@@ -177,6 +172,6 @@ PyMethodDef ALGEBRA_FUNCTIONS[] = {
     {"contains", contains, METH_VARARGS, NULL},
     {"centroids", centroids, METH_VARARGS, NULL},
     {"summarise", summarise, METH_VARARGS, NULL},
-    {"row_areas", row_areas, METH_VARARGS, NULL},
+    {"list_runs", list_runs, METH_VARARGS, NULL},
     {0},
 };

@@ -1,4 +1,4 @@
-"""YOLO: a text file of boxes or polygons for each image, and `data.yaml`."""
+"""Writing a dataset that Ultralytics reads as it is meant."""
 
 import json
 from collections.abc import Sequence
@@ -22,13 +22,13 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.photos import image_bytes, look_at, note_other_images, photo_name, plain_pixels
 from arrowseg.formats.common.writing import kinds_of, photo, source_names, stuff_labels, write_png
+from arrowseg.formats.yolo.layout import NO_SPLIT
 from arrowseg.io.photo_headers import JPEG_START, without_exif
 from arrowseg.masks.outlines import loops
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
 
 _ROLES = ("train", "val", "test")
-_NO_SPLIT = "unsplit"
 # The four corners, as positions in x0, y0, x1, y1.
 _AROUND_A_BOX = [0, 1, 2, 1, 2, 3, 0, 3]
 
@@ -60,7 +60,7 @@ class YoloWriter(FormatWriter[_Written]):
         for sample in shard.samples():
             if slashed := [split for split in sample.splits if "/" in split]:
                 raise DataError(f"The split {slashed[0]!r} cannot name a folder. Choose another format.")
-            splits = {split: _visible(split, shard.notices) for split in sample.splits or [_NO_SPLIT]}
+            splits = {split: _visible(split, shard.notices) for split in sample.splits or [NO_SPLIT]}
             written.splits |= splits
             stems = [f"{folder}/{_visible(sample.video_id, shard.notices)}" for folder in splits.values()]
             text = self._text(sample, written, shard.notices)

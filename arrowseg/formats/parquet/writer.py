@@ -1,4 +1,4 @@
-"""Plain Parquet tables with the store's own columns: a folder for each table, and no log."""
+"""Writing the tables."""
 
 import uuid
 from collections.abc import Iterator, Sequence

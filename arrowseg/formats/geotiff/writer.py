@@ -1,0 +1,91 @@
+"""Writing class maps and rasters as GeoTIFF."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.errors import import_extra
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common import classmaps
+from arrowseg.formats.common.interface import ExportJob, Rows, WriteContext
+from arrowseg.formats.geotiff.headers import RASTER_TAG, check_void
+from arrowseg.formats.png.writer import ClassMapWriter
+from arrowseg.io.rasters import geotiff_bytes
+from arrowseg.masks.geo import web_mercator
+from arrowseg.masks.grids import GRID_KEY, WEB_MERCATOR, Grid, grid_of
+from arrowseg.masks.raster import decode_raster
+from arrowseg.model.extras import unpack_extra
+from arrowseg.model.records import Sample
+
+_VALUES = range(2**31)
+
+
+class GeoTiffWriter(ClassMapWriter):
+    holds = frozenset({"mask", "raster", "splits", "images", "georeference"})
+    extra_key = GRID_KEY
+
+    @classmethod
+    def check(cls, rows: Rows) -> None:
+        import_extra("rasterio", extra="geo", purpose="GeoTIFF export")
+
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int | None = None) -> None:
+        dataset, chosen = job.dataset, check_void(void)
+        self.nodata: int = (
+            unpack_extra(GRID_KEY, dataset.extra).get("void", dataset.void_id) if chosen is None else chosen
+        )
+        # A negative void is painted as a value that no class has, and then replaced.
+        free = max([dataset.void_id, *(label.label_id or 0 for label in dataset.labels)]) + 1
+        super().__init__(
+            job,
+            rows,
+            notices,
+            void=self.nodata if self.nodata >= 0 else min(free, _VALUES[-1]),
+            allowed=_VALUES,
+        )
+
+    def write_map(self, shard: WriteContext, sample: Sample) -> None:
+        masks, rasters = sample.annotations.of_kind("mask"), sample.annotations.of_kind("raster")
+        grid = grid_of(sample.extra) or _grid_of_bounds(sample)
+        place = {"crs": grid.crs, "transform": grid.transform} if grid else {}
+        if sample.west is None:
+            shard.notices.add(
+                Code.NO_GEOREFERENCE,
+                "These samples have no place on the map, so their files have none.",
+                sample.video_id,
+            )
+        names = [
+            sample.video_id,
+            *(f"{sample.video_id}.raster{number + 1}" for number in range(len(rasters))),
+        ]
+        if masks or not rasters:
+            pixels = classmaps.class_map(sample, masks, self.values, shard.notices, void=self.void)
+            shard.folder.write(
+                f"{names.pop(0)}.tif",
+                geotiff_bytes(self._with_nodata(pixels), {}, nodata=self.nodata, **place),
+            )
+        for name, label, blob in zip(names, rasters.label, rasters.mask, strict=False):
+            shard.folder.write(
+                f"{name}.tif", geotiff_bytes(decode_raster(blob or b""), {RASTER_TAG: label}, **place)
+            )
+
+    def _with_nodata(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        if self.nodata >= 0:
+            return pixels
+        highest = max(self.values.values(), default=0)
+        signed = pixels.astype(np.int16 if max(highest, -self.nodata - 1) < 2**15 else np.int32)
+        signed[pixels == self.void] = self.nodata
+        return signed
+
+
+def _grid_of_bounds(sample: Sample) -> Grid | None:
+    if sample.west is None or sample.south is None or sample.east is None or sample.north is None:
+        return None
+    (left, top), (right, bottom) = (
+        web_mercator(sample.west, sample.north),
+        web_mercator(sample.east, sample.south),
+    )
+    return Grid(
+        WEB_MERCATOR, ((right - left) / sample.width, 0, left, 0, (bottom - top) / sample.height, top)
+    )

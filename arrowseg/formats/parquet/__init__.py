@@ -1,0 +1,1 @@
+"""Plain Parquet tables with the store's own columns: a folder for each table, and no log."""

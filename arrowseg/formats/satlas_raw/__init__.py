@@ -1,0 +1,1 @@
+"""SatlasPretrain as its tars unpack: `static/`, `dynamic/`, the scenes, and `metadata/`."""

@@ -1,0 +1,123 @@
+"""Where a sample's pixels lie on Earth, and how much ground they cover.
+
+A `sample` is a row of `samples` as a dict, or an Arrow table of such rows. Given a table or a column, a
+function returns an Arrow array.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, overload
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from arrowseg.diagnostics.errors import UsageError
+from arrowseg.diagnostics.notices import warn
+from arrowseg.masks import geo
+from arrowseg.masks.columns import over_rows
+from arrowseg.masks.grids import overriding_grid
+from arrowseg.masks.measures import check_sizes
+from arrowseg.masks.runs import Runs
+from arrowseg.masks.types import Mask, Masks, Number, Numbers, SampleRow
+
+PLACE = ("width", "height", "west", "south", "east", "north")
+_X, _Y = 0, 1
+
+
+@overload
+def pixel_lon(sample: SampleRow, x: Number, y: Number | None = None) -> float | None: ...
+@overload
+def pixel_lon(
+    sample: SampleRow | pa.Table, x: Number | Numbers, y: Number | Numbers | None = None
+) -> pa.Array: ...
+def pixel_lon(sample: SampleRow | pa.Table, x: Number | Numbers, y: Number | Numbers | None = None) -> object:
+    """Degrees east of the column coordinate `x`. A pixel's centre is at +0.5.
+
+    In a projection such as UTM the answer depends on the row too. Without `y`, that is the middle one.
+    """
+    return _degrees(sample, _X, x, math.nan if y is None else y)
+
+
+@overload
+def pixel_lat(sample: SampleRow, y: Number, x: Number | None = None) -> float | None: ...
+@overload
+def pixel_lat(
+    sample: SampleRow | pa.Table, y: Number | Numbers, x: Number | Numbers | None = None
+) -> pa.Array: ...
+def pixel_lat(sample: SampleRow | pa.Table, y: Number | Numbers, x: Number | Numbers | None = None) -> object:
+    """Degrees north of the row coordinate `y`. A pixel's centre is at +0.5.
+
+    In a projection such as UTM the answer depends on the column too. Without `x`, that is the middle one.
+    """
+    return _degrees(sample, _Y, y, math.nan if x is None else x)
+
+
+@overload
+def ground_area(sample: SampleRow, mask: Mask) -> float | None: ...
+@overload
+def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> pa.Array: ...
+def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> object:
+    """The square metres that a mask covers on the WGS 84 ellipsoid."""
+
+    def areas(blobs: pa.Array, extras: pa.Array, *columns: pa.Array) -> list[float]:
+        runs, found = Runs.decode(blobs), []
+        for row, place in enumerate(pa.table(columns, PLACE).to_pylist()):
+            check_sizes(runs.sizes[row : row + 1], np.array([[place["height"], place["width"]]]))
+            own, box = runs.of_mask(row), runs.boxes[row]
+            if grid := overriding_grid(extras[row].as_py()):
+                found.append(grid.area(own, box))
+            else:
+                y, x0, x1 = own.T
+                row_areas = geo.pixel_areas(np.arange(box[1], box[3]), **place)
+                found.append(float(row_areas[y - box[1]] @ (x1 - x0)))
+        return found
+
+    return over_rows(areas, pa.float64(), [mask], _place(sample))
+
+
+def _degrees(sample: SampleRow | pa.Table, axis: int, coordinate: Any, other: Any) -> object:
+    def degrees(*columns: pa.Array) -> NDArray[np.float64]:
+        own, others, width, height, west, south, east, north = (
+            np.asarray(column, np.float64) for column in (*columns[:2], *columns[3:])
+        )
+        if axis == _X:
+            found = geo.longitude(own, width=width, west=west, east=east)
+        else:
+            found = geo.latitude(own, height=height, north=north, south=south)
+        extras = columns[2].dictionary_encode()
+        numbers = extras.indices.to_numpy()
+        groups = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])
+        for extra, rows in zip(extras.dictionary.to_pylist(), groups, strict=False):
+            if grid := overriding_grid(extra):
+                lacking = np.isnan(others[rows])
+                if lacking.any() and grid.crs != "EPSG:4326":
+                    _warn_of_one_coordinate()
+                filled = np.where(lacking, (height if axis == _X else width)[rows] / 2, others[rows])
+                x, y = (own[rows], filled) if axis == _X else (filled, own[rows])
+                found[rows] = grid.degrees(x, y, east=east[rows])[axis]
+        return found
+
+    return over_rows(degrees, pa.float64(), [], [coordinate, other, *_place(sample)])
+
+
+@cache
+def _warn_of_one_coordinate() -> None:
+    warn(
+        "In this projection, degrees depend on both coordinates, and the frame's middle was taken for the "
+        "other. Give both: pixel_lon(sample, x, y) and pixel_lat(sample, y, x)."
+    )
+
+
+def _place(sample: Mapping[str, Any]) -> list[Any]:
+    """A sample's `extra`, which is empty and never null if it has none, and then its `PLACE`."""
+    try:
+        place = [sample[name] for name in PLACE]
+    except (KeyError, TypeError, IndexError):
+        raise UsageError(f"Expected a row of `samples`, with {', '.join(PLACE)}.") from None
+    extra = sample["extra"] if "extra" in getattr(sample, "column_names", sample) else None
+    extras = pa.array(extra, pa.string(), from_pandas=True) if hasattr(extra, "__array__") else None
+    if extras is None:
+        return [pa.scalar(extra if isinstance(extra, str) else ""), *place]
+    return [extras.fill_null(""), *place]
