@@ -84,5 +84,8 @@ def _existing(option: Option, path: Any, locator: Locator) -> Location:
     if option.takes is Takes.FOLDER and not place.is_folder():
         raise UsageError(f"The option `{option.name}` is {place}, which is not a folder. Correct the path.")
     if not place.exists():
-        raise UsageError(f"The option `{option.name}` is {place}, which does not exist. Correct the path.")
+        mend = (
+            "Give a list of names, or a file." if option.takes is Takes.NAMES_OR_FILE else "Correct the path."
+        )
+        raise UsageError(f"The option `{option.name}` is {place}, which does not exist. {mend}")
     return place

@@ -1,6 +1,9 @@
 """Where pixels lie on Earth, in a frame that has a coordinate system of its own, as a GeoTIFF does."""
 
-from functools import lru_cache
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -49,15 +52,15 @@ class Grid(Struct, frozen=True):
 
     def degrees(self, x: ArrayLike, y: ArrayLike, *, east: ArrayLike = 180) -> tuple[_Floats, _Floats]:
         """Longitudes and latitudes. In a frame whose `east` is past 180, so are the longitudes near it."""
-        lon, lat = map(np.asarray, _to_degrees(self.crs).transform(*self.on_map(x, y)))
+        lon, lat = map(np.asarray, _in_proj_thread(_to_degrees(self.crs).transform, *self.on_map(x, y)))
         return np.where(np.greater(east, 180) & (lon < np.subtract(east, 359)), lon + 360, lon), lat
 
     def bounds(self, width: int, height: int) -> Bounds | None:
         """None if the coordinate system is not tied to the Earth."""
         xs, ys = self.on_map([0, width, 0, width], [0, 0, height, height])
         try:
-            west, south, east, north = _to_degrees(self.crs).transform_bounds(
-                xs.min(), ys.min(), xs.max(), ys.max()
+            west, south, east, north = _in_proj_thread(
+                _to_degrees(self.crs).transform_bounds, xs.min(), ys.min(), xs.max(), ys.max()
             )
         except (DataError, _pyproj().exceptions.ProjError):
             return None
@@ -70,17 +73,21 @@ class Grid(Struct, frozen=True):
             return 0.0
         centre, reach = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) / 2
         nodes = chebyshev.chebpts1(_NODES)
-        # Rows are sampled at their centres, and those of the first and last lie half a pixel inside the box.
-        reach[1] = max(reach[1] - 0.5, 1e-3)
         xs, ys = np.meshgrid(centre[0] + reach[0] * nodes, centre[1] + reach[1] * nodes, indexing="ij")
         along_x = chebyshev.chebfit(nodes, self._pixel_areas(xs, ys), _NODES - 1)
-        integral = chebyshev.chebint(chebyshev.chebfit(nodes, along_x.T, _NODES - 1).T, scl=reach[0])
+        fitted = chebyshev.chebfit(nodes, along_x.T, _NODES - 1).T
+        integral = chebyshev.chebint(chebyshev.chebint(fitted, scl=reach[0]), scl=reach[1], axis=1)
+
+        def between(start: NDArray[np.int32], stop: NDArray[np.int32], axis: int) -> _Floats:
+            low, high = (
+                chebyshev.chebvander((at - centre[axis]) / reach[axis], _NODES) for at in (start, stop)
+            )
+            return np.asarray(high - low)
+
         total = 0.0
         for start in range(0, len(runs), _RUNS_AT_ONCE):
             y, x0, x1 = runs[start : start + _RUNS_AT_ONCE].T
-            left, right = (chebyshev.chebvander((x - centre[0]) / reach[0], _NODES) for x in (x0, x1))
-            rows = chebyshev.chebvander((y + 0.5 - centre[1]) / reach[1], _NODES - 1)
-            total += float(((right - left) @ integral * rows).sum())
+            total += float((between(x0, x1, 0) @ integral * between(y, y + 1, 1)).sum())
         return total
 
     def _pixel_areas(self, x: _Floats, y: _Floats) -> _Floats:
@@ -122,6 +129,17 @@ def _pyproj() -> Any:
 @lru_cache(maxsize=256)
 def _to_degrees(crs: str | None) -> Any:
     try:
-        return _pyproj().Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+        return _in_proj_thread(_pyproj().Transformer.from_crs, crs, "EPSG:4326", always_xy=True)
     except _pyproj().exceptions.ProjError as error:
         raise DataError(f"the coordinate system {crs!r} gives no place on Earth: {error}") from error
+
+
+def _in_proj_thread(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
+    """pyproj keeps state for each thread, and crashes in DuckDB's, whose Python state lasts for one call."""
+    return _proj_thread(os.getpid()).submit(function, *arguments, **keywords).result()
+
+
+@cache
+def _proj_thread(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork does not inherit it."""
+    return ThreadPoolExecutor(1, "arrowseg-proj")

@@ -125,7 +125,7 @@ def test_no_output_replaces_a_source_that_holds_no_images_or_a_part_of_another_s
     store = Store.create(tmp_path / "other")
     store.ingest(tmp_path / "coco/a.json", images=tmp_path / "streets/img")
     for out in ("coco", "coco/a.json", "store/_data"):
-        with pytest.raises(UsageError, match="a dataset's source|inside the store"):
+        with pytest.raises(UsageError, match=r"a dataset's source|inside the store"):
             store.select().export(tmp_path / out, "coco", overwrite=True)
 
 

@@ -169,7 +169,7 @@ def satlas_raw(root):
     farm = {"Geometry": {"Type": "polygon", "Polygon": [ring]}}
     turbine = {"Geometry": {"Type": "point", "Point": [5, 4000]}, "Properties": {"height": 80}}
     save(root / "static/10_20/vector.json", {"solar_farm": [farm], "wind_turbine": [turbine], "dam": []})
-    save(root / "static/10_20/land_cover.png", blocks(0, 1, 2))
+    save(root / "static/10_20/land_cover.png", blocks(0, 1, 2)[:12, :12])
     save(root / "sentinel2/S2A_20220101T000000/tci/10_20.png", np.zeros((8, 8, 3), np.uint8))
     save(root / "metadata/train_lowres.json", [[10, 20]])
     return root

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -36,7 +37,7 @@ def tiff(file, pixels=LABELS, place=UTM, **profile):
 
 
 def degrees(place, x, y):
-    return Transformer.from_crs(place[0], 4326, always_xy=True).transform(*(place[1] * (x, y)))
+    return Transformer.from_crs(place[0], 4326, always_xy=True).transform(*(place[1] @ (x, y)))
 
 
 def area_by_pyproj(place, mask):
@@ -52,11 +53,7 @@ def area_by_pyproj(place, mask):
 
 
 def format_version(store):
-    return json.loads(
-        store.sql("SELECT max_by(content, filename) FROM read_text(?)", [f"{store.path}/_log/*"]).fetchone()[
-            0
-        ]
-    )["format_version"]
+    return json.loads(max(Path(store.path).glob("_log/*.json")).read_bytes())["format_version"]
 
 
 @pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
@@ -139,7 +136,7 @@ def test_what_is_no_label_raster_is_refused_by_name(tmp_path, pixels, words):
 
 @pytest.mark.parametrize("images", [None, "data/images"])
 def test_images_pair_by_the_ground_that_they_cover_and_keep_every_band(tmp_path, images):
-    east = (UTM[0], UTM[1] * Affine.translation(16, 0))
+    east = (UTM[0], UTM[1] @ Affine.translation(16, 0))
     scene = np.random.default_rng(0).integers(0, 60_000, (6, 12, 16), np.uint16)
     tiff(tmp_path / "data/labels/a.tif", nodata=0), tiff(tmp_path / "data/labels/b.tif", place=east, nodata=0)
     tiff(tmp_path / "data/images/a.tif", scene, east), tiff(tmp_path / "data/images/s2.tif", scene // 2)

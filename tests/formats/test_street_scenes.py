@@ -62,7 +62,9 @@ def test_cityscapes_gives_segments_splits_and_photos(tmp_path):
 
 
 def test_exported_as_seamseg_it_gives_the_targets_of_seamsegs_converter(tmp_path):
-    """That numbers the scored values in order from 1, and calls one under 1,000 a crowd if it can have objects."""
+    """That numbers the scored values in order from 1, and calls one under 1,000 a crowd if it can have
+    objects.
+    """
     store, _ = ingest(cityscapes(tmp_path / "data"), tmp_path)
     store.select(split="train").export(tmp_path / "out", "seamseg")
     metadata = umsgpack.unpackb((tmp_path / "out/metadata.bin").read_bytes())

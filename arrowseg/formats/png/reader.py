@@ -18,7 +18,7 @@ from arrowseg.io.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.png import Png
 
-_SUFFIXES = (".png",)
+_SUFFIXES, _JPEG_SUFFIXES = (".png",), (".jpg", ".jpeg")
 _GLANCE = 200
 _CITYSCAPES_ENDINGS = ("_labelIds.png", "_labelTrainIds.png")
 
@@ -47,10 +47,12 @@ def detect_with(path: Location, options: Mapping[str, object]) -> bool:
 
 def doubt(path: Location) -> str | None:
     """Why a folder of pictures is not one of class maps."""
+    if pairs := find_pairs(path, _JPEG_SUFFIXES):
+        return f"{pairs[0].maps} holds JPEG files, whose compression changes the ids. Get the maps as PNG."
     names = [entry.name for entry in path.entries(_GLANCE) if not entry.is_folder]
     maps = [path / name for name in names if name.lower().endswith(".png")]
     if not maps:
-        jpegs = [name for name in names if name.lower().endswith((".jpg", ".jpeg"))]
+        jpegs = [name for name in names if name.lower().endswith(_JPEG_SUFFIXES)]
         cause = "It holds JPEG files, which are photos, or maps whose ids the compression has changed."
         return cause if 2 * len(jpegs) > len(names) else None
     try:
