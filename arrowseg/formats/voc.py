@@ -131,9 +131,9 @@ def _class_list(source: Source, root: Location, classes: Classes | None) -> Clas
     if (file := root / "labelmap.txt").exists():
         lines = [line.split(":") for line in read_lines(file) if not line.startswith("#")]
         with blame(file):
-            return class_list(
-                [ClassEntry(name.strip(), colour=rest[0] if rest else None) for name, *rest in lines]
-            )
+            if bare := [line[0] for line in lines if len(line) == 1]:
+                raise DataError(f"its line {bare[0]!r} is not like 'car:0,128,0::'. Correct it or remove it.")
+            return class_list([ClassEntry(name.strip(), colour=colour) for name, colour, *_ in lines])
     if (file := root / "class_names.txt").exists():
         return read_classes(file)
     if source.like:

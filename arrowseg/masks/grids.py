@@ -92,7 +92,7 @@ class Grid(Struct, frozen=True):
 
     def _pixel_areas(self, x: _Floats, y: _Floats) -> _Floats:
         """For pixels with these centres. Measured in space, so that no pole or date line is special."""
-        step = 0.25
+        step = 1 / 64
         across = self._in_space(x + step, y) - self._in_space(x - step, y)
         down = self._in_space(x, y + step) - self._in_space(x, y - step)
         return np.asarray(np.linalg.norm(np.cross(across, down), axis=-1) / (2 * step) ** 2)

@@ -7,13 +7,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import locations, peers, scale
+from tests.benchmarks import locations, peers, scale, sources
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 
-# How often each race repeats the small and the large corpus. A slow peer gets fewer.
+# How often each race repeats the small and the large corpus. A slow peer gets fewer, and 0 skips one.
 RACES = {
     peers.ingest: (30, 20),
+    sources.cityscapes: (0, 10),
     locations.archives: (200,),
     peers.workers: (200, 300),
     peers.label_maps: (40, 15),
@@ -33,19 +34,19 @@ def main():
     parser.add_argument("--work", type=Path, help="keep the repeated data here, for the next run")
     parser.add_argument("--ten-million", action="store_true", help="add that size, which needs 15 GB of disk")
     arguments = parser.parse_args()
-    sources = [arguments.corpus / name for name in ("seamseg-coco", "seamseg-large")]
+    folders = [arguments.corpus / name for name in ("seamseg-coco", "seamseg-large")]
     with tempfile.TemporaryDirectory() as temporary:
         work = arguments.work or Path(temporary)
         print_row("work", "data", "arrowseg", "peer", "peer's", "ratio")
         print_row(*["---"] * 6)
         for race, repeats in RACES.items():
-            for source, copies in zip(sources, repeats, strict=False):
-                if race.__name__ in arguments.only:
+            for source, copies in zip(folders, repeats, strict=False):
+                if copies and race.__name__ in arguments.only:
                     race(Workload(source, work, copies))
         scale.help_imports()
         if "scale" in arguments.only:
             sizes = (81, 810, 8100) if arguments.ten_million else (81, 810)
-            scale.scale([Workload(sources[0], work, copies) for copies in sizes])
+            scale.scale([Workload(folders[0], work, copies) for copies in sizes])
 
 
 if __name__ == "__main__":

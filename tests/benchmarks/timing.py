@@ -1,8 +1,10 @@
 """Running contenders in turn, and printing the table."""
 
+import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from statistics import median
 
 import psutil
@@ -19,6 +21,17 @@ def race(contenders, rounds=3):
             seconds[name].append(time.perf_counter() - start)
         agree(results)
     return {name: median(times) for name, times in seconds.items()}
+
+
+@contextmanager
+def one_core():
+    """Threads that start inside the block stay on one core too."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def agree(results):
