@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -15,16 +14,23 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import check_names, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
+from arrowseg.edit.commit import Edit
+from arrowseg.edit.copy import copy
 from arrowseg.edit.rows import delete, relabel
+from arrowseg.edit.splits import add_to_split, remove_from_split
+from arrowseg.edit.update import update
 from arrowseg.export.plan import ExportRequest, export
 from arrowseg.model.tables import ANNOTATIONS
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.engine import Head
-from arrowseg.query.filters import Filter, Names, as_names, count_labels, count_rows, select_parts
+from arrowseg.query.filters import Filter, Names, as_names
+from arrowseg.query.matching import count_labels, count_rows, find_order, select_parts
 from arrowseg.query.output_guard import guarded_output
 from arrowseg.query.params import Params
 from arrowseg.query.scope import select_samples
+from arrowseg.query.tables import Tables, as_tables
 from arrowseg.read.frames import Frames, frames_of
+from arrowseg.read.order import row_batches
 from arrowseg.read.streams import Mask, stream_masks
 from arrowseg.render.notebook import THUMBNAILS, selection_html
 from arrowseg.render.sheet import draw_sheet, image_format
@@ -64,12 +70,26 @@ class Selection:
         video_id: Names = None,
         label: Names = None,
         kind: Names = None,
+        bbox: Sequence[float] | None = None,
+        tables: Tables | None = None,
     ) -> Selection:
         """A narrower selection. The arguments are those of `Store.select`."""
         narrowed = self._filter.with_condition(where, params).with_values(
             self._head.snapshot, dataset=dataset, split=split, video_id=video_id, label=label, kind=kind
         )
-        return Selection(self._head, narrowed)
+        return Selection(self._head, narrowed.with_box(bbox).with_tables(as_tables(tables)))
+
+    def sample(self, n: int | None = None, *, fraction: float | None = None, seed: int = 0) -> Selection:
+        """Some whole samples at random: the same on every use and every machine."""
+        return Selection(self._head, self._filter.drawn(n, fraction, seed))
+
+    def order_by(self, order: str) -> Selection:
+        """The same rows, in the order of some SQL such as "area DESC"."""
+        return Selection(self._head, self._filter.with_order(order))
+
+    def limit(self, n: int) -> Selection:
+        """The first `n` rows."""
+        return Selection(self._head, self._filter.limited(n))
 
     def count(self) -> int:
         """The number of annotations."""
@@ -93,7 +113,9 @@ class Selection:
 
     def masks(self, *, crop: bool = False) -> Iterator[Mask]:
         """Decode the rows of kind `mask`, in stored order and in bounded memory."""
-        return stream_masks(select_parts(self._head.engine, self._filter), crop=crop)
+        engine = self._head.engine
+        selections = select_parts(engine, self._filter)
+        return stream_masks(selections, find_order(engine, self._filter, selections), crop=crop)
 
     def frames(self, *, keep_empty: bool = False, unlabelled: bool = False) -> Frames:
         """One `Frame` for each frame that has selected rows, and one for each negative sample.
@@ -105,7 +127,8 @@ class Selection:
         selections = select_samples(
             engine, self._filter, notices, keep_empty=keep_empty, unlabelled=unlabelled
         )
-        return frames_of(engine.snapshot, selections, unlabelled_count=notices.count(Code.UNLABELLED))
+        order = find_order(engine, self._filter, selections)
+        return frames_of(engine.snapshot, selections, order, unlabelled_count=notices.count(Code.UNLABELLED))
 
     def export(
         self,
@@ -149,7 +172,13 @@ class Selection:
             engine, self._filter, NoticeLog(), keep_empty=keep_empty, unlabelled=unlabelled
         )
         limit = (24 if crops else 12) if limit is None else limit
-        views = choose_views(engine.snapshot, selections, crops=crops, limit=limit)
+        views = choose_views(
+            engine.snapshot,
+            selections,
+            find_order(engine, self._filter, selections),
+            crops=crops,
+            limit=limit,
+        )
         sheet = draw_sheet(views, band=band, frame=frame, not_drawn=not_drawn(views, selections, crops=crops))
         if out is not None:
             format_ = image_format(out)
@@ -157,25 +186,45 @@ class Selection:
                 sheet.save(path, format_)
         return sheet
 
-    def relabel(self, names: str | Mapping[str, str]) -> int:
+    def relabel(self, names: str | Mapping[str, str], *, dry_run: bool = False) -> int:
         """Give the rows one new label, or map old labels to new. Returns how many rows changed."""
-        snapshot, count = relabel(self._head.engine, self._filter, names)
+        return self._edit(relabel, names, dry_run=dry_run)
+
+    def delete(self, *, dry_run: bool = False) -> int:
+        """Delete the rows, or the whole samples if there is no row filter. Returns how many rows went."""
+        return self._edit(delete, dry_run=dry_run)
+
+    def update(self, *, dry_run: bool = False, **columns: Any) -> int:
+        """Give the rows new values. Returns how many rows changed."""
+        return self._edit(update, columns, dry_run=dry_run)
+
+    def add_to_split(self, split: str, *, dry_run: bool = False) -> int:
+        """Put the samples into a split. Returns how many were not in it."""
+        return self._edit(add_to_split, split, dry_run=dry_run)
+
+    def remove_from_split(self, split: str, *, dry_run: bool = False) -> int:
+        """Take the samples out of a split. Returns how many were in it."""
+        return self._edit(remove_from_split, split, dry_run=dry_run)
+
+    def copy_to(
+        self, name: str, *, classes: Mapping[str, str | None] | None = None, keep_empty: bool = False
+    ) -> int:
+        """Make a new dataset of the selection. Returns how many rows it has."""
+        snapshot, count = copy(self._head.engine, self._filter, name, classes, keep_empty=keep_empty)
         self._head.move(snapshot)
         return count
 
-    def delete(self) -> int:
-        """Delete the rows, or the whole samples if there is no row filter. Returns how many rows went."""
-        snapshot, count = delete(self._head.engine, self._filter)
-        self._head.move(snapshot)
-        return count
+    def _edit(self, plan: Callable[..., Edit], *arguments: Any, dry_run: bool) -> int:
+        engine = self._head.engine
+        edit = plan(engine, self._filter, *arguments)
+        if not dry_run:
+            self._head.move(edit.commit(engine.snapshot))
+        return edit.count
 
     def _reader(self, columns: Sequence[str] | None) -> pa.RecordBatchReader:
         names = None if columns is None else list(as_names("columns", columns))
         check_names("column", names or (), ANNOTATIONS.names)
-        selections = [
-            selected
-            for selected in select_parts(self._head.engine, self._filter)
-            if selected.annotations.count
-        ]
-        batches = chain.from_iterable(selected.batches("annotations", names) for selected in selections)
+        engine = self._head.engine
+        selections = select_parts(engine, self._filter)
+        batches = row_batches(selections, names, find_order(engine, self._filter, selections))
         return pa.RecordBatchReader.from_batches(projected("annotations", names), batches)

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
+from arrowseg.edit.tables import drop_table, save_table
 from arrowseg.ingest.plan import IngestRequest, ingest
-from arrowseg.ingest.writer import Writer, write
+from arrowseg.ingest.write import WriteRequest, write
+from arrowseg.ingest.writer import Writer
 from arrowseg.io.addresses import PathLike, several_paths
 from arrowseg.io.stores import backend_for
 from arrowseg.parallel.shards import Runner
+from arrowseg.query.diff import diff
 from arrowseg.query.engine import Head
 from arrowseg.query.filters import Filter, Names
 from arrowseg.query.info import store_info
 from arrowseg.query.params import Params
+from arrowseg.query.tables import Tables
 from arrowseg.render.notebook import THUMBNAILS, store_html
 from arrowseg.selection import Selection
 from arrowseg.storage import log, upkeep
@@ -113,16 +118,22 @@ class Store:
         like: str | None = None,
         codec: str = "bitpack_zstd",
         images: PathLike | None = None,
+        partial: bool = False,
+        void: int | None = None,
     ) -> AbstractContextManager[Writer]:
         """Write a dataset in a `with` block: one commit when it ends, and none after an exception.
 
         `images` is the folder that `add_sample(image=...)` is relative to.
         """
-        return write(self._snapshot, self._head.move, name, mode=mode, like=like, codec=codec, images=images)
+        return write(
+            self._snapshot, WriteRequest(name, mode, like, codec, images, partial, void), self._head.move
+        )
 
-    def sql(self, query: str, params: Params | None = None) -> duckdb.DuckDBPyRelation:
+    def sql(
+        self, query: str, params: Params | None = None, *, tables: Tables | None = None
+    ) -> duckdb.DuckDBPyRelation:
         """Run DuckDB SQL over `annotations`, `samples`, `splits`, `assets`, `labels` and `datasets`."""
-        return self._head.engine.sql(query, params)
+        return self._head.engine.sql(query, params, tables)
 
     def select(
         self,
@@ -134,6 +145,8 @@ class Store:
         video_id: Names = None,
         label: Names = None,
         kind: Names = None,
+        bbox: Sequence[float] | None = None,
+        tables: Tables | None = None,
     ) -> Selection:
         """Choose annotations. `where` is a SQL condition on their columns, and `params` fills its `?`s.
 
@@ -142,8 +155,28 @@ class Store:
         """
         everything = Selection(self._head, Filter())
         return everything.where(
-            where, params=params, dataset=dataset, split=split, video_id=video_id, label=label, kind=kind
+            where,
+            params=params,
+            dataset=dataset,
+            split=split,
+            video_id=video_id,
+            label=label,
+            kind=kind,
+            bbox=bbox,
+            tables=tables,
         )
+
+    def save_table(self, name: str, rows: Any) -> None:
+        """Keep a table of your own in the store, in place of any of that name."""
+        self._head.move(save_table(self._head.engine, name, rows))
+
+    def drop_table(self, name: str) -> None:
+        """Remove a table of your own."""
+        self._head.move(drop_table(self._snapshot, name))
+
+    def diff(self, old: int, new: int | None = None) -> pa.Table:
+        """The annotations that were added, removed or changed between two versions."""
+        return diff(self._snapshot, old, new)
 
     def validate(self, deep: bool = False) -> ValidationReport:
         """Check this version. `deep` also hashes every file and decodes every mask."""

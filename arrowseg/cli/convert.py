@@ -61,6 +61,8 @@ def ingest(
 @click.argument("out")
 @click.option("--format", required=True, help=f"One of {', '.join(WRITINGS)}.")
 @options.selection
+@options.row_limit
+@options.scope
 @click.option(
     "--images",
     type=click.Choice(["copy", "link", "none"]),
@@ -81,7 +83,7 @@ def export(store: str, out: str, as_json: bool, **given: Any) -> None:
     arrowseg export roads cars --format coco --label car --where "area > 1000"
     arrowseg export roads val.json --format coco --split val
     """
-    selection = options.take_selection(store, given)
+    selection = options.take_selection(options.open_store(store, given.pop("version")), given)
     with options.cluster(given.pop("scheduler"), given.pop("workers")) as where:
         report = selection.export(out, **where, **given)
     with options.after_commit():

@@ -70,6 +70,7 @@ def sql(
 @options.store
 @click.option("-o", "out", metavar="FILE", required=True, help="The picture to write, such as sheet.png.")
 @options.selection
+@options.scope
 @click.option("--crops", is_flag=True, help="Draw one tile for each object instead of each frame.")
 @click.option("--limit", type=click.IntRange(1), help="How many tiles, at most.")
 @click.option("--band", help="The band to draw on, such as b08.")
@@ -81,7 +82,7 @@ def show(store: str, out: str, **given: Any) -> None:
     arrowseg show roads -o sheet.png --split val
     arrowseg show roads -o cars.png --label car --crops
     """
-    options.take_selection(store, given).show(out, **given)
+    options.take_selection(options.open_store(store, given.pop("version")), given).show(out, **given)
     click.echo(f"Wrote {out}")
 
 

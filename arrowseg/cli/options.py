@@ -36,14 +36,40 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for 
 version = click.option("--version", type=int, help="Read this version instead of the newest.")
 codec = click.Choice(["bitpack_zstd", "edge_delta"])
 
+
+def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(number) for number in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("give numbers with commas between them") from None
+
+
 selection = _together(
-    click.option("--where", metavar="SQL", help="A condition on the columns of annotations."),
+    click.option("--where", metavar="SQL", help="A condition on a row, its sample and its label."),
     click.option("--dataset", multiple=True, help="Only this dataset. Repeat any of these to give several."),
     click.option("--split", multiple=True, help="Only the samples of this split."),
     click.option("--label", multiple=True, help="Only the rows with this label."),
     click.option("--kind", multiple=True, help="Only the rows of this kind: mask, box, marker or raster."),
     click.option("--video-id", multiple=True, help="Only this sample."),
-    click.option("--keep-empty", is_flag=True, help="Keep the samples that have no matching row."),
+    click.option(
+        "--bbox",
+        metavar="W,S,E,N",
+        callback=_numbers,
+        help="Only the samples that touch this box, in degrees.",
+    ),
+    click.option(
+        "--sample", metavar="N", type=float, help="Draw this many samples at random, or a fraction under 1."
+    ),
+    click.option("--seed", type=int, default=0, help="For --sample."),
+    click.option("--order-by", metavar="SQL", help='The order of the rows, such as "area DESC".'),
+)
+row_limit = click.option(
+    "--limit", "row_limit", type=click.IntRange(0), help="Only the first rows, in the order."
+)
+keep_empty = click.option("--keep-empty", is_flag=True, help="Keep the samples that have no matching row.")
+# For a command that only reads.
+scope = _together(
+    keep_empty,
     click.option("--unlabelled", is_flag=True, help="Keep the samples that nobody labelled."),
     version,
 )
@@ -100,10 +126,22 @@ def open_store(path: str, version: int | None = None) -> Store:
     return Store.open(path, version)
 
 
-def take_selection(path: str, options: dict[str, Any]) -> Selection:
+def take_selection(store: Store, options: dict[str, Any]) -> Selection:
     """The selection that the options describe. They are removed from `options`."""
-    names = {key: options.pop(key) or None for key in ("dataset", "split", "label", "kind", "video_id")}
-    return open_store(path, options.pop("version")).select(options.pop("where"), **names)
+    names = {
+        key: options.pop(key) or None for key in ("dataset", "split", "label", "kind", "video_id", "bbox")
+    }
+    chosen = store.select(options.pop("where"), **names)
+    size, seed, order, limit = (options.pop(key, None) for key in ("sample", "seed", "order_by", "row_limit"))
+    if size is not None:
+        chosen = (
+            chosen.sample(int(size), seed=seed)
+            if size.is_integer()
+            else chosen.sample(fraction=size, seed=seed)
+        )
+    if order is not None:
+        chosen = chosen.order_by(order)
+    return chosen if limit is None else chosen.limit(limit)
 
 
 @contextmanager
@@ -144,6 +182,22 @@ def after_commit() -> Iterator[None]:
         sys.stdout = None  # Python's last flush would fail too.
         with suppress(OSError):
             click.echo(f"Done, but the report could not be shown: {error}", err=True)
+
+
+@contextmanager
+def changing(path: str) -> Iterator[Store]:
+    """Open a store, and afterwards print the version that was made."""
+    store = open_store(path)
+    before = store.version
+    yield store
+    if store.version == before:
+        click.echo("There was nothing to change.")
+        return
+    from arrowseg.io.stores import backend_for
+    from arrowseg.storage.log import read_version
+
+    with after_commit():
+        click.echo(read_version(backend_for(path), store.version))
 
 
 def print_json(value: object) -> None:

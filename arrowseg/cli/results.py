@@ -11,6 +11,7 @@ from arrowseg.io.addresses import plain_location
 from arrowseg.io.scratch import Scratch
 from arrowseg.query.engine import Engine
 from arrowseg.query.output_guard import guarded_output
+from arrowseg.query.tables import OWN_PREFIX, quoted
 
 _COPY_OPTIONS = {
     "parquet": "FORMAT parquet, COMPRESSION zstd",
@@ -63,7 +64,7 @@ def _print_table(relation: duckdb.DuckDBPyRelation) -> None:
 
 def _copy(relation: duckdb.DuckDBPyRelation, kind: str, path: str) -> None:
     target = path.replace("'", "''")
-    relation.query("result", f"COPY result TO '{target}' ({_COPY_OPTIONS[kind]})")
+    relation.query(f"{OWN_PREFIX}result", f"COPY {OWN_PREFIX}result TO '{target}' ({_COPY_OPTIONS[kind]})")
 
 
 def _readable(relation: duckdb.DuckDBPyRelation, kind: str, *, escape: bool) -> duckdb.DuckDBPyRelation:
@@ -79,6 +80,5 @@ def _readable(relation: duckdb.DuckDBPyRelation, kind: str, *, escape: bool) -> 
     columns = []
     for number, (name, type_) in enumerate(zip(relation.columns, relation.types, strict=True), 1):
         value = templates.get(str(type_), "{0}").format(f"#{number}")
-        quoted = name.replace('"', '""')
-        columns.append(f'{value} AS "{quoted}"')
+        columns.append(f"{value} AS {quoted(name)}")
     return relation.project(", ".join(columns))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -13,23 +11,7 @@ import click
 from arrowseg.cli import options
 
 if TYPE_CHECKING:
-    from arrowseg.store import Store
-
-
-@contextmanager
-def _changing(path: str) -> Iterator[Store]:
-    """Open a store, and afterwards print the version that was made."""
-    store = options.open_store(path)
-    before = store.version
-    yield store
-    if store.version == before:
-        click.echo("There was nothing to change.")
-        return
-    from arrowseg.io.stores import backend_for
-    from arrowseg.storage.log import read_version
-
-    with options.after_commit():
-        click.echo(read_version(backend_for(path), store.version))
+    pass
 
 
 @click.command()
@@ -49,7 +31,7 @@ def history(store: str, as_json: bool) -> None:
 @click.argument("version", type=int)
 def restore(store: str, version: int) -> None:
     """Bring an earlier version back, as a new version."""
-    with _changing(store) as opened:
+    with options.changing(store) as opened:
         opened.restore(version)
 
 
@@ -58,7 +40,7 @@ def restore(store: str, version: int) -> None:
 @click.argument("dataset")
 def drop(store: str, dataset: str) -> None:
     """Remove a dataset. Earlier versions keep it until a vacuum."""
-    with _changing(store) as opened:
+    with options.changing(store) as opened:
         opened.drop(dataset)
 
 
@@ -68,7 +50,7 @@ def drop(store: str, dataset: str) -> None:
 @click.option("--codec", type=options.codec, help="Encode the masks again with this codec.")
 def compact(store: str, dataset: tuple[str, ...], codec: str | None) -> None:
     """Merge small files, and change the codec if asked."""
-    with _changing(store) as opened:
+    with options.changing(store) as opened:
         opened.compact(dataset=dataset or None, codec=codec)
 
 
@@ -100,5 +82,5 @@ def vacuum(store: str, retain_days: float, yes: bool, as_json: bool) -> None:
 @click.argument("new")
 def relocate(store: str, old: str, new: str) -> None:
     """Mend the references to images that moved from OLD to NEW."""
-    with _changing(store) as opened:
+    with options.changing(store) as opened:
         opened.relocate(old, new)

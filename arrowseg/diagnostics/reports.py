@@ -1,7 +1,7 @@
 """What the store's operations return. Each prints for a person, and `to_dict` is for a job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -65,11 +65,16 @@ class StoreInfo(_Report):
     path: str
     version: int
     datasets: tuple[DatasetInfo, ...]
+    # The user's own, each with its number of rows.
+    tables: dict[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return "\n\n".join(
-            [f"{self.path}, version {self.version}", *map(str, self.datasets or ["No datasets."])]
-        )
+        blocks = [f"{self.path}, version {self.version}", *map(str, self.datasets or ["No datasets."])]
+        if self.tables:
+            blocks.append(
+                "\n".join(f"{name} (table): {counted(rows, 'row')}" for name, rows in self.tables.items())
+            )
+        return "\n\n".join(blocks)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Relabelling and deleting selected rows. Only the files that hold such rows are written again."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -10,20 +10,21 @@ import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import UsageError, check_names
 from arrowseg.diagnostics.reports import counted
+from arrowseg.edit.commit import Edit, with_changes
 from arrowseg.model.batches import with_column
 from arrowseg.model.records import Label
 from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.query.engine import Engine
-from arrowseg.query.filters import Filter, select_parts
+from arrowseg.query.filters import Filter
+from arrowseg.query.matching import select_parts
 from arrowseg.storage.files import Staging, read_batches, write_file
 from arrowseg.storage.labels import free_label_ids, with_labels
 from arrowseg.storage.manifest import DatasetEntry, Part
 from arrowseg.storage.selections import Flags, PartSelection
 from arrowseg.storage.snapshot import Snapshot
-from arrowseg.storage.transaction import Transaction
 
 
-def relabel(engine: Engine, filter_: Filter, names: str | Mapping[str, str]) -> tuple[Snapshot, int]:
+def relabel(engine: Engine, filter_: Filter, names: str | Mapping[str, str]) -> Edit:
     base = engine.snapshot
     labels = {entry.name: base.dataset(entry.name).labels for entry in filter_.datasets(base)}
     mapping = _mapping(names, [label.label for some in labels.values() for label in some])
@@ -52,15 +53,21 @@ def relabel(engine: Engine, filter_: Filter, names: str | Mapping[str, str]) -> 
         ]
         return with_labels(staging, entry, added)
 
+    old_names, new_names = pa.array(list(mapping)), pa.array(list(mapping.values()))
+
+    def renamed(batch: pa.RecordBatch, flags: Flags) -> pa.RecordBatch:
+        new = new_names.take(pc.index_in(batch["label"], old_names))
+        return with_column(batch, "label", pc.if_else(flags, new, batch["label"]))
+
     def rewrite(staging: Staging, selected: PartSelection) -> Part:
-        batches = _relabelled(selected, pa.array(list(mapping)), pa.array(list(mapping.values())))
+        batches = with_changes(selected, renamed)
         return msgspec.structs.replace(selected.part, annotations=write_file(staging, "annotations", batches))
 
     count = sum(selected.annotations.count for selected in selections)
     summary = (
         f"relabelled {counted(count, 'annotation')} as {', '.join(list(dict.fromkeys(mapping.values()))[:5])}"
     )
-    return _commit(base, "relabel", summary, selections, rewrite, with_new_labels), count
+    return Edit("relabel", count, summary, selections, rewrite, with_new_labels)
 
 
 def _ids_of_new_names(
@@ -96,18 +103,7 @@ def _mapping(names: Any, known: list[str]) -> dict[str, str]:
     return {old: new for old, new in mapping.items() if old != new}
 
 
-def _relabelled(selected: PartSelection, old: pa.Array, new: pa.Array) -> Iterator[pa.RecordBatch]:
-    chosen = selected.annotations.flags()
-    start = 0
-    for batch in read_batches(selected.backend, selected.part.annotations):
-        renamed = new.take(pc.index_in(batch["label"], old))
-        yield with_column(
-            batch, "label", pc.if_else(chosen[start : start + len(batch)], renamed, batch["label"])
-        )
-        start += len(batch)
-
-
-def delete(engine: Engine, filter_: Filter) -> tuple[Snapshot, int]:
+def delete(engine: Engine, filter_: Filter) -> Edit:
     """Delete the chosen rows; or, if no row filter applies, the chosen samples from every table."""
     selections = [
         selected
@@ -134,24 +130,4 @@ def delete(engine: Engine, filter_: Filter) -> tuple[Snapshot, int]:
         "" if filter_.chooses_rows else f"{counted(sum(p.samples.count for p in selections), 'sample')} and "
     )
     summary = f"deleted {samples}{counted(count, 'annotation')}"
-    return _commit(engine.snapshot, "delete", summary, selections, rewrite), count
-
-
-def _commit(
-    base: Snapshot,
-    operation: str,
-    summary: str,
-    selections: list[PartSelection],
-    rewrite: Callable[[Staging, PartSelection], Part | None],
-    finish: Callable[[Staging, DatasetEntry], DatasetEntry] = lambda staging, entry: entry,
-) -> Snapshot:
-    if not selections:
-        return base
-    with Transaction(base, operation) as transaction:
-        rewritten = {selected.part: rewrite(transaction.staging, selected) for selected in selections}
-        changes: dict[str, DatasetEntry | None] = {}
-        for name in dict.fromkeys(selected.dataset for selected in selections):
-            entry = base.manifest.dataset(name)
-            parts = tuple(new for part in entry.parts if (new := rewritten.get(part, part)))
-            changes[name] = finish(transaction.staging, msgspec.structs.replace(entry, parts=parts))
-        return transaction.commit(list(changes), lambda newest: changes, summary)
+    return Edit("delete", count, summary, selections, rewrite)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +19,7 @@ from arrowseg.formats.loading import load_writer, write_options
 from arrowseg.io.addresses import PathLike, plain_location
 from arrowseg.io.location import Location
 from arrowseg.io.outputs import FILES, SCRATCH, Output
+from arrowseg.model.names import folder_name
 from arrowseg.parallel.shards import SAMPLE_WORK, Runner, cut
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
@@ -76,7 +76,7 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
         for name, writer in writers.items():
             own = [done for shard, done in zip(shards, written, strict=True) if shard.writer is writer]
             places = [*(done.place for done in own), _finish(writer, own, output, notices)]
-            subfolder = "" if len(names) == 1 or writer.shares_folder else _folder_name(name)
+            subfolder = "" if len(names) == 1 or writer.shares_folder else folder_name(name)
             pieces += [(place, subfolder) for place in places]
         if file:
             output.publish_file(places[-1] / FILES / file)
@@ -117,15 +117,9 @@ def _dataset_names(engine: Engine, filter_: Filter, selections: Sequence[PartSel
     chosen = [entry.name for entry in filter_.datasets(engine.snapshot)]
     if not chosen:
         raise UsageError("There is no dataset to export. Ingest one first.")
-    if selections and (filter_.conditions or filter_.keywords - {"dataset"}):
+    if selections and not filter_.takes_whole_datasets:
         return list(dict.fromkeys(selected.dataset for selected in selections))
     return chosen
-
-
-def _folder_name(dataset: str) -> str:
-    """A dataset's name as one step of a path."""
-    escaped = "".join(quote(sign, safe="") if sign in "/\\" else sign for sign in dataset)
-    return escaped if escaped.strip(".") else escaped.replace(".", "%2E")
 
 
 def _shards(

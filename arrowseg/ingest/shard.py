@@ -13,10 +13,10 @@ from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import Skipped
 from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.formats.common.writing import photo
-from arrowseg.ingest.like import like_samples, with_root_ids
+from arrowseg.ingest.like import like_samples
 from arrowseg.io.images import ImageRoots, band_rank, other_size
 from arrowseg.model.names import check_relative
-from arrowseg.model.records import Asset, Label, Sample
+from arrowseg.model.records import Asset, Label, Sample, with_root_ids
 from arrowseg.model.rules import check_label, check_sample
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import Part

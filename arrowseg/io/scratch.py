@@ -1,5 +1,6 @@
 """Temporary files that a job's workers can read."""
 
+import mmap
 import os
 import tempfile
 import uuid
@@ -52,3 +53,29 @@ def remove_temporary_paths() -> None:
         for name in os.listdir(tempfile.gettempdir()):
             if name.startswith(_PROCESS_PREFIX):
                 DISK.remove(f"{tempfile.gettempdir()}/{name}")
+
+
+class Spill:
+    """Blocks of bytes in a temporary file that has no name, so nothing can leave it behind."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._spans: list[slice] = []
+
+    def add(self, block: Any) -> None:
+        start = self._file.tell()
+        with storage_errors("write a temporary file in TMPDIR"):
+            self._file.write(block)
+            self._file.flush()
+        self._spans.append(slice(start, self._file.tell()))
+
+    def blocks(self) -> list[memoryview]:
+        """Only the bytes that are used take memory, and only while the views are kept."""
+        whole = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+        return [whole[span] for span in self._spans]
+
+
+@contextmanager
+def new_spill() -> Iterator[Spill]:
+    with tempfile.TemporaryFile() as file:
+        yield Spill(file)

@@ -74,6 +74,20 @@ class LabelMap:
         spans = _kernel.read_labels(np.ascontiguousarray(pixels, f"u{size}"), limits.max_runs())
         return cls(spans, height, width, 8 * size)
 
+    @classmethod
+    def from_signed_array(cls, pixels: NDArray[Any]) -> tuple[LabelMap, dict[int, int]]:
+        """A 2-D array of any integers, in one pass. Also, what stands for each value in the map."""
+        if pixels.dtype.kind != "i":
+            found = cls.from_array(pixels)
+            return found, {value: value for value in found.values()}
+        limits.check_frame(*pixels.shape)
+        spans = _kernel.read_labels(np.ascontiguousarray(pixels, f"i{pixels.itemsize}"), limits.max_runs())
+        found = cls(spans, pixels.shape[0], pixels.shape[1], 8 * min(pixels.itemsize, 4))
+        stored = np.array(found.values(), f"u{found.depth // 8}")
+        return found, dict(
+            sorted(zip(stored.view(f"i{stored.itemsize}").tolist(), stored.tolist(), strict=True))
+        )
+
     def renumber(self, values: Mapping[int, int]) -> LabelMap:
         """The map with each value replaced. `values` must have every one that is present."""
         old = self.values()

@@ -1,5 +1,7 @@
 """Users' text as part of a file's path."""
 
+from urllib.parse import quote
+
 from arrowseg.diagnostics.errors import DataError
 
 
@@ -17,3 +19,9 @@ def check_relative(name: str, *, what: str = "id") -> str:
 def frame_name(video_id: str, frame: int) -> str:
     """The id of one frame of a video, in a format that has no videos."""
     return f"{video_id}_{frame:06d}"
+
+
+def folder_name(name: str) -> str:
+    """The name of a dataset or a table as one step of a path."""
+    escaped = "".join(quote(sign, safe="") if sign in "/\\" else sign for sign in name)
+    return escaped if escaped.strip(".") else escaped.replace(".", "%2E")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from arrowseg.model.annotations import NO_ANNOTATIONS, Annotations
 
@@ -64,3 +65,11 @@ class Dataset(Struct, frozen=True):
     void_id: int = 0
     extra: str | None = None
     labels: tuple[Label, ...] = ()
+
+
+def with_root_ids(sample: Sample, root_ids: Sequence[int]) -> Sample:
+    """The sample, with its images pointing at the places that their roots have in the new dataset."""
+    if all(asset.root_id == root_ids[asset.root_id] for asset in sample.assets):
+        return sample
+    assets = [replace(asset, root_id=root_ids[asset.root_id]) for asset in sample.assets]
+    return replace(sample, assets=assets)

@@ -5,7 +5,7 @@ import glob
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,6 +18,7 @@ from arrowseg.model.tables import SCHEMAS
 from arrowseg.query import functions
 from arrowseg.query.interrupts import interruptible, watch
 from arrowseg.query.params import Params, as_literals, plain_params
+from arrowseg.query.tables import OWN_PREFIX, Tables, as_tables, quoted
 from arrowseg.storage.files import check_file
 from arrowseg.storage.manifest import FILE_TABLES, File
 from arrowseg.storage.snapshot import Snapshot
@@ -37,13 +38,15 @@ class Engine:
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.snapshot,)
 
-    def cursor(self) -> duckdb.DuckDBPyConnection:
-        """A connection for one query, so that several results can be open at once."""
+    def cursor(self, tables: Mapping[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
+        """A connection for one query, so that several results can be open at once. It alone sees `tables`."""
         with self._lock:
             if self._connection is None:
                 self._connection = self._open()
             cursor = self._connection.cursor()
         watch(cursor)
+        for name, rows in (tables or {}).items():
+            cursor.register(name, rows)
         return cursor
 
     def check(self, files: Iterable[File], *, with_blobs: bool = False) -> None:
@@ -51,11 +54,13 @@ class Engine:
         for file in files:
             check_file(self.snapshot.backend, file, with_blobs=with_blobs)
 
-    def sql(self, query: str, params: Params | None = None) -> duckdb.DuckDBPyRelation:
+    def sql(
+        self, query: str, params: Params | None = None, tables: Tables | None = None
+    ) -> duckdb.DuckDBPyRelation:
         if not isinstance(query, str):
             raise UsageError(f"{query!r} is not SQL text.")
         with self.errors():
-            return run_sql(self.cursor(), query, plain_params(params))
+            return run_sql(self.cursor(as_tables(tables)), query, plain_params(params))
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -89,6 +94,10 @@ class Engine:
                 connection.execute(f"CREATE VIEW {table} AS FROM {scan(snapshot.backend, files)}")
             else:
                 _add_constant_view(connection, table, SCHEMAS[table].empty_table())
+        for entry in snapshot.manifest.tables:
+            connection.execute(
+                f"CREATE VIEW {quoted(entry.name)} AS FROM {scan(snapshot.backend, [entry.file])}"
+            )
         _add_constant_view(connection, "datasets", snapshot.datasets_table())
         return connection
 
@@ -135,9 +144,9 @@ def scan(backend: Backend, files: Sequence[File]) -> str:
 def _add_constant_view(connection: duckdb.DuckDBPyConnection, name: str, rows: Any) -> None:
     # A view, so that UPDATE fails as it does on the other tables instead of seeming to work.
     connection.execute("CREATE SCHEMA IF NOT EXISTS arrowseg")
-    connection.register("constant_rows", rows)
-    connection.execute(f"CREATE TABLE arrowseg.{name} AS FROM constant_rows")
-    connection.unregister("constant_rows")
+    connection.register(f"{OWN_PREFIX}rows", rows)
+    connection.execute(f"CREATE TABLE arrowseg.{name} AS FROM {OWN_PREFIX}rows")
+    connection.unregister(f"{OWN_PREFIX}rows")
     connection.execute(f"CREATE VIEW main.{name} AS FROM arrowseg.{name}")
 
 

@@ -1,38 +1,67 @@
-"""A selection's filter, and the rows that DuckDB finds for it."""
+"""A selection's filter: what the user chose, as plain data."""
 
-import re
+from __future__ import annotations
+
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from numbers import Integral
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from typing import Any
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
-from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.diagnostics.errors import UsageError, check_type, unknown_name
+from arrowseg.masks.grids import Bounds
 from arrowseg.model.tables import KINDS
-from arrowseg.query.engine import Engine, run_sql, scan
 from arrowseg.query.params import Params, plain_params
+from arrowseg.query.tables import as_table, is_table
 from arrowseg.storage.files import read_table
-from arrowseg.storage.manifest import DatasetEntry, File
-from arrowseg.storage.selections import PartSelection, RowSet
+from arrowseg.storage.manifest import DatasetEntry
 from arrowseg.storage.snapshot import Snapshot
 
-Names = str | int | Iterable[str | int] | None
+Names = str | int | Iterable[str | int] | duckdb.DuckDBPyRelation | None
 
-_SUBQUERY = re.compile(r"\bfrom\b", re.IGNORECASE)
-# What may read a column of blobs: its name, its number, or a pattern. The text 'mask' is a kind.
-_BLOBS = re.compile(r"(?<!')\b(mask|data|columns)\b|#", re.IGNORECASE)
+
+@dataclass(frozen=True)
+class Draw:
+    """Whole samples at random: `count` of them, or else a `fraction`."""
+
+    among: Filter
+    count: int | None
+    fraction: float | None
+    seed: int
+
+    def __str__(self) -> str:
+        size = f"{self.fraction:.4g} of the" if self.count is None else f"{self.count:,}"
+        return f"{size} samples (seed {self.seed}) of {self.among}"
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The first rows."""
+
+    among: Filter
+    count: int
+
+    def __str__(self) -> str:
+        return f"the first {self.count:,} rows of {self.among}"
 
 
 @dataclass(frozen=True)
 class Filter:
-    """A row must pass everything here. `values` pairs keywords with the names that each allows."""
+    """A row must be in `source`, if there is one, and pass everything else here."""
 
+    # Keywords, each with the names that it allows.
     values: tuple[tuple[str, tuple[str, ...]], ...] = ()
     conditions: tuple[str, ...] = ()
     params: Params = ()
+    boxes: tuple[Bounds, ...] = ()
+    # For the conditions and the order to use.
+    tables: Mapping[str, pa.Table] = field(default_factory=dict)
+    source: Draw | Limit | None = None
+    # The terms of an ORDER BY, or else the samples' ids in order. With neither, rows are in stored order.
+    order: str | tuple[str, ...] | None = None
 
     @property
     def keywords(self) -> set[str]:
@@ -40,13 +69,27 @@ class Filter:
 
     @property
     def chooses_rows(self) -> bool:
+        if isinstance(self.source, Limit) or (self.source and self.source.among.chooses_rows):
+            return True
         return bool(self.conditions or self.keywords & {"label", "kind"})
 
-    def on(self, table: str) -> "Filter":
-        """The part of the filter that chooses among a dataset's rows of `samples` or `annotations`."""
+    @property
+    def takes_whole_datasets(self) -> bool:
+        return not (self.source or self.conditions or self.boxes or self.keywords - {"dataset"})
+
+    def on(self, table: str) -> Filter:
+        """The part of the filter that SQL applies to a dataset's rows of `samples` or `annotations`."""
         if table == "annotations":
-            return replace(self, values=tuple(pair for pair in self.values if pair[0] != "dataset"))
-        return Filter(tuple(pair for pair in self.values if pair[0] in ("video_id", "split")))
+            values = tuple(pair for pair in self.values if pair[0] != "dataset")
+            return Filter(values, self.conditions, self.params, self.boxes, self.tables)
+        return Filter(
+            tuple(pair for pair in self.values if pair[0] in ("video_id", "split")), boxes=self.boxes
+        )
+
+    def allows(self, keyword: str, name: str) -> bool:
+        """False if a keyword rules the name out."""
+        is_listed = all(name in names for own, names in self.values if own == keyword)
+        return is_listed and (self.source is None or self.source.among.allows(keyword, name))
 
     def datasets(self, snapshot: Snapshot) -> list[DatasetEntry]:
         """The chosen datasets, in stored order."""
@@ -57,7 +100,7 @@ class Filter:
                 entries = [entry for entry in entries if entry.name in chosen]
         return entries
 
-    def with_values(self, snapshot: Snapshot, **keywords: Names) -> "Filter":
+    def with_values(self, snapshot: Snapshot, **keywords: Names) -> Filter:
         """A narrower filter. A dataset, split, label or kind that does not exist is an error."""
         narrowed = self
         for keyword, given in keywords.items():
@@ -70,10 +113,10 @@ class Filter:
                 narrowed = narrowed.narrowed(keyword, names)
         return narrowed
 
-    def narrowed(self, keyword: str, names: tuple[str, ...]) -> "Filter":
+    def narrowed(self, keyword: str, names: tuple[str, ...]) -> Filter:
         return replace(self, values=(*self.values, (keyword, names)))
 
-    def with_condition(self, condition: str | None, params: Params | None) -> "Filter":
+    def with_condition(self, condition: str | None, params: Params | None) -> Filter:
         if condition is None:
             if plain_params(params):
                 raise UsageError("params were given, but no SQL condition that could use them.")
@@ -87,6 +130,52 @@ class Filter:
         return replace(
             self, conditions=(*self.conditions, condition), params=_joined(self.params, plain_params(params))
         )
+
+    def with_tables(self, tables: Mapping[str, pa.Table]) -> Filter:
+        for name, rows in tables.items():
+            if name in self.tables and self.tables[name] is not rows and not self.tables[name].equals(rows):
+                raise UsageError(
+                    f"This selection already has another table {name!r}. Give this one a new name."
+                )
+        return replace(self, tables={**self.tables, **tables})
+
+    def with_box(self, bbox: Any) -> Filter:
+        if bbox is None:
+            return self
+        sides = list(bbox) if isinstance(bbox, Iterable) else []
+        if len(sides) == 4 and all(isinstance(side, Real) and math.isfinite(side) for side in sides):
+            west, south, east, north = map(float, sides)
+            if -90 <= south <= north <= 90 and max(abs(west), abs(east)) <= 360:
+                # As in GeoJSON, a box that ends before it starts crosses the date line.
+                box = Bounds(west, south, east + 360 if east < west else east, north)
+                return replace(self, boxes=(*self.boxes, box))
+        raise UsageError(f"bbox is {bbox!r}. Give (west, south, east, north) in degrees.")
+
+    def with_order(self, terms: str) -> Filter:
+        check_type("The order", terms, str, 'SQL text, such as "area DESC"')
+        try:
+            # Only a list of terms can be followed by another, and then by both of these clauses.
+            [_] = duckdb.extract_statements(f"SELECT 1 ORDER BY {terms}\n, 1 LIMIT 1 OFFSET 1")
+        except (duckdb.Error, ValueError) as error:
+            raise UsageError(f'{terms!r} is not an order. Give SQL such as "area DESC, label".') from error
+        return replace(self, order=terms)
+
+    def drawn(self, count: Any, fraction: Any, seed: Any) -> Filter:
+        check_type("seed", seed, Integral, "a whole number")
+        if (count is None) == (fraction is None):
+            raise UsageError("Give a number of samples, as in sample(500), or else a fraction=.")
+        if count is not None:
+            return self._after(Draw(self, _count(count), None, int(seed)))
+        if not isinstance(fraction, Real) or not 0 <= float(fraction) <= 1:
+            raise UsageError(f"fraction is {fraction!r}. Give a number from 0 to 1.")
+        return self._after(Draw(self, None, float(fraction), int(seed)))
+
+    def limited(self, count: Any) -> Filter:
+        return self._after(Limit(self, _count(count)))
+
+    def _after(self, source: Draw | Limit) -> Filter:
+        datasets = tuple(pair for pair in self.values if pair[0] == "dataset")
+        return Filter(datasets, tables=self.tables, source=source, order=self.order)
 
     def _known(self, snapshot: Snapshot, keyword: str) -> set[str]:
         if keyword == "dataset":
@@ -104,11 +193,33 @@ class Filter:
             return f"{keyword} = {listed}" if len(names) == 1 else f"{keyword} IN ({listed})"
 
         clauses = [clause(keyword, names) for keyword, names in self.values]
-        return " AND ".join([*clauses, *(f"({condition})" for condition in self.conditions)]) or "everything"
+        if self.source:
+            repeated = {clause(*pair) for pair in self.source.among.values}
+            clauses = [f"({self.source})", *(text for text in clauses if text not in repeated)]
+        clauses += [f"bbox = {tuple(box)}" for box in self.boxes]
+        text = " AND ".join([*clauses, *(f"({condition})" for condition in self.conditions)]) or "everything"
+        is_new_order = isinstance(self.order, str) and not (
+            self.source and self.source.among.order == self.order
+        )
+        return f"{text} ORDER BY {self.order}" if is_new_order else text
+
+
+def _count(count: Any) -> int:
+    if not isinstance(count, Integral) or isinstance(count, bool) or not 0 <= int(count) < 2**62:
+        raise UsageError(f"{count!r} is not a count. Give a whole number from 0.")
+    return int(count)
 
 
 def as_names(keyword: str, given: Names) -> tuple[str, ...]:
     """One name or several, as text. Whole numbers are welcome, since many ids are."""
+    if is_table(given):
+        rows = as_table(given, keyword)
+        if keyword not in rows.column_names and rows.num_columns != 1:
+            raise UsageError(
+                f"{keyword} was given the columns {', '.join(rows.column_names)}. Give one column, or name "
+                f"one {keyword}."
+            )
+        given = rows[keyword if keyword in rows.column_names else 0]
     if isinstance(given, pa.Array | pa.ChunkedArray):
         given = given.to_pylist()
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
@@ -126,87 +237,3 @@ def _joined(first: Params, second: Params) -> Params:
     if isinstance(first, Mapping) and isinstance(second, Mapping) and not first.keys() & second.keys():
         return {**first, **second}
     raise UsageError("The conditions of one selection must all use ?, or all use $names that differ.")
-
-
-def count_rows(engine: Engine, filter_: Filter) -> int:
-    return sum(count for (count,) in _summarise(engine, filter_, "count(*)"))
-
-
-def count_labels(engine: Engine, filter_: Filter) -> list[tuple[str, str, int]]:
-    """The number of rows of each dataset and label, commonest first."""
-    return _summarise(engine, filter_, "dataset, label, count(*)", "GROUP BY ALL ORDER BY 3 DESC, 1, 2")
-
-
-def _summarise(engine: Engine, filter_: Filter, select: str, tail: str = "") -> list[Any]:
-    files = [file for entry in filter_.datasets(engine.snapshot) for file in entry.files("annotations")]
-    with engine.errors():
-        return _run(engine, filter_, "annotations", files, select, tail).fetchall() if files else []
-
-
-def select_parts(engine: Engine, filter_: Filter) -> list[PartSelection]:
-    """For each part with a chosen sample: those samples, and their rows that match."""
-    snapshot = engine.snapshot
-    parts = [(entry.name, part) for entry in filter_.datasets(snapshot) for part in entry.parts]
-    samples = _matches(engine, filter_, "samples", [part.samples for _, part in parts])
-    parts = [(name, part) for name, part in parts if samples[part.samples].count]
-    rows = _matches(engine, filter_, "annotations", [p.annotations for _, p in parts if p.annotations])
-    return [
-        PartSelection(
-            snapshot.backend,
-            name,
-            p,
-            samples[p.samples],
-            rows[p.annotations] if p.annotations else RowSet(0, 0),
-        )
-        for name, p in parts
-    ]
-
-
-def _matches(engine: Engine, filter_: Filter, table: str, files: list[File]) -> dict[File, RowSet]:
-    """DuckDB reads only the filter's columns, and gives row numbers. Blobs are read later, by pyarrow."""
-    if not files or filter_.on(table) == Filter():
-        return {file: RowSet.everything(file.rows) for file in files}
-    with engine.errors():
-        result = _run(engine, filter_, table, files, "file_index::BIGINT, file_row_number")
-        starts = np.cumsum([0, *((file.rows + 7) // 8 for file in files)])
-        bits = np.zeros(starts[-1], np.uint8)
-        for batch in result.to_arrow_reader(1 << 17):
-            index, row = batch[0].to_numpy(), batch[1].to_numpy()
-            np.add.at(bits, starts[index] + (row >> 3), (128 >> (row & 7)).astype(np.uint8))
-    return {
-        file: RowSet.of(np.unpackbits(bits[start:], count=file.rows).view(bool))
-        for file, start in zip(files, starts, strict=False)
-    }
-
-
-def _run(
-    engine: Engine, filter_: Filter, table: str, files: list[File], select: str, tail: str = ""
-) -> duckdb.DuckDBPyRelation:
-    filter_ = filter_.on(table)
-    _check_files(engine, filter_, files)
-    cursor = engine.cursor()
-    clauses = ["true"]
-    for number, (keyword, names) in enumerate(filter_.values):
-        # The names reach DuckDB as data, never as SQL.
-        cursor.register(f"chosen_{number}", pa.table({"name": pa.array(names, pa.string())}))
-        clause = f"{keyword} IN (FROM chosen_{number})"
-        if keyword == "split":
-            clause = (
-                f"EXISTS (FROM splits WHERE {clause} "
-                f"AND splits.dataset = {table}.dataset AND splits.video_id = {table}.video_id)"
-            )
-        clauses.append(clause)
-    clauses += [f"({condition}\n)" for condition in filter_.conditions]
-    source = f"{scan(engine.snapshot.backend, files)} AS {table}"
-    query = f"SELECT {select} FROM {source} WHERE\n" + "\nAND ".join(clauses) + f"\n{tail}"
-    return run_sql(cursor, query, filter_.params)
-
-
-def _check_files(engine: Engine, filter_: Filter, files: list[File]) -> None:
-    """Check whatever the filter may read. In doubt, a word is taken for a column or a query."""
-    manifest, conditions = engine.snapshot.manifest, " ".join(filter_.conditions)
-    if _SUBQUERY.search(conditions):
-        files = [file for _, file in manifest.all_files()]
-    engine.check(files, with_blobs=bool(_BLOBS.search(conditions)))
-    if "split" in filter_.keywords:
-        engine.check(manifest.files("splits"))

@@ -5,7 +5,8 @@ import numpy as np
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.query.engine import Engine
-from arrowseg.query.filters import Filter, select_parts
+from arrowseg.query.filters import Filter
+from arrowseg.query.matching import select_parts
 from arrowseg.storage.selections import PartSelection
 
 
@@ -16,12 +17,8 @@ def select_samples(
     selections = []
     for selected in select_parts(engine, filter_):
         wanted = selected.samples.flags()
-        owners = None
         if filter_.chooses_rows and not keep_empty:
-            has_rows = np.zeros_like(wanted)
-            if selected.annotations.count:
-                owners = selected.owners("annotations")
-                has_rows[owners[selected.annotations.flags()]] = True
+            has_rows = selected.samples_with_rows()
             message = "Samples with no matching row were left out. keep_empty=True (--keep-empty) keeps them."
             notices.add(Code.FILTERED_SAMPLES, message, count=int((wanted & ~has_rows).sum()))
             wanted = has_rows
@@ -39,7 +36,7 @@ def select_samples(
             )
             wanted = wanted & ~left_out
         if np.count_nonzero(wanted) < selected.samples.count:
-            selected = selected.narrowed(wanted, selected.owners("annotations") if owners is None else owners)
+            selected = selected.narrowed(wanted, selected.owners("annotations"))
         if selected.samples.count:
             selections.append(selected)
     return selections

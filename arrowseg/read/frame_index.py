@@ -18,6 +18,7 @@ from arrowseg.model.tables import KINDS
 from arrowseg.read.frame_rows import FrameRows
 from arrowseg.storage.blob_index import BLOB, BlobIndex
 from arrowseg.storage.files import read_batches
+from arrowseg.storage.labels import class_map_void
 from arrowseg.storage.manifest import DatasetEntry, File
 from arrowseg.storage.selections import PartSelection
 
@@ -62,7 +63,7 @@ class DatasetFacts:
 
     @classmethod
     def of(cls, backend: Backend, entry: DatasetEntry, dataset: Dataset) -> "DatasetFacts":
-        void = _void(backend, entry, dataset)
+        void = class_map_void(backend, entry, dataset)
         most_rows = max((part.max_sample_rows for part in entry.parts), default=0)
         highest = {
             # A mask with no id of its own takes a free one.
@@ -72,21 +73,6 @@ class DatasetFacts:
         }
         dtypes = {by: np.min_scalar_type(value) for by, value in highest.items()}
         return cls(dataset, dtypes, void, tuple(entry.files("assets")))
-
-
-def _void(backend: Backend, entry: DatasetEntry, dataset: Dataset) -> int:
-    """The dataset's `void_id`, unless rows have that as their label's id, as COCO's category 0 may be."""
-    names = {label.label_id: label.label for label in dataset.labels}
-    if entry.void_id not in names:
-        return entry.void_id
-    batches = (
-        batch for file in entry.files("annotations") for batch in read_batches(backend, file, ["label"])
-    )
-    if not any(pc.any(pc.equal(batch["label"], names[entry.void_id])).as_py() for batch in batches):
-        return entry.void_id
-    return next(
-        int(np.iinfo(dtype).max) for dtype in ("u1", "u2", "u4", "u8") if np.iinfo(dtype).max not in names
-    )
 
 
 class DatasetReader:

@@ -17,14 +17,9 @@ class FrameRows:
     """
 
     def __init__(self, selected: PartSelection, frame_counts: NDArray[np.int32]) -> None:
-        rows = np.flatnonzero(selected.annotations.flags())
-        owners = selected.owners("annotations")[rows].astype(np.int64)
-        firsts = lasts = owners << _FRAME_BITS
-        if (frame_counts > 1).any():
-            spans = selected.columns("annotations", ["start_frame", "end_frame"])
-            firsts, lasts = (firsts + column.to_numpy()[rows] for column in spans.columns)
+        rows, firsts, lasts = _keys_of_rows(selected, frame_counts)
         is_bare = selected.samples.flags()
-        is_bare[owners] = False
+        is_bare[firsts >> _FRAME_BITS] = False
         bare = np.flatnonzero(is_bare)
         keys = np.union1d(firsts, (bare << _FRAME_BITS) + frame_counts[bare] - 1)
         self.samples, self.frames = np.divmod(keys, 1 << _FRAME_BITS)
@@ -47,6 +42,26 @@ class FrameRows:
 
 
 _Numbers = NDArray[np.int64]
+
+
+def frame_of_each_row(
+    selected: PartSelection, frame_counts: NDArray[np.int32], frames: FrameRows
+) -> _Numbers:
+    """The place in `frames` of the frame on which each selected row starts."""
+    _, firsts, _ = _keys_of_rows(selected, frame_counts)
+    return np.searchsorted((frames.samples << _FRAME_BITS) + frames.frames, firsts)
+
+
+def _keys_of_rows(
+    selected: PartSelection, frame_counts: NDArray[np.int32]
+) -> tuple[_Numbers, _Numbers, _Numbers]:
+    """The selected rows' numbers, and the keys of their first and last frames."""
+    rows = np.flatnonzero(selected.annotations.flags())
+    firsts = lasts = selected.owners("annotations")[rows].astype(np.int64) << _FRAME_BITS
+    if (frame_counts > 1).any():
+        spans = selected.columns("annotations", ["start_frame", "end_frame"])
+        firsts, lasts = (firsts + column.to_numpy()[rows] for column in spans.columns)
+    return rows, firsts, lasts
 
 
 def _by_length(

@@ -7,10 +7,14 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any, overload
 
+import numpy as np
+from numpy.typing import NDArray
+
 from arrowseg.diagnostics.notices import warn
 from arrowseg.model.records import Dataset, Label
 from arrowseg.read.frame import Frame, decoded_ahead
 from arrowseg.read.frame_index import DatasetFacts, DatasetReader, PartIndex
+from arrowseg.read.order import Order, order_frames
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
 
@@ -37,13 +41,15 @@ class _Parts:
 
 
 class Frames(Sequence[Frame]):
-    """Frames in stored order, from one version of the store.
+    """Frames in the selection's order, from one version of the store.
 
     It is a map-style dataset as it stands: it pickles small, and works after a fork or a spawn.
     `unlabelled_count` is how many samples were left out because nobody labelled them.
     """
 
-    def __init__(self, parts: _Parts, starts: list[int], positions: range, unlabelled_count: int) -> None:
+    def __init__(
+        self, parts: _Parts, starts: list[int], positions: range | NDArray[np.int64], unlabelled_count: int
+    ) -> None:
         self._parts = parts
         self._starts = starts
         self._positions = positions
@@ -71,13 +77,15 @@ class Frames(Sequence[Frame]):
         """The frames in order, with their masks decoded ahead on other cores."""
         return decoded_ahead(map(self._frame, self._positions))
 
-    def _frame(self, position: int) -> Frame:
+    def _frame(self, position: int | np.int64) -> Frame:
         number = bisect_right(self._starts, position) - 1
         index = self._parts.index(number)
         return Frame(index, *index.frames[position - self._starts[number]].tolist())
 
 
-def frames_of(snapshot: Snapshot, selections: Sequence[PartSelection], *, unlabelled_count: int) -> Frames:
+def frames_of(
+    snapshot: Snapshot, selections: Sequence[PartSelection], order: Order | None, *, unlabelled_count: int
+) -> Frames:
     names = dict.fromkeys(selected.dataset for selected in selections)
     facts = {
         name: DatasetFacts.of(snapshot.backend, snapshot.manifest.dataset(name), snapshot.dataset(name))
@@ -86,7 +94,8 @@ def frames_of(snapshot: Snapshot, selections: Sequence[PartSelection], *, unlabe
     _warn_of_disagreeing_ids([fact.dataset for fact in facts.values()])
     parts = _Parts(selections, facts)
     starts = [0, *accumulate(len(parts.index(number).frames) for number in range(len(selections)))]
-    return Frames(parts, starts, range(starts[-1]), unlabelled_count)
+    positions = range(starts[-1]) if order is None else order_frames(selections, order).positions
+    return Frames(parts, starts, positions, unlabelled_count)
 
 
 def _warn_of_disagreeing_ids(datasets: Sequence[Dataset]) -> None:

@@ -1,7 +1,6 @@
 """Decoded masks, one at a time, with the reading and decoding done ahead on other cores."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +14,11 @@ from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model.batches import values_of
 from arrowseg.parallel.readahead import ahead
+from arrowseg.read.order import Order, row_batches
 from arrowseg.storage.selections import PartSelection
 
 # The columns that fill the last fields of a Mask, in order.
-_FIELDS = ("label", "video_id", "annotation_id", "segment_id", "start_frame")
+_FIELDS = ("dataset", "label", "video_id", "annotation_id", "segment_id", "start_frame")
 _COLUMNS = (*_FIELDS, "kind", "mask")
 
 
@@ -38,43 +38,43 @@ class Mask(Struct, frozen=True, gc=False, eq=False):
     frame: int
 
 
-def stream_masks(selections: Sequence[PartSelection], *, crop: bool) -> Iterator[Mask]:
-    for dataset, batch, runs in ahead(_decode, _spans(selections)):
+def stream_masks(selections: Sequence[PartSelection], order: Order | None, *, crop: bool) -> Iterator[Mask]:
+    for batch, runs in ahead(_decode, _spans(row_batches(selections, _COLUMNS, order))):
         # Each array is painted only when it is asked for, into memory that the last one has just freed.
         # Painting ahead on other threads is several times slower, as each array then faults its pages in.
         arrays = map(runs.crop if crop else runs.array, range(len(runs)))
         boxes: list[tuple[int, int, int, int] | None] = list(zip(*runs.boxes.T.tolist(), strict=True))
         for row in np.flatnonzero(runs.areas == 0).tolist():
             boxes[row] = None
-        yield from map(Mask, arrays, boxes, repeat(dataset), *(values_of(batch[name]) for name in _FIELDS))
+        yield from map(Mask, arrays, boxes, *(values_of(batch[name]) for name in _FIELDS))
 
 
-def _spans(selections: Sequence[PartSelection]) -> Iterator[tuple[str, pa.RecordBatch]]:
-    for selected in selections:
-        for batch in selected.batches("annotations", _COLUMNS) if selected.annotations.count else ():
-            is_mask = pc.equal(batch["kind"], "mask")
-            rows = batch if is_mask.false_count == 0 else batch.filter(is_mask)
-            try:
-                header = headers(rows["mask"])
-            except DataError as error:
-                raise _blame(selected.dataset, rows, error) from error
-            for span in decodable_spans(header.crop_pixels):
-                yield selected.dataset, rows[span]
+def _spans(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        is_mask = pc.equal(batch["kind"], "mask")
+        rows = batch if is_mask.false_count == 0 else batch.filter(is_mask)
+        try:
+            header = headers(rows["mask"])
+        except DataError as error:
+            raise _blame(rows, error) from error
+        for span in decodable_spans(header.crop_pixels):
+            yield rows[span]
 
 
-def _decode(item: tuple[str, pa.RecordBatch]) -> tuple[str, pa.RecordBatch, Runs]:
-    dataset, batch = item
+def _decode(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Runs]:
     try:
-        return dataset, batch, Runs.decode(batch["mask"])
+        return batch, Runs.decode(batch["mask"])
     except DataError as error:
-        raise _blame(dataset, batch, error) from error
+        raise _blame(batch, error) from error
 
 
-def _blame(dataset: str, batch: pa.RecordBatch, error: DataError) -> DataError:
+def _blame(batch: pa.RecordBatch, error: DataError) -> DataError:
     """The error again, naming the first row that fails alone."""
     for row in batch.to_pylist():
         try:
             Runs.decode([row["mask"] or b""])
         except DataError as cause:
-            return DataError(f"Annotation {row['annotation_id']} of {dataset}/{row['video_id']}: {cause}")
+            return DataError(
+                f"Annotation {row['annotation_id']} of {row['dataset']}/{row['video_id']}: {cause}"
+            )
     return error

@@ -6,12 +6,15 @@ from itertools import chain, islice, zip_longest
 from numbers import Integral
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import UsageError, check_type, unknown_name
 from arrowseg.diagnostics.reports import counted
 from arrowseg.io.images import band_rank
 from arrowseg.model.annotations import Annotation, Box
 from arrowseg.model.records import Asset, Dataset, Sample
+from arrowseg.read.order import Order, order_frames, row_batches
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
 
@@ -27,6 +30,10 @@ class View:
     window: Box
     is_crop: bool
 
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.dataset.name, self.sample.video_id, self.frame
+
     def image(self, band: str | None, frame: int | None) -> Asset | None:
         wanted = self.frame if frame is None else frame + self.sample.frame_count * (frame < 0)
         found = [a for a in self.sample.assets if a.frame == wanted and band in (None, a.band)]
@@ -34,11 +41,13 @@ class View:
 
 
 def choose_views(
-    snapshot: Snapshot, selections: Sequence[PartSelection], *, crops: bool, limit: int
+    snapshot: Snapshot, selections: Sequence[PartSelection], order: Order | None, *, crops: bool, limit: int
 ) -> list[View]:
-    """The first views of each dataset, sharing the limit between them."""
+    """The first views in the order. With none, those of each dataset, sharing the limit between them."""
     if not isinstance(limit, int) or limit < 1:
         raise UsageError(f"limit is {limit!r}. Give a whole number from 1.")
+    if order is not None:
+        return (_first_crops if crops else _first_frames)(snapshot, selections, order, limit)
     names = list(dict.fromkeys(selected.dataset for selected in selections))
     streams = [
         _views(
@@ -48,6 +57,41 @@ def choose_views(
     ]
     views = islice(filter(None, chain.from_iterable(zip_longest(*streams))), limit)
     return sorted(views, key=lambda view: names.index(view.dataset.name))
+
+
+def _first_crops(
+    snapshot: Snapshot, selections: Sequence[PartSelection], order: Order, limit: int
+) -> list[View]:
+    batches = row_batches(selections, ["annotation_id", "video_id", "x0"], order)
+    rows = list(islice((row for batch in batches for row in batch.drop_null().to_pylist()), limit))
+    places = {row["annotation_id"]: place for place, row in enumerate(rows)}
+    views = views_of(snapshot, selections, [row["video_id"] for row in rows], crops=True)
+    wanted = [view for view in views if view.rows[0].annotation_id in places]
+    return sorted(wanted, key=lambda view: places[view.rows[0].annotation_id])
+
+
+def _first_frames(
+    snapshot: Snapshot, selections: Sequence[PartSelection], order: Order, limit: int
+) -> list[View]:
+    _, numbers, samples, frames = (column[:limit].tolist() for column in order_frames(selections, order))
+    ids = {number: selections[number].columns("samples", ["video_id"])[0] for number in set(numbers)}
+    places = {
+        (selections[number].dataset, ids[number][sample].as_py(), frame): place
+        for place, (number, sample, frame) in enumerate(zip(numbers, samples, frames, strict=True))
+    }
+    views = views_of(snapshot, selections, [video_id for _, video_id, _ in places], crops=False)
+    return sorted((view for view in views if view.key in places), key=lambda view: places[view.key])
+
+
+def views_of(
+    snapshot: Snapshot, selections: Sequence[PartSelection], video_ids: Sequence[str], *, crops: bool
+) -> Iterator[View]:
+    for selected in selections:
+        ids = selected.columns("samples", ["video_id"])[0]
+        wanted = pc.is_in(ids, pa.array(video_ids, pa.string())).to_numpy()
+        if wanted.any():
+            narrowed = selected.narrowed(wanted, selected.owners("annotations"))
+            yield from _views(snapshot.dataset(selected.dataset), [narrowed], crops)
 
 
 def not_drawn(views: Sequence[View], selections: Sequence[PartSelection], *, crops: bool) -> str:

@@ -1,4 +1,4 @@
-"""New samples for a dataset, in one of three modes, and how they join whatever version is newest."""
+"""New samples for a dataset, in one of the modes, and how they join whatever version is newest."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError, unknown_name
+from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError, check_names
 from arrowseg.io.backend import Backend
 from arrowseg.model.batches import with_column
 from arrowseg.model.records import Dataset, Label
@@ -19,6 +19,9 @@ from arrowseg.storage.snapshot import Snapshot, read_labels
 from arrowseg.storage.transaction import Transaction
 
 MODES = ("create", "append", "replace")
+# `Store.write` can also add rows to the samples that a dataset has.
+WRITE_MODES = (*MODES, "update")
+_KEEPING_MODES = ("append", "update")
 # Every manifest repeats them, so a dataset of many appends remembers only its latest.
 _SOURCES_KEPT = 100
 
@@ -26,15 +29,18 @@ _SOURCES_KEPT = 100
 class Addition:
     """What one commit adds to one dataset. Fill `parts` and `labels`, then call `commit_additions`."""
 
-    def __init__(self, base: Snapshot, dataset: Dataset, mode: str) -> None:
+    def __init__(self, base: Snapshot, dataset: Dataset, mode: str, modes: Sequence[str] = MODES) -> None:
+        check_names("mode", [mode], modes)
         _check_target(base, dataset.name, mode)
         self.dataset = dataset
         self.mode = mode
         self.parts: list[Part] = []
+        # In an update: the parts that have gained rows, and what they have become.
+        self.rewritten: dict[Part, Part] = {}
         self.labels = list(dataset.labels)
         self.source: str | None = None
         self._backend = base.backend
-        self.existing = base.manifest.find(dataset.name) if mode == "append" else None
+        self.existing = base.manifest.find(dataset.name) if mode in _KEEPING_MODES else None
         # The roots that the `root_id`s in `parts` refer to.
         self.roots = _joined(self.existing.roots if self.existing else (), dataset.roots)
         self._checked = set(self.existing.parts if self.existing else ())
@@ -47,7 +53,7 @@ class Addition:
 
     def apply(self, transaction: Transaction, newest: Manifest) -> DatasetEntry:
         ours = self.dataset
-        entry = newest.find(ours.name) if self.mode == "append" else None
+        entry = newest.find(ours.name) if self.mode in _KEEPING_MODES else None
         entry = entry or DatasetEntry(ours.name, ours.format, (), ours.void_id, ours.extra, None, ())
         self._check_racing_samples([part for part in entry.parts if part not in self._checked])
         roots = _joined(entry.roots, self.roots)
@@ -59,7 +65,10 @@ class Addition:
         entry = with_labels(transaction.staging, entry, self.labels)
         sources = _joined(entry.sources, [self.source] if self.source and self.source not in roots else [])
         return msgspec.structs.replace(
-            entry, roots=roots, sources=sources[-_SOURCES_KEPT:], parts=(*entry.parts, *self.parts)
+            entry,
+            roots=roots,
+            sources=sources[-_SOURCES_KEPT:],
+            parts=(*(self.rewritten.get(part, part) for part in entry.parts), *self.parts),
         )
 
     def _check_racing_samples(self, parts: list[Part]) -> None:
@@ -78,7 +87,11 @@ def commit_additions(transaction: Transaction, additions: Sequence[Addition], or
     mode = additions[0].mode
     parts = [part for addition in additions for part in addition.parts]
     samples, rows = (sum(part.rows(table) for part in parts) for table in ("samples", "annotations"))
-    verb = {"create": "created with", "append": "appended", "replace": "replaced with"}[mode]
+    grown = [pair for addition in additions for pair in addition.rewritten.items()]
+    rows += sum(new.rows("annotations") - old.rows("annotations") for old, new in grown)
+    verb = {"create": "created with", "append": "appended", "replace": "replaced with", "update": "added"}[
+        mode
+    ]
     return transaction.commit(
         [addition.dataset.name for addition in additions],
         lambda newest: {addition.dataset.name: addition.apply(transaction, newest) for addition in additions},
@@ -93,8 +106,8 @@ def video_ids(backend: Backend, parts: Iterable[Part]) -> pa.ChunkedArray:
 
 
 def _check_target(base: Snapshot, name: str, mode: str) -> None:
-    if mode not in MODES:
-        raise unknown_name("mode", mode, MODES)
+    if mode == "update":
+        base.manifest.dataset(name)
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise UsageError(f"{name!r} cannot name a dataset. Give a name of printable text.")
     if mode == "create" and base.manifest.find(name):

@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 from arrowseg.io.backend import Backend
 from arrowseg.io.links import replace_linked_folder, tag_of
 from arrowseg.io.local import LocalBackend
+from arrowseg.model.names import folder_name
 from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage import log
-from arrowseg.storage.manifest import FILE_TABLES, Manifest
+from arrowseg.storage.manifest import FILE_TABLES, File, Manifest
 from arrowseg.storage.snapshot import Snapshot
 
 # Holds the rows of `datasets`, and gives a table with no files its columns.
@@ -23,7 +24,11 @@ def update_current(backend: LocalBackend) -> None:
     # The log is read under the lock, so a slow writer cannot put back an older version.
     with backend.lock("current", fcntl.LOCK_EX):
         manifest = log.read_newest(backend)
-        links = {f"{table}/{basename(file.path)}": file.path for table, file in manifest.all_files()}
+        links = {
+            f"{folder}/{basename(file.path)}": file.path
+            for folder, files in _folders(manifest).items()
+            for file in files
+        }
         own = {table: SCHEMAS[table].empty_table() for table in FILE_TABLES if not manifest.files(table)}
         own["datasets"] = Snapshot(backend, manifest).datasets_table()
         files = {}
@@ -36,10 +41,14 @@ def update_current(backend: LocalBackend) -> None:
 def is_behind(backend: LocalBackend, manifest: Manifest) -> bool:
     """Whether `current`, a link or a copy of one, shows anything but this version."""
     return tag_of(backend, "current") not in (None, str(manifest.version)) or any(
-        set(backend.names(f"current/{table}"))
-        != ({basename(file.path) for file in manifest.files(table)} or {_OWN_FILE})
-        for table in FILE_TABLES
+        set(backend.names(f"current/{folder}")) != ({basename(file.path) for file in files} or {_OWN_FILE})
+        for folder, files in _folders(manifest).items()
     )
+
+
+def _folders(manifest: Manifest) -> dict[str, list[File]]:
+    ours = {table: manifest.files(table) for table in FILE_TABLES}
+    return ours | {folder_name(entry.name): [entry.file] for entry in manifest.tables}
 
 
 def lost_manifest(backend: Backend) -> str | None:

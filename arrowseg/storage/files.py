@@ -18,7 +18,7 @@ from arrowseg.diagnostics.errors import ArrowsegError, StoreError
 from arrowseg.io.backend import Backend, storage_errors
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.storage import checksums
-from arrowseg.storage.manifest import File
+from arrowseg.storage.manifest import USER_TABLES, File
 
 # A reader holds one row group at a time, so these bound its memory.
 GROUP_ROWS = 4096
@@ -53,15 +53,19 @@ class _Hashing(io.RawIOBase):
 
 
 class FileWriter:
-    """Batches in, one file out. No file is made until there is a row. `file` is set when the block ends."""
+    """Batches in, one file out. `file` is set when the block ends.
 
-    def __init__(self, staging: Staging, table: str) -> None:
+    With no rows there is no file, except for a table of the user's, whose `schema` has no other record.
+    """
+
+    def __init__(self, staging: Staging, table: str, schema: pa.Schema | None = None) -> None:
         self.file: File | None = None
         self.rows = 0
         self.bytes = 0
         self._backend = staging.backend
         self._path = staging.new_path(table)
         self._table = table
+        self._schema = SCHEMAS[table] if schema is None else schema
         self._pending: list[pa.RecordBatch] = []
         self._pending_rows = self._pending_bytes = 0
         self._stack = ExitStack()
@@ -78,7 +82,9 @@ class FileWriter:
             return
         with self._errors(), self._stack:
             self._flush(keep=0)
-        if self.rows:
+            if self._table == USER_TABLES:
+                self._opened()
+        if self._writer is not None:
             file = File(self._path, self.rows, self._sink.size, self._sink.hash.hexdigest())
             with self._errors():
                 crc = checksums.crc32_without_blobs(self._backend, file)
@@ -98,7 +104,7 @@ class FileWriter:
 
     def _flush(self, *, keep: int) -> None:
         """Write row groups until at most `keep` rows are left."""
-        rows = pa.Table.from_batches(self._pending, SCHEMAS[self._table]).combine_chunks()
+        rows = pa.Table.from_batches(self._pending, self._schema).combine_chunks()
         while len(rows) > keep or (len(rows) and rows.nbytes > GROUP_BYTES):
             count = min(GROUP_ROWS, len(rows))
             while count > 1 and rows.slice(0, count).nbytes > GROUP_BYTES:
@@ -109,24 +115,25 @@ class FileWriter:
 
     def _opened(self) -> Any:
         if self._writer is None:
-            schema = SCHEMAS[self._table]
-            blob = BLOB_COLUMNS.get(self._table)
-            small = [name for name in schema.names if name not in (blob, "extra")]
             self._sink = _Hashing(self._stack.enter_context(self._backend.create(self._path)))
+            options = {"compression": "zstd"} if self._table == USER_TABLES else _options(self._table)
             self._writer = self._stack.enter_context(
-                pq.ParquetWriter(
-                    self._sink,
-                    schema,
-                    # A group's blobs form one plain, uncompressed page, so each can be read where it lies.
-                    compression={name: "none" if name == blob else "zstd" for name in schema.names},
-                    use_dictionary=[n for n in small if n not in ("annotation_id", "area", "path")],
-                    data_page_size=2**31 - 1,
-                    data_page_version="1.0",
-                    write_statistics=small,
-                    write_page_checksum=True,
-                )
+                pq.ParquetWriter(self._sink, self._schema, write_page_checksum=True, **options)
             )
         return self._writer
+
+
+def _options(table: str) -> dict[str, Any]:
+    names, blob = SCHEMAS[table].names, BLOB_COLUMNS.get(table)
+    small = [name for name in names if name not in (blob, "extra")]
+    return {
+        # A group's blobs form one plain, uncompressed page, so each can be read where it lies.
+        "compression": {name: "none" if name == blob else "zstd" for name in names},
+        "use_dictionary": [name for name in small if name not in ("annotation_id", "area", "path")],
+        "data_page_size": 2**31 - 1,
+        "data_page_version": "1.0",
+        "write_statistics": small,
+    }
 
 
 def write_file(staging: Staging, table: str, batches: Iterable[pa.RecordBatch]) -> File | None:

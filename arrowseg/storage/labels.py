@@ -4,12 +4,15 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.model.records import Label
+from arrowseg.io.backend import Backend
+from arrowseg.model.records import Dataset, Label
 from arrowseg.model.tables import LABELS
-from arrowseg.storage.files import Staging, write_file
+from arrowseg.storage.files import Staging, read_batches, write_file
 from arrowseg.storage.manifest import DatasetEntry
 from arrowseg.storage.snapshot import read_labels
 
@@ -44,17 +47,36 @@ def free_label_ids(taken: set[int], voids: set[int]) -> Iterator[int]:
     return (number for number in itertools.count(highest + 1) if number not in voids)
 
 
-def with_labels(staging: Staging, entry: DatasetEntry, new: Iterable[Label]) -> DatasetEntry:
-    """The dataset with these labels merged in. Those without an id get the next free ones."""
-    known = read_labels(staging.backend, entry)
-    merged = merge_labels(entry.name, known, new)
-    free = free_label_ids({label.label_id for label in merged if label.label_id is not None}, {entry.void_id})
-    labels = tuple(
+def numbered(labels: Sequence[Label], void_id: int) -> tuple[Label, ...]:
+    """The labels, of which those without an id have been given the next free ones."""
+    free = free_label_ids({label.label_id for label in labels if label.label_id is not None}, {void_id})
+    return tuple(
         msgspec.structs.replace(label, label_id=next(free)) if label.label_id is None else label
-        for label in merged
+        for label in labels
     )
+
+
+def with_labels(staging: Staging, entry: DatasetEntry, new: Iterable[Label]) -> DatasetEntry:
+    """The dataset with these labels merged in."""
+    known = read_labels(staging.backend, entry)
+    labels = numbered(merge_labels(entry.name, known, new), entry.void_id)
     if labels == known:
         return entry
     rows = [{"dataset": entry.name, **msgspec.structs.asdict(label)} for label in labels]
     file = write_file(staging, "labels", [pa.RecordBatch.from_pylist(rows, LABELS)])
     return msgspec.structs.replace(entry, labels=file)
+
+
+def class_map_void(backend: Backend, entry: DatasetEntry, dataset: Dataset) -> int:
+    """The dataset's `void_id`, unless rows have that as their label's id, as COCO's category 0 may be."""
+    names = {label.label_id: label.label for label in dataset.labels}
+    if entry.void_id not in names:
+        return entry.void_id
+    batches = (
+        batch for file in entry.files("annotations") for batch in read_batches(backend, file, ["label"])
+    )
+    if not any(pc.any(pc.equal(batch["label"], names[entry.void_id])).as_py() for batch in batches):
+        return entry.void_id
+    return next(
+        int(np.iinfo(dtype).max) for dtype in ("u1", "u2", "u4", "u8") if np.iinfo(dtype).max not in names
+    )

@@ -103,8 +103,8 @@ def publish(backend: Backend, manifest: Manifest) -> bool:
 def shrink(backend: Backend, version: int) -> None:
     """Keep only the history of a version that has been vacuumed."""
     manifest = _read(backend, version, Manifest)
-    if manifest.datasets:
-        freed = msgspec.structs.replace(manifest, oldest_version=version + 1, datasets=())
+    if manifest.datasets or manifest.tables:
+        freed = msgspec.structs.replace(manifest, oldest_version=version + 1, datasets=(), tables=())
         backend.replace(manifest_path(version), _encode(freed))
 
 

@@ -11,10 +11,17 @@ from arrowseg.model.tables import SAMPLE_TABLES
 
 # The newest that this release knows. A store's own rise only once it uses something that needs them.
 FORMAT_VERSION = 2
-WRITER_VERSION = 1
+WRITER_VERSION = 2
 FIRST_VERSION = 1
 # Samples may have a coordinate system of their own.
 GRIDS_VERSION = 2
+# The writer version of a store that has tables of the user's own.
+USER_TABLES_VERSION = 2
+
+FILE_TABLES = (*SAMPLE_TABLES, "labels")
+# The folders of `_data/`: one for each of our tables, and one for all of the user's.
+USER_TABLES = "tables"
+DATA_FOLDERS = (*FILE_TABLES, USER_TABLES)
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -70,6 +77,13 @@ class DatasetEntry(Struct, frozen=True, omit_defaults=True):
         return [file for file in found if file]
 
 
+class TableEntry(Struct, frozen=True):
+    """A table of the user's own. Its file may have no rows."""
+
+    name: str
+    file: File
+
+
 class Commit(Struct, frozen=True):
     """What made a version. Later writers read it to find conflicts."""
 
@@ -82,6 +96,8 @@ class Commit(Struct, frozen=True):
     append: bool = False
     # For a vacuum, the files that it deletes although no version has ever listed them.
     swept: tuple[str, ...] = ()
+    # The user's tables that it saved or dropped.
+    tables: tuple[str, ...] = ()
 
 
 class Manifest(Struct, frozen=True):
@@ -95,6 +111,7 @@ class Manifest(Struct, frozen=True):
     oldest_version: Count
     commit: Commit
     datasets: tuple[DatasetEntry, ...]
+    tables: tuple[TableEntry, ...] = ()
 
     def find(self, name: str) -> DatasetEntry | None:
         return next((entry for entry in self.datasets if entry.name == name), None)
@@ -104,11 +121,10 @@ class Manifest(Struct, frozen=True):
             return entry
         raise unknown_name("dataset", name, (entry.name for entry in self.datasets))
 
-    def files(self, table: str) -> list[File]:
-        return [file for entry in self.datasets for file in entry.files(table)]
+    def files(self, folder: str) -> list[File]:
+        if folder == USER_TABLES:
+            return [entry.file for entry in self.tables]
+        return [file for entry in self.datasets for file in entry.files(folder)]
 
     def all_files(self) -> Iterator[tuple[str, File]]:
-        return ((table, file) for table in FILE_TABLES for file in self.files(table))
-
-
-FILE_TABLES = (*SAMPLE_TABLES, "labels")
+        return ((folder, file) for folder in DATA_FOLDERS for file in self.files(folder))

@@ -41,6 +41,11 @@ class RowSet:
         bitmap = None if count == len(flags) else zstandard.compress(np.packbits(flags).tobytes(), 1)
         return cls(len(flags), count, bitmap)
 
+    def __and__(self, other: "RowSet") -> "RowSet":
+        if self.bitmap is None or other.bitmap is None:
+            return other if self.bitmap is None else self
+        return RowSet.of(self.flags() & other.flags())
+
     def flags(self) -> Flags:
         if self.bitmap is None:
             return np.ones(self.size, bool)
@@ -90,6 +95,12 @@ class PartSelection:
             raise unreadable(self.backend, file, "its rows do not follow its samples (run validate)")
         return np.repeat(found, np.diff(runs.run_ends.to_numpy(), prepend=0))
 
+    def samples_with_rows(self) -> Flags:
+        has_rows = np.zeros(self.samples.size, bool)
+        if self.annotations.count:
+            has_rows[self.owners("annotations")[self.annotations.flags()]] = True
+        return has_rows
+
     def flags(self, table: str) -> Flags:
         if table == "annotations":
             return self.annotations.flags()
@@ -100,6 +111,8 @@ class PartSelection:
         return self.samples.flags()[self.owners(table)]
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        if table == "annotations" and not self.annotations.count:
+            return iter(())
         return read_batches(self.backend, self.part.file(table), columns, self.flags(table))
 
     def records(self) -> Iterator[Sample]:

@@ -13,8 +13,8 @@ from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter, Staging
 from arrowseg.storage.manifest import FIRST_VERSION, GRIDS_VERSION, Part
 
 # A part ends with the sample that takes it past either. An edit rewrites a whole part's file.
-PART_ROWS = 1 << 19
-PART_BYTES = 256 << 20
+PART_ROWS = 1 << 17
+PART_BYTES = 64 << 20
 
 
 class SampleSink:

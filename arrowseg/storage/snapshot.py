@@ -13,7 +13,7 @@ from arrowseg.model.records import Dataset, Label
 from arrowseg.model.tables import DATASETS, SAMPLE_TABLES
 from arrowseg.storage import log
 from arrowseg.storage.files import read_table, unreadable
-from arrowseg.storage.manifest import FILE_TABLES, DatasetEntry, File, Manifest, Part
+from arrowseg.storage.manifest import DATA_FOLDERS, DatasetEntry, File, Manifest, Part
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Snapshot:
 
     def mismatched_files(self) -> Iterator[tuple[File, int | None]]:
         """Each file whose size is not the manifest's, with the size that it has (None if it is missing)."""
-        for table in FILE_TABLES:
+        for table in DATA_FOLDERS:
             if files := self.manifest.files(table):
                 with storage_errors(f"read the store at {self.backend.location}"):
                     sizes = {entry.path: entry.size for entry in self.backend.files(f"_data/{table}")}

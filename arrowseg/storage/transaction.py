@@ -3,7 +3,7 @@
 import random
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
@@ -16,11 +16,15 @@ from arrowseg.storage import log
 from arrowseg.storage.current import update_current
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import (
-    FILE_TABLES,
+    DATA_FOLDERS,
+    FIRST_VERSION,
+    USER_TABLES_VERSION,
     WRITER_VERSION,
     Commit,
     DatasetEntry,
+    File,
     Manifest,
+    TableEntry,
 )
 from arrowseg.storage.snapshot import Snapshot
 
@@ -55,7 +59,7 @@ class Transaction:
             # On S3 a PUT that failed here may still arrive, and then its files must exist.
             if committed or self._offered is None or isinstance(self.backend, LocalBackend):
                 kept = {file.path for _, file in committed.all_files()} if committed else set()
-                for table in FILE_TABLES:
+                for table in DATA_FOLDERS:
                     for entry in self.backend.files(f"_data/{table}", self.staging.prefix):
                         if entry.path not in kept:
                             self.backend.delete(entry.path)
@@ -69,28 +73,32 @@ class Transaction:
         append: bool = False,
         oldest_version: int = 0,
         swept: Sequence[str] = (),
+        tables: Mapping[str, File | None] | None = None,
     ) -> Snapshot:
-        """Publish the next version, building it again on top of each writer that gets there first."""
+        """Publish the next version, building it again on top of each writer that gets there first.
+
+        `tables` has the new file of each of the user's tables that changes. None drops it.
+        """
+        tables = tables or {}
         checked = self.base.manifest.version
         with self._errors():
             while self._committed is None:
                 newest = log.read_newest(self.backend)
                 now = _commit_time(newest.commit.time)
                 commit = Commit(
-                    self.staging.prefix, now, self.operation, tuple(datasets), summary, append, tuple(swept)
+                    self.staging.prefix,
+                    now,
+                    self.operation,
+                    tuple(datasets),
+                    summary,
+                    append,
+                    tuple(swept),
+                    tuple(tables),
                 )
                 self._check_history(commit, newest, since=checked)
                 checked = newest.version
-                # A restore names every dataset, in the order that they had.
-                carried = () if self.operation == "restore" else newest.datasets
-                entries = {**{entry.name: entry for entry in carried}, **changes(newest)}
                 oldest = max(oldest_version, newest.oldest_version)
-                kept = tuple(entry for entry in entries.values() if entry)
-                # Neither version ever falls, since the earlier manifests are still there to be read.
-                needed = max(
-                    [newest.format_version, *(part.format_version for entry in kept for part in entry.parts)]
-                )
-                self._offer(Manifest(needed, newest.writer_version, newest.version + 1, oldest, commit, kept))
+                self._offer(_following(newest, commit, oldest, changes(newest), tables))
         with storage_errors(
             f"flush version {self._committed.version}, which is visible but may not be durable"
         ):
@@ -154,7 +162,33 @@ class Transaction:
         shared = sorted(set(ours.datasets) & set(theirs.datasets))
         if shared and not (ours.append and theirs.append):
             return f"changed the dataset {shared[0]!r}"
+        # To SQL, names that differ only in case are one.
+        if shared := sorted(set(map(str.lower, ours.tables)) & set(map(str.lower, theirs.tables))):
+            return f"changed the table {shared[0]!r}"
         return None
+
+
+def _following(
+    newest: Manifest,
+    commit: Commit,
+    oldest_version: int,
+    changed_datasets: Mapping[str, DatasetEntry | None],
+    changed_tables: Mapping[str, File | None],
+) -> Manifest:
+    # A restore names every dataset, in the order that they had.
+    carried = () if commit.operation == "restore" else newest.datasets
+    entries = {**{entry.name: entry for entry in carried}, **changed_datasets}
+    datasets = tuple(entry for entry in entries.values() if entry)
+    files = {**{entry.name: entry.file for entry in newest.tables}, **changed_tables}
+    tables = tuple(TableEntry(name, file) for name, file in files.items() if file)
+    # Neither version ever falls, since the earlier manifests are still there to be read.
+    format_version = max(
+        [newest.format_version, *(p.format_version for entry in datasets for p in entry.parts)]
+    )
+    writer_version = max(newest.writer_version, USER_TABLES_VERSION if tables else FIRST_VERSION)
+    return Manifest(
+        format_version, writer_version, newest.version + 1, oldest_version, commit, datasets, tables
+    )
 
 
 def _commit_time(previous: datetime) -> datetime:

@@ -34,8 +34,12 @@ def restore(base: Snapshot, version: int) -> Snapshot:
     restored: dict[str, DatasetEntry | None] = {entry.name: entry for entry in old.datasets}
     names = dict.fromkeys(entry.name for entry in (*old.datasets, *base.manifest.datasets))
     changed = [name for name in names if old.find(name) != base.manifest.find(name)]
+    then, now = ({entry.name: entry.file for entry in own.tables} for own in (old, base.manifest))
+    tables = {name: then.get(name) for name in (*now, *then) if then.get(name) != now.get(name)}
     with Transaction(base, "restore") as transaction:
-        return transaction.commit(changed, lambda newest: restored, f"restored version {version}")
+        return transaction.commit(
+            changed, lambda newest: restored, f"restored version {version}", tables=tables
+        )
 
 
 def relocate(base: Snapshot, old: PathLike, new: PathLike) -> Snapshot:

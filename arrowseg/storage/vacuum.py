@@ -12,7 +12,7 @@ from arrowseg.io.backend import Backend, StoredFile, storage_errors
 from arrowseg.storage import log
 from arrowseg.storage.current import lost_manifest
 from arrowseg.storage.files import check_file, unreadable
-from arrowseg.storage.manifest import FILE_TABLES, File, Manifest
+from arrowseg.storage.manifest import DATA_FOLDERS, File, Manifest
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import Transaction
 
@@ -69,7 +69,7 @@ def _check_kept(plan: _Plan, *, with_checksums: bool) -> None:
             f"{backend.url(lost)} is missing, so vacuum has deleted nothing. Restore it. "
             f"To go on without that version, remove {backend.url('current')}."
         )
-    sizes = {entry.path: entry.size for table in FILE_TABLES for entry in backend.files(f"_data/{table}")}
+    sizes = {entry.path: entry.size for table in DATA_FOLDERS for entry in backend.files(f"_data/{table}")}
     for file in plan.kept:
         if sizes.get(file.path) != file.bytes:
             cause = "it has the wrong size" if file.path in sizes else "it is missing"
@@ -133,7 +133,7 @@ def _commit(plan: _Plan, report: VacuumReport) -> Snapshot:
 def _plan(backend: Backend, retain: timedelta) -> _Plan:
     # The order matters. A file that is listed here, when no writer is at work afterwards, is either in a
     # manifest that is read after that or will never be in one.
-    folders = ["_log", SCRATCH_FOLDER, *(f"_data/{table}" for table in FILE_TABLES)]
+    folders = ["_log", SCRATCH_FOLDER, *(f"_data/{table}" for table in DATA_FOLDERS)]
     entries = [entry for folder in folders for entry in backend.files(folder) if _OURS.fullmatch(entry.path)]
     grace = max(retain, DEFAULT_RETENTION) if backend.has_writers() else retain
     newest = log.read_newest(backend)

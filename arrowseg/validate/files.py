@@ -48,6 +48,13 @@ class FileChecker:
             if not isinstance(error.__cause__, FileNotFoundError):
                 find(self._notices, "unreadable_file", file.path)
 
+    def check_user_table(self, file: File) -> None:
+        try:
+            self._check_sums(file)
+        except StoreError as error:
+            if not isinstance(error.__cause__, FileNotFoundError):
+                find(self._notices, "unreadable_file", file.path)
+
     def _check_sums(self, file: File) -> None:
         with reading(self._backend, file):
             matches = not self._deep or checksums.sha256(self._backend, file) == file.sha256

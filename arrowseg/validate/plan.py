@@ -31,6 +31,8 @@ def validate(snapshot: Snapshot, *, deep: bool) -> ValidationReport:
             log.read_manifest(backend, version)
         except StoreError:
             find(notices, "damaged_manifest", log.manifest_path(version))
+    for table in manifest.tables:
+        FileChecker(backend, table.name, notices, deep=deep).check_user_table(table.file)
     tasks = []
     for entry in manifest.datasets:
         labels = _check_labels(snapshot, entry, notices, deep=deep)

@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import locations, peers, scale, sources
+from tests.benchmarks import curation, locations, peers, scale, sources
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 
@@ -23,6 +23,8 @@ RACES = {
     peers.coco_export: (10, 10),
     peers.iou_join: (60, 50),
     peers.group_by: (810,),
+    curation.curation: (810,),
+    curation.label_map_writes: (30, 20),
 }
 
 

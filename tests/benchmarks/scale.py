@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.benchmarks.timing import measure_process, print_row
+from tests.benchmarks.timing import measure_step, print_row
 
 STEPS = {
     "ingest": "Store.create(STORE).ingest(SOURCE)",
@@ -30,9 +30,7 @@ def scale(loads):
             if load.copies > 1000 and step in SLOW:
                 cells[step].append("not run")
                 continue
-            timed = f"start = time.perf_counter()\n{code}\nprint(time.perf_counter() - start)"
-            seconds, peak = measure_process(f"import time\nfrom arrowseg import Store\n{names}\n{timed}")
-            cells[step].append(f"{float(seconds):.2f} s, {peak:.0f} MB")
+            cells[step].append(measure_step(names, code))
             print(load.folder.name, step, cells[step][-1], file=sys.stderr)
         size = sum(file.stat().st_size for file in store.glob("_data/*/*"))
         parts = len(list(store.glob("_data/samples/*")))

@@ -66,3 +66,10 @@ def measure_process(code):
         if process.returncode:
             raise SystemExit(f"This failed: {code}")
         return process.stdout.read().strip(), peak / 1e6
+
+
+def measure_step(setup, code):
+    """The time of some code in a new process that has `Store`, and that process's peak memory."""
+    timed = f"start = time.perf_counter()\n{code}\nprint(time.perf_counter() - start)"
+    seconds, peak = measure_process(f"import time\nfrom arrowseg import Store\n{setup}\n{timed}")
+    return f"{float(seconds):.2f} s, {peak:.0f} MB"

@@ -89,7 +89,14 @@ def test_a_folder_one_level_too_high_names_the_one_below(streets, tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{"mode": "add"}, {"codec": "rle"}, {"on_error": "go"}, {"workers": 0}, {"format": "yolo"}, {"void": 3}],
+    [
+        {"mode": "add"},
+        {"codec": "rle"},
+        {"on_error": "go"},
+        {"workers": 0},
+        {"format": "geoparquet"},
+        {"void": 3},
+    ],
 )
 def test_a_wrong_option_is_a_usage_error(streets, tmp_path, options):
     with pytest.raises(UsageError):

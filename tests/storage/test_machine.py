@@ -2,35 +2,74 @@
 
 import shutil
 import tempfile
+from collections import Counter
 from datetime import timedelta
+from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from arrowseg import Store, StoreError
-from tests.builders import CATEGORIES, write_seamseg
+from tests.builders import CATEGORIES, rectangle, write_seamseg
 
 NAMES = st.sampled_from(["a", "b"])
+STUFF = CATEGORIES[:2]
+MASKS = st.integers(1, 20).map(lambda side: rectangle(0, 0, side, side))
 has_data = precondition(lambda self: any(self.model.values()))
 
 
+class Row(NamedTuple):
+    # Which row it is, whatever happens to it. Two rows never share one.
+    identity: int
+    label: str
+    pixels: bytes
+    status: str = "unreviewed"
+
+
+class Sample(NamedTuple):
+    # Changes when a sample is removed and added again.
+    life: int
+    splits: frozenset
+    rows: list
+
+
 class Machine(RuleBasedStateMachine):
-    """The model maps each dataset to its samples in order, and each sample to its (label, pixels)."""
+    """The model maps each dataset to its samples in order. `tables` are the user's."""
 
     def __init__(self):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp())
         self.store = Store.create(self.folder / "store")
-        self.model, self.versions, self.oldest, self.next_id = {}, {0: {}}, 0, 0
+        self.model, self.tables, self.versions, self.oldest = {}, {}, {0: ({}, {})}, 0
+        self.numbers, self.next_id, self.meanings, self.ids = count(), 0, {}, {}
 
     def teardown(self):
         shutil.rmtree(self.folder)
 
     def change(self, name, samples):
         self.model = self.model | {name: samples}
+
+    def edit(self, name, keys, change):
+        self.change(name, self.model[name] | {key: change(self.model[name][key]) for key in keys})
+
+    def edit_rows(self, name, keys, label, change):
+        def changed(sample):
+            rows = [change(row) if row.label == label else row for row in sample.rows]
+            return sample._replace(rows=list(filter(None, rows)))
+
+        self.edit(name, keys, changed)
+
+    def chosen(self, data):
+        name = data.draw(st.sampled_from([name for name, samples in self.model.items() if samples]))
+        return name, data.draw(st.lists(st.sampled_from(list(self.model[name])), min_size=1, unique=True))
+
+    def rows(self, name, keys, label):
+        return self.store.select("label = ?", params=[label], dataset=name, video_id=keys)
 
     @initialize()
     def start(self):
@@ -39,39 +78,100 @@ class Machine(RuleBasedStateMachine):
     @rule(
         name=NAMES,
         mode=st.sampled_from(["append", "replace"]),
-        count=st.integers(1, 3),
+        size=st.integers(1, 3),
         codec=st.sampled_from(["bitpack_zstd", "edge_delta"]),
     )
-    def ingest(self, name, mode, count, codec):
+    def ingest(self, name, mode, size, codec):
         source = self.folder / str(self.next_id)
-        scenes = write_seamseg(source, count, first=self.next_id)
-        self.next_id += count
+        scenes = write_seamseg(source, size, first=self.next_id)
+        self.next_id += size
         self.store.ingest(source, name=name, mode=mode, codec=codec)
         samples = {
-            key: [(CATEGORIES[c], (pixels == n).tobytes()) for n, c in enumerate(categories[1:], 1)]
-            for key, (pixels, categories) in scenes.items()
+            key: Sample(
+                next(self.numbers),
+                frozenset(["train" if int(key) % 3 else "val"]),
+                [
+                    Row(next(self.numbers), CATEGORIES[c], (pixels == n).tobytes())
+                    for n, c in enumerate(kinds[1:], 1)
+                ],
+            )
+            for key, (pixels, kinds) in scenes.items()
         }
         self.change(name, (self.model.get(name, {}) if mode == "append" else {}) | samples)
 
-    def chosen(self, data):
-        name = data.draw(st.sampled_from([name for name, samples in self.model.items() if samples]))
-        return name, data.draw(st.lists(st.sampled_from(list(self.model[name])), min_size=1))
+    @has_data
+    @rule(data=st.data(), old=st.sampled_from(CATEGORIES[2:]), new=st.sampled_from(["car", "other"]))
+    def relabel(self, data, old, new):
+        name, keys = self.chosen(data)
+        self.rows(name, keys, old).relabel(new)
+        self.edit_rows(name, keys, old, lambda row: row._replace(label=new))
 
     @has_data
-    @rule(data=st.data(), old=st.sampled_from(CATEGORIES), new=st.sampled_from(["car", "other", None]))
-    def relabel_or_delete_rows(self, data, old, new):
+    @rule(data=st.data(), label=st.sampled_from(CATEGORIES), added=st.lists(MASKS, max_size=2))
+    def delete_rows_and_add_others(self, data, label, added):
         name, keys = self.chosen(data)
-        selection = self.store.select(dataset=name, video_id=keys, label=old)
-        selection.relabel(new) if new else selection.delete()
-        edited = {
-            key: [
-                (new if label == old else label, pixels)
-                for label, pixels in self.model[name][key]
-                if new or label != old
-            ]
-            for key in keys
-        }
-        self.change(name, self.model[name] | edited)
+        self.rows(name, keys, label).delete()
+        self.edit_rows(name, keys, label, lambda row: None)
+        self.the_store_is_the_model()
+        with self.store.write(name, mode="update") as writer:
+            for key in keys:
+                writer.add_annotations([{"label": "car", "mask": mask} for mask in added], key)
+        self.edit(
+            name,
+            keys,
+            lambda s: s._replace(rows=s.rows + [Row(next(self.numbers), "car", m.tobytes()) for m in added]),
+        )
+
+    @has_data
+    @rule(data=st.data(), label=st.sampled_from(CATEGORIES), mask=st.none() | MASKS)
+    def update(self, data, label, mask):
+        name, keys = self.chosen(data)
+        self.rows(name, keys, label).update(**{"status": "rejected"} if mask is None else {"mask": mask})
+        new = {"status": "rejected"} if mask is None else {"pixels": mask.tobytes()}
+        self.edit_rows(name, keys, label, lambda row: row._replace(**new))
+
+    @has_data
+    @rule(data=st.data(), split=st.sampled_from(["train", "new"]), keep=st.booleans())
+    def move_between_splits(self, data, split, keep):
+        name, keys = self.chosen(data)
+        selection = self.store.select(dataset=name, video_id=keys)
+        assert selection.add_to_split(split) == sum(split not in self.model[name][key].splits for key in keys)
+        self.edit(name, keys, lambda sample: sample._replace(splits=sample.splits | {split}))
+        if not keep:
+            self.the_store_is_the_model()
+            assert selection.remove_from_split(split) == len(keys)
+            self.edit(name, keys, lambda sample: sample._replace(splits=sample.splits - {split}))
+
+    @has_data
+    @rule()
+    def copy_everything(self):
+        name, uses = f"copy{next(self.numbers)}", Counter(key for own in self.model.values() for key in own)
+        if not self.model.keys() <= {"a", "b"}:
+            return
+        self.store.select().copy_to(name, classes={"sky": "road", "person": None})
+
+        def copied(sample):
+            rows = [row._replace(identity=next(self.numbers)) for row in sample.rows if row.label != "person"]
+            if stuff := [row for row in rows if row.label in STUFF]:
+                pixels = np.any([np.frombuffer(row.pixels, bool) for row in stuff], axis=0).tobytes()
+                status = stuff[0].status if len({row.status for row in stuff}) == 1 else "unreviewed"
+                whole = Row(stuff[0].identity, "road", pixels, status)
+                rows = [whole if row is stuff[0] else row for row in rows if row not in stuff[1:]]
+            return Sample(next(self.numbers), sample.splits, rows)
+
+        sources = [(source, key, sample) for source, own in self.model.items() for key, sample in own.items()]
+        self.change(
+            name, {f"{source}_{key}" if uses[key] > 1 else key: copied(s) for source, key, s in sources}
+        )
+
+    @rule(name=st.sampled_from(["t", "u"]), values=st.lists(st.integers(0, 9), max_size=2))
+    def save_or_drop_a_table(self, name, values):
+        if name in self.tables and not values:
+            self.store.drop_table(name)
+            self.tables = {other: rows for other, rows in self.tables.items() if other != name}
+        else:
+            self.store.save_table(name, {"x": values})
+            self.tables = self.tables | {name: values}
 
     @has_data
     @rule(data=st.data())
@@ -88,21 +188,26 @@ class Machine(RuleBasedStateMachine):
         self.model = {other: samples for other, samples in self.model.items() if other != name}
 
     @rule(data=st.data())
-    def restore(self, data):
+    def compare_and_restore(self, data):
         version = data.draw(st.sampled_from(list(self.versions)))
         if version < self.oldest:
             with pytest.raises(StoreError, match="vacuumed"):
                 self.store.restore(version)
-        else:
-            assert self.read(Store.open(self.store.path, version)) == self.listed(self.versions[version])
-            self.store.restore(version)
-            self.model = self.versions[version]
+            return
+        old, new = self.by_id(self.versions[version][0]), self.by_id(self.model)
+        changes = (
+            dict.fromkeys(new, "added")
+            | dict.fromkeys(old, "removed")
+            | dict.fromkeys(old.keys() & new, "changed")
+        )
+        found = {row["annotation_id"]: row["change"] for row in self.store.diff(version).to_pylist()}
+        assert found == {key: change for key, change in changes.items() if old.get(key) != new.get(key)}
+        self.store.restore(version)
+        self.model, self.tables = self.versions[version]
 
     @rule(codec=st.sampled_from([None, "bitpack_zstd", "edge_delta"]))
     def compact(self, codec):
-        ids = self.store.select().to_arrow(["annotation_id"])
         self.store.compact(codec=codec)
-        assert self.store.select().to_arrow(["annotation_id"]) == ids
 
     @rule(days=st.sampled_from([0, 7]))
     def vacuum(self, days):
@@ -111,25 +216,37 @@ class Machine(RuleBasedStateMachine):
             assert days == 0
             self.oldest = version
 
-    def read(self, store):
-        found = {dataset.name: [] for dataset in store.info().datasets}
-        for frame in store.select().frames():
-            found[frame.dataset].append(
-                (frame.video_id, list(zip(frame.labels, map(bytes, frame.masks()), strict=True)))
-            )
-        return found
-
-    def listed(self, model):
-        return {name: list(samples.items()) for name, samples in model.items()}
+    def by_id(self, model):
+        return {
+            self.ids[row.identity]: row[1:] for own in model.values() for s in own.values() for row in s.rows
+        }
 
     @invariant()
     def the_store_is_the_model(self):
-        assert self.versions.setdefault(self.store.version, self.model) == self.model
+        assert self.versions.setdefault(self.store.version, (self.model, self.tables)) == (
+            self.model,
+            self.tables,
+        )
         fresh = Store.open(self.store.path)
-        assert self.read(fresh) == self.listed(self.model)
+        samples = [(name, key, sample) for name, own in self.model.items() for key, sample in own.items()]
+        statuses = dict(fresh.sql("SELECT annotation_id, status FROM annotations").fetchall())
+        for frame, (name, key, sample) in zip(fresh.select().frames(), samples, strict=True):
+            assert (frame.dataset, frame.video_id) == (name, key)
+            stored = zip(frame.annotation_ids.tolist(), frame.labels, frame.masks(), strict=True)
+            for row, (annotation_id, label, mask) in zip(sample.rows, stored, strict=True):
+                assert row[1:] == (label, bytes(mask), statuses[annotation_id])
+                # A row keeps its id, and while its sample lives, that id means no other row.
+                assert self.ids.setdefault(row.identity, annotation_id) == annotation_id
+                assert self.meanings.setdefault((sample.life, annotation_id), row.identity) == row.identity
+        assert sorted(fresh.sql("FROM splits").fetchall()) == sorted(
+            (n, k, x) for n, k, s in samples for x in s.splits
+        )
+        assert {
+            name: [x for (x,) in fresh.sql(f"FROM {name}").fetchall()] for name in fresh.info().tables
+        } == self.tables
         report = fresh.validate(deep=True)
         assert (report.findings, report.warnings) == ((), ())
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=8, stateful_step_count=14)
+TestMachine.settings = settings(max_examples=8, stateful_step_count=16)

@@ -112,7 +112,7 @@ def test_restore_brings_back_the_order_of_the_datasets(streets):
 
 def test_a_store_that_needs_a_newer_writer_is_read_but_not_changed(streets, tmp_path):
     manifest = tmp_path / "store/_log" / f"{1:020}.json"
-    later = json.loads(manifest.read_text()) | {"writer_version": 2, "later": True}
+    later = json.loads(manifest.read_text()) | {"writer_version": 99, "later": True}
     del later["checksum"]
     manifest.write_text(json.dumps(later))
     store = Store.open(tmp_path / "store")

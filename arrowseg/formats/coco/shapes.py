@@ -16,7 +16,7 @@ from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations, Box
 from arrowseg.model.extras import unpack_extra
 
-_CHECKSUM = "$shape"
+CHECKSUM = "$shape"
 # In `extra`: the source wrote the RLE's counts as a list.
 LISTED = "$list_counts"
 # In an entry: its segmentation only repeats its box.
@@ -75,13 +75,13 @@ def keep_shape(entry: Entry, shape: Entry, *, computed: Sequence[str] = SHAPE_KE
     """What to keep of an entry: all but the `computed` keys that export would give the same values."""
     same = [key for key in computed if key in shape and entry.get(key) == shape[key]]
     kept = {key: value for key, value in entry.items() if key not in same}
-    return kept | {_CHECKSUM: _checksum(shape)} if any(key in kept for key in SHAPE_KEYS) else kept
+    return kept | {CHECKSUM: checksum(shape)} if any(key in kept for key in SHAPE_KEYS) else kept
 
 
 def _restore_shape(kept: Entry, shape: Entry) -> Entry:
     """The source's keys of what was kept, less those that describe another shape."""
-    stale = () if kept.get(_CHECKSUM) == _checksum(shape) else SHAPE_KEYS
-    return {key: value for key, value in kept.items() if key not in (*stale, _CHECKSUM, LISTED)}
+    stale = () if kept.get(CHECKSUM) == checksum(shape) else SHAPE_KEYS
+    return {key: value for key, value in kept.items() if key not in (*stale, CHECKSUM, LISTED)}
 
 
 def _still_true(kept: Entry, shape: Entry, confidence: float | None) -> Entry:
@@ -98,9 +98,9 @@ def other_keys(extra: str | None) -> Entry:
     return {
         key: value
         for key, value in unpack_extra(KEY, extra).items()
-        if key not in (*SHAPE_KEYS, _CHECKSUM, LISTED)
+        if key not in (*SHAPE_KEYS, CHECKSUM, LISTED)
     }
 
 
-def _checksum(shape: Entry) -> int:
+def checksum(shape: Entry) -> int:
     return zlib.crc32(msgspec.json.encode(shape.get("segmentation") or shape["bbox"]))

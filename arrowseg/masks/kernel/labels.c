@@ -1,13 +1,31 @@
 /* Label images as spans of equal value, and the masks in them. */
 #include "scan.h"
 
+/* A row of int64 values, as the bits of int32 values. */
+static Fault read_wide_row(Labels *labels, const uint8_t *row, int32_t width) {
+    for (size_t x = 0; x < (size_t)width;) {
+        const uint64_t value = load_word(row + 8 * x);
+        if ((int64_t)value != (int32_t)value) return "a value does not fit 32 bits";
+        for (x++; x + 8 <= (size_t)width; x += 8) {
+            uint64_t different = 0;
+            for (size_t part = 0; part < 8; part++) different |= load_word(row + 8 * (x + part)) ^ value;
+            if (different) break;
+        }
+        while (x < (size_t)width && load_word(row + 8 * x) == value) x++;
+        labels->spans[labels->count++] = (Span){(int32_t)x, (uint32_t)value};
+    }
+    return NULL;
+}
+
 Fault labels_from_image(Labels *labels, Image image, size_t max_spans) {
     labels->height = image.height;
     labels->width = image.width;
     for (int32_t y = 0; y < image.height && image.width; y++) {
         const uint8_t *row = image.data + (size_t)y * image.width * image.depth;
         if (!labels_reserve(labels, image.width)) return OUT_OF_MEMORY;
-        for (int32_t x = 0; x < image.width;) {
+        const Fault fault = image.depth == 8 ? read_wide_row(labels, row, image.width) : NULL;
+        if (fault) return fault;
+        for (int32_t x = 0; image.depth < 8 && x < image.width;) {
             uint32_t value = load_pixel(row, x, image.depth);
             x = stretch_end(row, x, image.width, image.depth, value);
             labels->spans[labels->count++] = (Span){x, value};

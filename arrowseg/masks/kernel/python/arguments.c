@@ -131,6 +131,7 @@ static int view_image(PyObject *object, Pixels *pixels, int flags, int deepest) 
 }
 
 int to_pixels(PyObject *object, void *pixels) { return view_image(object, pixels, PyBUF_ND, 4); }
+int to_wide_pixels(PyObject *object, void *pixels) { return view_image(object, pixels, PyBUF_ND, 8); }
 int to_canvas(PyObject *object, void *pixels) { return view_image(object, pixels, PyBUF_ND | PyBUF_WRITABLE, 8); }
 
 void release_blobs(Blobs *blobs) {

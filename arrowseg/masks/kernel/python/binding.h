@@ -45,6 +45,7 @@ bool check_same_frame(const Mask *mask, int32_t height, int32_t width);
 int to_batch(PyObject *object, void *batch);
 int to_integers(PyObject *object, void *integers);
 int to_pixels(PyObject *object, void *pixels);
+int to_wide_pixels(PyObject *object, void *pixels);
 int to_canvas(PyObject *object, void *pixels);
 int to_blobs(PyObject *object, void *blobs);
 void release_blobs(Blobs *blobs);

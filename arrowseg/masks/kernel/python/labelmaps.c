@@ -42,7 +42,7 @@ static PyObject *read_scanlines(PyObject *module, PyObject *args) {
 static PyObject *read_labels(PyObject *module, PyObject *args) {
     Pixels pixels;
     long long max_runs;
-    if (!PyArg_ParseTuple(args, "O&L", to_pixels, &pixels, &max_runs)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&L", to_wide_pixels, &pixels, &max_runs)) return NULL;
     Labels *labels;
     PyObject *capsule = new_labels(&labels);
     Fault fault = NULL;

@@ -5,17 +5,19 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from arrowseg import masks
 from arrowseg.diagnostics.errors import DataError, UsageError, check_names
-from arrowseg.masks.codecs import RASTER_CODEC, headers
+from arrowseg.masks.codecs import headers
+from arrowseg.masks.raster import encode_raster
+from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotation
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.extras import extra_text
-from arrowseg.model.records import Label, Sample
+from arrowseg.model.records import Asset, Label, Sample
 from arrowseg.model.rules import box_area, check_label, header_fault, measure, refusal, row_fault, tight_blob
 
-_Record = TypeVar("_Record", Annotation, Label, Sample)
+_Record = TypeVar("_Record", Annotation, Asset, Label, Sample)
 
 _ROW_KEYS = {*Annotation.__struct_fields__, *BOX_COLUMNS, "video_id", "dataset"}
 
@@ -49,8 +51,6 @@ def to_label(value: str | Mapping[str, Any]) -> Label:
 
 def to_annotation(given: Mapping[str, Any], sample: Sample, codec: str, what: str) -> Annotation:
     """A row that keeps every rule. A box or an area that is given with a mask must agree with it."""
-    if not isinstance(given, Mapping):
-        raise UsageError(f"{what} is {type(given).__name__}, not a dict. Give a list of dicts.")
     check_names("annotation key", given, _ROW_KEYS)
     values = {"origin": "other"} | {key: value for key, value in given.items() if value is not None}
     # A row that is copied from a table gets a new dataset and id.
@@ -64,27 +64,39 @@ def to_annotation(given: Mapping[str, Any], sample: Sample, codec: str, what: st
             raise DataError(f"{what} has both a box and corners. Give one of them.")
         values["box"] = corners
     values.setdefault("kind", "mask" if "mask" in values else "box" if "box" in values else "marker")
-    mask: Any = values.get("mask")
-    try:
-        if isinstance(mask, bytearray | memoryview):
-            values["mask"] = bytes(mask)
-        elif mask is not None and not isinstance(mask, bytes):
-            pixels = masks.from_coco_rle(mask) if isinstance(mask, Mapping) else np.asarray(mask)
-            if (
-                values["kind"] == "mask"
-                and pixels.dtype.kind in "iu"
-                and (pixels[pixels != 0] != pixels.max(initial=0)).any()
-            ):
-                raise UsageError(
-                    "This mask has several values. Give one class at a time, as in `classes == 3`."
-                )
-            values["mask"] = masks.encode(pixels, RASTER_CODEC if values["kind"] == "raster" else codec)
-    except (DataError, UsageError) as error:
-        raise DataError(f"{what}: {error}") from error
+    if "mask" in values:
+        try:
+            values["mask"] = to_blob(values["mask"], values["kind"], codec)
+        except (DataError, UsageError) as error:
+            raise DataError(f"{what}: {error}") from error
     row = to_record(Annotation, values, what)
     if code := row_fault(row, sample):
         raise refusal(what, code)
     return _measured(row, sample, what)
+
+
+def to_array(given: Any) -> NDArray[Any]:
+    """A 2-D array from NumPy's or a CPU tensor, without the leading axes of length one that models add."""
+    try:
+        pixels = np.asarray(given.detach() if hasattr(given, "detach") else given)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"This is no NumPy array or CPU tensor: {error}") from error
+    while pixels.ndim > 2 and len(pixels) == 1:
+        pixels = pixels[0]
+    return pixels
+
+
+def to_blob(mask: Any, kind: str, codec: str) -> bytes:
+    if isinstance(mask, bytes | bytearray | memoryview):
+        return bytes(mask)
+    if isinstance(mask, Mapping) and kind != "raster":
+        return Runs.from_rle([mask]).encode(codec)[0]
+    pixels = to_array(mask)
+    if kind == "raster":
+        return encode_raster(pixels)
+    if pixels.dtype.kind in "iu" and (pixels[pixels != 0] != pixels.max(initial=0)).any():
+        raise UsageError("This mask has several values. Give one class at a time, as in `classes == 3`.")
+    return Runs.from_arrays([pixels]).encode(codec)[0]
 
 
 def _measured(row: Annotation, sample: Sample, what: str) -> Annotation:

@@ -1,0 +1,148 @@
+"""`edit`, `copy` and `diff`."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from arrowseg.cli import options
+
+if TYPE_CHECKING:
+    from arrowseg.store import Store
+
+# Their values are taken as typed. Those of the other columns are JSON.
+_TEXT_COLUMNS = ("status", "origin", "author", "label")
+_ROWS_SHOWN = 20
+
+
+@click.command()
+@options.store
+@options.selection
+@options.row_limit
+@click.option(
+    "--set", "values", metavar="COLUMN=VALUE", multiple=True, help="Set a column. No value clears it."
+)
+@click.option(
+    "--relabel", metavar="NEW|OLD=NEW", multiple=True, help="Give the rows a label, or rename some."
+)
+@click.option("--delete", is_flag=True, help="Delete the rows. With no row filter, delete the samples.")
+@click.option("--add-to-split", metavar="SPLIT", help="Put the samples into this split.")
+@click.option("--remove-from-split", metavar="SPLIT", help="Take the samples out of this split.")
+@click.option("--dry-run", is_flag=True, help="Only say how much would change.")
+def edit(store: str, dry_run: bool, **given: Any) -> None:
+    """Change a selection, as one commit.
+
+    \b
+    arrowseg edit roads --where "area < 10" --set status=rejected --dry-run
+    arrowseg edit roads --relabel sedan=car --relabel van=car
+    arrowseg edit roads --split train --sample 0.1 --add-to-split holdout
+    """
+    actions = {
+        key: given.pop(key) for key in ("values", "relabel", "delete", "add_to_split", "remove_from_split")
+    }
+    chosen = [(action, value) for action, value in actions.items() if value]
+    if len(chosen) != 1:
+        raise click.UsageError(
+            "Give one of --set, --relabel, --delete, --add-to-split and --remove-from-split."
+        )
+    [(action, value)] = chosen
+    from arrowseg.diagnostics.reports import counted
+
+    def apply(opened: "Store") -> int:
+        selection = options.take_selection(opened, given)
+        if action == "values":
+            return selection.update(dry_run=dry_run, **_columns(value))
+        if action == "delete":
+            return selection.delete(dry_run=dry_run)
+        if action == "relabel":
+            is_one_name = len(value) == 1 and "=" not in value[0]
+            return selection.relabel(value[0] if is_one_name else _pairs(value, "--relabel"), dry_run=dry_run)
+        return int(getattr(selection, action)(value, dry_run=dry_run))
+
+    if dry_run:
+        amount = counted(
+            apply(options.open_store(store)), "sample" if action.endswith("split") else "annotation"
+        )
+        click.echo(f"Would {'delete' if action == 'delete' else 'change'} {amount}.")
+        return
+    with options.changing(store) as opened:
+        apply(opened)
+
+
+@click.command()
+@options.store
+@click.argument("name")
+@options.selection
+@options.row_limit
+@options.keep_empty
+@click.option("--rename", metavar="OLD=NEW", multiple=True, help="Give a class another name.")
+@click.option("--drop", metavar="LABEL", multiple=True, help="Leave a class out.")
+def copy(
+    store: str, name: str, rename: Sequence[str], drop: Sequence[str], keep_empty: bool, **given: Any
+) -> None:
+    """Make the dataset NAME from a selection of one or several.
+
+    \b
+    arrowseg copy roads all --dataset day --dataset night --rename sedan=car --drop bird
+    """
+    classes: dict[str, str | None] = {**_pairs(rename, "--rename"), **dict.fromkeys(drop)}
+    with options.changing(store) as opened:
+        options.take_selection(opened, given).copy_to(name, classes=classes, keep_empty=keep_empty)
+
+
+@click.command()
+@options.store
+@click.argument("old", type=int)
+@click.argument("new", type=int, required=False)
+@options.as_json
+def diff(store: str, old: int, new: int | None, as_json: bool) -> None:
+    """List the annotations that differ between two versions. NEW is by default the newest."""
+    opened = options.open_store(store)
+    rows = opened.diff(old, new)
+    if as_json:
+        options.print_json(rows.to_pylist())
+        return
+    first, last = sorted([old, opened.version if new is None else new])
+    for version in opened.history()[first + 1 : last + 1]:
+        click.echo(version)
+    counts = Counter(
+        {found["values"]: found["counts"] for found in rows["change"].value_counts().to_pylist()}
+    )
+    click.echo(
+        "Annotations: "
+        f"{', '.join(f'{counts[change]:,} {change}' for change in ('added', 'removed', 'changed'))}."
+    )
+    for row in rows[:_ROWS_SHOWN].to_pylist():
+        columns = f": {', '.join(row['columns'])}" if row["columns"] else ""
+        place = f"{row['dataset']}/{row['video_id']}"
+        click.echo(f"  {row['change']:<8} {place} {row['annotation_id']} {row['label']}{columns}")
+    if len(rows) > _ROWS_SHOWN:
+        click.echo(f"  ... and {len(rows) - _ROWS_SHOWN:,} more, which --json lists")
+
+
+def _pairs(texts: Sequence[str], flag: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        key, sign, value = text.partition("=")
+        if not sign or key in pairs:
+            raise click.BadParameter(f"{text!r} has no =, or its name comes twice", param_hint=flag)
+        pairs[key] = value
+    return pairs
+
+
+def _columns(texts: Sequence[str]) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for name, text in _pairs(texts, "--set").items():
+        if name == "dry_run":
+            raise click.BadParameter("dry_run is no column", param_hint="--set")
+        if not text or name in _TEXT_COLUMNS:
+            columns[name] = text or None
+            continue
+        written = {"box": f"[{text.strip('[]')}]", "is_crowd": text.lower()}.get(name, text)
+        try:
+            columns[name] = json.loads(written)
+        except ValueError:
+            columns[name] = text  # The update then says what the column takes.
+    return columns

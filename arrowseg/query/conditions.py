@@ -1,0 +1,80 @@
+"""A filter as a DuckDB query over some data files."""
+
+import re
+from collections.abc import Sequence
+
+import duckdb
+import pyarrow as pa
+
+from arrowseg.masks.grids import Bounds
+from arrowseg.query.engine import Engine, run_sql, scan
+from arrowseg.query.filters import Filter
+from arrowseg.query.tables import OWN_PREFIX
+from arrowseg.storage.manifest import File
+
+_SUBQUERY = re.compile(r"\bfrom\b", re.IGNORECASE)
+# What may read a column of blobs: its name, its number, or a pattern. The text 'mask' is a kind.
+_BLOBS = re.compile(r"(?<!')\b(mask|data|columns)\b|#", re.IGNORECASE)
+
+# Each row with the columns of its sample and its label. Those are also there whole, for `samples.extra`.
+_JOINED = """(
+    SELECT a.*, a.file_index, a.file_row_number, s.* EXCLUDE (dataset, video_id, extra),
+        l.* EXCLUDE (dataset, label, extra), s AS samples, l AS labels
+    FROM {rows} AS a
+    JOIN samples s ON s.dataset = a.dataset AND s.video_id = a.video_id
+    JOIN labels l ON l.dataset = a.dataset AND l.label = a.label
+)"""
+
+
+def run_filter(
+    engine: Engine, filter_: Filter, table: str, files: Sequence[File], select: str, tail: str = ""
+) -> duckdb.DuckDBPyRelation:
+    """`SELECT select FROM` the rows of these files that pass the filter, and then `tail`.
+
+    It leaves the filter's `source` and `order` to the caller. Call it inside `engine.errors()`.
+    """
+    filter_ = filter_.on(table)
+    _check_files(engine, filter_, files, " ".join([*filter_.conditions, tail]))
+    cursor = engine.cursor(filter_.tables)
+    clauses = ["true"]
+    for number, (keyword, names) in enumerate(filter_.values):
+        # The names reach DuckDB as data, never as SQL.
+        cursor.register(chosen := f"{OWN_PREFIX}{number}", pa.table({"name": pa.array(names, pa.string())}))
+        clause = f"{keyword} IN (FROM {chosen})"
+        clauses.append(_sample_has("splits", clause, table) if keyword == "split" else clause)
+    for box in filter_.boxes:
+        clauses.append(_touches(box) if table == "samples" else _sample_has("samples", _touches(box), table))
+    clauses += [f"({condition}\n)" for condition in filter_.conditions]
+    rest = f"AS {table} WHERE\n" + "\nAND ".join(clauses) + f"\n{tail}"
+    rows = scan(engine.snapshot.backend, files)
+    try:
+        return run_sql(cursor, f"SELECT {select} FROM {rows} {rest}", filter_.params)
+    except duckdb.BinderException:
+        if table != "annotations":
+            raise
+    # The joins are paid for only by SQL that has a name which `annotations` lacks.
+    engine.check([*engine.snapshot.manifest.files("samples"), *engine.snapshot.manifest.files("labels")])
+    return run_sql(cursor, f"SELECT {select} FROM {_JOINED.format(rows=rows)} {rest}", filter_.params)
+
+
+def _sample_has(other: str, clause: str, table: str) -> str:
+    is_own = f"o.dataset = {table}.dataset AND o.video_id = {table}.video_id"
+    return f"EXISTS (FROM {other} o WHERE {clause} AND {is_own})"
+
+
+def _touches(box: Bounds) -> str:
+    west, south, east, north = (f"'{side!r}'::DOUBLE" for side in box)
+    turns = (f"(west + {turn} <= {east} AND east + {turn} >= {west})" for turn in (0, 360, -360))
+    return f"(south <= {north} AND north >= {south} AND ({' OR '.join(turns)}))"
+
+
+def _check_files(engine: Engine, filter_: Filter, files: Sequence[File], text: str) -> None:
+    """Check whatever the filter may read. In doubt, a word is taken for a column or a query."""
+    manifest = engine.snapshot.manifest
+    if _SUBQUERY.search(text.replace(f"(FROM {OWN_PREFIX}", "")):
+        files = [file for _, file in manifest.all_files()]
+    engine.check(files, with_blobs=bool(_BLOBS.search(text)))
+    if "split" in filter_.keywords:
+        engine.check(manifest.files("splits"))
+    if filter_.boxes:
+        engine.check(manifest.files("samples"))

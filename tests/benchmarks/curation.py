@@ -1,0 +1,59 @@
+"""Edits, orders and copies at a million rows, and writing a model's maps."""
+
+import shutil
+
+import numpy as np
+from PIL import Image
+
+from arrowseg import Store
+from tests.benchmarks.sources import ingested
+from tests.benchmarks.timing import measure_step, print_race, print_row, race
+
+STEPS = {
+    "update one row": "assert store.select(f'annotation_id = {ROW}').update(status='rejected') == 1",
+    "`diff` of that": "assert len(store.diff(1, 2)) == 1",
+    "`order_by`, `limit(20)`": "assert len(store.select().order_by('area DESC').limit(20).to_arrow()) == 20",
+    "`order_by`, every crop": "for _ in store.select().order_by('area DESC').masks(crop=True): pass",
+    "`order_by`, `frames()`": "store.select().order_by('area DESC').frames()",
+    "`copy_to`": "store.select().copy_to('copy', classes={'car': 'vehicle'})",
+}
+
+
+def curation(load):
+    """One worker writes the largest parts, which are the slowest to edit."""
+    ingested(load, load.folder, workers=1)
+    store = Store.open(load.work / "fresh")
+    [(row, count)] = store.sql("SELECT min(annotation_id), count(*) FROM annotations").fetchall()
+    setup = f"store, ROW = Store.open({store.path!r}), {row}"
+    for step, code in STEPS.items():
+        print_row(step, f"{count:,} masks", measure_step(setup, code), "", "", "")
+
+
+def label_map_writes(load):
+    folder, names = load.work / f"{load.folder.name}-classes", load.metadata["meta"]["categories"]
+    if not folder.exists():
+        load.store().select().export(folder, "png")
+    files = sorted(folder.glob("*.png"))
+    distinct = {file.stem.partition("_")[2]: file for file in files}
+    for dtype in ("uint8", "int64"):
+        maps = {key: np.asarray(Image.open(file)).astype(dtype) for key, file in distinct.items()}
+
+        def written(maps=maps):
+            shutil.rmtree(load.work / "written", ignore_errors=True)
+            store = Store.create(load.work / "written")
+            with store.write("model", void=255) as writer:
+                writer.add_labels(names)
+                for file in files:
+                    pixels = maps[file.stem.partition("_")[2]]
+                    writer.add_sample(file.stem, width=pixels.shape[1], height=pixels.shape[0])
+                    writer.add_label_map(file.stem, pixels)
+            return int(store.history()[-1].summary.split()[-2].replace(",", ""))
+
+        seconds = race(
+            {
+                "": written,
+                "ingest of the PNGs, one worker": lambda: ingested(load, folder, workers=1),
+                "the same, by default": lambda: ingested(load, folder),
+            }
+        )
+        print_race(f"`add_label_map`, {dtype}", load.folder.name, seconds)
