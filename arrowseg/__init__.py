@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         ValidationReport,
         Version,
     )
+    from arrowseg.evaluation import Evaluation
     from arrowseg.ingest.writer import Writer
     from arrowseg.read.frame import Frame
     from arrowseg.read.frames import Frames
@@ -44,6 +45,7 @@ __all__ = [
     "DataError",
     "DatasetInfo",
     "DatasetSize",
+    "Evaluation",
     "ExportReport",
     "Frame",
     "Frames",
@@ -76,6 +78,7 @@ _MODULES = {
     "ValidationReport": "diagnostics.reports",
     "Version": "diagnostics.reports",
     "Notice": "diagnostics.notices",
+    "Evaluation": "evaluation",
     "Frame": "read.frame",
     "Frames": "read.frames",
     "Mask": "read.streams",

@@ -11,7 +11,7 @@ import pyarrow as pa
 from PIL import Image
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import check_names, import_extra
+from arrowseg.diagnostics.errors import check_names, check_type, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
 from arrowseg.edit.commit import Edit
@@ -19,6 +19,7 @@ from arrowseg.edit.copy import copy
 from arrowseg.edit.rows import delete, relabel
 from arrowseg.edit.splits import add_to_split, remove_from_split
 from arrowseg.edit.update import update
+from arrowseg.evaluate.pairing import Choice
 from arrowseg.export.plan import ExportRequest, export
 from arrowseg.model.tables import ANNOTATIONS
 from arrowseg.parallel.shards import Runner
@@ -34,7 +35,7 @@ from arrowseg.read.order import row_batches
 from arrowseg.read.streams import Mask, stream_masks
 from arrowseg.render.notebook import THUMBNAILS, selection_html
 from arrowseg.render.sheet import draw_sheet, image_format
-from arrowseg.render.views import choose_views, not_drawn
+from arrowseg.render.views import beside, choose_views, not_drawn
 from arrowseg.storage.files import projected
 
 if TYPE_CHECKING:
@@ -160,6 +161,7 @@ class Selection:
         limit: int | None = None,
         band: str | None = None,
         frame: int | None = None,
+        compare: str | Selection | None = None,
         keep_empty: bool = False,
         unlabelled: bool = False,
     ) -> Image.Image:
@@ -179,7 +181,17 @@ class Selection:
             crops=crops,
             limit=limit,
         )
-        sheet = draw_sheet(views, band=band, frame=frame, not_drawn=not_drawn(views, selections, crops=crops))
+        left_out = not_drawn(views, selections, crops=crops)
+        if compare is not None:
+            other = as_selection(self._head, compare, "compare")._choice
+            name = other.dataset("dataset to compare").name
+            views = beside(
+                views,
+                other.engine.snapshot,
+                select_parts(other.engine, other.filter.narrowed("dataset", (name,))),
+                name,
+            )
+        sheet = draw_sheet(views, band=band, frame=frame, not_drawn=left_out)
         if out is not None:
             format_ = image_format(out)
             with guarded_output(engine, out, overwrite=True, is_file=True).one_file() as path:
@@ -214,6 +226,10 @@ class Selection:
         self._head.move(snapshot)
         return count
 
+    @property
+    def _choice(self) -> Choice:
+        return Choice(self._head.engine, self._filter)
+
     def _edit(self, plan: Callable[..., Edit], *arguments: Any, dry_run: bool) -> int:
         engine = self._head.engine
         edit = plan(engine, self._filter, *arguments)
@@ -228,3 +244,9 @@ class Selection:
         selections = select_parts(engine, self._filter)
         batches = row_batches(selections, names, find_order(engine, self._filter, selections))
         return pa.RecordBatchReader.from_batches(projected("annotations", names), batches)
+
+
+def as_selection(head: Head, given: str | Selection, what: str) -> Selection:
+    """A selection, or the whole of the dataset that has this name."""
+    check_type(what, given, str | Selection, "a dataset's name or a selection")
+    return given if isinstance(given, Selection) else Selection(head, Filter()).where(dataset=given)

@@ -14,6 +14,8 @@ import pyarrow as pa
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
 from arrowseg.edit.tables import drop_table, save_table
+from arrowseg.evaluate.plan import ScoreRequest, evaluate
+from arrowseg.evaluation import Evaluation
 from arrowseg.ingest.plan import IngestRequest, ingest
 from arrowseg.ingest.write import WriteRequest, write
 from arrowseg.ingest.writer import Writer
@@ -27,7 +29,7 @@ from arrowseg.query.info import store_info
 from arrowseg.query.params import Params
 from arrowseg.query.tables import Tables
 from arrowseg.render.notebook import THUMBNAILS, store_html
-from arrowseg.selection import Selection
+from arrowseg.selection import Selection, as_selection
 from arrowseg.storage import log, upkeep
 from arrowseg.storage.snapshot import Snapshot, open_snapshot
 from arrowseg.storage.transaction import refresh_current
@@ -165,6 +167,28 @@ class Store:
             bbox=bbox,
             tables=tables,
         )
+
+    def evaluate(
+        self,
+        predictions: str | Selection,
+        truth: str | Selection,
+        metric: str | None = None,
+        *,
+        shape: str | None = None,
+        uncovered: str | None = None,
+        distance: float | None = None,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+    ) -> Evaluation:
+        """Score predictions against the truth. It writes nothing."""
+        ours, theirs = (
+            as_selection(self._head, truth, "truth"),
+            as_selection(self._head, predictions, "predictions"),
+        )
+        request = ScoreRequest(metric, shape, uncovered, distance)
+        report = evaluate(theirs._choice, ours._choice, request, Runner(workers, executor, progress))
+        return Evaluation(report, theirs._head, ours._head)
 
     def save_table(self, name: str, rows: Any) -> None:
         """Keep a table of your own in the store, in place of any of that name."""

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from arrowseg import __version__
-from arrowseg.cli import convert, curate, demo, inspect, upkeep
+from arrowseg.cli import convert, curate, demo, evaluate, inspect, upkeep
 from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 
 
@@ -53,6 +53,7 @@ for _command in (
     inspect.info,
     inspect.sql,
     inspect.show,
+    evaluate.evaluate,
     curate.edit,
     curate.copy,
     curate.diff,

@@ -73,6 +73,7 @@ def sql(
 @options.scope
 @click.option("--crops", is_flag=True, help="Draw one tile for each object instead of each frame.")
 @click.option("--limit", type=click.IntRange(1), help="How many tiles, at most.")
+@click.option("--compare", metavar="DATASET", help="Draw this dataset beside each tile.")
 @click.option("--band", help="The band to draw on, such as b08.")
 @click.option("--frame", type=int, help="The capture to draw on: 0 is the first, -1 the last.")
 def show(store: str, out: str, **given: Any) -> None:

@@ -34,6 +34,11 @@ def _together(*decorators: Decorator) -> Decorator:
 store = click.argument("store")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a job to parse.")
 version = click.option("--version", type=int, help="Read this version instead of the newest.")
+metric = click.option(
+    "--metric",
+    type=click.Choice(["ap", "lvis", "pq", "iou", "points", "mae"]),
+    help="By default, the truth's kind of data chooses.",
+)
 codec = click.Choice(["bitpack_zstd", "edge_delta"])
 
 

@@ -15,6 +15,7 @@ from arrowseg.io.targets import contents, find_target, output_to
 from arrowseg.store import Store
 
 _NOTICE = "SYNTHETIC.txt"
+_THINGS = ("person", "car", "bus")
 _QUERY = """\
 SELECT label, count(*) AS objects, round(avg(area))::INT AS mean_area,
        max(len(mask_components(mask))) AS most_pieces
@@ -47,6 +48,10 @@ def tour(folder: str) -> Iterator[str]:
     store.select(dataset=datasets, video_id=shown).show(f"{folder}/sheet.png")
     yield f"5. Drew a contact sheet: {folder}/sheet.png\n"
 
+    result = store.evaluate("predictions", store.select(dataset="streets", label=_THINGS), "ap")
+    result.worst(4).show(f"{folder}/worst.png", compare="predictions")
+    yield f"6. Scored {result}\nDrew the four worst beside their predictions: {folder}/worst.png\n"
+
     path = shlex.quote(f"{folder}/store")
     yield (
         "Try next:\n"
@@ -71,7 +76,7 @@ def _predict(store: Store) -> int:
     rng = np.random.default_rng(0)
     count = 0
     with store.write("predictions", like="streets", mode="replace") as writer:
-        for truth in store.select("area > 0", dataset="streets", label=["person", "car", "bus"]).masks():
+        for truth in store.select("area > 0", dataset="streets", label=_THINGS).masks():
             for _ in range(rng.choice([0, 1, 2], p=[0.1, 0.8, 0.1])):
                 row = {
                     "label": "car" if truth.label == "bus" and rng.random() < 0.5 else truth.label,

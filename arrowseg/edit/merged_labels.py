@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import UsageError, check_names
+from arrowseg.formats.common.writing import stuff_labels
 from arrowseg.model.records import Dataset, Label
 from arrowseg.storage.labels import numbered
 
@@ -26,15 +27,18 @@ def merged_labels(datasets: Sequence[Dataset], names: Mapping[str, str]) -> tupl
     """A name keeps the id that its first dataset gave it, unless an earlier name or the void has that id."""
     sources: dict[str, list[Label]] = {}
     for dataset in datasets:
+        stuff = stuff_labels(dataset)
         for label in dataset.labels:
             if label.label in names:
-                sources.setdefault(names[label.label], []).append(label)
+                known = replace(label, is_thing=False) if label.label in stuff else label
+                sources.setdefault(names[label.label], []).append(known)
     void = datasets[0].void_id
+    named_void = next((label.label for label in datasets[0].labels if label.label_id == void), None)
     labels, taken = [], set()
     for name, own in sources.items():
         namesakes = [label for label in own if label.label == name]
         label = namesakes[0] if namesakes else Label(name)
-        if label.label_id in taken or (label.label_id == void and label not in datasets[0].labels):
+        if label.label_id in taken or (label.label_id == void and name != named_void):
             label = replace(label, label_id=None)
         taken.add(label.label_id)
         # A label that merges things with stuff is neither, so its objects are not made one mask.

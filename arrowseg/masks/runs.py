@@ -76,6 +76,10 @@ class Runs:
         """Each mask with the one at its position in `other`."""
         return Runs(_kernel.combine(self.batch, other.batch, keep))
 
+    def overlaps(self, other: Runs) -> NDArray[np.int64]:
+        """How many pixels each mask shares with the one at its position in `other`."""
+        return np.frombuffer(_kernel.overlaps(self.batch, other.batch), np.int64)
+
     @cached_property
     def _table(self) -> NDArray[np.int64]:
         table = np.frombuffer(_kernel.measure(self.batch), np.int64).reshape(-1, 8)

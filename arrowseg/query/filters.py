@@ -15,7 +15,7 @@ from arrowseg.diagnostics.errors import UsageError, check_type, unknown_name
 from arrowseg.masks.grids import Bounds
 from arrowseg.model.tables import KINDS
 from arrowseg.query.params import Params, plain_params
-from arrowseg.query.tables import as_table, is_table
+from arrowseg.query.tables import OWN_PREFIX, as_table, is_table
 from arrowseg.storage.files import read_table
 from arrowseg.storage.manifest import DatasetEntry
 from arrowseg.storage.snapshot import Snapshot
@@ -139,6 +139,12 @@ class Filter:
                 )
         return replace(self, tables={**self.tables, **tables})
 
+    def with_ids(self, name: str, ids: Any) -> Filter:
+        """Only the rows with these `annotation_id`s. `name` says what they are."""
+        table = f"{OWN_PREFIX}{name}"
+        chosen = self.with_tables({table: pa.table({"id": pa.array(ids, pa.int64())})})
+        return chosen.with_condition(f"annotation_id IN (FROM {table})", None)
+
     def with_box(self, bbox: Any) -> Filter:
         if bbox is None:
             return self
@@ -165,13 +171,13 @@ class Filter:
         if (count is None) == (fraction is None):
             raise UsageError("Give a number of samples, as in sample(500), or else a fraction=.")
         if count is not None:
-            return self._after(Draw(self, _count(count), None, int(seed)))
+            return self._after(Draw(self, check_count(count), None, int(seed)))
         if not isinstance(fraction, Real) or not 0 <= float(fraction) <= 1:
             raise UsageError(f"fraction is {fraction!r}. Give a number from 0 to 1.")
         return self._after(Draw(self, None, float(fraction), int(seed)))
 
     def limited(self, count: Any) -> Filter:
-        return self._after(Limit(self, _count(count)))
+        return self._after(Limit(self, check_count(count)))
 
     def _after(self, source: Draw | Limit) -> Filter:
         datasets = tuple(pair for pair in self.values if pair[0] == "dataset")
@@ -204,7 +210,7 @@ class Filter:
         return f"{text} ORDER BY {self.order}" if is_new_order else text
 
 
-def _count(count: Any) -> int:
+def check_count(count: Any) -> int:
     if not isinstance(count, Integral) or isinstance(count, bool) or not 0 <= int(count) < 2**62:
         raise UsageError(f"{count!r} is not a count. Give a whole number from 0.")
     return int(count)

@@ -40,21 +40,28 @@ def _card(
 ) -> str:
     picture = io.BytesIO()
     sheet.save(picture, "JPEG", quality=88)
-    table = "".join([_row("th", header), *(_row("td", row) for row in rows)])
-    # The classes keep MathJax from reading a label with two dollar signs as a formula.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>{escape(title)}</b> &middot; {escape(subtitle)}</p><table>{table}</table>"
+    return plain_block(
+        f"<p><b>{escape(title)}</b> &middot; {escape(subtitle)}</p>{table_html(header, rows)}"
         '<img alt="The first frames with their annotations" style="max-width:100%" '
-        f'src="data:image/jpeg;base64,{base64.b64encode(picture.getvalue()).decode()}"></div>'
+        f'src="data:image/jpeg;base64,{base64.b64encode(picture.getvalue()).decode()}">'
     )
 
 
-def _row(tag: str, values: Sequence[object]) -> str:
-    cells = (
-        f'<{tag} style="text-align:right">{value:,}</{tag}>'
-        if isinstance(value, int)
-        else f'<{tag} style="text-align:left">{escape(str(value))}</{tag}>'
-        for value in values
-    )
-    return f"<tr>{''.join(cells)}</tr>"
+def plain_block(html: str) -> str:
+    """The classes keep MathJax from reading a label with two dollar signs as a formula."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def table_html(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [
+        f"<tr>{''.join(_cell(tag, value) for value in row)}</tr>"
+        for tag, some in (("th", [header]), ("td", rows))
+        for row in some
+    ]
+    return f"<table>{''.join(lines)}</table>"
+
+
+def _cell(tag: str, value: object) -> str:
+    if type(value) in (int, float):
+        return f'<{tag} style="text-align:right">{value:{"," if type(value) is int else ".3f"}}</{tag}>'
+    return f'<{tag} style="text-align:left">{"" if value is None else escape(str(value))}</{tag}>'

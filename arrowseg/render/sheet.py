@@ -59,7 +59,8 @@ def image_format(out: PathLike) -> str:
 def _cells(views: Sequence[View]) -> list[tuple[int, int, int, int]]:
     """The x, y, width and height of each tile. The tiles of a row share a height that fills the width."""
     crops = any(view.is_crop for view in views)
-    columns = 8 if crops else 3 if len(views) in (5, 6, 9) else 4
+    in_pairs = any(view.is_compared for view in views)
+    columns = 8 if crops else 3 if len(views) in (5, 6, 9) and not in_pairs else 4
     cells, y, tallest = [], 0, 160 if crops else 480
     for first in range(0, len(views), columns):
         row = views[first : first + columns]
@@ -114,6 +115,8 @@ def _caption(view: View, asset: Asset | None, *, has_image: bool) -> tuple[str, 
         details.append("no annotations" if sample.labelled else "not labelled")
     if not view.is_crop:
         return sample.video_id, ", ".join(details)
+    if view.is_compared:
+        return ", ".join(dict.fromkeys(row.label for row in view.rows)) or "nothing", view.dataset.name
     [row] = view.rows
     score = "" if row.confidence is None else f" {row.confidence:.2f}"
     return f"{row.label}{score}", ", ".join([*details, f"{row.area:,} px"])

@@ -1,15 +1,16 @@
 """What each tile of a sheet shows: a frame or one object, with the image to draw on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 from numbers import Integral
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
-from arrowseg.diagnostics.errors import UsageError, check_type, unknown_name
+from arrowseg.diagnostics.errors import DataError, UsageError, check_type, unknown_name
 from arrowseg.diagnostics.reports import counted
 from arrowseg.io.images import band_rank
 from arrowseg.model.annotations import Annotation, Box
@@ -29,6 +30,8 @@ class View:
     rows: Sequence[Annotation]
     window: Box
     is_crop: bool
+    # Whether it shows another dataset, beside the view before it.
+    is_compared: bool = False
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -92,6 +95,37 @@ def views_of(
         if wanted.any():
             narrowed = selected.narrowed(wanted, selected.owners("annotations"))
             yield from _views(snapshot.dataset(selected.dataset), [narrowed], crops)
+
+
+def beside(
+    views: Sequence[View], snapshot: Snapshot, others: Sequence[PartSelection], name: str
+) -> list[View]:
+    """Each view, followed by the same picture with the rows of the dataset `name`."""
+    found = list(views_of(snapshot, others, [view.sample.video_id for view in views], crops=False))
+    samples = {view.sample.video_id: view.sample for view in found}
+    rows = {view.key[1:]: view.rows for view in found}
+    labels, pairs = snapshot.dataset(name).labels, []
+    for view in views:
+        ours, theirs = view.sample, samples.get(view.sample.video_id)
+        if theirs and (theirs.width, theirs.height) != (ours.width, ours.height):
+            raise DataError(
+                f"The sample {ours.video_id!r} has another size in {name!r}, so they cannot be compared."
+            )
+        dataset = structs.replace(view.dataset, name=name, labels=labels)
+        sample = structs.replace(ours, labelled=bool(theirs and theirs.labelled))
+        own = [row for row in rows.get(view.key[1:], ()) if not view.is_crop or _meets(row.box, view.window)]
+        pairs += [view, replace(view, dataset=dataset, sample=sample, rows=own, is_compared=True)]
+    return pairs
+
+
+def _meets(box: Box | None, window: Box) -> bool:
+    return (
+        box is not None
+        and box[0] < window[2]
+        and window[0] < box[2]
+        and box[1] < window[3]
+        and window[1] < box[3]
+    )
 
 
 def not_drawn(views: Sequence[View], selections: Sequence[PartSelection], *, crops: bool) -> str:

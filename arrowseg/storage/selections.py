@@ -68,7 +68,7 @@ class PartSelection:
         samples, rows = (RowSet.everything(part.rows(table)) for table in ("samples", "annotations"))
         return cls(backend, dataset, part, samples, rows)
 
-    def narrowed(self, samples: Flags, owners: NDArray[np.int32]) -> "PartSelection":
+    def narrowed(self, samples: Flags, owners: NDArray[np.integer[Any]]) -> "PartSelection":
         """The selection without the other samples and their rows."""
         kept = self.annotations.flags() & samples[owners]
         chosen = RowSet.of(self.samples.flags() & samples)

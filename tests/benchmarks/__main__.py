@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import curation, locations, peers, scale, sources
+from tests.benchmarks import curation, locations, peers, scale, scoring, sources
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 
@@ -23,6 +23,10 @@ RACES = {
     peers.coco_export: (10, 10),
     peers.iou_join: (60, 50),
     peers.group_by: (810,),
+    scoring.mask_ap: (50,),
+    scoring.panoptic_quality: (50,),
+    scoring.mean_iou: (0, 25),
+    scoring.many_images: (1000,),
     curation.curation: (810,),
     curation.label_map_writes: (30, 20),
 }

@@ -32,6 +32,10 @@ REFUSALS = (
 LIMIT = 1 << 16
 
 
+def words(*values):
+    return np.array(values).tobytes()
+
+
 def sound_calls(kernel):
     pixels = [np.resize(mask, (9, 12)) for mask in random_masks(3, 4)]
     blobs = layout(
@@ -69,6 +73,17 @@ def sound_calls(kernel):
         ("draw", ([[1, 1, 9.5, 2, 4, 8]], []), 0, 9, 12, LIMIT),
         ("draw", ([[(1, 1), (9, 2), (4, 8)], [(3, 3)]],), 1, 9, 12, LIMIT),
         ("draw", ([(1, 1), (9, 2)],), 2, 9, 12, LIMIT),
+        ("read_labels", ids.astype(np.int64), LIMIT),
+        (
+            "greedy_matches",
+            words(0, 2, 3),
+            words(0, 1, 1),
+            words(0.6, 0.7, 0.9),
+            words(0, 0, 3, 1),
+            words(0.5, 0.8),
+        ),
+        ("most_matches", words(0, 2, 3, 5), words(0, 1, 0, 1, 2), 3),
+        ("precision_curves", words(1, 2, 3), words(2, 1, 0), words(3, 0), words(0.0, 0.5, 1.0)),
         ("loops", batch, [0, 1, 0, 1]),
         *((name, batch) for name in ("measure", "rle_strings", "centroids", "outlines")),
     ]

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
+
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.common.interface import Rows
 from arrowseg.model.extras import unpack_extra
@@ -58,3 +60,18 @@ def samples_by_image_id(rows: Rows) -> dict[str, str]:
         for key in filter(None, {str(made_image_id(video_id, frames)), source_id}):
             others[key] = None if key in others else video_id
     return {key: video_id for key, video_id in others.items() if video_id} | by_name
+
+
+def numeric_image_ids(samples: pa.Table) -> list[int]:
+    """The number by which COCO's evaluators order each of some rows of `samples`."""
+    numbers = []
+    for row, (video_id, frames) in enumerate(
+        zip(samples["video_id"].to_pylist(), samples["frame_count"].to_pylist(), strict=True)
+    ):
+        own = (
+            None
+            if video_id.isdecimal()
+            else source_image_id(video_id, unpack_extra(KEY, samples["extra"][row].as_py()))
+        )
+        numbers.append(own if type(own) is int and abs(own) < 2**63 else made_image_id(video_id, frames))
+    return numbers

@@ -66,7 +66,7 @@ def source_names(labels: Sequence[Label]) -> dict[str, str]:
 def stuff_labels(dataset: Dataset) -> frozenset[str]:
     """The labels of regions, as against objects: those marked so, and a class map's that are not marked."""
     task_type = unpack_extra("satlas", dataset.extra).get("type")
-    of_class_maps = dataset.format == "png" or task_type in ("segment", "bin_segment")
+    of_class_maps = dataset.format in ("png", "geotiff") or task_type in ("segment", "bin_segment")
     return frozenset(
         label.label
         for label in dataset.labels

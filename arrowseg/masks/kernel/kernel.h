@@ -187,6 +187,31 @@ Fault rle_to_mask(Mask *mask, const Buffer *counts);
 Fault rle_format(Buffer *text, const Buffer *counts);
 Fault rle_parse(Buffer *counts, Bytes text);
 
+/* matching.c */
+
+/* Prediction i may take the truths at starts[i] to starts[i + 1]. Predictions are listed in the order of their turns. */
+typedef struct {
+    const int64_t *starts, *truths;
+    size_t predictions, truth_count;
+} Candidates;
+
+/* A lane is one of the matchings that run side by side, and has one bit in each of these words. */
+enum { MAX_LANES = 64 };
+
+typedef struct {
+    uint64_t matched, on_ignored;
+    int64_t first_lane_pair; /* the candidate that it took in lane 0, or -1 */
+} Verdict;
+
+typedef struct {
+    uint64_t ignored; /* the lanes in which it does not count */
+    uint64_t is_crowd;
+} Truth;
+
+Fault match_greedily(Verdict *verdicts, Candidates candidates, const double *ious, const Truth *truths, const double *thresholds, size_t lanes);
+Fault match_most(int64_t *partners, Candidates candidates);
+Fault precision_curve(double *curve, const uint64_t *hits, const uint64_t *misses, size_t count, int lane, int64_t truths, const double *recalls, size_t points);
+
 /* labels.c, png.c */
 
 typedef struct {

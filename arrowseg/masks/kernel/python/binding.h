@@ -55,6 +55,6 @@ bool read_header(Header *header, Bytes blob, int64_t max_pixels);
 bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress);
 
 extern PyMethodDef CODEC_FUNCTIONS[], MEMO_FUNCTIONS[], PIXEL_FUNCTIONS[], RLE_FUNCTIONS[], LABEL_FUNCTIONS[], ALGEBRA_FUNCTIONS[],
-    DRAWING_FUNCTIONS[];
+    DRAWING_FUNCTIONS[], SCORING_FUNCTIONS[];
 
 #endif

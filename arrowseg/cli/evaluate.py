@@ -1,0 +1,44 @@
+"""`evaluate`."""
+
+from typing import Any
+
+import click
+
+from arrowseg.cli import options
+
+
+@click.command()
+@options.store
+@click.argument("predictions")
+@click.option("--truth", required=True, metavar="DATASET", help="The dataset to score against.")
+@options.metric
+@click.option("--split", multiple=True, help="Only the samples of this split of the truth.")
+@click.option("--shape", type=click.Choice(["mask", "box"]), help="What ap and lvis compare.")
+@click.option(
+    "--uncovered", type=click.Choice(["void", "background"]), help="For iou: what a pixel with no truth is."
+)
+@click.option(
+    "--distance", type=float, help="For points: a hit is nearer than this many pixels.  [default: 20]"
+)
+@options.version
+@options.workers
+@options.as_json
+def evaluate(
+    store: str, predictions: str, truth: str, split: tuple[str, ...], as_json: bool, **given: Any
+) -> None:
+    """Score the dataset PREDICTIONS against the truth.
+
+    \b
+    arrowseg evaluate roads my-model --truth cityscapes --split val
+    """
+    opened = options.open_store(store, given.pop("version"))
+    chosen = opened.select(dataset=truth, split=split or None)
+    with options.cluster(given.pop("scheduler"), given.pop("workers")) as where:
+        result = opened.evaluate(predictions, chosen, **where, **given)
+    if as_json:
+        options.print_json(result.to_dict())
+        return
+    scores, heading, warnings = str(result).partition("\nWarnings:\n")
+    click.echo(scores)
+    if warnings:
+        click.echo(heading.lstrip() + warnings, err=True)

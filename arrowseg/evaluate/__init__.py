@@ -1,0 +1,1 @@
+"""Scoring predictions against the truth: pair the samples, score them in shards, and sum up once."""

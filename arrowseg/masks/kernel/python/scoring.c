@@ -1,0 +1,85 @@
+/* Matching and curves. Every array comes and goes as bytes, which are never changed and are aligned for any word. */
+#include "binding.h"
+
+static const char MATCHING[] = "a matching";
+
+/* Items of eight bytes. */
+typedef struct {
+    const void *items;
+    size_t count;
+} Words;
+
+static int to_words(PyObject *object, void *words) {
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(object, &data, &size) < 0) return 0;
+    *(Words *)words = (Words){data, size / 8};
+    return 1;
+}
+
+static bool to_candidates(Candidates *candidates, Words starts, Words truths, Py_ssize_t truth_count) {
+    bool sound = starts.count && truth_count >= 0 && truth_count <= INT32_MAX;
+    *candidates = (Candidates){starts.items, truths.items, starts.count - 1, truth_count};
+    for (size_t i = 0; sound && i < starts.count; i++) {
+        sound = candidates->starts[i] >= (i ? candidates->starts[i - 1] : 0) && candidates->starts[i] <= (int64_t)truths.count;
+    }
+    for (size_t i = 0; sound && i < truths.count; i++) sound = candidates->truths[i] >= 0 && candidates->truths[i] < truth_count;
+    return sound || PyErr_Format(PyExc_ValueError, "the candidates are out of order or out of range");
+}
+
+static PyObject *greedy_matches(PyObject *module, PyObject *args) {
+    Words starts, pairs, ious, truths, thresholds;
+    Candidates candidates;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&O&", to_words, &starts, to_words, &pairs, to_words, &ious, to_words, &truths, to_words, &thresholds)) return NULL;
+    if (!to_candidates(&candidates, starts, pairs, truths.count * 8 / sizeof(Truth))) return NULL;
+    if (ious.count != pairs.count || thresholds.count > MAX_LANES) return PyErr_Format(PyExc_ValueError, "wrong number of IoUs or thresholds");
+    Buffer verdicts = {0};
+    if (!buffer_reserve(&verdicts, candidates.predictions * sizeof(Verdict))) return PyErr_NoMemory();
+    verdicts.size = candidates.predictions * sizeof(Verdict);
+    Fault fault;
+    Py_BEGIN_ALLOW_THREADS
+    fault = match_greedily((Verdict *)verdicts.data, candidates, ious.items, truths.items, thresholds.items, thresholds.count);
+    Py_END_ALLOW_THREADS
+    return take_bytes(&verdicts, fault, MATCHING);
+}
+
+static PyObject *most_matches(PyObject *module, PyObject *args) {
+    Words starts, pairs;
+    Py_ssize_t truth_count;
+    Candidates candidates;
+    if (!PyArg_ParseTuple(args, "O&O&n", to_words, &starts, to_words, &pairs, &truth_count)) return NULL;
+    if (!to_candidates(&candidates, starts, pairs, truth_count)) return NULL;
+    Buffer partners = {0};
+    if (!buffer_reserve(&partners, candidates.predictions * sizeof(int64_t))) return PyErr_NoMemory();
+    partners.size = candidates.predictions * sizeof(int64_t);
+    Fault fault;
+    Py_BEGIN_ALLOW_THREADS
+    fault = match_most((int64_t *)partners.data, candidates);
+    Py_END_ALLOW_THREADS
+    return take_bytes(&partners, fault, MATCHING);
+}
+
+/* One curve for each lane. `truths` counts those of each. */
+static PyObject *precision_curves(PyObject *module, PyObject *args) {
+    Words hits, misses, truths, recalls;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&", to_words, &hits, to_words, &misses, to_words, &truths, to_words, &recalls)) return NULL;
+    if (hits.count != misses.count || truths.count > MAX_LANES) return PyErr_Format(PyExc_ValueError, "wrong number of misses or lanes");
+    Buffer curves = {0};
+    if (!buffer_reserve(&curves, truths.count * recalls.count * sizeof(double))) return PyErr_NoMemory();
+    curves.size = truths.count * recalls.count * sizeof(double);
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t lane = 0; !fault && lane < truths.count; lane++) {
+        fault = precision_curve((double *)curves.data + lane * recalls.count, hits.items, misses.items, hits.count, (int)lane,
+                                ((const int64_t *)truths.items)[lane], recalls.items, recalls.count);
+    }
+    Py_END_ALLOW_THREADS
+    return take_bytes(&curves, fault, MATCHING);
+}
+
+PyMethodDef SCORING_FUNCTIONS[] = {
+    {"greedy_matches", greedy_matches, METH_VARARGS, NULL},
+    {"most_matches", most_matches, METH_VARARGS, NULL},
+    {"precision_curves", precision_curves, METH_VARARGS, NULL},
+    {0},
+};
