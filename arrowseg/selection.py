@@ -30,6 +30,7 @@ from arrowseg.query.output_guard import guarded_output
 from arrowseg.query.params import Params
 from arrowseg.query.scope import select_samples
 from arrowseg.query.tables import Tables, as_tables
+from arrowseg.read.frame import Frame
 from arrowseg.read.frames import Frames, frames_of
 from arrowseg.read.order import row_batches
 from arrowseg.read.streams import Mask, stream_masks
@@ -112,13 +113,20 @@ class Selection:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._reader(None).__arrow_c_stream__(requested_schema)
 
-    def masks(self, *, crop: bool = False) -> Iterator[Mask]:
+    def masks(self, *, crop: bool = False, reuse: bool = False) -> Iterator[Mask]:
         """Decode the rows of kind `mask`, in stored order and in bounded memory."""
         engine = self._head.engine
         selections = select_parts(engine, self._filter)
-        return stream_masks(selections, find_order(engine, self._filter, selections), crop=crop)
+        return stream_masks(selections, find_order(engine, self._filter, selections), crop=crop, reuse=reuse)
 
-    def frames(self, *, keep_empty: bool = False, unlabelled: bool = False) -> Frames:
+    def frames(
+        self,
+        *,
+        keep_empty: bool = False,
+        unlabelled: bool = False,
+        classes: Mapping[str, int] | Sequence[str] | None = None,
+        transform: Callable[[Frame], Any] | None = None,
+    ) -> Frames:
         """One `Frame` for each frame that has selected rows, and one for each negative sample.
 
         With a row filter, samples with no matching row are left out unless `keep_empty`. Samples that
@@ -129,7 +137,14 @@ class Selection:
             engine, self._filter, notices, keep_empty=keep_empty, unlabelled=unlabelled
         )
         order = find_order(engine, self._filter, selections)
-        return frames_of(engine.snapshot, selections, order, unlabelled_count=notices.count(Code.UNLABELLED))
+        return frames_of(
+            engine.snapshot,
+            selections,
+            order,
+            unlabelled_count=notices.count(Code.UNLABELLED),
+            classes=classes,
+            transform=transform,
+        )
 
     def export(
         self,

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, PngImageP
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.io.rasters import open_raster
+from arrowseg.masks.windows import nearest
 
 # What Pillow raises for a file that it cannot decode.
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
@@ -65,7 +66,7 @@ def decode_image(data: bytes, *, width: int, height: int, name: str) -> NDArray[
             f"{name} is {columns} x {rows} pixels, but its labels are {width} x {height}. "
             "Replace it with the image that was labelled."
         )
-    return pixels[_repeats(rows, height)][:, _repeats(columns, width)]
+    return pixels[nearest(rows, height)][:, nearest(columns, width)]
 
 
 def _through_pillow(data: bytes, size: tuple[int, int]) -> NDArray[Any] | None:
@@ -101,10 +102,6 @@ def _through_gdal(data: bytes, name: str) -> NDArray[Any]:
     with open_raster(data, name, purpose=purpose) as raster:
         bands = raster.read()
     return np.ascontiguousarray(bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1))
-
-
-def _repeats(have: int, want: int) -> NDArray[np.int64]:
-    return (2 * np.arange(want, dtype=np.int64) + 1) * have // (2 * want)
 
 
 def _open(stream: IO[bytes]) -> ImageFile.ImageFile:

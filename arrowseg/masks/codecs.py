@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -96,6 +97,11 @@ def check_codec(name: str) -> None:
     """Refuse a name that is not a codec for masks."""
     if name not in MASK_CODECS:
         raise unknown_name("mask codec", name, MASK_CODECS)
+
+
+def bitpack_start(height: int, width: int) -> bytes:
+    """How every bitpack_zstd blob of a frame of this size begins."""
+    return struct.pack("<BII", FIRST_BYTES[DEFAULT_CODEC], height, width)
 
 
 def layout(blobs: Blobs) -> _kernel.Layout:

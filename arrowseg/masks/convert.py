@@ -13,6 +13,7 @@ from arrowseg.masks.codecs import RASTER_CODEC, Blobs, headers
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.raster import decode_raster, encode_raster
 from arrowseg.masks.runs import Runs, as_mask
+from arrowseg.masks.windows import nearest
 
 
 def encode(mask: ArrayLike, codec: str = "bitpack_zstd") -> bytes:
@@ -87,9 +88,7 @@ def resize_nearest(mask: ArrayLike, h: int, w: int) -> NDArray[np.bool_]:
     if min(h, w, height, width) < 1:
         raise UsageError(f"A mask of {width} x {height} pixels cannot be resized to {w} x {h}.")
     limits.check_frame(h, w)
-    rows = (2 * np.arange(h) + 1) * height // (2 * h)
-    columns = (2 * np.arange(w) + 1) * width // (2 * w)
-    return np.asarray(pixels.take(rows, axis=0).take(columns, axis=1))
+    return np.asarray(pixels.take(nearest(height, h), axis=0).take(nearest(width, w), axis=1))
 
 
 def from_coco_rle(rle: Mapping[str, Any]) -> NDArray[np.bool_]:

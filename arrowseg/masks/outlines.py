@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from arrowseg.masks import _kernel
 from arrowseg.masks.runs import Runs
@@ -38,3 +38,9 @@ def loops(runs: Runs, by_region: Iterable[bool]) -> Loops:
     """One loop for each mask that has pixels, or where `by_region` is true, one for each of its regions."""
     points, *counts = _kernel.loops(runs.batch, by_region)
     return Loops(np.frombuffer(points).reshape(-1, 2), *(np.frombuffer(some, np.int64) for some in counts))
+
+
+def share_texts(points: NDArray[np.float64], ends: ArrayLike, width: int, height: int) -> list[bytes]:
+    """Each path as " x y x y ...", in shares of the frame that place a point within a hundredth of a pixel."""
+    digits = max(6, len(str(max(width, height))) + 2)
+    return _kernel.share_texts(points.tobytes(), np.asarray(ends, np.int64).tobytes(), width, height, digits)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
@@ -16,8 +16,10 @@ from arrowseg.diagnostics import limits
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.masks import _kernel, zstd
 from arrowseg.masks.codecs import FIRST_BYTES, Blobs, check_codec, layout
+from arrowseg.masks.windows import Window
 
 _BOOL = np.dtype(np.bool_)
+_SHAPES_KEPT = 1024
 
 
 class Keep(IntEnum):
@@ -27,6 +29,27 @@ class Keep(IntEnum):
     BOTH = 0b1000
     FIRST_ALONE = 0b0100
     JUST_ONE = 0b0110
+
+
+class Canvas:
+    """One stretch of zeros, seen in any shape. It grows to the largest."""
+
+    def __init__(self) -> None:
+        self._zeros = np.zeros(0, _BOOL)
+        self._views: dict[tuple[int, int], tuple[NDArray[np.bool_], NDArray[np.bool_]]] = {}
+
+    def shaped(self, shape: tuple[int, int]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """A view to paint, and one to hand out, which cannot be made writable."""
+        if (views := self._views.get(shape)) is None:
+            size = shape[0] * shape[1]
+            if size > len(self._zeros):
+                self._zeros, self._views = np.zeros(size + size // 4, _BOOL), {}
+            if len(self._views) == _SHAPES_KEPT:
+                self._views = {}
+            pixels = self._zeros[:size]
+            read_only = np.frombuffer(pixels.data.toreadonly(), _BOOL)
+            views = self._views[shape] = pixels.reshape(shape), read_only.reshape(shape)
+        return views
 
 
 class Runs:
@@ -125,11 +148,25 @@ class Runs:
         return _kernel.encode(self.batch, FIRST_BYTES[codec], zstd.compress)
 
     def array(self, row: int) -> NDArray[np.bool_]:
-        return _kernel.paint(self.batch, row, np.zeros(self._frame_shapes[row], _BOOL), False)
+        return _kernel.paint(self.batch, row, np.zeros(self._frame_shapes[row], _BOOL), False, True)
 
     def crop(self, row: int) -> NDArray[np.bool_]:
         """The part of a mask inside its tight box."""
-        return _kernel.paint(self.batch, row, np.zeros(self._crop_shapes[row], _BOOL), True)
+        return _kernel.paint(self.batch, row, np.zeros(self._crop_shapes[row], _BOOL), True, True)
+
+    def on_canvas(self, canvas: Canvas, *, crop: bool) -> Iterator[NDArray[np.bool_]]:
+        """Each mask in turn, in memory that is cleared again, run by run, before the next is painted."""
+        batch, paint = self.batch, _kernel.paint
+        for row, (pixels, read_only) in enumerate(
+            map(canvas.shaped, self._crop_shapes if crop else self._frame_shapes)
+        ):
+            paint(batch, row, pixels, crop, True)
+            yield read_only
+            paint(batch, row, pixels, crop, False)
+
+    def resampled(self, window: Window) -> Runs:
+        rows, columns = window.rows, window.columns[::-1] if window.is_mirrored else window.columns
+        return Runs(_kernel.resample(self.batch, rows.tobytes(), columns.tobytes(), window.is_mirrored))
 
     def stack(self, rows: Sequence[int], height: int, width: int) -> NDArray[np.uint8]:
         """(len(rows), height, width), with zeros where a row is -1."""
@@ -137,7 +174,7 @@ class Runs:
         layers = np.zeros((len(rows), height, width), np.uint8)
         for row, layer in zip(rows, layers, strict=True):
             if row != -1:
-                _kernel.paint(self.batch, row, layer, False)
+                _kernel.paint(self.batch, row, layer, False, True)
         return layers
 
     def label_map(
@@ -153,8 +190,15 @@ class Runs:
         """Each row's value painted over `fill`. Later rows win, and a row of -1 paints nothing."""
         limits.check_frame(height, width)
         labels = np.empty((height, width), dtype)
-        if labels.dtype.kind != "u" or not labels.dtype.isnative:
-            raise UsageError(f"A label map is uint8, uint16, uint32 or uint64, not {labels.dtype}.")
+        if labels.dtype.kind not in "iu" or not labels.dtype.isnative:
+            raise UsageError(f"A label map holds whole numbers, not {labels.dtype}.")
+        if labels.dtype.kind == "i" or min([fill, *values]) < 0:
+            held = np.iinfo(labels.dtype)
+            if unfit := [value for value in (fill, *values) if not held.min <= value <= held.max]:
+                raise UsageError(f"{unfit[0]} does not fit a label map of {labels.dtype}.")
+            # The kernel paints bits, and takes them as unsigned but for those of 64.
+            if held.bits < 64:
+                fill, *values = (value % 2**held.bits for value in (fill, *values))
         _kernel.paint_labels(self.batch, rows, values, fill, labels)
         return labels
 

@@ -7,6 +7,8 @@ import zstandard
 
 from arrowseg.diagnostics.errors import DataError
 
+# On masks, the default of 3 takes a fifth longer and saves 1 to 3% of the bytes.
+_LEVEL = 1
 # One call for many frames takes the GIL once, but builds a context of its own.
 _MANY_FRAMES = 3
 _CAN_BATCH = "multi_decompress_to_buffer" in zstandard.backend_features
@@ -14,7 +16,7 @@ _CAN_BATCH = "multi_decompress_to_buffer" in zstandard.backend_features
 
 class _Contexts(threading.local):
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(level=3)
+        self.compressor = zstandard.ZstdCompressor(level=_LEVEL)
         self.decompressor = zstandard.ZstdDecompressor()
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
-from arrowseg.masks.codecs import RASTER_CODEC, Header, headers
+from arrowseg.masks.codecs import RASTER_CODEC, Header, bitpack_start, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.shapes import MAX_COORDINATE
 from arrowseg.model.annotations import Annotation, Annotations, Box
@@ -38,6 +38,7 @@ FAULTS = {
 }
 
 _INT64 = range(-(2**63), 2**63)
+_skip_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class _RowRule(NamedTuple):
@@ -91,6 +92,10 @@ def _keeps_the_rules(rows: Annotations, sample: Sample) -> bool:
                 if not is_kept(sample, *values):
                     return False
     masked = rows.where(rows.has_mask)
+    if "mask_codec" not in given and "raster" not in masked.kind:
+        start = bitpack_start(sample.height, sample.width)
+        if all(blob and blob.startswith(start) for blob in masked.mask):
+            return True
     found = headers([blob for blob in masked.mask if blob is not None])
     sizes = zip(found.height.tolist(), found.width.tolist(), strict=True)
     facts = set(zip(masked.kind, masked.mask_codec, found.codecs, sizes, strict=True))
@@ -113,7 +118,7 @@ def box_area(box: Box | None) -> int | None:
 
 def is_json_object(text: str) -> bool:
     try:
-        msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        _skip_object(text)
     except (msgspec.DecodeError, RecursionError):
         return False
     return True

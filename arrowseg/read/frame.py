@@ -1,6 +1,8 @@
-"""One labelled frame, as arrays."""
+"""One labelled frame, or a patch of it, as arrays."""
 
-import itertools
+from __future__ import annotations
+
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
@@ -8,17 +10,18 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from arrowseg.diagnostics.errors import ArrowsegError, DataError, UsageError, check_type, unknown_name
+from arrowseg.diagnostics.errors import ArrowsegError, DataError, UsageError, check_names, check_type
 from arrowseg.diagnostics.limits import check_frame
-from arrowseg.io.images import band_rank
-from arrowseg.io.pixels import decode_image
 from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import SPAN_PIXELS
+from arrowseg.masks.windows import Window
 from arrowseg.parallel.readahead import ahead
-from arrowseg.read.frame_index import BOX, MARKER, MASK, NO_SEGMENT_ID, RASTER, PartIndex
+from arrowseg.read.frame_images import SampleImages
+from arrowseg.read.frame_index import BOX, MARKER, MASK, RASTER, PartIndex
+from arrowseg.read.label_values import fill_and_dtype, mask_values
 
 _CHUNK_FRAMES = 128
 _CHUNK_BYTES = 4 << 20
@@ -27,11 +30,23 @@ _CHUNK_BYTES = 4 << 20
 class Frame:
     """The selected annotations of one frame of one sample.
 
-    `annotation_ids`, `labels`, `label_ids`, `is_crowd`, `boxes` and `masks()` describe its N mask and box
-    rows, in stored order. Every array that is returned is new, and the caller's to change.
+    `annotation_ids`, `labels`, `label_ids`, `is_crowd`, `confidences`, `track_ids`, `areas`, `boxes` and
+    `masks()` describe its N mask and box rows, in stored order. Every array that is returned is new, and the
+    caller's to change. `dataset`, `video_id` and `frame` say which it is, and `width` and `height` its size.
     """
 
-    __slots__ = ("_ahead", "_index", "_kinds", "_rows", "_sample", "frame", "height", "width")
+    __slots__ = (
+        "_decoded",
+        "_index",
+        "_kinds",
+        "_rows",
+        "_sample",
+        "_size",
+        "_window",
+        "frame",
+        "height",
+        "width",
+    )
 
     def __init__(
         self, index: PartIndex, sample: int, frame: int, start: int, stop: int, width: int, height: int
@@ -43,15 +58,24 @@ class Frame:
         self._sample = sample
         self._rows = index.rows(sample, frame, start, stop)
         self._kinds: list[int] = self._rows["kind"].tolist()
-        # While iterating: masks that were decoded ahead, and where this frame's begin among them.
-        self._ahead: tuple[Runs, int] | None = None
+        # The sample's own width and height, and what a patch shows of it.
+        self._size = (width, height)
+        self._window: Window | None = None
+        # Masks that are decoded already, and the place of each of this frame's among them, or -1 if it is
+        # empty.
+        self._decoded: tuple[Runs, Sequence[int]] | None = None
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
-        return None, {name: getattr(self, name) for name in self.__slots__} | {"_ahead": None}
+        return None, {name: getattr(self, name) for name in self.__slots__} | {"_decoded": None}
 
     def __repr__(self) -> str:
         where = f"{self.dataset}/{self.video_id}"
         return f"<Frame {self.frame} of {where}: {self.width} x {self.height}, {len(self._rows)} annotations>"
+
+    def _repr_png_(self) -> bytes:
+        from arrowseg.render.frames import frame_picture
+
+        return frame_picture(self, self._index.reader.dataset, *self._planes(), self._rasters)
 
     @property
     def dataset(self) -> str:
@@ -78,9 +102,36 @@ class Frame:
         return self._objects("is_crowd")
 
     @property
+    def confidences(self) -> NDArray[np.float32]:
+        """(N,), with NaN where a row has none."""
+        return self._objects("confidence")
+
+    @property
+    def track_ids(self) -> NDArray[np.int64]:
+        """(N,), with -1 where a row has none."""
+        return self._objects("track_id").astype(np.int64)
+
+    @property
+    def areas(self) -> NDArray[np.int64]:
+        """(N,): each mask's pixels, and each box's rounded area. In a patch, they are those in the patch."""
+        if self._window is None:
+            return self._objects("area")
+        sides = np.nan_to_num(self._window.boxes[:, 2:] - self._window.boxes[:, :2])
+        runs, places = self._runs()
+        areas = np.asarray(sides.prod(axis=1).round(), np.int64)
+        areas[self._objects("kind") == MASK] = np.append(runs.areas, 0)[places]
+        return areas
+
+    @property
     def boxes(self) -> NDArray[np.float32]:
-        """(N, 4) as x0, y0, x1, y1. An empty mask's is NaN."""
-        return self._objects("box")
+        """(N, 4) as x0, y0, x1, y1. It is NaN for an empty mask, and for a box that a crop has missed."""
+        if self._window is None:
+            return self._objects("box")
+        runs, places = self._runs()
+        tight = np.vstack([np.where(runs.areas[:, None] > 0, runs.boxes, np.nan), [np.nan] * 4])
+        boxes = self._window.boxes.astype(np.float32)
+        boxes[self._objects("kind") == MASK] = tight[places]
+        return boxes
 
     @property
     def markers(self) -> list[str]:
@@ -90,108 +141,98 @@ class Frame:
     @property
     def bands(self) -> list[str]:
         """The names of the bands that any of the sample's captures has."""
-        return list(dict.fromkeys(asset.band for asset, _ in self._index.assets(self._sample)))
+        return self._images.bands
 
     @property
     def dates(self) -> list[date | None]:
         """When each of the sample's frames was captured, where that is known."""
-        known = {asset.frame: asset.captured_on for asset, _ in self._index.assets(self._sample)}
-        return [known.get(frame) for frame in range(self._frame_count)]
+        return self._images.dates
+
+    def crop(self, x0: int, y0: int, x1: int, y1: int) -> Frame:
+        """The patch from (x0, y0) up to (x1, y1). It may reach outside, where there is nothing."""
+        x0, y0, x1, y1 = (_whole("A corner", value) for value in (x0, y0, x1, y1))
+        _check_size(y1 - y0, x1 - x0)
+        return self._patch(self._own_window().crop(x0, y0, x1, y1))
+
+    def resize(self, height: int, width: int) -> Frame:
+        """The frame at another size, with each pixel taken from the one under its centre."""
+        height, width = _whole("The height", height), _whole("The width", width)
+        _check_size(height, width)
+        return self._patch(self._own_window().resize(height, width))
+
+    def flip(self) -> Frame:
+        """The frame mirrored left and right."""
+        return self._patch(self._own_window().flip())
 
     def masks(self) -> NDArray[np.uint8]:
         """(N, H, W) of 0 and 1, aligned with `boxes`. A box row's plane is zeros."""
-        runs, rows = self._runs()
-        numbers = iter(rows)
-        planes = [next(numbers) if kind == MASK else -1 for kind in self._kinds if kind in (MASK, BOX)]
+        runs, planes = self._planes()
         return runs.stack(planes, self.height, self.width)
 
-    def label_map(self, by: str = "segment_id", fill: int | None = None) -> NDArray[np.unsignedinteger[Any]]:
-        """(H, W) with each mask's `segment_id`, `label_id` or `index` (1 to N). Later rows win overlaps.
+    def label_map(
+        self,
+        by: str = "segment_id",
+        fill: int | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+        order: str = "stored",
+    ) -> NDArray[Any]:
+        """(H, W) with each mask's `segment_id`, `label_id` or `index` (1 to N).
 
         The rest is `fill`: by default 0, or the dataset's `void_id` for `label_id`. If a class has that id,
         it is 255 instead. A mask whose `segment_id` is null, or 0 like the fill, takes the lowest free one.
+        `dtype` is by default the smallest unsigned one that fits the whole dataset. Later rows win overlaps,
+        unless `order="area"` paints the smallest last.
         """
-        check_type("by", by, str, "'segment_id', 'label_id' or 'index'")
-        reader = self._index.reader
-        dtype = reader.dtypes.get(by)
-        if dtype is None:
-            raise unknown_name("label map by", by, reader.dtypes)
-        if fill is None:
-            fill = reader.facts.void if by == "label_id" else 0
-        elif isinstance(fill, int | np.integer) and 0 <= fill < 2**64:
-            fill = int(fill)
-            dtype = np.promote_types(dtype, np.min_scalar_type(fill))
-        else:
-            raise UsageError(f"fill is {fill!r}, but a label map is unsigned. Give a whole number from 0.")
-        values = self._values(by, fill)
-        runs, rows = self._runs()
-        return runs.label_map(rows, values, self.height, self.width, fill=fill, dtype=dtype)
+        check_names("order", [order], ("stored", "area"))
+        fill, dtype = fill_and_dtype(self._index.reader, by, fill, dtype)
+        values = mask_values(self._index.reader, self._rows, by, fill, self._name)
+        runs, places = self._runs()
+        if order == "area":
+            turns = np.argsort(-self._of_kind(MASK)["area"], kind="stable").tolist()
+            places, values = [places[row] for row in turns], [values[row] for row in turns]
+        return runs.label_map(places, values, self.height, self.width, fill=fill, dtype=dtype)
 
     def raster(self, label: str | None = None) -> NDArray[np.unsignedinteger[Any]]:
         """(H, W) values of the frame's raster. Where it has several, `label` says which."""
-        rows = self._of_kind(RASTER)
-        names = [self._index.reader.names[code] for code in rows["label"].tolist()]
+        names = self._rasters
         chosen = [row for row, name in enumerate(names) if label in (None, name)]
         if len(chosen) != 1:
             raise UsageError(
                 f"{self._name} has {len(chosen)} rasters{f' labelled {label!r}' if label else ''}, and "
                 f"raster() needs one. Its rasters are {names}. Select kind='raster', or give a label."
             )
-        return decode_raster(self._index.blobs(rows[chosen])[0])
+        values = decode_raster(self._index.blobs(self._of_kind(RASTER)[chosen])[0])
+        return self._window.of_pixels(values) if self._window else values
 
-    def image(self, band: str | None = None, frame: int | None = None) -> NDArray[Any]:
+    def image(
+        self, band: str | None = None, frame: int | None = None, *, mode: str | None = None
+    ) -> NDArray[Any]:
         """A band of one of the sample's frames, at the frame's size: (H, W, channels), or (H, W) if grey.
 
-        By default it is this frame, and its `rgb` or `tci` band, or else its first.
+        By default it is this frame, and its `rgb` or `tci` band, or else its first. `mode` is "RGB", "RGBA"
+        or "L", and gives every 8-bit image the same channels.
         """
-        check_type("band", band, str | None, "a band's name")
-        check_type("frame", frame, Integral | None, "a whole number")
-        count = self._frame_count
-        if frame is not None and not -count <= frame < count:
-            raise UsageError(f"There is no frame {frame}: {self._name} has frames 0 to {count - 1}.")
-        frame = self.frame if frame is None else frame % count
-        found = {item[0].band: item for item in self._index.assets(self._sample) if item[0].frame == frame}
-        if not found:
-            raise DataError(f"{self._name} has no image for frame {frame}: its source had none.")
-        band = band or min(found, key=band_rank)
-        if band not in found:
-            raise UsageError(f"Frame {frame} of {self._name}: {unknown_name('band', band, found)}")
-        data = self._index.image_bytes(*found[band])
-        return decode_image(data, width=self.width, height=self.height, name=found[band][0].path)
+        return self._images.image(band, self.frame if frame is None else frame, mode)
 
     def captures(self, bands: str | Sequence[str] | None = None, *, fill: int | None = None) -> NDArray[Any]:
         """(time, band, H, W): these bands of every frame of the sample. A colour band gives three planes.
 
         A band that some or all captures lack is an error, unless `fill` gives a value for its planes.
         """
-        check_type("bands", bands, Iterable | None, "a band's name, or a list of them")
-        names = [bands] if isinstance(bands, str) else bands or self.bands or ["rgb"]
-        return np.concatenate([self._band_in_time(band, fill) for band in names], axis=1)
-
-    def _band_in_time(self, band: str, fill: int | None) -> NDArray[Any]:
-        frames = range(self._frame_count)
-        present = {asset.frame for asset, _ in self._index.assets(self._sample) if asset.band == band}
-        if fill is not None and not isinstance(fill, int | np.integer):
-            raise UsageError(f"fill is {fill!r}. Give a whole number that fits the bands.")
-        if fill is not None and not present and band in self._index.reader.bands:
-            channels = 1 if band_rank(band) else 3
-            return np.full((len(frames), channels, self.height, self.width), fill, np.min_scalar_type(fill))
-        wanted = sorted(present) if fill is not None and present else frames
-        planes = {frame: np.atleast_3d(self.image(band, frame)).transpose(2, 0, 1) for frame in wanted}
-        first = next(iter(planes.values()))
-        if any(other.shape != first.shape for other in planes.values()):
-            raise DataError(f"The captures of {self._name} differ in the channels of {band!r}. Use image().")
-        if fill is not None and not np.can_cast(np.min_scalar_type(fill), first.dtype):
-            raise UsageError(f"fill is {fill!r}, but {band!r} is {first.dtype}. Give a value that fits.")
-        return np.stack([planes[frame] if frame in planes else np.full_like(first, fill) for frame in frames])
+        return self._images.captures(bands, fill)
 
     @property
     def _name(self) -> str:
         return f"{self.dataset}/{self.video_id}"
 
     @property
-    def _frame_count(self) -> int:
-        return int(self._index.frame_counts[self._sample])
+    def _images(self) -> SampleImages:
+        return SampleImages(self._index, self._sample, self._name, *self._size, self._window)
+
+    @property
+    def _rasters(self) -> list[str]:
+        return [self._index.reader.names[code] for code in self._of_kind(RASTER)["label"].tolist()]
 
     def _of_kind(self, kind: int) -> NDArray[Any]:
         if self._kinds.count(kind) == len(self._kinds):
@@ -201,42 +242,52 @@ class Frame:
     def _objects(self, field: str) -> NDArray[Any]:
         return np.asarray(self._rows[field][self._rows["kind"] <= BOX])
 
-    def _runs(self) -> tuple[Runs, range]:
-        if self._ahead:
-            runs, first = self._ahead
-            return runs, range(first, first + self._kinds.count(MASK))
+    def _own_window(self) -> Window:
+        return self._window or Window.whole(self.height, self.width, self._objects("box"))
+
+    def _patch(self, window: Window) -> Frame:
+        patch = copy.copy(self)
+        patch._window, patch.height, patch.width = window, len(window.rows), len(window.columns)
+        return patch
+
+    def _planes(self) -> tuple[Runs, list[int]]:
+        """The place of each mask and box row among the runs, or -1."""
+        runs, places = self._runs()
+        numbers = iter(places)
+        return runs, [next(numbers) if kind == MASK else -1 for kind in self._kinds if kind in (MASK, BOX)]
+
+    def _runs(self) -> tuple[Runs, Sequence[int]]:
+        if self._decoded:
+            return self._decoded
         check_frame(self.height, self.width)
+        rows = self._of_kind(MASK)
+        if self._window is None:
+            return self._decode(rows), range(len(rows))
+        # Only the masks whose boxes the patch meets are read. Its own are few enough to keep.
+        is_met = ~np.isnan(self._window.boxes[self._objects("kind") == MASK, 0])
+        self._decoded = (
+            self._decode(rows[is_met]).resampled(self._window),
+            np.where(is_met, is_met.cumsum() - 1, -1).tolist(),
+        )
+        return self._decoded
+
+    def _decode(self, rows: NDArray[Any]) -> Runs:
         try:
-            runs = Runs.decode(self._index.blobs(self._of_kind(MASK)))
+            return Runs.decode(self._index.blobs(rows))
         except DataError as error:
             raise DataError(f"{self._name}: {error}") from error
-        return runs, range(len(runs))
 
-    def _values(self, by: str, fill: int) -> list[int]:
-        values: list[int]
-        if by == "index":
-            objects = [kind for kind in self._kinds if kind in (MASK, BOX)]
-            values = [number for number, kind in enumerate(objects, 1) if kind == MASK]
-        elif by == "label_id":
-            ids = self._index.reader.label_ids
-            values = [ids[label] for label in self._of_kind(MASK)["label"].tolist()]
-        else:
-            values = self._of_kind(MASK)["segment_id"].tolist()
-            lacking = {NO_SEGMENT_ID} if fill else {NO_SEGMENT_ID, 0}
-            if not lacking.isdisjoint(values):
-                free = itertools.filterfalse({fill, *values}.__contains__, itertools.count(1))
-                values = [next(free) if value in lacking else value for value in values]
-        if fill in values:
-            fault = f"equal to the fill, {fill}"
-        elif values and min(values) < 0:
-            fault = "that is negative"
-        elif by == "segment_id" and len(set(values)) < len(values):
-            fault = "that another mask has too"
-        else:
-            return values
-        mend = "Use label_map(by='index')." if by != "index" else ""
-        mend = f"Give another fill. {mend}".strip() if fill in values else mend
-        raise DataError(f"A mask of {self._name} has a {by} {fault}, so it would be lost in the map. {mend}")
+
+def _whole(what: str, value: Any) -> int:
+    number = value.tolist() if hasattr(value, "tolist") else value
+    check_type(what, number, Integral, "a whole number of pixels")
+    return int(number)
+
+
+def _check_size(height: int, width: int) -> None:
+    if height < 1 or width < 1:
+        raise UsageError(f"A patch cannot be {width} x {height} pixels. Make each side at least 1.")
+    check_frame(height, width)
 
 
 def decoded_ahead(frames: Iterable[Frame]) -> Iterator[Frame]:
@@ -244,12 +295,12 @@ def decoded_ahead(frames: Iterable[Frame]) -> Iterator[Frame]:
     for chunk, runs in ahead(_decode, _chunks(frames)):
         first = 0
         for frame in chunk:
-            frame._ahead = None if runs is None else (runs, first)
-            first += frame._kinds.count(MASK)
+            places = range(first, first := first + frame._kinds.count(MASK))
+            frame._decoded = None if runs is None else (runs, places)
             try:
                 yield frame
             finally:
-                frame._ahead = None  # A frame that is kept must not keep a whole chunk's masks.
+                frame._decoded = None  # A frame that is kept must not keep a whole chunk's masks.
 
 
 def _chunks(frames: Iterable[Frame]) -> Iterator[list[Frame]]:

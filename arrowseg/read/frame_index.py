@@ -1,6 +1,7 @@
 """Where a dataset's frames, rows and images are, and reading them at random."""
 
 import pickle
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -18,13 +19,13 @@ from arrowseg.model.tables import KINDS
 from arrowseg.read.frame_rows import FrameRows
 from arrowseg.storage.blob_index import BLOB, BlobIndex
 from arrowseg.storage.files import read_batches
-from arrowseg.storage.labels import class_map_void
+from arrowseg.storage.labels import class_map_void, free_void
 from arrowseg.storage.manifest import DatasetEntry, File
 from arrowseg.storage.selections import PartSelection
 
 MASK, BOX, MARKER, RASTER = map(KINDS.index, ("mask", "box", "marker", "raster"))
 
-NO_SEGMENT_ID = -1
+NO_ID = -1
 
 # What is remembered of an annotation. `label` indexes the dataset's labels.
 ROW = np.dtype(
@@ -32,7 +33,10 @@ ROW = np.dtype(
         ("annotation_id", np.int64),
         ("segment_id", np.int64),
         ("blob", BLOB),
+        ("area", np.int64),
         ("box", np.float32, 4),
+        ("confidence", np.float32),
+        ("track_id", np.int32),
         ("start_frame", np.int32),
         ("end_frame", np.int32),
         ("label", np.int32),
@@ -44,10 +48,21 @@ ROW = np.dtype(
 _Blob = tuple[int, int, int]
 NO_ROWS = np.zeros(0, ROW)
 
-_ROW_COLUMNS = ("annotation_id", "segment_id", "start_frame", "end_frame", "is_crowd", "label", "kind")
+# The columns that are kept as they are, and what stands for a null in those that may have one.
+_PLAIN_COLUMNS = (
+    "annotation_id",
+    "segment_id",
+    "start_frame",
+    "end_frame",
+    "is_crowd",
+    "area",
+    "confidence",
+    "track_id",
+)
+_NULLS = {"segment_id": NO_ID, "track_id": NO_ID, "area": 0}
 _ASSET_COLUMNS = ("path", "band", "frame", "capture", "captured_on", "root_id")
 
-# About 1.5 million rows, in under 100 MB.
+# About 1.5 million rows, in 130 MB.
 _ROW_GROUPS_KEPT = 384
 
 
@@ -60,19 +75,29 @@ class DatasetFacts:
     # The value of a pixel with no class, in a map by label_id.
     void: int
     asset_files: tuple[File, ...]
+    # The user's ids, by label. Rows of other labels are then left out.
+    classes: Mapping[str, int] | None
 
     @classmethod
-    def of(cls, backend: Backend, entry: DatasetEntry, dataset: Dataset) -> "DatasetFacts":
-        void = class_map_void(backend, entry, dataset)
+    def of(
+        cls, backend: Backend, entry: DatasetEntry, dataset: Dataset, classes: Mapping[str, int] | None
+    ) -> "DatasetFacts":
+        if classes is None:
+            void, ids = (
+                class_map_void(backend, entry, dataset),
+                [label.label_id or 0 for label in dataset.labels],
+            )
+        else:
+            void, ids = free_void(classes.values()), list(classes.values())
         most_rows = max((part.max_sample_rows for part in entry.parts), default=0)
         highest = {
             # A mask with no id of its own takes a free one.
             "segment_id": max([most_rows, *(part.max_segment_id for part in entry.parts)]),
-            "label_id": max([void, *(label.label_id or 0 for label in dataset.labels)]),
+            "label_id": max([void, *ids]),
             "index": most_rows,
         }
         dtypes = {by: np.min_scalar_type(value) for by, value in highest.items()}
-        return cls(dataset, dtypes, void, tuple(entry.files("assets")))
+        return cls(dataset, dtypes, void, tuple(entry.files("assets")), classes)
 
 
 class DatasetReader:
@@ -85,12 +110,16 @@ class DatasetReader:
         self.dtypes = facts.dtypes
         self.roots = ImageRoots(self.dataset.roots)
         self.names = [label.label for label in self.dataset.labels]
-        self.label_ids = [label.label_id for label in self.dataset.labels]
+        classes = facts.classes
+        self.label_ids = [
+            label.label_id if classes is None else classes.get(label.label) for label in self.dataset.labels
+        ]
+        self.is_kept = None if classes is None else np.array([name in classes for name in self.names])
         names = pa.array(self.names, pa.string())
         self.rows = BlobIndex(
             backend,
             "annotations",
-            (*_ROW_COLUMNS, *BOX_COLUMNS),
+            (*_PLAIN_COLUMNS, "label", "kind", *BOX_COLUMNS),
             lambda rows, blobs: _row_records(rows, blobs, names),
             groups=_ROW_GROUPS_KEPT,
         )
@@ -107,10 +136,8 @@ class DatasetReader:
 
 def _row_records(rows: pa.Table, blobs: NDArray[np.void], names: pa.Array) -> NDArray[Any]:
     records = np.empty(len(rows), ROW)
-    for name in _ROW_COLUMNS[:5]:
-        records[name] = (
-            rows[name].fill_null(NO_SEGMENT_ID) if name == "segment_id" else rows[name]
-        ).to_numpy()
+    for name in _PLAIN_COLUMNS:
+        records[name] = (rows[name].fill_null(_NULLS[name]) if name in _NULLS else rows[name]).to_numpy()
     for corner, name in enumerate(BOX_COLUMNS):
         records["box"][:, corner] = rows[name].to_numpy()
     # A label that the table lacks points past its end, so that using it fails instead of misleading.
@@ -150,6 +177,10 @@ class PartIndex:
         return _shared_index, (pickle.dumps((self.selected, self.reader.facts)),)
 
     def rows(self, sample: int, frame: int, start: int, stop: int) -> NDArray[Any]:
+        rows, is_kept = self._selected_rows(sample, frame, start, stop), self.reader.is_kept
+        return rows if is_kept is None else rows[is_kept[rows["label"]]]
+
+    def _selected_rows(self, sample: int, frame: int, start: int, stop: int) -> NDArray[Any]:
         file = self.selected.part.annotations
         if file is None:
             return NO_ROWS

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.masks.codecs import headers
-from arrowseg.masks.runs import Runs
+from arrowseg.masks.runs import Canvas, Runs
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model.batches import values_of
 from arrowseg.parallel.readahead import ahead
@@ -38,11 +38,18 @@ class Mask(Struct, frozen=True, gc=False, eq=False):
     frame: int
 
 
-def stream_masks(selections: Sequence[PartSelection], order: Order | None, *, crop: bool) -> Iterator[Mask]:
+def stream_masks(
+    selections: Sequence[PartSelection], order: Order | None, *, crop: bool, reuse: bool
+) -> Iterator[Mask]:
+    canvas = Canvas()
     for batch, runs in ahead(_decode, _spans(row_batches(selections, _COLUMNS, order))):
         # Each array is painted only when it is asked for, into memory that the last one has just freed.
         # Painting ahead on other threads is several times slower, as each array then faults its pages in.
-        arrays = map(runs.crop if crop else runs.array, range(len(runs)))
+        arrays = (
+            runs.on_canvas(canvas, crop=crop)
+            if reuse
+            else map(runs.crop if crop else runs.array, range(len(runs)))
+        )
         boxes: list[tuple[int, int, int, int] | None] = list(zip(*runs.boxes.T.tolist(), strict=True))
         for row in np.flatnonzero(runs.areas == 0).tolist():
             boxes[row] = None

@@ -1,10 +1,9 @@
 """A dataset's labels: merging new ones in, and writing the table."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -77,6 +76,9 @@ def class_map_void(backend: Backend, entry: DatasetEntry, dataset: Dataset) -> i
     )
     if not any(pc.any(pc.equal(batch["label"], names[entry.void_id])).as_py() for batch in batches):
         return entry.void_id
-    return next(
-        int(np.iinfo(dtype).max) for dtype in ("u1", "u2", "u4", "u8") if np.iinfo(dtype).max not in names
-    )
+    return free_void(names)
+
+
+def free_void(ids: Collection[int | None]) -> int:
+    """255, or else the highest number of a wider type that is no label's id."""
+    return next(void for bits in (8, 16, 32, 64) if (void := 2**bits - 1) not in ids)

@@ -7,17 +7,24 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import curation, locations, peers, scale, scoring, sources
+from tests.benchmarks import curation, locations, peers, scale, scoring, sources, training
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 
 # How often each race repeats the small and the large corpus. A slow peer gets fewer, and 0 skips one.
 RACES = {
-    peers.ingest: (30, 20),
+    sources.coco_polygons: (40,),
+    sources.satlas_polygons: (400,),
+    sources.land_cover: (300,),
+    sources.seamseg: (30, 20),
+    sources.yolo_export: (10,),
     sources.cityscapes: (0, 10),
     locations.archives: (200,),
     peers.workers: (200, 300),
     peers.label_maps: (40, 15),
+    training.reused_masks: (100, 20),
+    training.patches: (10, 20),
+    training.cropped_class_maps: (0, 20),
     peers.streams: (200, 100),
     peers.codecs: (200, 200),
     peers.coco_export: (10, 10),

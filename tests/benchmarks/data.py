@@ -16,6 +16,15 @@ from pycocotools import mask as coco
 from arrowseg import Store
 
 
+def repeated(entries, copies, *keys):
+    """COCO entries under new ids, which are further apart than any two of the corpus."""
+    return [
+        entry | {key: entry[key] + copy * 10**13 for key in keys}
+        for copy in range(copies)
+        for entry in entries
+    ]
+
+
 def repeat_folder(source, target, copies):
     """A seamseg folder with each image `copies` times. Its PNGs are hard links to one copy of each."""
     if (target / "metadata.bin").exists():

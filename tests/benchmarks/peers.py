@@ -38,21 +38,6 @@ def _ingested(load, workers=None):
     return store, store.ingest(load.folder, workers=workers).annotations
 
 
-def ingest(load):
-    files, areas = load.pngs, []
-
-    def peer():
-        areas.clear()
-        for file in files:
-            found = RLEMask.from_label_map(np.asarray(Image.open(file)).astype(np.uint8))
-            areas.extend(found[value].area() for value in sorted(found))
-        return len(areas)
-
-    seconds = race({"": lambda: _ingested(load, 1)[1], "Pillow + rlemasklib": peer})
-    agree({"ours": Store.open(load.work / "fresh").select().to_arrow(["area"])[0].to_pylist(), "peer": areas})
-    print_race("ingest, one worker", load.folder.name, seconds)
-
-
 def workers(load):
     contenders = {"": lambda: _ingested(load, 2)[1], "one worker": lambda: _ingested(load, 1)[1]}
     print_race("ingest, two workers", load.folder.name, race(contenders))

@@ -11,10 +11,8 @@ import numpy as np
 from PIL import Image
 
 from arrowseg import Store
+from tests.benchmarks.data import repeated
 from tests.benchmarks.timing import measure_step, print_race, print_row, race
-
-# Further apart than any two ids of the corpus.
-_ID_STEP = 10**13
 
 
 def _coco_files(load, copies):
@@ -24,19 +22,12 @@ def _coco_files(load, copies):
         folder.mkdir(parents=True)
         truth, results = (json.loads(file.read_bytes()) for file in sorted(source.glob("*.json")))
 
-        def repeated(entries, *keys):
-            return [
-                entry | {key: entry[key] + copy * _ID_STEP for key in keys}
-                for copy in range(copies)
-                for entry in entries
-            ]
-
         truth |= {
-            "images": repeated(truth["images"], "id"),
-            "annotations": repeated(truth["annotations"], "id", "image_id"),
+            "images": repeated(truth["images"], copies, "id"),
+            "annotations": repeated(truth["annotations"], copies, "id", "image_id"),
         }
         files[0].write_text(json.dumps(truth))
-        files[1].write_text(json.dumps(repeated(results, "image_id")))
+        files[1].write_text(json.dumps(repeated(results, copies, "image_id")))
     return files
 
 

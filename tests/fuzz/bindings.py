@@ -50,7 +50,7 @@ def sound_calls(kernel):
         ("decode_raster", masks.encode(ids, "raster_zstd"), LIMIT, zstd.decompress),
         ("encode", batch, 1, zstd.compress),
         ("from_crops", [(pixels[0], False, 0, 0, 9, 12), (pixels[1], True, 1, 2, 20, 20)], 2),
-        ("paint", batch, 1, np.zeros((9, 12), bool), False),
+        ("paint", batch, 1, np.zeros((9, 12), bool), False, True),
         ("paint_labels", batch, rows, rows, 0, ids.copy()),
         ("from_rle", ((9, 12, masks.to_coco_rle(pixels[0], True)["counts"].encode(), True),)),
         ("rle_counts", batch, 0),
@@ -84,6 +84,8 @@ def sound_calls(kernel):
         ),
         ("most_matches", words(0, 2, 3, 5), words(0, 1, 0, 1, 2), 3),
         ("precision_curves", words(1, 2, 3), words(2, 1, 0), words(3, 0), words(0.0, 0.5, 1.0)),
+        ("resample", batch, words(-1, 0, 0, 3, 8, -1), words(1, 2, 2, 7, 11), True),
+        ("share_texts", words(0.0, 1.5, 9.0, 12.0, 3.0, 4.0), words(1, 3), 9.0, 12.0, 6),
         ("loops", batch, [0, 1, 0, 1]),
         *((name, batch) for name in ("measure", "rle_strings", "centroids", "outlines")),
     ]

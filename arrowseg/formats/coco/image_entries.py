@@ -22,6 +22,7 @@ from arrowseg.model.extras import pack_extra
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Sample
 
+_decode_entry = msgspec.json.Decoder(dict[str, Any]).decode
 _Side = Annotated[int, Meta(ge=1, lt=2**31)]
 
 
@@ -92,7 +93,7 @@ class Images:
             for folder in self.folders[entries.part]:
                 if name in whole or name not in self.ambiguous[folder]:
                     file = self.root / folder / name
-                    if file.is_file() or (file.exists() and not file.is_folder()):
+                    if file.exists() and not file.is_folder():
                         return file.relative_to(self.root)
         return None
 
@@ -138,7 +139,7 @@ def stays_inside(name: object) -> bool:
 def _only_image(entries: Entries) -> dict[str, Any]:
     if not entries.images:
         raise DataError("annotations have this image_id, or none, but no image has it. Add the image.")
-    values, *repeats = (msgspec.json.decode(raw, type=dict[str, Any]) for raw in entries.images)
+    values, *repeats = (_decode_entry(raw) for raw in entries.images)
     if any(repeat != values for repeat in repeats):
         raise DataError("different images have this id. Give each its own.")
     if not id_text(values.get("id")):

@@ -12,6 +12,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.coco.categories import KEY, category_label
 from arrowseg.formats.coco.image_ids import id_text
+from arrowseg.formats.coco.plain_objects import read_plain
 from arrowseg.formats.coco.repairs import repair_flags, repair_object
 from arrowseg.formats.coco.shapes import (
     LISTED,
@@ -78,6 +79,22 @@ class ObjectReader:
     is_results: bool
 
     def read(self, raws: Sequence[Raw]) -> Annotations:
+        if self.is_results or not raws:
+            return self._read_each(raws)
+        positions, plain = read_plain(raws, self.sample, self.names, self.context.codec)
+        if len(plain) == len(raws):
+            return plain
+        others = sorted(set(range(len(raws))).difference(positions))
+        rest = self._read_each([raws[position] for position in others])
+        if not plain:
+            return rest
+        if len(rest) < len(others):  # Some were captions, which make no rows.
+            others = [position for position in others if not _is_caption(_decode_entry(raws[position]))]
+        return Annotations.concatenate([plain, rest]).take(np.argsort(positions + others).tolist())
+
+    def _read_each(self, raws: Sequence[Raw]) -> Annotations:
+        if not raws:
+            return Annotations()
         with blame(f"{self.file}, image {self.sample.video_id}"):
             entries = list(map(_decode_entry, raws))
         return self.read_entries(entries)
@@ -86,7 +103,7 @@ class ObjectReader:
         """The entries are used up."""
         objects = []
         for entry in entries:
-            if "caption" in entry and "category_id" not in entry:
+            if _is_caption(entry):
                 self._note(
                     Code.CAPTIONS, "Captions have no place in a store, and were left out.", _name(entry)
                 )
@@ -242,6 +259,10 @@ class ObjectReader:
 
     def _extra(self, found: _Object, shape: Entry) -> str | None:
         return pack_extra(KEY, keep_shape(found.kept, shape, computed=() if self.is_results else SHAPE_KEYS))
+
+
+def _is_caption(entry: Entry) -> bool:
+    return "caption" in entry and "category_id" not in entry
 
 
 def _name(entry: Entry) -> str:

@@ -104,3 +104,9 @@ def other_keys(extra: str | None) -> Entry:
 
 def checksum(shape: Entry) -> int:
     return zlib.crc32(msgspec.json.encode(shape.get("segmentation") or shape["bbox"]))
+
+
+def mask_checksums(runs: Runs) -> list[int]:
+    """The `checksum` of each mask's shape, without the rest of that shape."""
+    rles = zip(runs.sizes.tolist(), runs.to_rle(), strict=True)
+    return [zlib.crc32(msgspec.json.encode({"size": size, "counts": counts})) for size, counts in rles]

@@ -101,8 +101,10 @@ def _box_rows(parsed: Sequence[_Box], as_written: Sequence[list[Any]]) -> Annota
 
 
 def _shape_extra(shape: _Shape) -> str | None:
-    key = "rings" if _is_polygon(shape.vertices) else "points"
-    return _pack({"id": shape.id, key: shape.vertices, "properties": shape.properties})
+    kept = {"id": shape.id, "rings" if _is_polygon(shape.vertices) else "points": shape.vertices}
+    if shape.properties is not UNSET:
+        kept["properties"] = shape.properties
+    return pack_extra(KEY, kept)
 
 
 def _is_polygon(vertices: list[Any]) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,7 +23,7 @@ from arrowseg.formats.common.photos import image_bytes, look_at, note_other_imag
 from arrowseg.formats.common.writing import kinds_of, photo, source_names, stuff_labels, write_png
 from arrowseg.formats.yolo.layout import NO_SPLIT
 from arrowseg.io.photo_headers import JPEG_START, without_exif
-from arrowseg.masks.outlines import loops
+from arrowseg.masks.outlines import loops, share_texts
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
 
@@ -98,29 +97,25 @@ class YoloWriter(FormatWriter[_Written]):
 
     def _text(self, sample: Sample, written: _Written, notices: NoticeLog) -> bytes:
         rows, corners = _inside_frame(sample, notices)
-        size = np.array([sample.width, sample.height])
         low, high = corners[:, 0], corners[:, 1]
         mask_count = sum(rows.has_mask)
         if self.boxes:
             notices.add(Code.MASKS_AS_BOXES, "Masks became boxes.", sample.video_id, count=mask_count)
-            lines = [
-                [box]
-                for box in _shares(np.stack([(low + high) / 2, high - low], axis=1), size)
-                .reshape(-1, 4)
-                .tolist()
-            ]
+            lines = _box_texts(np.stack([(low + high) / 2, high - low], axis=1), sample)
         else:
             message = "Boxes became polygons of four corners."
             notices.add(Code.BOXES_AS_POLYGONS, message, sample.video_id, count=len(rows) - mask_count)
-            lines = [[box] for box in _shares(corners, size).reshape(-1, 4)[:, _AROUND_A_BOX].tolist()]
-            of_masks = self._polygons(sample, rows.of_kind("mask"), written)
-            for position, polygons in zip(np.flatnonzero(rows.has_mask).tolist(), of_masks, strict=True):
-                lines[position] = polygons
+            lines = _box_texts(corners.reshape(-1, 4)[:, _AROUND_A_BOX].reshape(-1, 4, 2), sample)
+            of_masks = iter(self._polygons(sample, rows.of_kind("mask"), written))
+            lines = [
+                next(of_masks) if has_mask else box
+                for has_mask, box in zip(rows.has_mask, lines, strict=True)
+            ]
         labelled = zip(rows.label, lines, strict=True)
-        return b"".join([_line(self.classes[label], numbers) for label, own in labelled for numbers in own])
+        return b"".join([b"%d%s\n" % (self.classes[label], text) for label, own in labelled for text in own])
 
-    def _polygons(self, sample: Sample, rows: Annotations, written: _Written) -> list[list[list[float]]]:
-        """Each mask's polygons, as x, y, x, y, ...: one for an object, and one for each region of stuff."""
+    def _polygons(self, sample: Sample, rows: Annotations, written: _Written) -> list[list[bytes]]:
+        """Each mask's polygons: one for an object, and one for each region of stuff."""
         if not rows:
             return []
         runs = rows.runs()
@@ -128,8 +123,7 @@ class YoloWriter(FormatWriter[_Written]):
         ious = runs.areas / (runs.areas + traced.strays)
         worst = (float(ious.min()), f"{sample.video_id}: {rows.label[int(ious.argmin())]}")
         written.worst, written.polygons = min(written.worst or worst, worst), written.polygons + len(rows)
-        numbers = _shares(traced.points, np.array([sample.width, sample.height])).ravel().tolist()
-        polygons = [numbers[2 * start : 2 * end] for start, end in pairwise([0, *traced.loop_ends.tolist()])]
+        polygons = share_texts(traced.points, traced.loop_ends, sample.width, sample.height)
         return [polygons[start:end] for start, end in pairwise([0, *traced.mask_ends.tolist()])]
 
 
@@ -147,14 +141,10 @@ def _inside_frame(sample: Sample, notices: NoticeLog) -> tuple[Annotations, NDAr
     return sample.annotations.where(np.ravel(has_area)), clipped[has_area]
 
 
-def _shares(points: NDArray[np.float64], size: NDArray[np.int64]) -> NDArray[np.float64]:
-    """With enough digits to place a point within a hundredth of a pixel, however large the frame."""
-    return np.round(points / size, max(6, len(str(size.max())) + 2))
-
-
-def _line(class_number: int, numbers: Sequence[float]) -> bytes:
-    text = msgspec.json.encode(numbers)[1:-1] + b","
-    return b"%d %s\n" % (class_number, text.replace(b".0,", b",").replace(b",", b" ")[:-1])
+def _box_texts(points: NDArray[np.float64], sample: Sample) -> list[list[bytes]]:
+    """`points` is (boxes, points of each, 2)."""
+    ends = np.arange(1, len(points) + 1) * points.shape[1]
+    return [[text] for text in share_texts(points, ends, sample.width, sample.height)]
 
 
 def _visible(name: str, notices: NoticeLog) -> str:

@@ -13,10 +13,11 @@ void bitpack_encode(uint8_t *plane, const Mask *mask) {
         Run run = mask->runs[i];
         uint8_t *row = plane + (run.y - box.y0) * stride;
         size_t first = run.x0 - box.x0, last = run.x1 - 1 - box.x0;
-        uint8_t head = 0xff >> first % 8, tail = (uint8_t)(0xff00 >> (last % 8 + 1)), before = row[first / 8];
-        memset(row + first / 8, 0xff, last / 8 - first / 8 + 1);
-        row[first / 8] = before | head;
-        row[last / 8] &= tail;
+        /* Most runs of a noisy mask lie in one byte or two, and which it is cannot be predicted. */
+        const uint8_t head = 0xff >> first % 8, tail = (uint8_t)(0xff00 >> (last % 8 + 1)), apart = -(first / 8 != last / 8);
+        row[first / 8] |= head & (tail | apart);
+        row[last / 8] |= tail & apart;
+        if (last / 8 - first / 8 > 1) memset(row + first / 8 + 1, 0xff, last / 8 - first / 8 - 1);
     }
 }
 

@@ -187,6 +187,21 @@ Fault rle_to_mask(Mask *mask, const Buffer *counts);
 Fault rle_format(Buffer *text, const Buffer *counts);
 Fault rle_parse(Buffer *counts, Bytes text);
 
+/* resample.c */
+
+/* For each row and column of a patch, the one of the frame that it shows, or -1. The others never fall, and lie together. */
+typedef struct {
+    const int64_t *rows, *columns;
+    int32_t height, width;
+    bool is_mirrored; /* whether the patch is then mirrored left and right */
+} Patch;
+
+Fault masks_resample(Mask *out, const Mask *masks, size_t count, Patch patch);
+
+/* decimals.c */
+
+Fault format_shares(Buffer *text, Path path, Point size, int digits);
+
 /* matching.c */
 
 /* Prediction i may take the truths at starts[i] to starts[i + 1]. Predictions are listed in the order of their turns. */

@@ -94,7 +94,8 @@ static void finish_masks(Mask *masks, size_t count, const Labels *labels) {
 }
 
 Fault labels_split(Mask *masks, const Labels *labels, const int64_t *values, size_t count) {
-    int bits = 6;
+    /* So sparse that a probe nearly always ends at the next slot, as the processor comes to expect. */
+    int bits = 9;
     while ((size_t)1 << bits < 4 * count) bits++;
     /* An open hash table of index + 1. A value asked for twice takes two slots, and a probe visits both. */
     size_t *slots = calloc((size_t)1 << bits, sizeof *slots), wrap = ((size_t)1 << bits) - 1;

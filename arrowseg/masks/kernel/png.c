@@ -1,4 +1,4 @@
-/* Undoing PNG's row filters straight into spans, with no row of pixels ever built.
+/* Undoing PNG's row filters straight into spans. Only a busy row is built as pixels.
  *
  * A pixel is its residual plus a prediction from its left, upper and upper-left neighbours. Where neither the
  * residual nor the row above changes, a pixel that equals its left neighbour is followed by more of the same.
@@ -77,17 +77,74 @@ static Span *unfilter_line(Span *out, const Span *above, const uint8_t *line, in
     return unfilter_any_row(out, above, widen_colors(words, line, width, depth), width, 4, line[0]);
 }
 
+/* Paeth's choice without branches: the corner wins only if it lies between two thresholds. */
+static inline int paeth_of_noise(int left, int up, int corner) {
+    const int threshold = 3 * corner - up - left, low = left < up ? left : up, high = left < up ? up : left;
+    const int inner = high <= threshold ? low : corner;
+    return threshold <= low ? high : inner;
+}
+
+/* A row of one-byte pixels, in place of the row above it. */
+static void unfilter_pixels(uint8_t *restrict pixels, const uint8_t *restrict row, size_t width, int filter) {
+    uint8_t left = 0, corner = 0;
+    if (filter == NONE) memcpy(pixels, row, width);
+    for (size_t x = 0; filter == SUB && x < width; x++) pixels[x] = left += row[x];
+    for (size_t x = 0; filter == UP && x < width; x++) pixels[x] += row[x];
+    for (size_t x = 0; filter == AVERAGE && x < width; x++) pixels[x] = left = (uint8_t)(row[x] + (left + pixels[x]) / 2);
+    for (size_t x = 0; filter == PAETH && x < width; x++) {
+        const uint8_t up = pixels[x];
+        pixels[x] = left = (uint8_t)(row[x] + paeth_of_noise(left, up, corner));
+        corner = up;
+    }
+}
+
+/* A bit for each of the 64 pixels that differs from the one after it. */
+static inline uint64_t last_of_spans(const uint8_t *pixels) {
+    const uint64_t LOW_BITS = 0x7f7f7f7f7f7f7f7fu, GATHER_TOP_BITS = 0x0002040810204081u;
+    uint64_t bits = 0;
+    for (int part = 0; part < 64; part += 8) {
+        const uint64_t different = load_word(pixels + part) ^ load_word(pixels + part + 1);
+        bits |= ((((different & LOW_BITS) + LOW_BITS) | different) & ~LOW_BITS) * GATHER_TOP_BITS >> 56 << part;
+    }
+    return bits;
+}
+
+static Span *spans_of_pixels(Span *out, const uint8_t *pixels, int32_t width) {
+    int32_t x = 0;
+    for (; x + 64 < width; x += 64) {
+        for (uint64_t bits = last_of_spans(pixels + x); bits; bits &= bits - 1) {
+            const int32_t last = x + __builtin_ctzll(bits);
+            *out++ = (Span){last + 1, pixels[last]};
+        }
+    }
+    for (; x + 1 < width; x++) {
+        *out = (Span){x + 1, pixels[x]};
+        out += pixels[x] != pixels[x + 1];
+    }
+    *out++ = (Span){width, pixels[x]};
+    return out;
+}
+
+/* In a row as busy as land cover's, the steps for each span cost more than one for each pixel. */
+enum { PIXELS_TO_A_BUSY_SPAN = 20 };
+
 static Fault unfilter_lines(Labels *labels, Bytes scanlines, int depth, size_t max_spans, uint32_t *words) {
     const int32_t width = labels->width;
     const size_t stride = (size_t)width * depth + 1;
     const Span blank = {width, 0};
+    uint8_t *pixels = (uint8_t *)words;
+    bool has_pixels = false;
     for (size_t y = 0, previous = 0; y < (size_t)labels->height; y++) {
         const uint8_t *line = scanlines.data + y * stride;
         if (line[0] > PAETH) return "a row has a filter that PNG does not define";
         if (!labels_reserve(labels, width)) return OUT_OF_MEMORY;
-        const Span *above = y ? labels->spans + previous : &blank;
+        Span *above = labels->spans + previous, *out = labels->spans + labels->count;
+        const bool is_busy = depth == 1 && (out - above) * PIXELS_TO_A_BUSY_SPAN > width;
+        if (is_busy && !has_pixels) labels_paint(&(Labels){1, width, above, out - above, 0}, (Image){pixels, 1, width, 1});
+        if ((has_pixels = is_busy)) unfilter_pixels(pixels, line + 1, width, line[0]);
         previous = labels->count;
-        labels->count = unfilter_line(labels->spans + previous, above, line, width, depth, words) - labels->spans;
+        out = is_busy ? spans_of_pixels(out, pixels, width) : unfilter_line(out, y ? above : &blank, line, width, depth, words);
+        labels->count = out - labels->spans;
         if (labels->count > max_spans) return PAST_RUN_LIMIT;
     }
     return NULL;
@@ -97,7 +154,7 @@ static Fault unfilter_lines(Labels *labels, Bytes scanlines, int depth, size_t m
  * One of 3 or 4 is a colour, whose value is red + 256 green + 65536 blue. */
 Fault labels_from_scanlines(Labels *labels, Bytes scanlines, int depth, size_t max_spans) {
     if (scanlines.size != ((size_t)labels->width * depth + 1) * labels->height) return "its pixel data does not have the size that its header gives";
-    uint32_t *words = malloc(depth > 2 ? labels->width * sizeof *words : 1);
+    uint32_t *words = malloc(labels->width * (depth > 2 ? sizeof *words : 1));
     Fault fault = words ? unfilter_lines(labels, scanlines, depth, max_spans, words) : OUT_OF_MEMORY;
     free(words);
     return fault;

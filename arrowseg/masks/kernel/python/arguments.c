@@ -93,6 +93,14 @@ bool check_same_frame(const Mask *mask, int32_t height, int32_t width) {
 
 int to_batch(PyObject *object, void *batch) { return (*(Batch **)batch = PyCapsule_GetPointer(object, BATCH)) != NULL; }
 
+int to_words(PyObject *object, void *words) {
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(object, &data, &size) < 0) return 0;
+    *(Words *)words = (Words){data, size / 8};
+    return 1;
+}
+
 /* Each converter below is called again with NULL if a later argument turns out wrong. */
 
 int to_integers(PyObject *object, void *address) {

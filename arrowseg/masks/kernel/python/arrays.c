@@ -60,14 +60,14 @@ static PyObject *from_crops(PyObject *module, PyObject *args) {
     return capsule;
 }
 
-static bool paint_alone(const Mask *mask, Image image, bool cropped) {
+static bool paint_alone(const Mask *mask, Image image, bool cropped, bool value) {
     Box box = cropped ? mask->box : (Box){0, 0, mask->width, mask->height};
     if (!cropped && !check_same_frame(mask, image.height, image.width)) return false;
     if (image.height != box.y1 - box.y0 || image.width != box.x1 - box.x0) {
         return PyErr_Format(PyExc_ValueError, "the array is not the size of the mask's box");
     }
     Py_BEGIN_ALLOW_THREADS
-    mask_paint(mask, image, box.y0, box.x0, 1);
+    mask_paint(mask, image, box.y0, box.x0, value);
     Py_END_ALLOW_THREADS
     return true;
 }
@@ -76,17 +76,17 @@ static bool paint_alone(const Mask *mask, Image image, bool cropped) {
 static PyObject *paint(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     Batch *batch;
     Pixels canvas;
-    if (count != 4) return PyErr_Format(PyExc_TypeError, "paint takes 4 arguments");
+    if (count != 5) return PyErr_Format(PyExc_TypeError, "paint takes 5 arguments");
     int64_t row = PyLong_AsLongLong(args[1]);
     if (PyErr_Occurred() || !to_batch(args[0], &batch) || !check_rows((Integers){&row, 1}, batch->count, 0)) return NULL;
     if (!to_canvas(args[2], &canvas)) return NULL;
-    bool painted = paint_alone(batch->masks + row, canvas.image, args[3] == Py_True);
+    bool painted = paint_alone(batch->masks + row, canvas.image, args[3] == Py_True, args[4] == Py_True);
     PyBuffer_Release(&canvas.view);
     return painted ? Py_NewRef(args[2]) : NULL;
 }
 
 static bool check_value(int64_t value, int depth) {
-    if (value >= 0 && (depth == 8 || value >> 8 * depth == 0)) return true;
+    if (depth == 8 || (value >= 0 && value >> 8 * depth == 0)) return true;
     return raise_error("UsageError", "%lld does not fit a label map of uint%d.", (long long)value, 8 * depth);
 }
 

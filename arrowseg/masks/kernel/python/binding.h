@@ -20,6 +20,12 @@ typedef struct {
     size_t count;
 } Integers;
 
+/* Items of eight bytes, in a bytes object, which is never changed and is aligned for them. */
+typedef struct {
+    const void *items;
+    size_t count;
+} Words;
+
 typedef struct {
     Py_buffer view;
     Image image;
@@ -44,6 +50,7 @@ bool check_rows(Integers rows, size_t count, int64_t lowest);
 bool check_same_frame(const Mask *mask, int32_t height, int32_t width);
 int to_batch(PyObject *object, void *batch);
 int to_integers(PyObject *object, void *integers);
+int to_words(PyObject *object, void *words);
 int to_pixels(PyObject *object, void *pixels);
 int to_wide_pixels(PyObject *object, void *pixels);
 int to_canvas(PyObject *object, void *pixels);

@@ -146,7 +146,32 @@ static PyObject *loops(PyObject *module, PyObject *args) {
     return sound ? take_all((Buffer[]){out.points, out.loop_ends, out.mask_ends, out.strays}, 4, fault) : NULL;
 }
 
+/* The text of each path. `ends` counts the points up to the end of each. */
+static PyObject *share_texts(PyObject *module, PyObject *args) {
+    Words numbers, ends;
+    Point size;
+    int digits;
+    if (!PyArg_ParseTuple(args, "O&O&ddi", to_words, &numbers, to_words, &ends, &size.x, &size.y, &digits)) return NULL;
+    if (digits < 1 || digits > 15) return PyErr_Format(PyExc_ValueError, "a share has 1 to 15 digits");
+    Buffer text = {0};
+    PyObject *texts = PyList_New(ends.count);
+    int64_t start = 0;
+    for (size_t i = 0; texts && i < ends.count; i++) {
+        const int64_t end = ((const int64_t *)ends.items)[i];
+        PyObject *own = NULL;
+        text.size = 0;
+        if (end < start || end > (int64_t)numbers.count / 2) PyErr_SetString(PyExc_ValueError, "the ends are out of order");
+        else if (format_shares(&text, (Path){(const Point *)numbers.items + start, end - start}, size, digits)) PyErr_NoMemory();
+        else own = PyBytes_FromStringAndSize((const char *)text.data, text.size);
+        if (!own || PyList_SetItem(texts, i, own) < 0) Py_CLEAR(texts);
+        start = end;
+    }
+    free(text.data);
+    return texts;
+}
+
 PyMethodDef DRAWING_FUNCTIONS[] = {
+    {"share_texts", share_texts, METH_VARARGS, NULL},
     {"draw", draw, METH_VARARGS, NULL},
     {"outlines", outlines, METH_VARARGS, NULL},
     {"loops", loops, METH_VARARGS, NULL},

@@ -163,7 +163,34 @@ static PyObject *list_runs(PyObject *module, PyObject *args) {
     return PyByteArray_FromStringAndSize((const char *)mask->runs, mask->count * sizeof(Run));
 }
 
+/* Whether the numbers that are not -1 lie together, never fall, and could be a frame's. */
+static bool is_in_order(Words table) {
+    const int64_t *sources = table.items;
+    size_t at = 0;
+    while (at < table.count && sources[at] == -1) at++;
+    for (int64_t least = 0; at < table.count && sources[at] >= least && sources[at] < MAX_SIDE;) least = sources[at++];
+    while (at < table.count && sources[at] == -1) at++;
+    return at == table.count;
+}
+
+static PyObject *resample(PyObject *module, PyObject *args) {
+    Batch *batch, *patches;
+    Words rows, columns;
+    int is_mirrored;
+    if (!PyArg_ParseTuple(args, "O&O&O&p", to_batch, &batch, to_words, &rows, to_words, &columns, &is_mirrored)) return NULL;
+    if (!check_sides(rows.count, columns.count)) return NULL;
+    if (!is_in_order(rows) || !is_in_order(columns)) return PyErr_Format(PyExc_ValueError, "the rows or columns are out of order");
+    const Patch patch = {rows.items, columns.items, (int32_t)rows.count, (int32_t)columns.count, is_mirrored};
+    PyObject *capsule = new_batch(&patches, batch->count);
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    if (capsule) fault = masks_resample(patches->masks, batch->masks, batch->count, patch);
+    Py_END_ALLOW_THREADS
+    return finish_capsule(capsule, fault, MASK);
+}
+
 PyMethodDef ALGEBRA_FUNCTIONS[] = {
+    {"resample", resample, METH_VARARGS, NULL},
     {"overlaps", overlaps, METH_VARARGS, NULL},
     {"combine", combine, METH_VARARGS, NULL},
     {"gather", gather, METH_VARARGS, NULL},

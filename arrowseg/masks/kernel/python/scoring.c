@@ -1,21 +1,7 @@
-/* Matching and curves. Every array comes and goes as bytes, which are never changed and are aligned for any word. */
+/* Matching and curves. */
 #include "binding.h"
 
 static const char MATCHING[] = "a matching";
-
-/* Items of eight bytes. */
-typedef struct {
-    const void *items;
-    size_t count;
-} Words;
-
-static int to_words(PyObject *object, void *words) {
-    char *data;
-    Py_ssize_t size;
-    if (PyBytes_AsStringAndSize(object, &data, &size) < 0) return 0;
-    *(Words *)words = (Words){data, size / 8};
-    return 1;
-}
 
 static bool to_candidates(Candidates *candidates, Words starts, Words truths, Py_ssize_t truth_count) {
     bool sound = starts.count && truth_count >= 0 && truth_count <= INT32_MAX;

@@ -1,0 +1,97 @@
+"""The images of a frame's sample, at the frame's size."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from arrowseg.diagnostics.errors import DataError, UsageError, check_names, check_type, unknown_name
+from arrowseg.io.images import band_rank
+from arrowseg.io.pixels import decode_image
+from arrowseg.masks.windows import Window
+from arrowseg.read.frame_index import PartIndex
+
+_MODES = ("RGB", "RGBA", "L")
+
+
+@dataclass(frozen=True)
+class SampleImages:
+    index: PartIndex
+    sample: int
+    name: str
+    # Of the sample. With a window, the images are then cut to that.
+    width: int
+    height: int
+    window: Window | None
+
+    @property
+    def frame_count(self) -> int:
+        return int(self.index.frame_counts[self.sample])
+
+    @property
+    def bands(self) -> list[str]:
+        return list(dict.fromkeys(asset.band for asset, _ in self.index.assets(self.sample)))
+
+    @property
+    def dates(self) -> list[date | None]:
+        known = {asset.frame: asset.captured_on for asset, _ in self.index.assets(self.sample)}
+        return [known.get(frame) for frame in range(self.frame_count)]
+
+    def image(self, band: str | None, frame: int, mode: str | None = None) -> NDArray[Any]:
+        check_type("band", band, str | None, "a band's name")
+        check_type("frame", frame, Integral, "a whole number")
+        check_names("mode", [] if mode is None else [mode], _MODES)
+        count = self.frame_count
+        if not -count <= frame < count:
+            raise UsageError(f"There is no frame {frame}: {self.name} has frames 0 to {count - 1}.")
+        frame %= count
+        found = {item[0].band: item for item in self.index.assets(self.sample) if item[0].frame == frame}
+        if not found:
+            raise DataError(f"{self.name} has no image for frame {frame}: its source had none.")
+        band = band or min(found, key=band_rank)
+        if band not in found:
+            raise UsageError(f"Frame {frame} of {self.name}: {unknown_name('band', band, found)}")
+        data = self.index.image_bytes(*found[band])
+        pixels = decode_image(data, width=self.width, height=self.height, name=found[band][0].path)
+        pixels = self.window.of_pixels(pixels) if self.window else pixels
+        return pixels if mode is None else self._converted(pixels, mode)
+
+    def _converted(self, pixels: NDArray[Any], mode: str) -> NDArray[Any]:
+        if pixels.dtype not in (np.uint8, np.bool_) or np.atleast_3d(pixels).shape[2] > 4:
+            raise DataError(
+                f"The image of {self.name} is {pixels.dtype} of shape {pixels.shape}, and {mode} would lose "
+                "some of it. Leave out mode=, and scale it as your model needs."
+            )
+        return np.array(Image.fromarray(pixels).convert(mode))
+
+    def captures(self, bands: str | Sequence[str] | None, fill: int | None) -> NDArray[Any]:
+        check_type("bands", bands, Iterable | None, "a band's name, or a list of them")
+        names = [bands] if isinstance(bands, str) else bands or self.bands or ["rgb"]
+        return np.concatenate([self._band_in_time(band, fill) for band in names], axis=1)
+
+    def _band_in_time(self, band: str, fill: int | None) -> NDArray[Any]:
+        frames = range(self.frame_count)
+        present = {asset.frame for asset, _ in self.index.assets(self.sample) if asset.band == band}
+        if fill is not None and not isinstance(fill, int | np.integer):
+            raise UsageError(f"fill is {fill!r}. Give a whole number that fits the bands.")
+        if fill is not None and not present and band in self.index.reader.bands:
+            channels = 1 if band_rank(band) else 3
+            size = (
+                (len(self.window.rows), len(self.window.columns))
+                if self.window
+                else (self.height, self.width)
+            )
+            return np.full((len(frames), channels, *size), fill, np.min_scalar_type(fill))
+        wanted = sorted(present) if fill is not None and present else frames
+        planes = {frame: np.atleast_3d(self.image(band, frame)).transpose(2, 0, 1) for frame in wanted}
+        first = next(iter(planes.values()))
+        if any(other.shape != first.shape for other in planes.values()):
+            raise DataError(f"The captures of {self.name} differ in the channels of {band!r}. Use image().")
+        if fill is not None and not np.can_cast(np.min_scalar_type(fill), first.dtype):
+            raise UsageError(f"fill is {fill!r}, but {band!r} is {first.dtype}. Give a value that fits.")
+        return np.stack([planes[frame] if frame in planes else np.full_like(first, fill) for frame in frames])
