@@ -41,6 +41,6 @@ def loops(runs: Runs, by_region: Iterable[bool]) -> Loops:
 
 
 def share_texts(points: NDArray[np.float64], ends: ArrayLike, width: int, height: int) -> list[bytes]:
-    """Each path as " x y x y ...", in shares of the frame that place a point within a hundredth of a pixel."""
+    """Each path as " x y x y ...", in shares of the frame, to within a hundredth of a pixel."""
     digits = max(6, len(str(max(width, height))) + 2)
     return _kernel.share_texts(points.tobytes(), np.asarray(ends, np.int64).tobytes(), width, height, digits)

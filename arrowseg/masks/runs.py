@@ -64,6 +64,13 @@ class Runs:
         return cls(_kernel.decode(layout(blobs), limits.max_pixels(), zstd.decompress))
 
     @classmethod
+    def decode_patch(cls, blobs: Blobs, window: Window, y0: int, y1: int) -> Runs:
+        """The masks as a patch shows them, which has no rows but those from y0 to y1."""
+        batch = _kernel.decode(layout(blobs), limits.max_pixels(), zstd.decompress, y0, y1)
+        columns = window.columns[::-1] if window.is_mirrored else window.columns
+        return cls(_kernel.resample(batch, window.rows.tobytes(), columns.tobytes(), window.is_mirrored))
+
+    @classmethod
     def from_arrays(cls, arrays: Sequence[ArrayLike] | NDArray[Any]) -> Runs:
         crops = (_crop(mask, 0, 0, *mask.shape) for mask in map(as_mask, arrays))
         return cls(_kernel.from_crops(crops, len(arrays)))
@@ -163,10 +170,6 @@ class Runs:
             paint(batch, row, pixels, crop, True)
             yield read_only
             paint(batch, row, pixels, crop, False)
-
-    def resampled(self, window: Window) -> Runs:
-        rows, columns = window.rows, window.columns[::-1] if window.is_mirrored else window.columns
-        return Runs(_kernel.resample(self.batch, rows.tobytes(), columns.tobytes(), window.is_mirrored))
 
     def stack(self, rows: Sequence[int], height: int, width: int) -> NDArray[np.uint8]:
         """(len(rows), height, width), with zeros where a row is -1."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,54 +12,58 @@ from numpy.typing import NDArray
 OUTSIDE = -1
 
 _Numbers = NDArray[np.int64]
+_Boxes = NDArray[np.float64]
 
 
 def nearest(have: int, want: int) -> _Numbers:
     """For each of `want` pixels along a side of `have`, the one under its centre."""
-    return (2 * np.arange(want, dtype=np.int64) + 1) * have // (2 * want)
+    return np.arange(have, 2 * want * have, 2 * have) // (2 * want)
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     # For each row and column of the patch, the one of the frame that it shows, or OUTSIDE.
     rows: _Numbers
     columns: _Numbers
-    is_mirrored: bool
-    # The boxes of the frame's rows, moved along with the pixels and cut at each crop. NaN once one is missed.
-    boxes: NDArray[np.float64]
+    is_mirrored: bool = False
+    # What each step does to boxes. They are only applied if the boxes are asked for.
+    moves: tuple[Callable[[_Boxes], _Boxes], ...] = ()
 
     @classmethod
-    def whole(cls, height: int, width: int, boxes: NDArray[Any]) -> Window:
-        return cls(np.arange(height), np.arange(width), False, boxes.astype(np.float64)).crop(
-            0, 0, width, height
-        )
+    def whole(cls, height: int, width: int) -> Window:
+        return cls(np.arange(height), np.arange(width))
 
     def crop(self, x0: int, y0: int, x1: int, y1: int) -> Window:
-        moved = self.boxes - (x0, y0, x0, y0)
-        boxes = np.minimum(np.maximum(moved, 0), (x1 - x0, y1 - y0) * 2)
-        # A box that was a line or a point from the start is only missed if it lies outside.
-        boxes[
-            (
-                (boxes[:, :2] == boxes[:, 2:])
-                & ((boxes[:, :2] != moved[:, :2]) | (boxes[:, 2:] != moved[:, 2:]))
-            ).any(axis=1)
-        ] = np.nan
-        return Window(_cut(self.rows, y0, y1), _cut(self.columns, x0, x1), self.is_mirrored, boxes)
+        moves = (*self.moves, partial(_cropped, x0, y0, x1, y1))
+        return Window(_cut(self.rows, y0, y1), _cut(self.columns, x0, x1), self.is_mirrored, moves)
 
     def resize(self, height: int, width: int) -> Window:
         old_height, old_width = len(self.rows), len(self.columns)
-        boxes = self.boxes * ((width / old_width, height / old_height) * 2)
+        moves = (*self.moves, partial(np.multiply, (width / old_width, height / old_height) * 2))
         return Window(
             self.rows[nearest(old_height, height)],
             self.columns[nearest(old_width, width)],
             self.is_mirrored,
-            boxes,
+            moves,
         )
 
     def flip(self) -> Window:
-        boxes = self.boxes.copy()
-        boxes[:, ::2] = len(self.columns) - self.boxes[:, 2::-2]
-        return replace(self, columns=self.columns[::-1], is_mirrored=not self.is_mirrored, boxes=boxes)
+        moves = (*self.moves, partial(_mirrored, len(self.columns)))
+        return Window(self.rows, self.columns[::-1], not self.is_mirrored, moves)
+
+    def extent(self) -> tuple[int, int, int, int]:
+        """The box around all that it shows, in the frame. It is empty if that is nothing."""
+        rows, columns = self.rows[self.rows != OUTSIDE], self.columns[self.columns != OUTSIDE]
+        if not len(rows) or not len(columns):
+            return 0, 0, 0, 0
+        left, right = sorted((int(columns[0]), int(columns[-1])))
+        return left, int(rows[0]), right + 1, int(rows[-1]) + 1
+
+    def of_boxes(self, boxes: NDArray[Any]) -> _Boxes:
+        """Moved along with the pixels, and cut at each crop. One that a crop misses is NaN."""
+        moved = boxes.astype(np.float64)
+        for move in self.moves:
+            moved = move(moved)
+        return moved
 
     def of_pixels(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """The patch of an image or a raster, with zeros outside the frame."""
@@ -68,8 +73,23 @@ class Window:
 
 
 def _cut(sources: _Numbers, start: int, stop: int) -> _Numbers:
+    if start >= 0 and stop <= len(sources):
+        return sources[start:stop]
     cut = np.full(stop - start, OUTSIDE)
     first, end = max(start, 0), min(stop, len(sources))
     if first < end:
         cut[first - start : end - start] = sources[first:end]
     return cut
+
+
+def _cropped(x0: int, y0: int, x1: int, y1: int, boxes: _Boxes) -> _Boxes:
+    moved = boxes - (x0, y0, x0, y0)
+    cut = moved.clip(0, (x1 - x0, y1 - y0) * 2)
+    # A box that was a line or a point from the start is only missed if it lies outside.
+    was_cut = (cut[:, :2] != moved[:, :2]) | (cut[:, 2:] != moved[:, 2:])
+    cut[((cut[:, :2] == cut[:, 2:]) & was_cut).any(axis=1)] = np.nan
+    return cut
+
+
+def _mirrored(width: int, boxes: _Boxes) -> _Boxes:
+    return np.column_stack([width - boxes[:, 2], boxes[:, 1], width - boxes[:, 0], boxes[:, 3]])

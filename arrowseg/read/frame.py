@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
@@ -116,7 +116,8 @@ class Frame:
         """(N,): each mask's pixels, and each box's rounded area. In a patch, they are those in the patch."""
         if self._window is None:
             return self._objects("area")
-        sides = np.nan_to_num(self._window.boxes[:, 2:] - self._window.boxes[:, :2])
+        boxes = self._window.of_boxes(self._objects("box"))
+        sides = np.nan_to_num(boxes[:, 2:] - boxes[:, :2])
         runs, places = self._runs()
         areas = np.asarray(sides.prod(axis=1).round(), np.int64)
         areas[self._objects("kind") == MASK] = np.append(runs.areas, 0)[places]
@@ -129,7 +130,7 @@ class Frame:
             return self._objects("box")
         runs, places = self._runs()
         tight = np.vstack([np.where(runs.areas[:, None] > 0, runs.boxes, np.nan), [np.nan] * 4])
-        boxes = self._window.boxes.astype(np.float32)
+        boxes = self._window.of_boxes(self._objects("box")).astype(np.float32)
         boxes[self._objects("kind") == MASK] = tight[places]
         return boxes
 
@@ -243,10 +244,17 @@ class Frame:
         return np.asarray(self._rows[field][self._rows["kind"] <= BOX])
 
     def _own_window(self) -> Window:
-        return self._window or Window.whole(self.height, self.width, self._objects("box"))
+        return self._window or Window.whole(self.height, self.width)
 
     def _patch(self, window: Window) -> Frame:
-        patch = copy.copy(self)
+        patch = object.__new__(Frame)
+        patch._index, patch._sample, patch.frame, patch._size = (
+            self._index,
+            self._sample,
+            self.frame,
+            self._size,
+        )
+        patch._rows, patch._kinds, patch._decoded = self._rows, self._kinds, None
         patch._window, patch.height, patch.width = window, len(window.rows), len(window.columns)
         return patch
 
@@ -261,21 +269,27 @@ class Frame:
             return self._decoded
         check_frame(self.height, self.width)
         rows = self._of_kind(MASK)
-        if self._window is None:
-            return self._decode(rows), range(len(rows))
-        # Only the masks whose boxes the patch meets are read. Its own are few enough to keep.
-        is_met = ~np.isnan(self._window.boxes[self._objects("kind") == MASK, 0])
-        self._decoded = (
-            self._decode(rows[is_met]).resampled(self._window),
-            np.where(is_met, is_met.cumsum() - 1, -1).tolist(),
-        )
-        return self._decoded
-
-    def _decode(self, rows: NDArray[Any]) -> Runs:
         try:
-            return Runs.decode(self._index.blobs(rows))
+            if self._window is None:
+                return Runs.decode(self._index.blobs(rows)), range(len(rows))
+            self._decoded = self._patch_runs(rows, self._window)
         except DataError as error:
             raise DataError(f"{self._name}: {error}") from error
+        return self._decoded
+
+    def _patch_runs(self, rows: NDArray[Any], window: Window) -> tuple[Runs, list[int]]:
+        """Only the masks whose boxes the patch meets are read."""
+        extent = window.extent()
+        # Rounded as the stored corners are, which matters past 2^24.
+        left, top, right, bottom = array("f", extent)
+        met, places = [], []
+        for row, (x0, y0, x1, y1) in enumerate(rows["box"].tolist()):
+            if x0 <= right and y0 <= bottom and x1 >= left and y1 >= top:
+                places.append(len(met))
+                met.append(row)
+            else:
+                places.append(-1)
+        return Runs.decode_patch(self._index.blobs(rows.take(met)), window, *extent[1::2]), places
 
 
 def _whole(what: str, value: Any) -> int:

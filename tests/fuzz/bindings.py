@@ -47,6 +47,7 @@ def sound_calls(kernel):
     return [
         ("headers", blobs, LIMIT),
         ("decode", blobs, LIMIT, zstd.decompress),
+        ("decode", blobs, LIMIT, zstd.decompress, 2, 5),
         ("decode_raster", masks.encode(ids, "raster_zstd"), LIMIT, zstd.decompress),
         ("encode", batch, 1, zstd.compress),
         ("from_crops", [(pixels[0], False, 0, 0, 9, 12), (pixels[1], True, 1, 2, 20, 20)], 2),

@@ -73,13 +73,26 @@ static void check_outlines(const Mask *mask) {
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) free(all[i].data);
 }
 
+/* Every second row and every column twice, mirrored, with a margin outside the frame. */
+static void check_patch(const Mask *mask) {
+    int64_t rows[40], columns[70];
+    for (int y = 0; y < 40; y++) rows[y] = y && 2 * y < mask->height ? 2 * y : -1;
+    for (int x = 0; x < 70; x++) columns[x] = x > 2 && x / 2 < mask->width ? x / 2 : -1;
+    Mask patch;
+    assert(!masks_resample(&patch, mask, 1, (Patch){rows, columns, 40, 70, true}));
+    for (int y = 0; y < 40; y += 3) {
+        for (int x = 0; x < 70; x++) assert(mask_contains(&patch, 69 - x, y) == mask_contains(mask, columns[x], rows[y]));
+    }
+    free(patch.runs);
+}
+
 static void finish(Mask *mask, Fault fault) {
     for (size_t i = 0; !fault && i < mask->count; i++) {
         Run run = mask->runs[i], before = i ? mask->runs[i - 1] : (Run){-1, 0, 0};
         assert(0 <= run.y && run.y < mask->height && 0 <= run.x0 && run.x0 < run.x1 && run.x1 <= mask->width);
         assert(before.y < run.y || (before.y == run.y && before.x1 < run.x0));
     }
-    if (!fault) check_edge_delta(mask), check_rle(mask), check_outlines(mask);
+    if (!fault) check_edge_delta(mask), check_rle(mask), check_outlines(mask), check_patch(mask);
     if (!fault && mask->area) check_bitpack(mask), check_regions(mask);
     free(mask->runs);
 }

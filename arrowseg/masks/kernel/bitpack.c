@@ -5,20 +5,37 @@ static size_t row_bytes(Box crop) { return ((size_t)(crop.x1 - crop.x0) + 7) / 8
 
 size_t bitpack_size(Box crop) { return row_bytes(crop) * (crop.y1 - crop.y0); }
 
+static inline void store_word(uint8_t *at, uint64_t word) { memcpy(at, &word, 8); }
+
+/* Each bit becomes the parity of itself and all above it, starting from `carry`, which is all ones or all zeros. */
+static inline uint64_t fill_between(uint64_t edges, uint64_t carry) {
+    for (int shift = 1; shift < 64; shift *= 2) edges ^= edges >> shift;
+    return edges ^ carry;
+}
+
+/* The plane is one long row of bits. Each end of a run flips a bit, and one pass fills between them, so no branch depends
+ * on a run's length. The bytes after the last whole word wait in `tail`. */
 void bitpack_encode(uint8_t *plane, const Mask *mask) {
     const Box box = mask->box;
-    const size_t stride = row_bytes(box);
-    memset(plane, 0, bitpack_size(box));
-    for (size_t i = 0; i < mask->count; i++) {
-        Run run = mask->runs[i];
-        uint8_t *row = plane + (run.y - box.y0) * stride;
-        size_t first = run.x0 - box.x0, last = run.x1 - 1 - box.x0;
-        /* Most runs of a noisy mask lie in one byte or two, and which it is cannot be predicted. */
-        const uint8_t head = 0xff >> first % 8, tail = (uint8_t)(0xff00 >> (last % 8 + 1)), apart = -(first / 8 != last / 8);
-        row[first / 8] |= head & (tail | apart);
-        row[last / 8] |= tail & apart;
-        if (last / 8 - first / 8 > 1) memset(row + first / 8 + 1, 0xff, last / 8 - first / 8 - 1);
+    const size_t row_bits = 8 * row_bytes(box), size = bitpack_size(box), words = size / 8;
+    uint8_t tail[8] = {0};
+    memset(plane, 0, size);
+    for (size_t i = 0, count = mask->count; i < count; i++) {
+        const Run run = mask->runs[i];
+        const size_t start = (run.y - box.y0) * row_bits + (run.x0 - box.x0), ends[] = {start, start + (run.x1 - run.x0)};
+        for (int end = 0; end < 2; end++) {
+            uint8_t *at = ends[end] / 64 < words ? plane + ends[end] / 64 * 8 : tail;
+            store_word(at, load_word(at) ^ (uint64_t)1 << (63 - ends[end] % 64));
+        }
     }
+    uint64_t carry = 0;
+    for (size_t word = 0; word < words; word++) {
+        const uint64_t bits = fill_between(load_word(plane + 8 * word), carry);
+        store_word(plane + 8 * word, __builtin_bswap64(bits));
+        carry = -(bits & 1);
+    }
+    store_word(tail, __builtin_bswap64(fill_between(load_word(tail), carry)));
+    memcpy(plane + 8 * words, tail, size % 8);
 }
 
 /* 64 pixels, the leftmost in the top bit. Zeros stand in for what lies past the plane's end. */
@@ -89,4 +106,14 @@ Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *plane) {
     mask->count = edges / 2;
     mask_measure(mask);
     return NULL;
+}
+
+/* Narrow a header to the rows from y0 to y1, and return where they start in its plane. */
+size_t bitpack_narrow(Header *header, int64_t y0, int64_t y1) {
+    Box *crop = &header->crop;
+    const int32_t top = (int32_t)smaller(larger(y0, crop->y0), crop->y1);
+    const size_t skipped = (top - crop->y0) * row_bytes(*crop);
+    *crop = (Box){crop->x0, top, crop->x1, (int32_t)larger(smaller(y1, crop->y1), top)};
+    header->plane_size = bitpack_size(*crop);
+    return skipped;
 }

@@ -114,6 +114,7 @@ Fault header_write(Buffer *out, const Mask *mask, int codec);
 size_t bitpack_size(Box crop);
 void bitpack_encode(uint8_t *plane, const Mask *mask);
 Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *plane);
+size_t bitpack_narrow(Header *header, int64_t y0, int64_t y1);
 void raster_decode(Image values, const uint8_t *plane);
 
 /* edges.c: the encoder appends a whole blob; the decoder is given a crop that is not empty. */

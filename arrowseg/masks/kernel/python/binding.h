@@ -57,9 +57,14 @@ int to_canvas(PyObject *object, void *pixels);
 int to_blobs(PyObject *object, void *blobs);
 void release_blobs(Blobs *blobs);
 
-/* codecs.c */
+/* codecs.c. A mask may be decoded without what lies outside the rows that are wanted. */
+typedef struct {
+    long long first, end;
+} Rows;
+#define ALL_ROWS ((Rows){0, MAX_SIDE})
+
 bool read_header(Header *header, Bytes blob, int64_t max_pixels);
-bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress);
+bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress, Rows rows);
 
 extern PyMethodDef CODEC_FUNCTIONS[], MEMO_FUNCTIONS[], PIXEL_FUNCTIONS[], RLE_FUNCTIONS[], LABEL_FUNCTIONS[], ALGEBRA_FUNCTIONS[],
     DRAWING_FUNCTIONS[], SCORING_FUNCTIONS[];

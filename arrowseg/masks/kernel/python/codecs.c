@@ -57,7 +57,12 @@ static bool view_plane(Py_buffer *view, PyObject *planes, Py_ssize_t index, cons
     return raise_fault("its header and its zstd frame differ in size", BLOB);
 }
 
-static bool decode_group(Mask *masks, const Header *headers, size_t count, PyObject *decompress) {
+static Fault decode_rows(Mask *mask, Header header, const uint8_t *plane, Rows rows) {
+    if (plane && header.codec == BITPACK_ZSTD) plane += bitpack_narrow(&header, rows.first, rows.end);
+    return blob_decode(mask, &header, plane);
+}
+
+static bool decode_group(Mask *masks, const Header *headers, size_t count, PyObject *decompress, Rows rows) {
     PyObject *planes = expand_frames(decompress, headers, count);
     if (!planes) return false;
     Py_buffer views[GROUP_BLOBS];
@@ -69,7 +74,7 @@ static bool decode_group(Mask *masks, const Header *headers, size_t count, PyObj
     Fault fault = NULL;
     Py_BEGIN_ALLOW_THREADS
     for (size_t i = 0, next = 0; sound && !fault && i < count; i++) {
-        fault = blob_decode(masks + i, headers + i, headers[i].plane_size ? views[next++].buf : NULL);
+        fault = decode_rows(masks + i, headers[i], headers[i].plane_size ? views[next++].buf : NULL, rows);
     }
     Py_END_ALLOW_THREADS
     while (viewed) PyBuffer_Release(views + --viewed);
@@ -77,7 +82,7 @@ static bool decode_group(Mask *masks, const Header *headers, size_t count, PyObj
     return sound && (!fault || raise_fault(fault, BLOB));
 }
 
-bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress) {
+bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress, Rows rows) {
     Header headers[GROUP_BLOBS];
     for (size_t first = 0, count; first < batch->count; first += count) {
         size_t bytes = 0;
@@ -85,7 +90,7 @@ bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *
             if (!read_header(headers + count, blobs[first + count], max_pixels)) return false;
             bytes += larger(headers[count].plane_size, blobs[first + count].size);
         }
-        if (!decode_group(batch->masks + first, headers, count, decompress) || PyErr_CheckSignals() < 0) return false;
+        if (!decode_group(batch->masks + first, headers, count, decompress, rows) || PyErr_CheckSignals() < 0) return false;
     }
     return true;
 }
@@ -94,10 +99,11 @@ static PyObject *decode(PyObject *module, PyObject *args) {
     Blobs blobs;
     long long max_pixels;
     PyObject *decompress;
-    if (!PyArg_ParseTuple(args, "O&LO", to_blobs, &blobs, &max_pixels, &decompress)) return NULL;
+    Rows rows = ALL_ROWS;
+    if (!PyArg_ParseTuple(args, "O&LO|LL", to_blobs, &blobs, &max_pixels, &decompress, &rows.first, &rows.end)) return NULL;
     Batch *batch;
     PyObject *capsule = new_batch(&batch, blobs.count);
-    if (capsule && !decode_all(batch, blobs.items, max_pixels, decompress)) Py_CLEAR(capsule);
+    if (capsule && !decode_all(batch, blobs.items, max_pixels, decompress, rows)) Py_CLEAR(capsule);
     release_blobs(&blobs);
     return capsule;
 }

@@ -106,7 +106,7 @@ static bool look_up(Memo *memo, const Blobs *blobs, Integers *rows, Buffer *miss
 static bool learn(Memo *memo, const Bytes *blobs, size_t count, int64_t max_pixels, PyObject *decompress) {
     Batch *batch;
     PyObject *capsule = new_batch(&batch, count);
-    const bool sound = capsule && decode_all(batch, blobs, max_pixels, decompress);
+    const bool sound = capsule && decode_all(batch, blobs, max_pixels, decompress, ALL_ROWS);
     for (size_t i = 0; sound && i < count; i++) {
         Entry *entry = memo->entries + *find_slot(memo, blobs[i], hash_blob(blobs[i])) - 1;
         if (entry->is_decoded) continue;
