@@ -28,7 +28,7 @@ _ROW_COLUMNS = ("annotation_id", "label", "kind", "is_crowd", "area", "confidenc
 # A frame's key is its sample's place in the shard, shifted by this, plus its index.
 _FRAME_BITS = 32
 # Beside its pixels, each row takes this share of what a chunk may hold.
-_ROW_PIXELS = SPAN_PIXELS >> 12
+_ROW_PIXELS = SPAN_PIXELS >> 13
 # Only the masks that meet another are decoded, and their runs take far less than their boxes' pixels.
 _PIXELS_TO_A_UNIT = 4
 

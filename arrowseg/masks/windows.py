@@ -13,6 +13,7 @@ OUTSIDE = -1
 
 _Numbers = NDArray[np.int64]
 _Boxes = NDArray[np.float64]
+_Move = Callable[[_Boxes], _Boxes]
 
 
 def nearest(have: int, want: int) -> _Numbers:
@@ -26,19 +27,22 @@ class Window(NamedTuple):
     columns: _Numbers
     is_mirrored: bool = False
     # What each step does to boxes. They are only applied if the boxes are asked for.
-    moves: tuple[Callable[[_Boxes], _Boxes], ...] = ()
+    moves: tuple[_Move, ...] = ()
 
     @classmethod
     def whole(cls, height: int, width: int) -> Window:
         return cls(np.arange(height), np.arange(width))
 
     def crop(self, x0: int, y0: int, x1: int, y1: int) -> Window:
-        moves = (*self.moves, partial(_cropped, x0, y0, x1, y1))
+        moves: tuple[_Move, ...] = (*self.moves, partial(_cropped, x0, y0, x1, y1))
         return Window(_cut(self.rows, y0, y1), _cut(self.columns, x0, x1), self.is_mirrored, moves)
 
     def resize(self, height: int, width: int) -> Window:
         old_height, old_width = len(self.rows), len(self.columns)
-        moves = (*self.moves, partial(np.multiply, (width / old_width, height / old_height) * 2))
+        moves: tuple[_Move, ...] = (
+            *self.moves,
+            partial(np.multiply, (width / old_width, height / old_height) * 2),
+        )
         return Window(
             self.rows[nearest(old_height, height)],
             self.columns[nearest(old_width, width)],
@@ -47,7 +51,7 @@ class Window(NamedTuple):
         )
 
     def flip(self) -> Window:
-        moves = (*self.moves, partial(_mirrored, len(self.columns)))
+        moves: tuple[_Move, ...] = (*self.moves, partial(_mirrored, len(self.columns)))
         return Window(self.rows, self.columns[::-1], not self.is_mirrored, moves)
 
     def extent(self) -> tuple[int, int, int, int]:

@@ -282,7 +282,8 @@ class Frame:
         extent = window.extent()
         # Rounded as the stored corners are, which matters past 2^24.
         left, top, right, bottom = array("f", extent)
-        met, places = [], []
+        met: list[int] = []
+        places = []
         for row, (x0, y0, x1, y1) in enumerate(rows["box"].tolist()):
             if x0 <= right and y0 <= bottom and x1 >= left and y1 >= top:
                 places.append(len(met))
