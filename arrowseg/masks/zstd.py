@@ -7,8 +7,8 @@ import zstandard
 
 from arrowseg.diagnostics.errors import DataError
 
-# On masks, the default of 3 takes a fifth longer and saves 1 to 3% of the bytes.
-_LEVEL = 1
+# vidlabel's level, so that equal masks are equal bytes whoever wrote them.
+_LEVEL = 3
 # One call for many frames takes the GIL once, but builds a context of its own.
 _MANY_FRAMES = 3
 _CAN_BATCH = "multi_decompress_to_buffer" in zstandard.backend_features

@@ -50,6 +50,7 @@ def main():
     folders = [arguments.corpus / name for name in ("seamseg-coco", "seamseg-large")]
     with tempfile.TemporaryDirectory() as temporary:
         work = arguments.work or Path(temporary)
+        work.mkdir(exist_ok=True)
         print_row("work", "data", "arrowseg", "peer", "peer's", "ratio")
         print_row(*["---"] * 6)
         for race, repeats in RACES.items():

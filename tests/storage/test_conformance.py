@@ -164,7 +164,7 @@ def test_a_missing_data_file_is_named(location):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b'{"format', "is damaged"), (b"", "is damaged"), (b'{"format_version": 2}', "Upgrade")],
+    [(b'{"format', "is damaged"), (b"", "is damaged"), (b'{"format_version": 99}', "Upgrade")],
 )
 def test_a_damaged_or_newer_manifest_is_an_error_and_not_a_step_back(location, content, cause):
     store = Store.create(location)
