@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,14 @@ from arrowseg.diagnostics.errors import UsageError
 from arrowseg.diagnostics.notices import Notice
 from arrowseg.diagnostics.reports import counted
 from arrowseg.evaluate.matches import Outcome, matches_table
-from arrowseg.evaluate.plan import ScoreReport
-from arrowseg.query.engine import Head
+from arrowseg.evaluate.plan import ScoreReport, ScoreRequest, evaluate
+from arrowseg.parallel.shards import Runner
 from arrowseg.query.filters import Filter, check_count
 from arrowseg.render.scores import scores_html
-from arrowseg.selection import Selection
+from arrowseg.selection import Selection, choice_of, head_of
+
+if TYPE_CHECKING:
+    from arrowseg.viewer.widget import Viewer
 
 
 class _Summary(dict[str, float | None]):
@@ -29,14 +32,65 @@ class _Summary(dict[str, float | None]):
         return self.table
 
 
+@dataclass(frozen=True)
+class Scoring:
+    """What was scored, and how it came out."""
+
+    predictions: Selection
+    truth: Selection
+    request: ScoreRequest
+    report: ScoreReport
+    # Of the truth's store.
+    version: int
+
+    @classmethod
+    def run(cls, predictions: Selection, truth: Selection, request: ScoreRequest, runner: Runner) -> Scoring:
+        chosen = choice_of(truth)
+        report = evaluate(choice_of(predictions), chosen, request, runner)
+        return cls(predictions, truth, request, report, chosen.engine.snapshot.manifest.version)
+
+    def again(self) -> Scoring:
+        return self.run(self.predictions, self.truth, self.request, Runner(None, None, False))
+
+    @property
+    def is_one_store(self) -> bool:
+        return head_of(self.truth) is head_of(self.predictions)
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self.report.settings.metric not in ("iou", "mae")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The option that the metric takes, if any, with the value that was used."""
+        settings = self.report.settings
+        name = {"ap": "shape", "lvis": "shape", "iou": "uncovered", "points": "distance"}.get(settings.metric)
+        return {name: getattr(settings, name)} if name else {}
+
+    def worst_ids(self, count: int | None = None) -> tuple[str, ...]:
+        places = np.argsort(-self.report.scores.badness, kind="stable")[:count]
+        return tuple(self.report.video_ids.take(places).to_pylist())
+
+    def worst_first(self, *, is_truth: bool) -> Selection:
+        """One side's rows on the samples that were scored."""
+        side, dataset = (
+            (self.truth, self.report.truth) if is_truth else (self.predictions, self.report.predictions)
+        )
+        return Selection(head_of(side), _in_order(choice_of(side).filter, dataset, self.worst_ids()))
+
+
+def _in_order(filter_: Filter, dataset: str, video_ids: tuple[str, ...]) -> Filter:
+    chosen = filter_.narrowed("dataset", (dataset,)).narrowed("video_id", video_ids)
+    return replace(chosen, order=video_ids or None)
+
+
 class Evaluation:
     """The result of `Store.evaluate`. It prints as the table that people know from the benchmark."""
 
-    def __init__(self, report: ScoreReport, predictions: Head, truth: Head) -> None:
-        self._report = report
-        self._scores = report.scores
-        self._predictions = predictions
-        self._truth = truth
+    def __init__(self, scoring: Scoring) -> None:
+        self._scoring = scoring
+        self._report = scoring.report
+        self._scores = scoring.report.scores
 
     def __repr__(self) -> str:
         return f"<Evaluation: {self._title}>"
@@ -91,24 +145,28 @@ class Evaluation:
     @property
     def true_positives(self) -> Selection:
         """The predictions that matched a truth."""
-        return self._rows(Outcome.TP, self._predictions, self._report.predictions, "prediction_id")
+        return self._rows(Outcome.TP, self._scoring.predictions, self._report.predictions, "prediction_id")
 
     @property
     def false_positives(self) -> Selection:
         """The predictions that matched nothing."""
-        return self._rows(Outcome.FP, self._predictions, self._report.predictions, "prediction_id")
+        return self._rows(Outcome.FP, self._scoring.predictions, self._report.predictions, "prediction_id")
 
     @property
     def false_negatives(self) -> Selection:
         """The rows of the truth that were missed."""
-        return self._rows(Outcome.FN, self._truth, self._report.truth, "truth_id")
+        return self._rows(Outcome.FN, self._scoring.truth, self._report.truth, "truth_id")
 
     def worst(self, n: int = 12) -> Selection:
         """The truth of the `n` worst samples, worst first."""
-        places = np.argsort(-self._scores.badness, kind="stable")[: check_count(n)]
-        ids = tuple(self._report.video_ids.take(places).to_pylist())
-        chosen = Filter().narrowed("dataset", (self._report.truth,)).narrowed("video_id", ids)
-        return Selection(self._truth, replace(chosen, order=ids or None))
+        video_ids = self._scoring.worst_ids(check_count(n))
+        return Selection(head_of(self._scoring.truth), _in_order(Filter(), self._report.truth, video_ids))
+
+    def view(self, *, edit: bool = False) -> Viewer:
+        """Show the truth beside the predictions in a notebook."""
+        from arrowseg.viewer.widget import Viewer
+
+        return Viewer(self, edit=edit)
 
     def to_dict(self) -> dict[str, Any]:
         """The metric, its options, the summary, the labels and the warnings, as plain JSON values."""
@@ -117,7 +175,7 @@ class Evaluation:
             "predictions": report.predictions,
             "truth": report.truth,
             "metric": self.metric,
-            **self._options,
+            **self._scoring.options,
             "samples": len(report.video_ids),
             "summary": dict(self._scores.summary),
             "labels": self.labels.to_pylist(),
@@ -125,22 +183,23 @@ class Evaluation:
         }
 
     @property
-    def _options(self) -> dict[str, Any]:
-        name = {"ap": "shape", "lvis": "shape", "iou": "uncovered", "points": "distance"}.get(self.metric)
-        return {name: getattr(self._report.settings, name)} if name else {}
-
-    @property
     def _title(self) -> str:
         report = self._report
-        options = "".join(f", {name}={value}" for name, value in self._options.items())
+        options = "".join(f", {name}={value}" for name, value in self._scoring.options.items())
         samples = counted(len(report.video_ids), "sample")
         return f"{report.predictions} against {report.truth} on {samples} (metric={self.metric}{options})"
 
-    def _rows(self, outcome: Outcome, head: Head, dataset: str, column: str) -> Selection:
-        if self.metric in ("iou", "mae"):
+    def _rows(self, outcome: Outcome, side: Selection, dataset: str, column: str) -> Selection:
+        if not self._scoring.has_outcomes:
             raise UsageError(
                 f"The metric {self.metric} scores pixels, so no row is right or wrong. Use worst()."
             )
         matches = self._scores.matches
         ids = matches[column][matches["outcome"] == outcome]
-        return Selection(head, Filter().narrowed("dataset", (dataset,)).with_ids(outcome.name.lower(), ids))
+        return Selection(
+            head_of(side), Filter().narrowed("dataset", (dataset,)).with_ids(outcome.name.lower(), ids)
+        )
+
+
+def scoring_of(result: Evaluation) -> Scoring:
+    return result._scoring

@@ -43,6 +43,8 @@ if TYPE_CHECKING:
     import pandas
     import polars
 
+    from arrowseg.viewer.widget import Viewer
+
 
 class Selection:
     """Some of a store's annotations, made by `Store.select`.
@@ -198,7 +200,7 @@ class Selection:
         )
         left_out = not_drawn(views, selections, crops=crops)
         if compare is not None:
-            other = as_selection(self._head, compare, "compare")._choice
+            other = choice_of(as_selection(self._head, compare, "compare"))
             name = other.dataset("dataset to compare").name
             views = beside(
                 views,
@@ -212,6 +214,12 @@ class Selection:
             with guarded_output(engine, out, overwrite=True, is_file=True).one_file() as path:
                 sheet.save(path, format_)
         return sheet
+
+    def view(self, *, edit: bool = False) -> Viewer:
+        """Show the selection in a notebook."""
+        from arrowseg.viewer.widget import Viewer
+
+        return Viewer(self, edit=edit)
 
     def relabel(self, names: str | Mapping[str, str], *, dry_run: bool = False) -> int:
         """Give the rows one new label, or map old labels to new. Returns how many rows changed."""
@@ -241,10 +249,6 @@ class Selection:
         self._head.move(snapshot)
         return count
 
-    @property
-    def _choice(self) -> Choice:
-        return Choice(self._head.engine, self._filter)
-
     def _edit(self, plan: Callable[..., Edit], *arguments: Any, dry_run: bool) -> int:
         engine = self._head.engine
         edit = plan(engine, self._filter, *arguments)
@@ -265,3 +269,12 @@ def as_selection(head: Head, given: str | Selection, what: str) -> Selection:
     """A selection, or the whole of the dataset that has this name."""
     check_type(what, given, str | Selection, "a dataset's name or a selection")
     return given if isinstance(given, Selection) else Selection(head, Filter()).where(dataset=given)
+
+
+def head_of(selection: Selection) -> Head:
+    return selection._head
+
+
+def choice_of(selection: Selection) -> Choice:
+    """The selection at the version that its store is on now."""
+    return Choice(selection._head.engine, selection._filter)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
@@ -14,8 +14,8 @@ import pyarrow as pa
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
 from arrowseg.edit.tables import drop_table, save_table
-from arrowseg.evaluate.plan import ScoreRequest, evaluate
-from arrowseg.evaluation import Evaluation
+from arrowseg.evaluate.plan import ScoreRequest
+from arrowseg.evaluation import Evaluation, Scoring
 from arrowseg.ingest.plan import IngestRequest, ingest
 from arrowseg.ingest.write import WriteRequest, write
 from arrowseg.ingest.writer import Writer
@@ -35,6 +35,9 @@ from arrowseg.storage.snapshot import Snapshot, open_snapshot
 from arrowseg.storage.transaction import refresh_current
 from arrowseg.storage.vacuum import DEFAULT_RETENTION, vacuum
 from arrowseg.validate.plan import validate
+
+if TYPE_CHECKING:
+    from arrowseg.viewer.widget import Viewer
 
 
 class Store:
@@ -81,8 +84,7 @@ class Store:
 
     def refresh(self) -> None:
         """Move on to the newest version."""
-        backend = self._snapshot.backend
-        self._head.move(Snapshot(backend, log.read_newest(backend)))
+        self._head.refresh()
 
     def ingest(
         self,
@@ -182,13 +184,14 @@ class Store:
         progress: bool | None = None,
     ) -> Evaluation:
         """Score predictions against the truth. It writes nothing."""
-        ours, theirs = (
-            as_selection(self._head, truth, "truth"),
-            as_selection(self._head, predictions, "predictions"),
-        )
+        truth = as_selection(self._head, truth, "truth")
+        predictions = as_selection(self._head, predictions, "predictions")
         request = ScoreRequest(metric, shape, uncovered, distance)
-        report = evaluate(theirs._choice, ours._choice, request, Runner(workers, executor, progress))
-        return Evaluation(report, theirs._head, ours._head)
+        return Evaluation(Scoring.run(predictions, truth, request, Runner(workers, executor, progress)))
+
+    def view(self, *, edit: bool = False) -> Viewer:
+        """Show the store in a notebook."""
+        return self.select().view(edit=edit)
 
     def save_table(self, name: str, rows: Any) -> None:
         """Keep a table of your own in the store, in place of any of that name."""

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from arrowseg import __version__
-from arrowseg.cli import convert, curate, demo, evaluate, inspect, upkeep
+from arrowseg.cli import convert, curate, demo, evaluate, inspect, upkeep, view
 from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 
 
@@ -52,6 +52,7 @@ for _command in (
     convert.ingest,
     inspect.info,
     inspect.sql,
+    view.view,
     inspect.show,
     evaluate.evaluate,
     curate.edit,

@@ -6,6 +6,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from arrowseg.io.backend import storage_errors
@@ -40,6 +41,15 @@ class Scratch:
             self._cleanup.callback(file.volume.remove, file.address)
             with file.volume.create(file.address) as stream:
                 yield file, stream
+
+
+@contextmanager
+def private_page(text: str) -> Iterator[str]:
+    """The URL of an HTML file that only this user can read, while the block lasts."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix=_PROCESS_PREFIX, suffix=".html") as file:
+        file.write(text)
+        file.flush()
+        yield Path(file.name).as_uri()
 
 
 def unused_temporary_path() -> str:

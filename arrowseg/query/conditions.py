@@ -7,7 +7,7 @@ import duckdb
 import pyarrow as pa
 
 from arrowseg.masks.grids import Bounds
-from arrowseg.query.engine import Engine, run_sql, scan
+from arrowseg.query.engine import Engine, scan
 from arrowseg.query.filters import Filter
 from arrowseg.query.tables import OWN_PREFIX
 from arrowseg.storage.manifest import File
@@ -48,13 +48,13 @@ def run_filter(
     rest = f"AS {table} WHERE\n" + "\nAND ".join(clauses) + f"\n{tail}"
     rows = scan(engine.snapshot.backend, files)
     try:
-        return run_sql(cursor, f"SELECT {select} FROM {rows} {rest}", filter_.params)
+        return engine.run(cursor, f"SELECT {select} FROM {rows} {rest}", filter_.params)
     except duckdb.BinderException:
         if table != "annotations":
             raise
     # The joins are paid for only by SQL that has a name which `annotations` lacks.
     engine.check([*engine.snapshot.manifest.files("samples"), *engine.snapshot.manifest.files("labels")])
-    return run_sql(cursor, f"SELECT {select} FROM {_JOINED.format(rows=rows)} {rest}", filter_.params)
+    return engine.run(cursor, f"SELECT {select} FROM {_JOINED.format(rows=rows)} {rest}", filter_.params)
 
 
 def _sample_has(other: str, clause: str, table: str) -> str:

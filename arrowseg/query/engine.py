@@ -19,6 +19,7 @@ from arrowseg.query import functions
 from arrowseg.query.interrupts import interruptible, watch
 from arrowseg.query.params import Params, as_literals, plain_params
 from arrowseg.query.tables import OWN_PREFIX, Tables, as_tables, quoted
+from arrowseg.storage import log
 from arrowseg.storage.files import check_file
 from arrowseg.storage.manifest import FILE_TABLES, File
 from arrowseg.storage.snapshot import Snapshot
@@ -60,7 +61,11 @@ class Engine:
         if not isinstance(query, str):
             raise UsageError(f"{query!r} is not SQL text.")
         with self.errors():
-            return run_sql(self.cursor(as_tables(tables)), query, plain_params(params))
+            return self.run(self.cursor(as_tables(tables)), query, plain_params(params))
+
+    def run(self, cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyRelation:
+        """All SQL with a user's text in it goes through here. Call it inside `errors()`."""
+        return cursor.sql(query, params=as_literals(cursor, query, params) or None)
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -107,10 +112,6 @@ class Engine:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._connection))
         self._connection = None
         self._lock = threading.Lock()
-
-
-def run_sql(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyRelation:
-    return cursor.sql(query, params=as_literals(cursor, query, params) or None)
 
 
 def connect(backend: Backend) -> duckdb.DuckDBPyConnection:
@@ -175,6 +176,10 @@ class Head:
     @property
     def snapshot(self) -> Snapshot:
         return self.engine.snapshot
+
+    def refresh(self) -> None:
+        backend = self.snapshot.backend
+        self.move(Snapshot(backend, log.read_newest(backend)))
 
     def move(self, snapshot: Snapshot) -> None:
         """Go on to a later version. Of two threads that commit, the earlier may arrive last."""

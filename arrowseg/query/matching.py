@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.errors import UsageError
 from arrowseg.query.conditions import run_filter
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Draw, Filter, Limit
@@ -49,21 +50,35 @@ def _summarise(engine: Engine, filter_: Filter, select: str, tail: str = "") -> 
         return run_filter(engine, filter_, "annotations", files, select, tail).fetchall() if files else []
 
 
+def check_sql(engine: Engine, filter_: Filter) -> None:
+    """Have DuckDB look at the conditions and the order, even if no row would reach them."""
+    files = engine.snapshot.manifest.files("annotations")[:1]
+    if not files and (filter_.conditions or filter_.order):
+        raise UsageError("This store has no annotations yet, so there is nothing to filter or to sort.")
+    if files:
+        with engine.errors():
+            order = f"ORDER BY {filter_.order}\n" if filter_.order else ""
+            run_filter(engine, filter_, "annotations", files, "1", f"{order} LIMIT 0").fetchall()
+
+
 def select_parts(engine: Engine, filter_: Filter) -> list[PartSelection]:
     """For each part with a chosen sample: those samples, and their rows that match."""
-    snapshot, datasets = engine.snapshot, filter_.datasets(engine.snapshot)
-    if filter_.source is None:
+    snapshot, source = engine.snapshot, filter_.source
+    if source is None:
         among = [
-            PartSelection.everything(snapshot.backend, e.name, part) for e in datasets for part in e.parts
+            PartSelection.everything(snapshot.backend, entry.name, part)
+            for entry in snapshot.manifest.datasets
+            for part in entry.parts
         ]
     else:
-        among = (
-            _drawn(engine, filter_.source)
-            if isinstance(filter_.source, Draw)
-            else _first(engine, filter_.source)
-        )
-        names = {entry.name for entry in datasets}
-        among = [selected for selected in among if selected.dataset in names]
+        among = _drawn(engine, source) if isinstance(source, Draw) else _first(engine, source)
+    return narrow_parts(engine, filter_, among)
+
+
+def narrow_parts(engine: Engine, filter_: Filter, among: Sequence[PartSelection]) -> list[PartSelection]:
+    """What passes the filter, out of rows that are chosen already. Those stand in for its `source`."""
+    names = {entry.name for entry in filter_.datasets(engine.snapshot)}
+    among = [selected for selected in among if selected.dataset in names]
     samples = _matches(engine, filter_, "samples", [selected.part.samples for selected in among])
     among = [replace(own, samples=own.samples & samples[own.part.samples]) for own in among]
     among = [selected for selected in among if selected.samples.count]

@@ -103,7 +103,7 @@ class DatasetFacts:
 class DatasetReader:
     """Random access to one dataset, in one process."""
 
-    def __init__(self, backend: Backend, facts: DatasetFacts) -> None:
+    def __init__(self, backend: Backend, facts: DatasetFacts, groups_kept: int = _ROW_GROUPS_KEPT) -> None:
         self.backend = backend
         self.facts = facts
         self.dataset = facts.dataset
@@ -121,9 +121,11 @@ class DatasetReader:
             "annotations",
             (*_PLAIN_COLUMNS, "label", "kind", *BOX_COLUMNS),
             lambda rows, blobs: _row_records(rows, blobs, names),
-            groups=_ROW_GROUPS_KEPT,
+            groups=groups_kept,
         )
-        self.assets = BlobIndex(backend, "assets", _ASSET_COLUMNS, _asset_records, groups=64)
+        self.assets = BlobIndex(
+            backend, "assets", _ASSET_COLUMNS, _asset_records, groups=min(groups_kept, 64)
+        )
 
     @cached_property
     def bands(self) -> set[str]:

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from arrowseg import masks
 from arrowseg.model.annotations import Annotation
-from arrowseg.render.style import NO_IMAGE, Color, fitted, font, ink_on, scale_colors
+from arrowseg.render.style import NO_IMAGE, Color, displayable, fitted, font, ink_on, scale_colors
 from arrowseg.render.views import View
 
 # Shapes are drawn this many times too large and then reduced, which smooths their edges.
@@ -63,7 +63,7 @@ class _Canvas:
         else:
             smooth = Image.Resampling.NEAREST if self._scale > 6 else Image.Resampling.BICUBIC
             self.picture = (
-                Image.fromarray(_displayable(image)[self._window]).convert("RGB").resize(size, smooth)
+                Image.fromarray(displayable(image)[self._window]).convert("RGB").resize(size, smooth)
             )
 
     def raster(self, values: NDArray[Any], ends: tuple[int, int]) -> None:
@@ -106,16 +106,6 @@ class _Canvas:
     def _placed(self, box: Rectangle) -> list[float]:
         corner = (self._left, self._top) * 2
         return [(value - start) * self._scale for value, start in zip(box, corner, strict=True)]
-
-
-def _displayable(image: NDArray[Any]) -> NDArray[Any]:
-    """Colour as it is. A single band is often dark or deep, so it is stretched."""
-    if image.ndim == 3 and image.shape[2] >= 3 and image.dtype == np.uint8:
-        return image[..., :3]
-    grey = np.nan_to_num(np.atleast_3d(image)[..., 0].astype(np.float32))
-    low, high = np.percentile(grey, (1, 99))
-    stretched: NDArray[Any] = (grey - low) * 255 / (high - low) if high > low else grey
-    return stretched.clip(0, 255).astype(np.uint8)
 
 
 def _lighter(color: Color, share: float) -> Color:

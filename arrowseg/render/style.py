@@ -1,4 +1,4 @@
-"""The colours and the lettering of a sheet."""
+"""The colours and the lettering of pictures."""
 
 from contextlib import suppress
 from functools import cache
@@ -26,6 +26,16 @@ def scale_colors(shares: NDArray[Any]) -> NDArray[np.uint8]:
     """The colour of each value from 0 to 1."""
     stops = np.linspace(0, 1, len(_SCALE))
     return np.stack([np.interp(shares, stops, channel) for channel in _SCALE.T], axis=-1).astype(np.uint8)
+
+
+def displayable(image: NDArray[Any]) -> NDArray[Any]:
+    """Colour as it is. A single band is often dark or deep, so it is stretched."""
+    if image.ndim == 3 and image.shape[2] >= 3 and image.dtype == np.uint8:
+        return image[..., :3]
+    grey = np.nan_to_num(np.atleast_3d(image)[..., 0].astype(np.float32))
+    low, high = np.percentile(grey, (1, 99))
+    stretched: NDArray[Any] = (grey - low) * 255 / (high - low) if high > low else grey
+    return stretched.clip(0, 255).astype(np.uint8)
 
 
 def ink_on(color: Color) -> Color:

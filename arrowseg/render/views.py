@@ -155,7 +155,14 @@ def _views(dataset: Dataset, selections: Sequence[PartSelection], crops: bool) -
         if crops:
             for row in sample.annotations.rows():
                 if row.box is not None:
-                    yield View(dataset, sample, row.start_frame or 0, [row], _around(row.box, sample), True)
+                    yield View(
+                        dataset,
+                        sample,
+                        row.start_frame or 0,
+                        [row],
+                        around(row.box, sample.width, sample.height),
+                        True,
+                    )
             continue
         starts, ends = (
             np.array(frames) for frames in (sample.annotations.start_frame, sample.annotations.end_frame)
@@ -167,11 +174,11 @@ def _views(dataset: Dataset, selections: Sequence[PartSelection], crops: bool) -
             yield View(dataset, sample, frame, rows, (0, 0, sample.width, sample.height), False)
 
 
-def _around(box: Box, sample: Sample) -> Box:
+def around(box: Box, frame_width: int, frame_height: int) -> tuple[int, int, int, int]:
     """A square of whole pixels around a box, moved and cut to lie inside the frame."""
     x0, y0, x1, y1 = box
     side = int(max(1.25 * max(x1 - x0, y1 - y0) + 2, 24))
-    width, height = min(side, sample.width), min(side, sample.height)
-    left = min(max(int(x0 + x1 - width) // 2, 0), sample.width - width)
-    top = min(max(int(y0 + y1 - height) // 2, 0), sample.height - height)
+    width, height = min(side, frame_width), min(side, frame_height)
+    left = min(max(int(x0 + x1 - width) // 2, 0), frame_width - width)
+    top = min(max(int(y0 + y1 - height) // 2, 0), frame_height - height)
     return left, top, left + width, top + height

@@ -1,0 +1,103 @@
+"""An engine for SQL that comes from a web page. It can only read the store, and only within limits."""
+
+import json
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+
+from arrowseg.diagnostics.errors import ArrowsegError, UsageError
+from arrowseg.query.engine import Engine
+from arrowseg.query.params import Params
+
+TIME_LIMIT_SECONDS = 20.0
+MEMORY_LIMIT = "1GB"
+
+_RETRY_SECONDS = 0.05
+# A SELECT may hold a COPY or a DELETE in its WITH clause, and some table functions write logs to a file.
+_READING_NODES = ("SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE")
+_TABLE_FUNCTIONS = ("read_parquet", "range", "generate_series", "unnest", "json_each", "json_tree")
+_ELSEWHERE = "Use Store.sql or `arrowseg sql` for that."
+
+_this_thread = threading.local()
+
+
+class LockedEngine(Engine):
+    """DuckDB opens no file but this version's, and is given nothing but one SELECT, so it writes none."""
+
+    def cursor(self, tables: Mapping[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
+        cursor = super().cursor(tables)
+        _this_thread.timer.cursors.append(cursor)
+        return cursor
+
+    def run(self, cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyRelation:
+        [(tree,)] = cursor.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+        _check_reads_only(json.loads(tree))
+        return super().run(cursor, query, params)
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        timer = _this_thread.timer = _Timer()
+        timer.start()
+        try:
+            with super().errors():
+                yield
+        except ArrowsegError as error:
+            if timer.has_run_out:
+                cause = f"was stopped after {TIME_LIMIT_SECONDS:g} seconds"
+            elif isinstance(error.__cause__, duckdb.OutOfMemoryException):
+                cause = f"needs more than {MEMORY_LIMIT} of memory"
+            elif isinstance(error.__cause__, duckdb.PermissionException):
+                cause = "reads a file outside the store"
+            else:
+                raise
+            raise UsageError(f"This SQL {cause}, which is past the viewer's limits. {_ELSEWHERE}") from error
+        finally:
+            timer.is_done.set()
+            timer.join()
+
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        connection = super()._open()
+        location = self.snapshot.backend.location
+        files = [f"{location}/{file.path}" for _, file in self.snapshot.manifest.all_files()]
+        connection.execute("SET allowed_paths = ?::VARCHAR[]", [files])
+        connection.execute(
+            f"SET temp_directory = ''; SET memory_limit = '{MEMORY_LIMIT}';"
+            "SET enable_external_access = false; SET lock_configuration = true"
+        )
+        return connection
+
+
+class _Timer(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(name="arrowseg-time-limit", daemon=True)
+        self.cursors: list[duckdb.DuckDBPyConnection] = []
+        self.is_done = threading.Event()
+        self.has_run_out = False
+
+    def run(self) -> None:
+        self.has_run_out = not self.is_done.wait(TIME_LIMIT_SECONDS)
+        # A query that has not begun yet forgets an interrupt, so it is told again and again.
+        while not self.is_done.wait(_RETRY_SECONDS):
+            for cursor in self.cursors:
+                cursor.interrupt()
+
+
+def _check_reads_only(tree: dict[str, Any]) -> None:
+    if tree["error"] or len(tree["statements"]) != 1:
+        raise UsageError(f"The viewer runs one SELECT and nothing else. {_ELSEWHERE}")
+    unseen: list[Any] = [tree]
+    while unseen:
+        node = unseen.pop()
+        if isinstance(node, list):
+            unseen += node
+        elif isinstance(node, dict):
+            kind = node.get("type")
+            if isinstance(kind, str) and kind.endswith("_NODE") and kind not in _READING_NODES:
+                raise UsageError(f"SQL in the viewer can only read. {_ELSEWHERE}")
+            if kind == "TABLE_FUNCTION" and node["function"]["function_name"] not in _TABLE_FUNCTIONS:
+                name = node["function"]["function_name"]
+                raise UsageError(f"The viewer does not run the table function {name}. {_ELSEWHERE}")
+            unseen += node.values()

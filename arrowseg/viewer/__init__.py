@@ -1,0 +1,1 @@
+"""The page that shows a store: `page/` runs in the browser, and a `Session` answers its requests."""

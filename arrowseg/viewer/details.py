@@ -1,0 +1,73 @@
+"""All that the page needs to inspect one frame: the sample's columns, its images, and each row's runs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrowseg.io.images import band_rank
+from arrowseg.masks.raster import decode_raster
+from arrowseg.masks.runs import Runs
+from arrowseg.storage.files import read_batches
+from arrowseg.viewer.library import FoundSample
+
+# The page gets a raster's values whole, so that it can say each one.
+_LARGEST_RASTER = 2**25
+_LARGEST_EXACT = 2**53
+
+
+def on_frame(records: NDArray[Any], frame: int) -> NDArray[np.bool_]:
+    return np.asarray((records["start_frame"] <= frame) & (frame <= records["end_frame"]))
+
+
+def describe_sample(sample: FoundSample, frame: int) -> dict[str, Any]:
+    records = sample.tables.records(sample.row_numbers)
+    assets = sorted((asset for asset, _ in sample.tables.index.assets(sample.number)), key=lambda a: a.frame)
+    labelled_frames = np.unique(records["start_frame"]).tolist()
+    # A tile's labels describe the place, so they are also drawn on its other captures.
+    is_other_capture = any(asset.capture for asset in assets) and not on_frame(records, frame).any()
+    owners, splits = sample.tables.splits
+    own = sorted((asset for asset in assets if asset.frame == frame), key=lambda asset: band_rank(asset.band))
+    return {
+        "columns": _read_rows(sample, "samples", np.array([sample.number]))[0],
+        "splits": splits.filter(owners == sample.number).to_pylist(),
+        "frame": frame,
+        "rowsFrame": labelled_frames[-1] if is_other_capture and labelled_frames else frame,
+        "images": [
+            {"band": asset.band, "capture": asset.capture, "date": asset.captured_on, "path": asset.path}
+            for asset in own
+        ],
+    }
+
+
+def describe_rows(sample: FoundSample, frame: int, matches: NDArray[np.bool_]) -> list[dict[str, Any]]:
+    """`matches` says which of all the sample's rows pass the page's filter."""
+    is_shown = on_frame(sample.tables.records(sample.row_numbers), frame)
+    found = _read_rows(sample, "annotations", sample.row_numbers[is_shown])
+    blobs = [columns.pop("mask") for columns in found]
+    runs = Runs.decode([blob for blob, own in zip(blobs, found, strict=True) if own["kind"] == "mask"])
+    rows, masks_seen = [], 0
+    for columns, blob, is_match in zip(found, blobs, matches[is_shown].tolist(), strict=True):
+        row = {"id": str(columns["annotation_id"]), "columns": columns, "matches": is_match}
+        if columns["kind"] == "mask":
+            row["runs"] = runs.of_mask(masks_seen).astype("<i4").tobytes()
+            masks_seen += 1
+        elif columns["kind"] == "raster" and sample.size[0] * sample.size[1] <= _LARGEST_RASTER:
+            row["values"] = decode_raster(blob).astype("<u2").tobytes()
+        rows.append(row)
+    return rows
+
+
+def _read_rows(sample: FoundSample, table: str, numbers: NDArray[np.int64]) -> list[dict[str, Any]]:
+    whole = sample.tables.whole
+    keep = np.zeros(whole.part.rows(table), bool)
+    keep[numbers] = True
+    batches = read_batches(whole.backend, whole.part.file(table), keep=keep)
+    return [
+        {name: _exact(value) for name, value in row.items()} for batch in batches for row in batch.to_pylist()
+    ]
+
+
+def _exact(value: Any) -> Any:
+    """A whole number that JavaScript would round is sent as text."""
+    return str(value) if isinstance(value, int) and abs(value) >= _LARGEST_EXACT else value

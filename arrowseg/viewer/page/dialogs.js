@@ -1,0 +1,83 @@
+// The two dialogs: a screen's Python, and the list of keys.
+
+import { button, el, fill, messageOf } from "./dom.js";
+
+/** @import { Context } from "./types.js" */
+
+const KEY_LISTS = {
+  Grid: {
+    "← ↑ → ↓": "Move",
+    Enter: "Open",
+    Space: "Pick. So does Ctrl-click, and Shift-click picks a range",
+    Esc: "Pick nothing",
+    "/": "Type a SQL condition",
+    C: "Samples or objects",
+    P: "The Python for this screen",
+  },
+  "One sample": {
+    "← →": "The sample before or after",
+    "↑ ↓": "Pick an annotation. Clicking again picks the one beneath",
+    "+ − 0": "Zoom in, zoom out, fit. The wheel zooms too",
+    Z: "Zoom to the picked annotation",
+    "Shift ← ↑ → ↓": "Pan. So does dragging",
+    ", .": "The frame or capture before or after",
+    O: "Fill, outline or photo alone",
+    L: "Labels on or off",
+    B: "Predictions beside or over the truth",
+    Esc: "Back to the grid",
+  },
+  Mending: { "A R": "Approve, reject", N: "Relabel", S: "Add to a split", Delete: "Delete", U: "Undo" },
+};
+
+export class Dialogs {
+  element = el("dialog");
+  #context;
+  #python;
+
+  /**
+   * @param {Context} context
+   * @param {() => Promise<string>} python
+   */
+  constructor(context, python) {
+    this.#context = context;
+    this.#python = python;
+  }
+
+  async showPython() {
+    const code = el("pre", { tabIndex: 0 }, "Loading…");
+    const copy = button("Copy", async () => {
+      getSelection()?.selectAllChildren(code);
+      await navigator.clipboard?.writeText(code.textContent);
+    });
+    this.#open("The Python for this screen", [code], copy);
+    code.textContent = await this.#python().catch(messageOf);
+  }
+
+  showKeys() {
+    const lists = Object.entries(KEY_LISTS).filter(
+      ([name]) => name !== "Mending" || this.#context.about.canEdit,
+    );
+    const sections = lists.flatMap(([name, keys]) => [
+      el("h3", {}, name),
+      el("dl", {}, ...Object.entries(keys).flatMap(([key, text]) => [el("dt", {}, key), el("dd", {}, text)])),
+    ]);
+    this.#open("Keys", sections);
+  }
+
+  /** @returns {Record<string, () => void>} */
+  keys() {
+    return { p: () => this.showPython(), "?": () => this.showKeys() };
+  }
+
+  /**
+   * @param {string} title
+   * @param {HTMLElement[]} content
+   * @param {HTMLElement[]} buttons
+   */
+  #open(title, content, ...buttons) {
+    const close = button("Close", () => this.element.close());
+    fill(this.element, el("div", { className: "bar" }, el("h2", {}, title), ...buttons, close), ...content);
+    this.element.ariaLabel = title;
+    this.element.showModal();
+  }
+}

@@ -1,0 +1,88 @@
+// The page's state, as the text after the # of its URL.
+
+/** @import { Facet, Item, State } from "./types.js" */
+
+/** @type {Facet[]} */
+export const FACETS = ["dataset", "split", "label", "status"];
+
+export const NO_FILTER = { rows: "", dataset: [], split: [], label: [], status: [], where: "" };
+
+/**
+ * @param {string} text
+ * @returns {State}
+ */
+export function parseState(text) {
+  const found = new URLSearchParams(text);
+  /** @param {string} name */
+  const count = (name) => Math.max(Number.parseInt(found.get(name) ?? "", 10) || 0, 0);
+  const sample = found.get("sample");
+  return {
+    query: {
+      rows: found.get("rows") ?? "",
+      dataset: found.getAll("dataset"),
+      split: found.getAll("split"),
+      label: found.getAll("label"),
+      status: found.getAll("status"),
+      where: found.get("where") ?? "",
+      order: found.get("order") ?? "",
+    },
+    crops: found.has("crops"),
+    at: count("at"),
+    open:
+      sample === null
+        ? null
+        : {
+            dataset: found.get("in") ?? "",
+            sample,
+            frame: count("frame"),
+            row: found.get("row") ?? undefined,
+          },
+    band: found.get("band") ?? "",
+    look: found.get("look") ?? "fill",
+    tags: !found.has("untagged"),
+    over: found.has("over"),
+    all: found.has("all"),
+    hidden: found.getAll("hide"),
+  };
+}
+
+/** @param {State} state */
+export function formatState(state) {
+  const { query, open } = state;
+  /** @type {[string, string | number | boolean | undefined][]} */
+  const optional = [
+    ["rows", query.rows],
+    ["where", query.where],
+    ["order", query.order],
+    ["crops", state.crops],
+    ["at", state.at],
+    ["in", open?.dataset],
+    ["frame", open?.frame],
+    ["row", open?.row],
+    ["band", state.band],
+    ["look", state.look !== "fill" && state.look],
+    ["untagged", !state.tags],
+    ["over", state.over],
+    ["all", state.all],
+  ];
+  return new URLSearchParams([
+    ...FACETS.flatMap((facet) => query[facet].map((name) => [facet, name])),
+    ...optional.filter(([, value]) => value).map(([name, value]) => [name, String(value)]),
+    ...(open ? [["sample", open.sample]] : []),
+    ...state.hidden.map((label) => ["hide", label]),
+  ]).toString();
+}
+
+/**
+ * What a tile is, without its caption.
+ * @param {Item} tile
+ * @returns {Item}
+ */
+export function itemOf({ dataset, sample, frame, row }) {
+  return { dataset, sample, frame, row };
+}
+
+/** @param {Item} item */
+export function keyOf(item) {
+  return JSON.stringify([item.dataset, item.sample, item.row]);
+}

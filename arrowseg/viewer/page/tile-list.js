@@ -1,0 +1,46 @@
+// One screen's tiles, fetched a page at a time. Only a few pages are kept, so a long scroll takes no more memory.
+
+/** @import { Ask, Query, Tile } from "./types.js" */
+
+const PAGE_TILES = 100;
+const PAGES_KEPT = 8;
+
+export class TileList {
+  total = 0;
+  #ask;
+  #crops;
+  /** The one that was used last is last. @type {Map<number, Promise<Tile[]>>} */
+  #pages = new Map();
+
+  /**
+   * @param {Ask} ask
+   * @param {Query} query
+   * @param {boolean} crops
+   */
+  constructor(ask, query, crops) {
+    this.#ask = ask;
+    this.#crops = crops;
+    this.query = query;
+  }
+
+  /**
+   * The tile at a place, if there is one. After it, `total` is known.
+   * @param {number} place
+   */
+  async at(place) {
+    const number = Math.floor(place / PAGE_TILES);
+    const page = this.#pages.get(number) ?? this.#fetch(number);
+    this.#pages.delete(number);
+    this.#pages.set(number, page);
+    for (const old of [...this.#pages.keys()].slice(0, -PAGES_KEPT)) this.#pages.delete(old);
+    return (await page)[place % PAGE_TILES];
+  }
+
+  /** @param {number} number */
+  async #fetch(number) {
+    const request = { query: this.query, crops: this.#crops, start: number * PAGE_TILES, count: PAGE_TILES };
+    const { total, items } = await this.#ask("items", request);
+    this.total = total;
+    return items;
+  }
+}

@@ -1,0 +1,150 @@
+// The messages between the page and its session. `messages.py` describes the requests too.
+
+/**
+ * What the person has filtered, and in what order.
+ * @typedef {object} Query
+ * @property {string} rows In a comparison: "" for the truth, or "predictions", "tp", "fp" or "fn".
+ * @property {string[]} dataset
+ * @property {string[]} split
+ * @property {string[]} label
+ * @property {string[]} status
+ * @property {string} where
+ * @property {string} order
+ */
+
+/** @typedef {"dataset" | "split" | "label" | "status"} Facet */
+/** @typedef {[number, number, number]} Color */
+/** @typedef {[number, number, number, number]} Box x0, y0, x1, y1 */
+
+/**
+ * A frame of a sample, or with `row` one annotation.
+ * @typedef {{dataset: string, sample: string, frame: number, row?: string | undefined}} Item
+ */
+
+/**
+ * @typedef {object} Caption
+ * @property {string | null} status Of all its annotations, if they agree.
+ * @property {number} [annotations]
+ * @property {boolean} [labelled]
+ * @property {string} [label]
+ * @property {number} [area]
+ * @property {number | null} [confidence]
+ */
+
+/** @typedef {Item & Caption} Tile */
+
+/**
+ * @typedef {object} Scores
+ * @property {string} predictions
+ * @property {string} truth
+ * @property {string} metric
+ * @property {Record<string, number | null>} summary
+ * @property {({label: string} & Record<string, unknown>)[]} labels
+ * @property {boolean} hasOutcomes False if pixels were scored, and not objects.
+ * @property {string[]} warnings
+ * @property {number} version
+ */
+
+/**
+ * @typedef {object} About
+ * @property {string} store
+ * @property {number} version
+ * @property {boolean} canEdit
+ * @property {string | null} undoable
+ * @property {[string, Color][]} colors
+ * @property {Scores | null} scores
+ */
+
+/** @typedef {{samples: number, annotations: number, facets: Record<Facet, [string, number][]>}} Counts */
+/** @typedef {{outcome: string, reason: string | null, iou: number | null, partner: string | null}} Match */
+
+/**
+ * @typedef {object} RowColumns
+ * @property {string} kind
+ * @property {string} label
+ * @property {string} status
+ * @property {number | null} area
+ * @property {number | null} confidence
+ * @property {number | null} x0
+ * @property {number | null} y0
+ * @property {number | null} x1
+ * @property {number | null} y1
+ */
+
+/**
+ * @typedef {object} Row
+ * @property {string} id
+ * @property {RowColumns} columns These, and all the others but `mask`.
+ * @property {boolean} matches Whether it passes the filter.
+ * @property {string} [runs] A mask's y, x0 and x1 for each run, as int32 in base64.
+ * @property {string} [values] A raster's, as uint16 in base64.
+ * @property {Match | null} [match]
+ */
+
+/**
+ * @typedef {object} Sample
+ * @property {{width: number, height: number, frame_count: number, labelled: boolean}} columns
+ * @property {string[]} splits
+ * @property {number} frame
+ * @property {number} rowsFrame The frame that the rows are of.
+ * @property {{band: string, capture: string | null, date: string | null, path: string}[]} images
+ * @property {{dataset: string, rows: Row[]}[]} layers One, or the truth and then the predictions.
+ */
+
+/** @typedef {"approve" | "reject" | "relabel" | "delete" | "split"} Action */
+
+/**
+ * Each request's body and its answer.
+ * @typedef {object} Requests
+ * @property {[object, About]} about
+ * @property {[object, {newest: number, summary: string}]} versions
+ * @property {[object, null]} refresh
+ * @property {[object, null]} rescore
+ * @property {[{query: Query}, Counts]} counts
+ * @property {[{query: Query, picked: Item[]}, {python: string}]} screen
+ * @property {[{query: Query, crops: boolean, start: number, count: number}, {total: number, items: Tile[]}]} items
+ * @property {[{query: Query, item: Item, width: number, height: number}, Blob]} thumbnail
+ * @property {[{query: Query, item: Item, band: string, window: Box, step: number}, Blob]} photo
+ * @property {[{query: Query, item: Item}, Sample]} sample
+ * @property {[{query: Query, picked: Item[], action: Action, name: string, version: number}, {done: string}]} mend
+ * @property {[{version: number}, {done: string}]} undo
+ */
+
+/** @typedef {<K extends keyof Requests>(name: K, body: Requests[K][0]) => Promise<Requests[K][1]>} Ask */
+/** @typedef {(name: string, body: string) => Promise<Response>} Transport */
+
+/**
+ * All that a reload must bring back.
+ * @typedef {object} State
+ * @property {Query} query
+ * @property {boolean} crops
+ * @property {number} at The tile that has the cursor.
+ * @property {Item | null} open What the inspector shows.
+ * @property {string} band
+ * @property {string} look "fill", "outline" or "none".
+ * @property {boolean} tags
+ * @property {boolean} over Whether predictions are drawn over the truth, and not beside it.
+ * @property {boolean} all Whether the inspector also shows the rows that the filter leaves out.
+ * @property {string[]} hidden Labels that the inspector does not draw.
+ */
+
+/**
+ * Where the state is kept: the URL, or a notebook's memory.
+ * @typedef {object} Place
+ * @property {() => string} read
+ * @property {(text: string, isStep: boolean) => void} write Back returns to the state before a step.
+ * @property {(listener: () => void) => void} watch
+ */
+
+/**
+ * What every part of the page shares.
+ * @typedef {object} Context
+ * @property {Ask} ask
+ * @property {State} state
+ * @property {About} about
+ * @property {(label: string) => Color} color
+ * @property {(changes: Partial<State>, isStep?: boolean) => void} go
+ * @property {(changes: Partial<Query>, more?: Partial<State>) => void} filter
+ */
+
+export {};

@@ -1,0 +1,89 @@
+"""The rows that a viewer was given, at one version, and what the page's filters leave of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from arrowseg.query.engine import Head
+from arrowseg.query.filters import Filter
+from arrowseg.query.locked import LockedEngine
+from arrowseg.query.matching import check_sql, find_order, narrow_parts, select_parts
+from arrowseg.read.order import Order
+from arrowseg.selection import Selection, choice_of
+from arrowseg.storage.manifest import Part
+from arrowseg.storage.selections import PartSelection
+from arrowseg.viewer.calls import apply, calls_of_query
+from arrowseg.viewer.library import FoundSample, Library
+from arrowseg.viewer.messages import Query
+
+_QUERIES_KEPT = 16
+
+
+@dataclass(frozen=True)
+class Matching:
+    parts: Sequence[PartSelection]
+    # If so, a sample with no matching row is not on the screen.
+    chooses_rows: bool
+
+    @cached_property
+    def _by_part(self) -> dict[Part, PartSelection]:
+        return {selected.part: selected for selected in self.parts}
+
+    def flags(self, sample: FoundSample) -> NDArray[np.bool_]:
+        """Which of a sample's rows match."""
+        selected, numbers = self._by_part.get(sample.tables.whole.part), sample.row_numbers
+        return selected.annotations.flags()[numbers] if selected else np.zeros(len(numbers), bool)
+
+
+class Scope:
+    """The selection is the user's own code, and runs as any does. The page's SQL runs locked."""
+
+    def __init__(
+        self, selection: Selection, library: Library, locked: LockedEngine, *, keep_empty: bool
+    ) -> None:
+        self._given = choice_of(selection)
+        self._locked = locked
+        self._hides_empty = self._given.filter.chooses_rows and not keep_empty
+        self.library = library
+        self._matching = lru_cache(maxsize=_QUERIES_KEPT)(self._match)
+
+    def matching(self, query: Query) -> Matching:
+        return self._matching(replace(query, rows="", order=""))
+
+    def order(self, query: Query) -> Order | None:
+        parts = self.matching(query).parts
+        if query.order.strip():
+            return find_order(self._locked, self._filter(query), parts)
+        return find_order(self._given.engine, self._given.filter, parts)
+
+    def check(self, query: Query) -> None:
+        check_sql(self._locked, self._filter(query))
+
+    def samples(self, matching: Matching, selected: PartSelection) -> NDArray[np.bool_]:
+        """Which of a part's samples are on the screen."""
+        if not matching.chooses_rows:
+            return selected.samples.flags()
+        tables = self.library.tables(selected.dataset, selected.part)
+        return np.asarray(tables.rows_per_sample(selected.annotations.flags()) > 0)
+
+    def rows(self, query: Query, sample: FoundSample) -> NDArray[Any]:
+        """The records of a sample's matching rows."""
+        return sample.tables.records(sample.row_numbers[self.matching(query).flags(sample)])
+
+    @cached_property
+    def _parts(self) -> list[PartSelection]:
+        return select_parts(self._given.engine, self._given.filter)
+
+    def _filter(self, query: Query) -> Filter:
+        everything = Selection(Head(self.library.snapshot), Filter())
+        return choice_of(apply(everything, calls_of_query(query))).filter
+
+    def _match(self, query: Query) -> Matching:
+        filter_ = self._filter(query)
+        parts = narrow_parts(self._locked, filter_, self._parts)
+        return Matching(parts, filter_.chooses_rows or self._hides_empty)

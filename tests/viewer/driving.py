@@ -1,0 +1,50 @@
+"""Starting `arrowseg view` and a browser, for the tests and the benchmark."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+# No name can be looked up, so the browser reaches nothing but the address that it is given.
+FLAGS = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+
+@contextmanager
+def viewing(store, *arguments, environment=None):
+    """The running command, and the first line that it printed."""
+    command = [sys.executable, "-m", "arrowseg", "view", str(store), *arguments]
+    command += [] if environment else ["--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | (environment or {})) as process:
+        try:
+            yield process, process.stdout.readline().strip()
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+def settle(page):
+    """Wait until nothing is loading, and the last change is drawn."""
+    page.locator(".arrowseg .grid[aria-busy]").wait_for(state="attached")
+    for _ in range(2):
+        page.locator('.arrowseg [aria-busy="true"]').first.wait_for(state="detached")
+        page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
