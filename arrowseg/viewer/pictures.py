@@ -19,8 +19,10 @@ from arrowseg.viewer.library import FoundSample
 from arrowseg.viewer.messages import LARGEST_PHOTO, Photo, Reply, Thumbnail
 
 _GAP = 4
-_OPACITY_OVER_PHOTO, _OPACITY_OVER_CROP, _OPACITY_ALONE = 0.42, 0.22, 0.8
-_EDGE_LIGHTNESS = 0.45
+_OPACITY_OVER_PHOTO, _OPACITY_OVER_CROP, _OPACITY_ALONE = 0.45, 0.2, 0.8
+_EDGE_LIGHTNESS = 0.7
+# How bright a crop is outside its object.
+_SURROUNDINGS = 0.7
 # Past this enlargement, a photo's pixels are shown as squares.
 _SMOOTH_SCALE = 4
 _SPECK_PIXELS = 2
@@ -53,7 +55,7 @@ def thumbnail(
     for number, layer in enumerate(layers):
         picture = ground.copy()
         if layer.sample is not None:
-            _paint(picture, layer.sample, layer.rows, window, opacity, colors)
+            _paint(picture, layer.sample, layer.rows, window, opacity, colors, is_crop=box is not None)
         sheet.paste(picture, (number * (size[0] + _GAP), 0))
     sheet.save(content := io.BytesIO(), "JPEG", quality=88, subsampling=0)
     return Reply(content.getvalue(), "image/jpeg")
@@ -66,6 +68,8 @@ def _paint(
     window: Window,
     opacity: float,
     colors: Mapping[str, Color],
+    *,
+    is_crop: bool,
 ) -> None:
     index, names = sample.tables.index, sample.tables.reader.names
     for blob in index.blobs(rows[rows["kind"] == RASTER][-1:]):
@@ -88,6 +92,9 @@ def _paint(
         fill=0,
         dtype=np.dtype(np.uint32),
     )
+    if is_crop and len(masks):
+        darker = picture.point(lambda value: value * _SURROUNDINGS)
+        picture.paste(darker, mask=Image.fromarray(owners == 0))
     is_edge = _edges(owners)
     cover = np.where(is_edge, 255, round(255 * opacity)).astype(np.uint8) * (owners > 0)
     paint = np.vstack([palette, light]).take(owners + is_edge * len(palette), axis=0)

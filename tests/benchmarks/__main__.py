@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import curation, locations, peers, scale, scoring, sources, training
+from tests.benchmarks import curation, locations, peers, scale, scoring, sources, training, viewer
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 
@@ -35,6 +35,7 @@ RACES = {
     scoring.mean_iou: (0, 25),
     scoring.many_images: (1000,),
     curation.curation: (810,),
+    viewer.viewer: (810,),
     curation.label_map_writes: (30, 20),
 }
 

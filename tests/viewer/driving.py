@@ -23,7 +23,9 @@ def viewing(store, *arguments, environment=None):
     """The running command, and the first line that it printed."""
     command = [sys.executable, "-m", "arrowseg", "view", str(store), *arguments]
     command += [] if environment else ["--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | (environment or {})) as process:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | (environment or {})
+    ) as process:
         try:
             yield process, process.stdout.readline().strip()
         finally:

@@ -64,7 +64,7 @@ export class MendBar {
     else if (isWholeSample) subject = "This sample";
     const disabled = picked.length === 0;
     const title = areRows ? "" : "Acts on the annotations that pass the filter, in every frame";
-    this.element.hidden = !about.canEdit && (disabled || isWholeSample);
+    this.element.hidden = !about.canEdit && (disabled || state.open !== null);
     refill(
       this.#buttons,
       el("span", { className: "subject" }, subject),

@@ -104,12 +104,14 @@ export class Overlay {
     if (!values) return;
     const { width, height } = this.#image;
     const [left, right] = [0, frameWidth].map((x) => clamp(this.#x(x), 0, width));
-    const [top, bottom] = [0, values.length / frameWidth].map((y) => clamp(this.#y(y), 0, height));
+    const frameHeight = values.length / frameWidth;
+    const [top, bottom] = [0, frameHeight].map((y) => clamp(this.#y(y), 0, height));
     const steps = (SCALE_STEPS - 1) / Math.max(high - low, 1);
     for (let y = top; y < bottom; y++) {
-      const line = Math.floor((y + 0.5 - this.#top) / this.#scale) * frameWidth;
+      const line = Math.min(Math.floor((y + 0.5 - this.#top) / this.#scale), frameHeight - 1) * frameWidth;
       for (let x = left; x < right; x++) {
-        const value = values[line + Math.floor((x + 0.5 - this.#left) / this.#scale)];
+        const value =
+          values[line + Math.min(Math.floor((x + 0.5 - this.#left) / this.#scale), frameWidth - 1)];
         this.#pixels[y * width + x] = SCALE_COLORS[Math.round((value - low) * steps)];
       }
     }

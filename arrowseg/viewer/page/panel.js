@@ -8,13 +8,16 @@ import { SCALE_STOPS } from "./overlay.js";
 
 const MOST_LISTED_ROWS = 200;
 const LONGEST_VALUE = 2000;
-// All that a float32 holds.
+// All that a float32 holds, and enough of a double for a centimetre on the globe.
 const FLOAT_DIGITS = 7;
+const DOUBLE_DIGITS = 10;
 
 /** @param {unknown} value */
 function valueText(value) {
-  const isFraction = typeof value === "number" && !Number.isInteger(value) && Math.fround(value) === value;
-  const text = String(isFraction ? Number(value.toPrecision(FLOAT_DIGITS)) : value);
+  let text = String(value);
+  if (typeof value === "number" && !Number.isInteger(value)) {
+    text = String(Number(value.toPrecision(Math.fround(value) === value ? FLOAT_DIGITS : DOUBLE_DIGITS)));
+  }
   return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text;
 }
 

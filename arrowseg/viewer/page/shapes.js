@@ -80,7 +80,7 @@ export class Shape {
    */
   get anchor() {
     const { runs, box } = this;
-    if (!box) return null;
+    if (!box || this.kind === "raster") return null;
     if (!runs.length) return [(box[0] + box[2]) / 2, box[1]];
     let widest = firstRunFrom(runs, Math.floor((box[1] + box[3] - 1) / 2));
     for (let at = widest; runs[at] === runs[widest]; at += RUN_SIZE) {

@@ -43,7 +43,7 @@ const ZOOM_PER_WHEEL_PIXEL = 0.0025;
  * @returns {Color}
  */
 function lighter([red, green, blue]) {
-  const lift = (/** @type {number} */ value) => Math.round(value + (255 - value) * 0.35);
+  const lift = (/** @type {number} */ value) => Math.round(value + (255 - value) * 0.5);
   return [lift(red), lift(green), lift(blue)];
 }
 
@@ -149,7 +149,7 @@ export class Stage {
         overlay.fill(shape, scene.color(shape), scene.isOver ? OPACITY.compared : plain);
     }
     for (const shape of masks)
-      overlay.outline(shape, lighter(scene.color(shape)), scene.look === "fill" ? 1 : 2);
+      overlay.outline(shape, lighter(scene.color(shape)), scene.look === "fill" && !scene.isOver ? 1 : 2);
     for (const shape of masks) {
       if (shape === scene.picked || shape === scene.hovered)
         overlay.outline(shape, WHITE, shape === scene.picked ? 3 : 2);

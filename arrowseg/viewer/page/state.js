@@ -3,7 +3,7 @@
 /** @import { Facet, Item, State } from "./types.js" */
 
 /** @type {Facet[]} */
-export const FACETS = ["dataset", "split", "label", "status"];
+export const FACETS = ["dataset", "split", "status", "label"];
 
 export const NO_FILTER = { rows: "", dataset: [], split: [], label: [], status: [], where: "" };
 

@@ -1,0 +1,109 @@
+import json
+import os
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from arrowseg import Store
+from arrowseg.viewer.session import Session
+from tests.builders import rectangle
+from tests.viewer.driving import CHROMIUM, chromium, settle, viewing
+
+HOSTILE = """<img src=x onerror="document.title='ran'">'); --&#=%20"""
+RING = rectangle(2, 2, 20, 20) & ~rectangle(6, 6, 10, 9)
+DOT = rectangle(12, 12, 16, 15)
+PHOTO = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
+
+
+@pytest.fixture
+def store(tmp_path):
+    """`truth` has one sample of each sort. `model` hits the ring, misses the dot and invents a car."""
+    Image.fromarray(PHOTO).save(tmp_path / "a.png")
+    Image.fromarray(PHOTO[..., 0] // 4).save(tmp_path / "grey.png")
+    store = Store.create(tmp_path / "store")
+    with store.write("truth", images=tmp_path) as writer:
+        writer.add_sample("a", width=32, height=24, image="a.png", splits=["train"])
+        writer.add_annotations([{"label": "dot", "mask": DOT}, {"label": "ring", "mask": RING}], "a")
+        writer.add_sample(HOSTILE, width=32, height=24, splits=[HOSTILE])
+        writer.add_annotations(
+            [{"label": HOSTILE, "mask": rectangle(0, 0, 5, 5), "author": HOSTILE}], HOSTILE
+        )
+        writer.add_sample("empty", width=32, height=24, splits=["train"])
+        writer.add_annotations([], "empty")
+    with store.write("model", like="truth") as writer:
+        rows = [{"label": "ring", "mask": RING}, {"label": "dot", "mask": rectangle(25, 1, 31, 4)}]
+        writer.add_annotations([row | {"confidence": 0.75} for row in rows], "a")
+    with store.write("clips", images=tmp_path) as writer:
+        images = [{"rgb": "a.png", "nir": "grey.png"}, {"rgb": "a.png"}, {"rgb": "a.png"}]
+        writer.add_sample("clip", width=32, height=24, images=images)
+        rows = [
+            {"label": "ball", "mask": rectangle(0, 0, 4, 4), "start_frame": 0},
+            {"label": "ball", "mask": rectangle(8, 8, 14, 14), "start_frame": 2},
+            {"label": "goal", "box": (20, 2, 30, 12), "start_frame": 0},
+            {"label": "sunny", "kind": "marker", "start_frame": 0, "end_frame": 2},
+            {
+                "label": "depth",
+                "kind": "raster",
+                "mask": PHOTO[..., 1].astype(np.uint16) * 9,
+                "start_frame": 1,
+            },
+        ]
+        writer.add_annotations(rows, "clip")
+    return store
+
+
+class Client:
+    """Asks a session as the page does."""
+
+    def __init__(self, shown, edit=False):
+        self.session = Session(shown, edit=edit)
+
+    def raw(self, request, /, **body):
+        return self.session.answer(request, json.dumps(body).encode())
+
+    def __call__(self, request, /, **body):
+        reply = self.raw(request, **body)
+        assert reply.status == 200, reply.content
+        return json.loads(reply.content) if reply.media_type == "application/json" else reply.content
+
+    def refusal(self, request, /, **body):
+        reply = self.raw(request, **body)
+        assert reply.status != 200
+        return json.loads(reply.content)["error"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        assert not os.environ.get("CI"), "CI needs Chromium on the PATH"
+        pytest.skip("the viewer's page is not tested, since there is no Chromium on the PATH")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens `arrowseg view`. The test fails if the page throws, breaks its CSP or asks another host."""
+    faults = []
+    with ExitStack() as stack:
+
+        def visit(store, *arguments, state="", **options):
+            process, url = stack.enter_context(viewing(store.path, *arguments))
+            page = stack.enter_context(browser.new_context(**options)).new_page()
+            page.set_default_timeout(20_000)
+            page.on("pageerror", lambda error: faults.append(error.stack))
+            page.on(
+                "console", lambda message: "Security Policy" in message.text and faults.append(message.text)
+            )
+            page.on(
+                "request", lambda own: own.url.startswith(url.partition("#")[0]) or faults.append(own.url)
+            )
+            page.goto(url + state)
+            settle(page)
+            page.process = process
+            return page
+
+        yield visit
+    assert faults == []
