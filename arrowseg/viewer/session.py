@@ -64,8 +64,9 @@ class Session:
         return apply(self._selection_of(self._screen.query.rows), _calls(self._screen))
 
     def check(self) -> None:
-        """Raise now whatever is wrong with the selection that was given."""
+        """Raise now whatever is wrong with the store or the selection. It also opens the connection."""
         self._scope("").matching(Query())
+        self._scope("").check(Query())
 
     def answer(self, name: str, body: bytes) -> Reply:
         if name not in self._requests:

@@ -1,64 +1,134 @@
 """The viewer at a million annotations, in a real browser that shares the cores with it."""
 
+import json
+import os
+import subprocess
 import time
+from contextlib import closing
 
+import numpy as np
 import psutil
+from PIL import Image
 
+from arrowseg import Store
+from tests.benchmarks.data import repeat_folder
 from tests.benchmarks.timing import print_row
-from tests.viewer.driving import chromium, settle, viewing
+from tests.viewer.driving import CHROMIUM, FLAGS, SETTLE, viewing
 
-SCROLL_SCREENS, REPORT_EVERY = 200, 50
+SCROLL_SCREENS, REPORT_EVERY = 300, 50
+BROWSER_START_SECONDS = 5
+
+
+def store_with_photos(load):
+    """The corpus has none, so each is its label map in colours, with noise to give it a photo's size."""
+    folder, rng = load.work / f"{load.folder.name}-photos", np.random.default_rng(0)
+    store = Store.create(f"{folder}-store", exist_ok=True)
+    if not store.version:
+        (repeat_folder(load.source, folder, load.copies) / "img").mkdir()
+        for mask in (load.source / "msk").iterdir():
+            pixels = rng.integers(30, 220, (2**16, 3))[np.asarray(Image.open(mask))]
+            photo = (pixels + rng.normal(0, 10, pixels.shape)).clip(0, 255).astype(np.uint8)
+            Image.fromarray(photo).save(first := folder / f"img/0_{mask.stem}.jpg", quality=90)
+            for copy in range(1, load.copies):
+                os.link(first, folder / f"img/{copy}_{mask.stem}.jpg")
+        store.ingest(folder)
+    return store
+
+
+class Tab:
+    """Chromium over its own protocol. Playwright would make the page keep every response, for its records."""
+
+    def __init__(self, profile):
+        # The protocol's pipes are the files 3 and 4.
+        flags = [
+            *FLAGS,
+            "--headless",
+            "--no-sandbox",
+            "--window-size=1440,1040",
+            f"--user-data-dir={profile}",
+        ]
+        command = [
+            "sh",
+            "-c",
+            'exec "$@" 3<&0 4>&1 >/dev/null 2>&1',
+            "-",
+            CHROMIUM,
+            "--remote-debugging-pipe",
+            *flags,
+        ]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.session = {}
+        target = self.call("Target.createTarget", url="about:blank")
+        self.session = self.call("Target.attachToTarget", **target, flatten=True)
+
+    def call(self, method, **params):
+        self.process.stdin.write(
+            json.dumps({"id": 1, "method": method, "params": params, **self.session}).encode()
+        )
+        self.process.stdin.write(b"\0")
+        self.process.stdin.flush()
+        while True:
+            message = json.loads(b"".join(iter(lambda: self.process.stdout.read(1), b"\0")))
+            if "id" in message:
+                return message["result"]
+
+    def run(self, code):
+        """Returns how many thumbnails are drawn once the page is quiet again."""
+        script = f"""(async () => {{
+            const $ = (selector) => document.querySelector(selector);
+            {code};
+            await ({SETTLE})();
+            return document.querySelectorAll(".tile canvas:not([width='0'])").length;
+        }})()"""
+        return self.call("Runtime.evaluate", expression=script, awaitPromise=True)["result"]["value"]
+
+    def page_bytes(self):
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        return max(own.memory_info().rss for own in children if "--type=renderer" in " ".join(own.cmdline()))
+
+    def close(self):
+        self.process.terminate()
+        self.process.communicate()
+
+
+STEPS = {
+    "a click on a label": "$('[name=person]').click()",
+    "a SQL condition": "$('.sql').value = 'area > 2000'; $('.sql').onkeydown({key: 'Enter'})",
+    "no filter again": "$('[name=\"Clear filters\"]').click()",
+    "samples by area": "$('select').value = 'area DESC'; $('select').onchange()",
+    "objects by area": "$('[name=Objects]').click()",
+    "objects as stored": "$('select').value = ''; $('select').onchange()",
+    "opening one": "$('.tile').click()",
+    "back to the grid": "$('.inspector button').click()",
+}
 
 
 def viewer(load):
-    store = load.store()
-    size = f"{store.select().count():,} masks"
+    store = store_with_photos(load)
 
-    def timed(step, act):
+    def report(step, figure):
+        print_row(f"viewer: {step}", f"{rows:,} masks", figure, "", "", "")
+
+    def timed(step, code, start):
+        thumbnails = tab.run(code)
+        assert thumbnails >= 12
+        report(step, f"{time.perf_counter() - start:.2f} s for {thumbnails} thumbnails")
+
+    rows = store.select().count()
+    with closing(Tab(load.work / "chromium")) as tab:
+        time.sleep(BROWSER_START_SECONDS)
         start = time.perf_counter()
-        act()
-        settle(page)
-        assert page.locator(".tile canvas").count() >= 12
-        print_row(f"viewer: {step}", size, f"{time.perf_counter() - start:.2f} s", "", "", "")
-
-    def sql(condition):
-        page.get_by_label("SQL condition").fill(condition)
-        page.keyboard.press("Enter")
-
-    with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
-        started = time.perf_counter()
         with viewing(store.path) as (server, url):
-            print_row(
-                "viewer: printing its address", size, f"{time.perf_counter() - started:.2f} s", "", "", ""
-            )
-            timed("first screen", lambda: page.goto(url))
-            timed("a click on a label", page.get_by_title("person", exact=True).click)
-            timed("a SQL condition", lambda: sql("area > 2000 AND NOT is_crowd"))
-            timed("no filter again", page.get_by_role("button", name="Clear filters").click)
-            timed("objects", page.get_by_role("button", name="Objects").click)
-            timed(
-                "objects by area", lambda: page.get_by_label("Order", exact=True).select_option("area DESC")
-            )
-            timed("samples by area", page.get_by_role("button", name="Samples").click)
-            timed("opening one", page.locator(".tile").first.click)
-            page.goto(f"{url}&crops=1")
-            settle(page)
-            _scroll(page, psutil.Process(server.pid), size)
-
-
-def _scroll(page, server, size):
-    """Through the whole list in even jumps, with every thumbnail drawn at each."""
-    for screen in range(1, SCROLL_SCREENS + 1):
-        page.locator(".scroller").evaluate(
-            "(box, share) => box.scrollTop = share * (box.scrollHeight - box.clientHeight)",
-            screen / SCROLL_SCREENS,
-        )
-        settle(page)
-        if screen % REPORT_EVERY == 0:
-            renderers = [
-                own for own in psutil.Process().children(True) if "--type=renderer" in " ".join(own.cmdline())
-            ]
-            page_bytes = max(own.memory_info().rss for own in renderers)
-            memory = f"server {server.memory_info().rss / 1e6:.0f} MB, page {page_bytes / 1e6:.0f} MB"
-            print_row(f"viewer: after {screen} screens", size, memory, "", "", "")
+            report("printing its address", f"{time.perf_counter() - start:.2f} s")
+            start = time.perf_counter()
+            tab.call("Page.navigate", url=url)
+            timed("first screen", "", start)
+            for step, code in STEPS.items():
+                timed(step, code, time.perf_counter())
+            # Through the whole list in even jumps, with every thumbnail drawn at each.
+            for screen in range(1, SCROLL_SCREENS + 1):
+                tab.run(f"$('.scroller').scrollTop = $('.scroller').scrollHeight * {screen / SCROLL_SCREENS}")
+                if screen % REPORT_EVERY == 0:
+                    server_bytes = psutil.Process(server.pid).memory_info().rss
+                    memory = f"server {server_bytes / 1e6:.0f} MB, page {tab.page_bytes() / 1e6:.0f} MB"
+                    report(f"after {screen} screens", memory)

@@ -44,9 +44,17 @@ def chromium():
             browser.close()
 
 
+SETTLE = """async () => {
+    const deadline = performance.now() + 30000;
+    const has = (selector) => document.querySelector(`.arrowseg ${selector}`);
+    for (let quietFrames = 0; quietFrames < 3; ) {
+        if (performance.now() > deadline) throw new Error("The page is still loading.");
+        await new Promise(requestAnimationFrame);
+        quietFrames = has(".grid[aria-busy]") && !has('[aria-busy="true"]') ? quietFrames + 1 : 0;
+    }
+}"""
+
+
 def settle(page):
     """Wait until nothing is loading, and the last change is drawn."""
-    page.locator(".arrowseg .grid[aria-busy]").wait_for(state="attached")
-    for _ in range(2):
-        page.locator('.arrowseg [aria-busy="true"]').first.wait_for(state="detached")
-        page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    page.evaluate(SETTLE)
