@@ -20,7 +20,8 @@ from arrowseg.viewer.messages import LARGEST_PHOTO, Photo, Reply, Thumbnail
 
 _GAP = 4
 _OPACITY_OVER_PHOTO, _OPACITY_OVER_CROP, _OPACITY_ALONE = 0.45, 0.2, 0.8
-_EDGE_LIGHTNESS = 0.7
+# How much lighter than its mask an edge is.
+_OBJECT_EDGE, _STUFF_EDGE = 0.7, 0.1
 # How bright a crop is outside its object.
 _SURROUNDINGS = 0.7
 # Past this enlargement, a photo's pixels are shown as squares.
@@ -81,7 +82,11 @@ def _paint(
     turns = [row for row in np.argsort(-rows["area"], kind="stable").tolist() if not np.isnan(boxes[row, 0])]
     rows, boxes = rows[turns], boxes[turns]
     palette = np.array([NO_IMAGE, *(colors[names[label]] for label in rows["label"].tolist())], np.uint8)
-    light = (palette + (255 - palette) * _EDGE_LIGHTNESS).astype(np.uint8)
+    # Stuff may be all speckles, which bright edges would hide.
+    labels = sample.tables.reader.dataset.labels
+    is_object = [True, *(is_crop or labels[label].is_thing for label in rows["label"].tolist())]
+    lightness = np.where(np.array(is_object, bool), _OBJECT_EDGE, _STUFF_EDGE)[:, None]
+    light = (palette + (255 - palette) * lightness).astype(np.uint8)
     masks = np.flatnonzero(rows["kind"] == MASK)
     runs = Runs.decode_patch(index.blobs(rows[masks]), window, *window.extent()[1::2])
     owners = runs.label_map(

@@ -285,5 +285,8 @@ def test_the_notebooks_one_module_works_over_messages(browser, store):
         assert captions(page) == ["a", HOSTILE, "empty"]
         page.locator(".tick").nth(1).click()
         expect(page.locator("footer")).to_contain_text("1 sample picked")
+        page.evaluate("document.onkeydown = () => { document.title = 'the notebook took a key' }")
+        press(page, "d")
+        assert page.title() == ""
         settle(page)
     assert ask.session.selection.to_arrow()["label"].to_pylist() == [HOSTILE]

@@ -246,7 +246,6 @@ class App {
     const action = { ...this.#dialogs.keys(), ...this.#mendBar.keys(), ...own }[key];
     if (action) {
       event.preventDefault();
-      event.stopPropagation();
       action();
     }
   }

@@ -11,8 +11,8 @@ import { TileList } from "./tile-list.js";
 const GRID_GAP = 10;
 const CAPTION_HEIGHT = 40;
 const CROP_WIDTH = 128;
-const SAMPLE_WIDTH = 224;
-const SAMPLE_SHAPE = 0.7;
+const SAMPLE_WIDTH = 200;
+const SAMPLE_SHAPE = 0.75;
 // Few enough that a quick scroll leaves no queue of tiles that are out of sight.
 const TILES_AT_ONCE = 4;
 const MOST_IN_A_RANGE = 5000;

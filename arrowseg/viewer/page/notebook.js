@@ -47,8 +47,8 @@ function render({ model, el: cell }) {
   };
 
   model.on("msg:custom", receive);
-  // Otherwise JupyterLab takes the page's keys for its own commands.
-  cell.dataset.lmSuppressShortcuts = "true";
+  // Otherwise Jupyter takes keys for its own commands, and two Ds delete the cell.
+  cell.addEventListener("keydown", (event) => event.stopPropagation());
   const stop = mount(cell, send, memory, { takesKeyboard: false });
   return () => {
     stop();
