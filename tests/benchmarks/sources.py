@@ -1,6 +1,7 @@
 """Ingest of each kind of source, beside the quickest plain script that decodes it."""
 
 import json
+import os
 import shutil
 from itertools import groupby
 from operator import itemgetter
@@ -15,7 +16,7 @@ from rlemasklib import RLEMask
 
 from arrowseg import Store, masks
 from tests.benchmarks.data import repeated
-from tests.benchmarks.timing import agree, one_core, print_race, race
+from tests.benchmarks.timing import agree, measure_step, one_core, print_race, print_row, race
 
 # Cityscapes's ids of the scored classes.
 STUFF, THINGS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23), (24, 25, 26, 27, 28, 31, 32, 33)
@@ -146,6 +147,22 @@ def satlas_polygons(load):
     seconds = race({"": lambda: ingested(load, folder, workers=1), "json + scikit-image": peer})
     agree({"ours": stored_areas(load), "peer": areas})
     print_race("ingest Satlas polygons", folder.parent.name, seconds)
+
+
+def many_polygons(load):
+    """The generated tiles, linked under new names until there are a million polygons, and then ten million."""
+    tiles = sorted(buildings_folder(load).glob("*/gt.json"))
+    for count in (10_000, 100_000):
+        folder, store = load.work / f"many-buildings-{count}/building", load.work / "many-buildings"
+        for number in range(0 if folder.exists() else count):
+            (folder / f"{number % 8000}_{number // 8000}").mkdir(parents=True)
+            os.link(tiles[number % len(tiles)], folder / f"{number % 8000}_{number // 8000}/gt.json")
+        shutil.rmtree(store, ignore_errors=True)
+        figures = measure_step("", f"Store.create({str(store)!r}).ingest({str(folder)!r})")
+        size = sum(file.stat().st_size for file in store.glob("_data/*/*"))
+        print_row(
+            "ingest, both cores", f"{count * 100:,} polygons", figures, "store", f"{size / 1e6:,.0f} MB", ""
+        )
 
 
 def land_cover_folder(load):
