@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from arrowseg.selection import Selection
     from arrowseg.store import Store
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ArrowsegError",

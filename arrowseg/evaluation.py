@@ -158,18 +158,29 @@ class Evaluation:
         return self._rows(Outcome.FN, self._scoring.truth, self._report.truth, "truth_id")
 
     def worst(self, n: int = 12) -> Selection:
-        """The truth of the `n` worst samples, worst first."""
+        """A selection of the truth of the `n` worst samples, worst first.
+
+        >>> sheet = result.worst(4).show(compare="predictions")
+        """
         video_ids = self._scoring.worst_ids(check_count(n))
         return Selection(head_of(self._scoring.truth), _in_order(Filter(), self._report.truth, video_ids))
 
     def view(self, *, edit: bool = False) -> Viewer:
-        """Show the truth beside the predictions in a notebook."""
+        """Show the viewer in a notebook, with the truth beside the predictions. See `Selection.view`, which
+        also explains `edit`.
+
+        >>> viewer = result.view()
+        """
         from arrowseg.viewer.widget import Viewer
 
         return Viewer(self, edit=edit)
 
     def to_dict(self) -> dict[str, Any]:
-        """The metric, its options, the summary, the labels and the warnings, as plain JSON values."""
+        """The metric, its options, the summary, the labels and the warnings, as plain JSON values.
+
+        >>> result.to_dict()["metric"]
+        'ap'
+        """
         report = self._report
         return {
             "predictions": report.predictions,

@@ -49,8 +49,9 @@ if TYPE_CHECKING:
 class Selection:
     """Some of a store's annotations, made by `Store.select`.
 
-    It holds a filter and no rows, and follows its store from version to version. A stream or `Frames`
-    that it has handed out stays on the version that it began with.
+    It holds a filter and no rows, and follows its store from version to version. A stream or `Frames` that it
+    has handed out stays on the version that it began with. Anything that takes an Arrow stream takes a
+    selection.
     """
 
     def __init__(self, head: Head, filter_: Filter) -> None:
@@ -77,46 +78,100 @@ class Selection:
         bbox: Sequence[float] | None = None,
         tables: Tables | None = None,
     ) -> Selection:
-        """A narrower selection. The arguments are those of `Store.select`."""
+        """A narrower selection.
+
+        Args:
+            where, params, dataset, split, video_id, label, kind, bbox, tables: As for `Store.select`.
+
+        >>> cars.where("area > ?", params=[1_000_000]).count()
+        0
+        """
         narrowed = self._filter.with_condition(where, params).with_values(
             self._head.snapshot, dataset=dataset, split=split, video_id=video_id, label=label, kind=kind
         )
         return Selection(self._head, narrowed.with_box(bbox).with_tables(as_tables(tables)))
 
     def sample(self, n: int | None = None, *, fraction: float | None = None, seed: int = 0) -> Selection:
-        """Some whole samples at random: the same on every use and every machine."""
+        """Some whole samples at random. The draw is the same on every use and every machine.
+
+        Args:
+            n: How many samples.
+            fraction: What share of the samples, instead of `n`.
+            seed: Another seed gives another draw.
+
+        >>> len(cars.sample(3, seed=1).frames())
+        3
+        """
         return Selection(self._head, self._filter.drawn(n, fraction, seed))
 
     def order_by(self, order: str) -> Selection:
-        """The same rows, in the order of some SQL such as "area DESC"."""
+        """The same rows, sorted. `order` is what would follow ORDER BY in SQL. Rows that tie stay in stored
+        order.
+
+        >>> areas = cars.order_by("area DESC").to_arrow()["area"].to_pylist()
+        >>> areas[0] == max(areas)
+        True
+        """
         return Selection(self._head, self._filter.with_order(order))
 
     def limit(self, n: int) -> Selection:
-        """The first `n` rows."""
+        """The first `n` rows.
+
+        >>> cars.limit(5).count()
+        5
+        """
         return Selection(self._head, self._filter.limited(n))
 
     def count(self) -> int:
-        """The number of annotations."""
+        """The number of annotations.
+
+        >>> cars.count()
+        32
+        """
         return count_rows(self._head.engine, self._filter)
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """The rows of `annotations`, in stored order."""
+        """The rows of `annotations` as an Arrow table. With `columns`, it has only those.
+
+        >>> cars.to_arrow(["video_id", "area"]).shape
+        (32, 2)
+        """
         return self._reader(columns).read_all()
 
     def to_pandas(self, columns: Sequence[str] | None = None) -> pandas.DataFrame:
+        """The rows as a pandas DataFrame, or only some `columns`. Whole numbers stay exact where a column has
+        nulls.
+
+        >>> cars.to_pandas(["video_id", "area"]).shape
+        (32, 2)
+        """
         frames = import_extra("pandas", extra="pandas", purpose="to_pandas")
         # NumPy's integers have no null, and floats would round a 63-bit id.
         integers = {pa.int32(): frames.Int32Dtype(), pa.int64(): frames.Int64Dtype()}
         return self.to_arrow(columns).to_pandas(types_mapper=integers.get)
 
     def to_polars(self, columns: Sequence[str] | None = None) -> polars.DataFrame:
+        """The rows as a Polars DataFrame, or only some `columns`.
+
+        >>> cars.to_polars(["video_id", "area"]).shape
+        (32, 2)
+        """
         return import_extra("polars", extra="polars", purpose="to_polars").DataFrame(self.to_arrow(columns))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._reader(None).__arrow_c_stream__(requested_schema)
 
     def masks(self, *, crop: bool = False, reuse: bool = False) -> Iterator[Mask]:
-        """Decode the rows of kind `mask`, in stored order and in bounded memory."""
+        """Decode the rows of kind `mask` in bounded memory, and give a `Mask` for each.
+
+        Args:
+            crop: Whether each array is only the part inside the mask's box, instead of the whole frame.
+            reuse: Whether all arrays share their memory, which is faster. Each is then read-only, and valid
+                only until the next.
+
+        >>> next(cars.masks()).array.shape
+        (400, 640)
+        """
         engine = self._head.engine
         selections = select_parts(engine, self._filter)
         return stream_masks(selections, find_order(engine, self._filter, selections), crop=crop, reuse=reuse)
@@ -129,10 +184,18 @@ class Selection:
         classes: Mapping[str, int] | Sequence[str] | None = None,
         transform: Callable[[Frame], Any] | None = None,
     ) -> Frames:
-        """One `Frame` for each frame that has selected rows, and one for each negative sample.
+        """The selection as `Frames`: one `Frame` for each photo, and for each frame of a video on which a row
+        starts.
 
-        With a row filter, samples with no matching row are left out unless `keep_empty`. Samples that
-        nobody labelled are left out unless `unlabelled`.
+        Args:
+            keep_empty: Whether to keep the samples that a row filter leaves with no row.
+            unlabelled: Whether to keep the samples that nobody labelled, as if they had no objects.
+            classes: Your own label ids, as a dict from labels to ids or as a list of labels. Rows of other
+                labels are left out.
+            transform: A function to call on each `Frame`. Its results are given instead of the frames.
+
+        >>> cars.frames(classes={"car": 7})[0].label_ids.tolist()[0]
+        7
         """
         engine, notices = self._head.engine, NoticeLog()
         selections = select_samples(
@@ -162,10 +225,21 @@ class Selection:
         progress: bool | None = None,
         **options: Any,
     ) -> ExportReport:
-        """Write the selection in a format. The output appears complete or not at all.
+        """Write the selection in a format, and return an `ExportReport` that counts whatever the format could
+        not hold.
 
-        `images` is "copy", "link" or "none". `options` are the format's own. The report counts whatever
-        the format could not hold.
+        Args:
+            out: A path or an `s3://` URL. It appears complete or not at all.
+            format: The format's name, such as "coco".
+            images: "copy", "link" or "none".
+            overwrite: Whether to replace an output that exists.
+            keep_empty: Whether to keep the samples that a row filter leaves with no row.
+            unlabelled: Whether to keep the samples that nobody labelled, as if they had no objects.
+            workers, executor, progress: As for `Store.ingest`.
+            options: Those of the format, such as `shapes`.
+
+        >>> cars.export("cars.json", "coco").annotations
+        32
         """
         request = ExportRequest(out, format, images, overwrite, keep_empty, unlabelled, options)
         return export(self._head.engine, self._filter, request, Runner(workers, executor, progress))
@@ -182,9 +256,19 @@ class Selection:
         keep_empty: bool = False,
         unlabelled: bool = False,
     ) -> Image.Image:
-        """A contact sheet of the first 12 frames, or 24 objects with `crops`, saved to `out` if given.
+        """Draw a contact sheet, and return it as a Pillow image, which a notebook displays.
 
-        `band` and `frame` choose the image to draw on. A notebook displays the result.
+        Args:
+            out: A .png, .jpg or .webp file to save it to.
+            crops: Whether each tile is one object, instead of a frame.
+            limit: How many tiles. The default is 12 frames, or 24 objects.
+            band: The band to draw on, such as "b08".
+            frame: The capture to draw on: 0 is the first, and -1 the last.
+            compare: A dataset's name or a selection, whose rows are drawn beside each tile.
+            keep_empty: Whether to keep the samples that a row filter leaves with no row.
+            unlabelled: Whether to keep the samples that nobody labelled, as if they had no objects.
+
+        >>> sheet = cars.show("cars.png", crops=True)
         """
         engine = self._head.engine
         selections = select_samples(
@@ -216,35 +300,87 @@ class Selection:
         return sheet
 
     def view(self, *, edit: bool = False) -> Viewer:
-        """Show the selection in a notebook."""
+        """Show the viewer in a notebook, and return it. It needs the `notebook` extra.
+
+        Its `selection` is what you have picked on the page, or else what the page's filters leave.
+
+        Args:
+            edit: Whether the page may change the store.
+
+        >>> viewer = cars.view()
+        >>> viewer.selection.count()
+        32
+        """
         from arrowseg.viewer.widget import Viewer
 
         return Viewer(self, edit=edit)
 
     def relabel(self, names: str | Mapping[str, str], *, dry_run: bool = False) -> int:
-        """Give the rows one new label, or map old labels to new. Returns how many rows changed."""
+        """Change the rows' labels, and return how many rows changed.
+
+        Args:
+            names: One new label for all the rows, or a dict from old labels to new ones.
+            dry_run: Whether only to count.
+
+        >>> store.select(dataset="streets").relabel({"car": "vehicle", "bus": "vehicle"})
+        38
+        """
         return self._edit(relabel, names, dry_run=dry_run)
 
     def delete(self, *, dry_run: bool = False) -> int:
-        """Delete the rows, or the whole samples if there is no row filter. Returns how many rows went."""
+        """Delete the rows, and return how many went. With `dry_run`, it only counts them.
+
+        If the selection has no condition, `label`, `kind` or `limit`, its samples are deleted too.
+
+        >>> cars.delete()
+        32
+        """
         return self._edit(delete, dry_run=dry_run)
 
     def update(self, *, dry_run: bool = False, **columns: Any) -> int:
-        """Give the rows new values. Returns how many rows changed."""
+        """Give the rows new values, and return how many rows changed.
+
+        Args:
+            dry_run: Whether only to count.
+            columns: One value for any of `status`, `is_crowd`, `confidence`, `track_id`, `origin`, `author`,
+                `mask`, `box` and `extra`.
+
+        >>> cars.update(status="approved", author="review script")
+        32
+        """
         return self._edit(update, columns, dry_run=dry_run)
 
     def add_to_split(self, split: str, *, dry_run: bool = False) -> int:
-        """Put the samples into a split. Returns how many were not in it."""
+        """Put the samples into `split`, and return how many were not in it. With `dry_run`, it only counts
+        them.
+
+        >>> cars.sample(2).add_to_split("holdout")
+        2
+        """
         return self._edit(add_to_split, split, dry_run=dry_run)
 
     def remove_from_split(self, split: str, *, dry_run: bool = False) -> int:
-        """Take the samples out of a split. Returns how many were in it."""
+        """Take the samples out of `split`, and return how many were in it. With `dry_run`, it only counts
+        them.
+
+        >>> store.select(dataset="streets").remove_from_split("val")
+        4
+        """
         return self._edit(remove_from_split, split, dry_run=dry_run)
 
     def copy_to(
         self, name: str, *, classes: Mapping[str, str | None] | None = None, keep_empty: bool = False
     ) -> int:
-        """Make a new dataset of the selection. Returns how many rows it has."""
+        """Make a new dataset from a selection of one dataset or several, and return how many rows it has.
+
+        Args:
+            name: The new dataset's name.
+            classes: A dict from old labels to new ones. None drops a label, and one that is not listed stays.
+            keep_empty: Whether to keep the samples that are left with no row.
+
+        >>> cars.copy_to("vehicles", classes={"car": "vehicle"})
+        32
+        """
         snapshot, count = copy(self._head.engine, self._filter, name, classes, keep_empty=keep_empty)
         self._head.move(snapshot)
         return count

@@ -51,7 +51,15 @@ class Store:
 
     @classmethod
     def create(cls, path: PathLike, *, exist_ok: bool = False) -> Store:
-        """Make a store in a new or empty folder. With `exist_ok`, a store that is there is opened."""
+        """Make a store with no datasets.
+
+        Args:
+            path: A new or empty folder, or `s3://bucket/prefix`.
+            exist_ok: Whether to open a store that is there already, instead of raising `StoreError`.
+
+        >>> Store.create("new-store").version
+        0
+        """
         backend = backend_for(path)
         if log.start(backend):
             refresh_current(backend)
@@ -61,7 +69,15 @@ class Store:
 
     @classmethod
     def open(cls, path: PathLike, version: int | None = None) -> Store:
-        """Open a store at its newest version, or at an earlier one that is still kept."""
+        """Open a store.
+
+        Args:
+            path: Its folder, or `s3://bucket/prefix`.
+            version: An earlier version that is still kept. By default it is the newest.
+
+        >>> Store.open("arrowseg-demo/store", version=1).version
+        1
+        """
         return cls(path, version=version)
 
     def __repr__(self) -> str:
@@ -72,18 +88,30 @@ class Store:
 
     @property
     def path(self) -> str:
+        """The store's absolute path, or its URL."""
         return self._snapshot.backend.location
 
     @property
     def version(self) -> int:
+        """The number of the version that it shows. A new store's is 0."""
         return self._snapshot.manifest.version
 
     def info(self) -> StoreInfo:
-        """Each dataset's size, and its counts by split, kind and label."""
+        """Describe each dataset: its size, and its counts by split, kind and label.
+
+        >>> store.info().datasets[0].by_split
+        {'train': 8, 'val': 4}
+        """
         return store_info(self._head.engine)
 
     def refresh(self) -> None:
-        """Move on to the newest version."""
+        """Move on to the newest version, which another writer may have made. Selections follow.
+
+        >>> Store.open(store.path).drop("predictions")
+        >>> store.refresh()
+        >>> store.history()[-1].operation
+        'drop'
+        """
         self._head.refresh()
 
     def ingest(
@@ -102,11 +130,27 @@ class Store:
         progress: bool | None = None,
         **options: Any,
     ) -> IngestReport:
-        """Read one source or several, as one commit.
+        """Read annotations into the store, as one commit, and return an `IngestReport`.
 
-        `mode` is "create", "append" or "replace". `like` names a dataset whose samples, splits, labels and
-        images the new one takes over. `embed` copies images into the store. With `on_error="skip"`, a
-        sample that cannot be read is listed in the report. `options` are the format's own.
+        Args:
+            source: A folder, a file, an archive or an `s3://` URL, or a list of them.
+            format: The source's format, such as "coco". By default it is detected.
+            name: The dataset's name. By default it is the source's, or each Satlas task's.
+            mode: "create" refuses a name that exists, "append" adds new samples, and "replace" starts the
+                dataset again.
+            like: A dataset whose samples, splits, labels and images the new one takes over. Give the truth
+                when you ingest predictions.
+            embed: Whether to copy the images into the store, instead of keeping their paths.
+            codec: How masks are encoded: "bitpack_zstd", or the smaller "edge_delta".
+            on_error: At a bad sample, "stop" commits nothing, and "skip" lists it in the report and goes on.
+            workers: How many processes to use, or with `executor` how many jobs it runs at once. By default a
+                large job uses every core.
+            executor: A `concurrent.futures.Executor`, such as a Dask cluster's, to run the work on.
+            progress: Whether to show a progress bar. By default there is one in a terminal or a notebook.
+            options: Those of the format, such as `images` or `classes`.
+
+        >>> store.ingest("arrowseg-demo/streets", name="again").samples
+        12
         """
         sources = several_paths(source)
         request = IngestRequest(sources, format, name, mode, like, embed, codec, on_error, options)
@@ -125,9 +169,24 @@ class Store:
         partial: bool = False,
         void: int | None = None,
     ) -> AbstractContextManager[Writer]:
-        """Write a dataset in a `with` block: one commit when it ends, and none after an exception.
+        """Write a dataset from Python, in a `with` block that gives a `Writer`.
 
-        `images` is the folder that `add_sample(image=...)` is relative to.
+        The block is one commit when it ends, and none after an exception.
+
+        Args:
+            name: The dataset's name.
+            mode: "create", "append" or "replace" as for `ingest`, or "update" to add rows to samples that
+                exist.
+            like: A dataset whose samples, splits, labels and images the new one takes over.
+            codec: How masks are encoded, as for `ingest`.
+            images: The folder that the paths given to `add_sample` are relative to.
+            partial: With `like`, whether to take over only the samples that are written to.
+            void: The value that means no class in a label map. By default it is the dataset's `void_id`.
+
+        >>> with store.write("model", like="streets") as writer:
+        ...     writer.add_annotations([{"label": "car", "box": (5, 5, 50, 30)}], "street_00")
+        >>> store.select(dataset="model").count()
+        1
         """
         return write(
             self._snapshot, WriteRequest(name, mode, like, codec, images, partial, void), self._head.move
@@ -136,7 +195,18 @@ class Store:
     def sql(
         self, query: str, params: Params | None = None, *, tables: Tables | None = None
     ) -> duckdb.DuckDBPyRelation:
-        """Run DuckDB SQL over `annotations`, `samples`, `splits`, `assets`, `labels` and `datasets`."""
+        """Run DuckDB SQL over the store's tables, and return a DuckDB relation.
+
+        Args:
+            query: The SQL. Its tables are `annotations`, `samples`, `splits`, `assets`, `labels`, `datasets`,
+                and those that you saved.
+            params: A list of values for the query's `?`s, or a dict for its `$names`.
+            tables: Tables of your own by name, for this query alone. Each is of a sort that `save_table`
+                takes.
+
+        >>> store.sql("SELECT count(*) FROM samples WHERE dataset = ?", ["streets"]).fetchall()
+        [(12,)]
+        """
         return self._head.engine.sql(query, params, tables)
 
     def select(
@@ -152,10 +222,24 @@ class Store:
         bbox: Sequence[float] | None = None,
         tables: Tables | None = None,
     ) -> Selection:
-        """Choose annotations. `where` is a SQL condition on their columns, and `params` fills its `?`s.
+        """Choose annotations, and return a `Selection`. With no arguments it has them all.
 
-        Each keyword takes one value or a list. `dataset`, `split` and `video_id` choose samples;
-        `where`, `label` and `kind` choose rows.
+        A row must pass every argument. Those that name something take one name or a list, and any of the list
+        will do.
+
+        Args:
+            where: A SQL condition on the columns of the row, its sample and its label.
+            params: Values for the condition's `?`s or `$names`.
+            dataset: Only the samples of this dataset.
+            split: Only the samples of this split.
+            video_id: Only these samples. It also takes a column, or a table that has one of this name.
+            label: Only the rows with this label.
+            kind: Only the rows of this kind: "mask", "box", "marker" or "raster".
+            bbox: Only the samples that touch (west, south, east, north), in degrees.
+            tables: Tables of your own by name, for the condition and for `order_by`.
+
+        >>> store.select("area > 5000", dataset="streets", label="bus").count()
+        6
         """
         everything = Selection(self._head, Filter())
         return everything.where(
@@ -183,57 +267,139 @@ class Store:
         executor: Executor | None = None,
         progress: bool | None = None,
     ) -> Evaluation:
-        """Score predictions against the truth. It writes nothing."""
+        """Score predictions against the truth, and return an `Evaluation`. It writes nothing.
+
+        Args:
+            predictions: A dataset's name, or a selection of one dataset.
+            truth: The same. Every labelled sample of it is scored.
+            metric: "ap", "lvis", "pq", "iou", "points" or "mae". By default the truth's kind of data chooses.
+            shape: What "ap" and "lvis" compare: "mask" or "box". By default it is masks, if both sides have
+                some.
+            uncovered: For "iou", whether a pixel that no truth covers is "void" or "background".
+            distance: For "points", how near a hit must be. The default is 20 pixels.
+            workers: How many processes to use, or with `executor` how many jobs it runs at once. By default a
+                large job uses every core.
+            executor: A `concurrent.futures.Executor`, such as a Dask cluster's, to run the work on.
+            progress: Whether to show a progress bar. By default there is one in a terminal or a notebook.
+
+        >>> round(store.evaluate("predictions", cars, "ap").summary["AP"], 2)
+        0.7
+        """
         truth = as_selection(self._head, truth, "truth")
         predictions = as_selection(self._head, predictions, "predictions")
         request = ScoreRequest(metric, shape, uncovered, distance)
         return Evaluation(Scoring.run(predictions, truth, request, Runner(workers, executor, progress)))
 
     def view(self, *, edit: bool = False) -> Viewer:
-        """Show the store in a notebook."""
+        """Show the whole store in a notebook. See `Selection.view`, which also explains `edit`.
+
+        >>> store.view().selection.count()
+        261
+        """
         return self.select().view(edit=edit)
 
     def save_table(self, name: str, rows: Any) -> None:
-        """Keep a table of your own in the store, in place of any of that name."""
+        """Keep a table of your own in the store, as a new version. SQL then sees it.
+
+        Args:
+            name: Its name. It replaces any table of yours that has this name.
+            rows: An Arrow table, a pandas or Polars DataFrame, the result of `sql`, or a dict of columns.
+
+        >>> store.save_table("loss", {"video_id": ["street_00"], "loss": [3.5]})
+        >>> store.sql("FROM loss").fetchall()
+        [('street_00', 3.5)]
+        """
         self._head.move(save_table(self._head.engine, name, rows))
 
     def drop_table(self, name: str) -> None:
-        """Remove a table of your own."""
+        """Remove your table `name`, as a new version.
+
+        >>> store.save_table("loss", {"loss": [3.5]})
+        >>> store.drop_table("loss")
+        """
         self._head.move(drop_table(self._snapshot, name))
 
     def diff(self, old: int, new: int | None = None) -> pa.Table:
-        """The annotations that were added, removed or changed between two versions."""
+        """An Arrow table of the annotations that were added, removed or changed between two versions.
+
+        Args:
+            old: The earlier version.
+            new: The later one. By default it is this one.
+
+        >>> cars.limit(1).update(status="approved")
+        1
+        >>> store.diff(store.version - 1).select(["change", "columns"]).to_pylist()
+        [{'change': 'changed', 'columns': ['status']}]
+        """
         return diff(self._snapshot, old, new)
 
     def validate(self, deep: bool = False) -> ValidationReport:
-        """Check this version. `deep` also hashes every file and decodes every mask."""
+        """Check this version, and return a `ValidationReport`. With `deep`, it also decodes every mask and
+        looks for every image.
+
+        >>> store.validate(deep=True).ok
+        True
+        """
         return validate(self._snapshot, deep=deep)
 
     def history(self) -> list[Version]:
-        """Every version up to this one, oldest first."""
+        """A `Version` for each version up to this one, oldest first.
+
+        >>> [version.operation for version in store.history()]
+        ['create', 'ingest', 'write']
+        """
         return log.history(self._snapshot.backend, self.version)
 
     def drop(self, dataset: str) -> None:
-        """Remove a dataset. Earlier versions keep it until they are vacuumed."""
+        """Remove the dataset that `dataset` names. Earlier versions keep it until they are vacuumed.
+
+        >>> store.drop("predictions")
+        """
         self._head.move(upkeep.drop(self._snapshot, dataset))
 
     def restore(self, version: int) -> None:
-        """Bring an earlier version back, as a new version."""
+        """Bring the earlier `version` back, as a new version.
+
+        >>> store.drop("streets")
+        >>> store.restore(store.version - 1)
+        >>> cars.count()
+        32
+        """
         self._head.move(upkeep.restore(self._snapshot, version))
 
     def relocate(self, old: PathLike, new: PathLike) -> None:
-        """Mend the references to images that have moved from the folder `old` to `new`."""
+        """Mend the references to images that have moved from the folder or archive `old` to `new`.
+
+        >>> import shutil
+        >>> store.ingest("arrowseg-demo/streets", name="moving").samples
+        12
+        >>> store.relocate("arrowseg-demo/streets", shutil.move("arrowseg-demo/streets", "moved"))
+        >>> store.select(dataset="moving").frames()[0].image().shape
+        (400, 640, 3)
+        """
         self._head.move(upkeep.relocate(self._snapshot, old, new))
 
     def compact(self, *, dataset: Names = None, codec: str | None = None) -> None:
-        """Merge small files, and encode the masks again if `codec` is given. Rows keep ids and order."""
+        """Merge small files, as a new version. Rows keep their ids and their order.
+
+        Args:
+            dataset: Only this dataset, or these.
+            codec: If given, the masks are encoded again with it.
+
+        >>> store.compact(dataset="streets", codec="edge_delta")
+        """
         entries = Filter().with_values(self._snapshot, dataset=dataset).datasets(self._snapshot)
         self._head.move(upkeep.compact(self._snapshot, entries, codec))
 
     def vacuum(self, *, retain: timedelta = DEFAULT_RETENTION, dry_run: bool = True) -> VacuumReport:
-        """Free the files that no kept version needs. It only reports them unless `dry_run=False`.
+        """Free the files that no kept version needs, and return a `VacuumReport`.
 
-        A version is kept for `retain` after it was superseded.
+        Args:
+            retain: How long a version is kept after it was superseded.
+            dry_run: Whether only to list the files. Give False to delete them.
+
+        >>> store.vacuum().files
+        ()
         """
         report, snapshot = vacuum(self._snapshot.backend, retain=retain, dry_run=dry_run)
         self._head.move(snapshot or self._snapshot)

@@ -1,10 +1,11 @@
-"""python -m tests.doc_tables: rewrite the manual's tables of formats, options and warnings."""
+"""python -m tests.doc_tables: rewrite the parts of the manual that are made from the code."""
 
 import re
 from pathlib import Path
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.formats.catalog import FORMATS, READINGS, WRITINGS, users_of_options
+from tests import reference
 
 DOCS = Path(__file__).parents[1] / "docs"
 _MARKED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -43,11 +44,19 @@ TABLES = {
     "ingest_options": _options(READINGS),
     "export_options": _options(WRITINGS),
     "warnings": [("code", "meaning"), *((f"`{code}`", code.value) for code in Code)],
+    "classes": reference.classes(),
+    "reports": reference.reports(),
+    "errors": reference.errors(),
+    "masks": reference.mask_functions(),
+    "selection": reference.option_list(reference.SELECTION),
+    "commands": reference.commands(),
 }
 
 
 def with_fresh_tables(text):
     def fresh(match):
+        if isinstance(TABLES[match[2]], str):
+            return f"{match[1]}{TABLES[match[2]]}{match[3]}"
         head, *rows = TABLES[match[2]]
         lines = [f"| {' | '.join(cells)} |\n" for cells in (head, ["---"] * len(head), *rows)]
         return f"{match[1]}{''.join(lines)}{match[3]}"

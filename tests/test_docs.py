@@ -1,6 +1,7 @@
 """The manual's examples run, its links lead somewhere, and its references are complete."""
 
 import ast
+import doctest
 import inspect
 import json
 import re
@@ -18,11 +19,12 @@ from arrowseg.cli import main
 from arrowseg.validate.findings import FINDINGS
 from tests.builders import run
 from tests.doc_tables import TABLES, with_fresh_tables
+from tests.reference import prose, public_calls, signature
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
     str(page.relative_to(ROOT)): page
-    for pattern in ("README.md", "docs/**/*.md", "schema/*.md")
+    for pattern in ("*.md", "docs/**/*.md", "schema/*.md")
     for page in ROOT.glob(pattern)
 }
 
@@ -84,10 +86,10 @@ def test_links_lead_somewhere(name):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [heading.lower().replace(",", "").replace(" ", "-") for heading in headings]
 
 
-def test_the_tables_of_formats_options_and_warnings_are_fresh():
+def test_the_reference_and_the_tables_are_those_of_the_code():
     texts = [page.read_text() for page in PAGES.values()]
     assert set(re.findall(r"<!-- table: (\w+) -->", "".join(texts))) == set(TABLES)
     assert all(with_fresh_tables(text) == text for text in texts), "run: python -m tests.doc_tables"
@@ -98,21 +100,27 @@ def missing(words, *pages):
     return [word for word in words if not re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text)]
 
 
-def test_every_command_option_and_finding_is_documented():
-    options = [p.opts[0] for c in main.commands.values() for p in c.params if isinstance(p, click.Option)]
-    assert missing([*main.commands, *options], "cli", "ingest", "export") == []
-    assert missing(FINDINGS, "validation") == []
+def test_every_option_finding_and_function_is_documented():
+    options = [p for c in main.commands.values() for p in c.params if isinstance(p, click.Option)]
+    assert [option.opts for option in options if not option.help] == []
+    assert missing([option.opts[0] for option in options], "cli", "ingest", "export") == []
+    assert missing(FINDINGS, "versions") == []
+    assert missing(masks.__all__, "api", "sql-functions") == []
 
 
-def test_every_public_name_and_argument_is_documented():
-    classes = [
-        getattr(arrowseg, name) for name in ("Store", "Selection", "Writer", "Frame", "Frames", "Mask")
-    ]
-    members = {
-        f"{c.__name__}.{name}": (name, m) for c in classes for name, m in vars(c).items() if name[0] != "_"
-    }
-    words = [*arrowseg.__all__, *masks.__all__, *(name for name, _ in members.values())]
-    for _, member in members.values():
-        if inspect.isfunction(member):
-            words += list(inspect.signature(member).parameters)[1:]
-    assert missing(words, "api", "sql-functions") == []
+@pytest.mark.parametrize("name", public_calls())
+def test_a_public_calls_docstring_has_its_arguments_and_a_true_example(name, request):
+    call = public_calls()[name]
+    assert [argument for argument in signature(call).parameters if f"`{argument}`" not in prose(call)] == []
+    names = {"Store": Store, "masks": masks, "np": np}
+    code = "".join(example.source for example in doctest.DocTestParser().get_examples(call.__doc__))
+    if re.search(r"\b([sS]tore|cars|frame|result)\b", code):
+        store = request.getfixturevalue("beside_the_demo")
+        names |= {"store": store, "cars": store.select(dataset="streets", label="car")}
+        names["frame"] = store.select(dataset="streets").frames()[0]
+    if "result" in code:
+        names["result"] = store.evaluate("predictions", names["cars"], "ap")
+    failed, tried = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest(call.__doc__, names, name, None, 0)
+    )
+    assert (failed, tried > 0) == (0, True)

@@ -55,6 +55,7 @@ def tour(folder: str) -> Iterator[str]:
     path = shlex.quote(f"{folder}/store")
     yield (
         "Try next:\n"
+        f"  arrowseg view {path}\n"
         f"  arrowseg info {path}\n"
         f'  arrowseg sql {path} "SELECT dataset, kind, count(*) FROM annotations GROUP BY ALL"\n'
         f"  arrowseg show {path} -o people.png --dataset streets --label person --crops\n"

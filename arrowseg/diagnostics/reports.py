@@ -62,6 +62,8 @@ class DatasetInfo(DatasetSize):
 
 @dataclass(frozen=True)
 class StoreInfo(_Report):
+    """What `Store.info` returns. Its `datasets` are `DatasetInfo`s."""
+
     path: str
     version: int
     datasets: tuple[DatasetInfo, ...]
@@ -88,6 +90,8 @@ class Skipped:
 
 @dataclass(frozen=True)
 class IngestReport(_Report):
+    """What `Store.ingest` added. Its `datasets` are `DatasetSize`s, and its `warnings` are `Notice`s."""
+
     version: int
     samples: int
     annotations: int
@@ -160,6 +164,8 @@ class ValidationReport(_Report):
 
 @dataclass(frozen=True)
 class VacuumReport(_Report):
+    """The files that `Store.vacuum` freed or would free, and the oldest version that is still kept."""
+
     dry_run: bool
     files: tuple[str, ...]
     bytes: int

@@ -50,8 +50,16 @@ class Writer:
         self._warned: set[str] = set()
 
     def add_labels(self, labels: Iterable[str | Mapping[str, Any]]) -> None:
-        """Register labels: names, or dicts of `label` and any of `label_id`, `is_thing`, `color`,
-        `original_id` and `extra`."""
+        """Register labels, to give them ids, colours or an order. A label that a row uses is otherwise
+        registered by itself.
+
+        Args:
+            labels: Names, or dicts of `label` and any of `label_id`, `is_thing`, `color`, `original_id` and
+                `extra`.
+
+        >>> with store.write("mine") as writer:
+        ...     writer.add_labels(["road", {"label": "car", "is_thing": True, "color": "#00008e"}])
+        """
         self._open_spool()
         check_type("labels", labels, Iterable, "a list of names or of dicts")
         self._labels.add(list(map(to_label, [labels] if isinstance(labels, str | Mapping) else labels)))
@@ -72,9 +80,19 @@ class Writer:
     ) -> None:
         """Add a photo or a video.
 
-        `image` is the picture of its last frame, relative to the write's `images` folder. `images` has an
-        entry for each frame instead: a path, or a dict from bands to paths. `bounds` is (west, south, east,
-        north) in degrees, for a frame that is in Web Mercator.
+        Args:
+            video_id: Its id, which no other sample of the dataset may have.
+            width, height: The size of its frames, in pixels.
+            frame_count: How many frames it has.
+            splits: The split that it is in, or several.
+            labelled: False if nobody has labelled it, so that having no rows does not mean having no objects.
+            image: The picture of its last frame, relative to the write's `images` folder.
+            images: Instead of `image`, an entry for each frame: a path, or a dict from bands to paths.
+            bounds: Its place as (west, south, east, north) in degrees, for a frame that is in Web Mercator.
+            extra: Any other facts about it, which are kept as JSON.
+
+        >>> with store.write("mine") as writer:
+        ...     writer.add_sample("first", width=640, height=400, splits="val")
         """
         check_type("bounds", bounds, Sized | None, "(west, south, east, north)")
         check_type("image", image, str | os.PathLike | None, "a path")
@@ -95,9 +113,15 @@ class Writer:
             raise self._taken(sample.video_id, "Give it another id.")
 
     def add_annotations(self, annotations: Iterable[Mapping[str, Any]], video_id: str) -> None:
-        """Add rows to a sample of this write. A row is a dict of columns, with `box` for the four corners.
+        """Add rows to a sample of this write.
 
-        `mask` is a boolean array, a COCO RLE dict or a blob; for `kind="raster"`, a uint8 or uint16 array.
+        Args:
+            annotations: A dict of columns for each row. `mask` is a boolean array, a COCO RLE dict or a blob,
+                and `box` is the four corners.
+            video_id: The sample's id.
+
+        >>> with store.write("model", like="streets") as writer:
+        ...     writer.add_annotations([{"label": "car", "mask": frame.masks()[0], "confidence": 0.9}], "street_00")
         """
         check_type("annotations", annotations, Iterable, "a list of dicts")
         sample = self._sample(video_id)
@@ -115,10 +139,17 @@ class Writer:
         segments: Mapping[int, Any] | None = None,
         frame: int | None = None,
     ) -> None:
-        """Add a mask for each value in a map of label ids, but for the write's `void`.
+        """Add a mask for each value of a class map or a panoptic map.
 
-        With `segments` the values are a panoptic map's, and each has its label or a dict of columns there.
-        `frame` is by default the sample's last.
+        Args:
+            video_id: The sample's id.
+            array: The map, of the sample's size. Its values are label ids, and the write's `void` makes no
+                row.
+            segments: For a panoptic map, a dict from each value to its label, or to a dict of columns.
+            frame: The frame that it is of. By default it is the sample's last.
+
+        >>> with store.write("model", like="streets") as writer:
+        ...     writer.add_label_map(frame.video_id, frame.label_map(by="label_id"))
         """
         check_type("segments", segments, Mapping | None, "a dict from the map's values to labels")
         check_type("frame", frame, Integral | None, "a whole number")

@@ -23,7 +23,11 @@ def mask_union(a: Mask, b: Mask) -> bytes: ...
 @overload
 def mask_union(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
 def mask_union(a: Mask | Masks, b: Mask | Masks) -> object:
-    """The blob of the pixels that are in either mask."""
+    """The blob of the pixels that are in `a` or `b`.
+
+    >>> masks.mask_area(masks.mask_union(np.array([[0, 1, 1]]), np.array([[1, 1, 0]])))
+    3
+    """
     return _combine(a, b, Keep.EITHER)
 
 
@@ -32,7 +36,11 @@ def mask_intersection(a: Mask, b: Mask) -> bytes: ...
 @overload
 def mask_intersection(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
 def mask_intersection(a: Mask | Masks, b: Mask | Masks) -> object:
-    """The blob of the pixels that are in both masks."""
+    """The blob of the pixels that are in both `a` and `b`.
+
+    >>> masks.bbox(masks.mask_intersection(np.array([[0, 1, 1]]), np.array([[1, 1, 0]])))
+    (1, 0, 2, 1)
+    """
     return _combine(a, b, Keep.BOTH)
 
 
@@ -41,12 +49,20 @@ def mask_difference(a: Mask, b: Mask) -> bytes: ...
 @overload
 def mask_difference(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
 def mask_difference(a: Mask | Masks, b: Mask | Masks) -> object:
-    """The blob of the pixels of `a` that are not in `b`."""
+    """The blob of the pixels of `a` that are not in `b`.
+
+    >>> masks.bbox(masks.mask_difference(np.array([[0, 1, 1]]), np.array([[1, 1, 0]])))
+    (2, 0, 3, 1)
+    """
     return _combine(a, b, Keep.FIRST_ALONE)
 
 
 def mask_union_agg(masks: Iterable[Mask | None] | Masks) -> bytes | None:
-    """The blob of the pixels that are in any of the masks. Nulls are skipped; with no mask it is None."""
+    """The blob of the pixels that are in any of `masks`. Nulls are skipped, and with no mask it is None.
+
+    >>> masks.mask_area(masks.mask_union_agg([np.array([[0, 0, 1]]), None, np.array([[1, 0, 0]])]))
+    2
+    """
     if isinstance(masks, pa.Array | pa.ChunkedArray):
         blobs = masks.drop_null() if masks.null_count else masks
     else:
@@ -64,7 +80,12 @@ def mask_components(mask: Mask, connectivity: Number = 8) -> list[bytes]: ...
 @overload
 def mask_components(mask: Mask | Masks, connectivity: Number | Numbers = 8) -> pa.Array: ...
 def mask_components(mask: Mask | Masks, connectivity: Number | Numbers = 8) -> object:
-    """A blob for each connected region, in reading order. With 4, pixels that share a corner are apart."""
+    """A blob for each connected region of `mask`, in reading order. With a `connectivity` of 4, pixels that
+    share only a corner are apart.
+
+    >>> len(masks.mask_components(np.eye(3, dtype=bool), 4))
+    3
+    """
 
     def regions(blobs: pa.Array, neighbours: pa.Array) -> list[list[bytes]]:
         if wrong := set(neighbours.to_pylist()) - {4, 8}:

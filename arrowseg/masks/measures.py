@@ -29,7 +29,11 @@ def mask_area(mask: Mask) -> int: ...
 @overload
 def mask_area(mask: Masks) -> pa.Array: ...
 def mask_area(mask: Mask | Masks) -> object:
-    """The number of set pixels."""
+    """The number of set pixels in `mask`.
+
+    >>> masks.mask_area(np.array([[0, 1, 1]]))
+    2
+    """
     return over_rows(lambda blobs: Runs.decode(blobs).areas, pa.int64(), [mask])
 
 
@@ -38,7 +42,11 @@ def mask_bbox(mask: Mask) -> Corners | None: ...
 @overload
 def mask_bbox(mask: Masks) -> pa.Array: ...
 def mask_bbox(mask: Mask | Masks) -> object:
-    """The tight box as x0, y0, x1 and y1, with x1 and y1 exclusive. None for an empty mask."""
+    """The tight box of `mask` as x0, y0, x1 and y1, with x1 and y1 exclusive. None if it is empty.
+
+    >>> masks.mask_bbox(np.array([[0, 1, 1]]))
+    {'x0': 1, 'y0': 0, 'x1': 3, 'y1': 1}
+    """
 
     def boxes(blobs: pa.Array) -> pa.Array:
         runs = Runs.decode(blobs)
@@ -52,7 +60,11 @@ def mask_centroid(mask: Mask) -> Point | None: ...
 @overload
 def mask_centroid(mask: Masks) -> pa.Array: ...
 def mask_centroid(mask: Mask | Masks) -> object:
-    """The mean of the pixels' centres as x and y. The first pixel's is (0.5, 0.5). None for an empty mask."""
+    """The mean of the centres of the pixels of `mask`, as x and y. None if it is empty.
+
+    >>> masks.mask_centroid(np.array([[0, 1, 1]]))
+    {'x': 2.0, 'y': 0.5}
+    """
 
     def centres(blobs: pa.Array) -> pa.Array:
         runs = Runs.decode(blobs)
@@ -66,7 +78,11 @@ def mask_contains(mask: Mask, x: Number, y: Number) -> bool: ...
 @overload
 def mask_contains(mask: Mask | Masks, x: Number | Numbers, y: Number | Numbers) -> pa.Array: ...
 def mask_contains(mask: Mask | Masks, x: Number | Numbers, y: Number | Numbers) -> object:
-    """Whether the pixel under the point (x, y) is set. Outside the frame it is not."""
+    """Whether the pixel of `mask` under the point (`x`, `y`) is set. Outside the frame it is not.
+
+    >>> masks.mask_contains(np.array([[0, 1, 1]]), 1.5, 0.5)
+    True
+    """
 
     def flags(blobs: pa.Array, xs: pa.Array, ys: pa.Array) -> NDArray[np.bool_]:
         points = np.nan_to_num(np.floor(np.array([xs, ys], np.float64)), nan=-1).clip(-1, 2**31)
@@ -82,7 +98,11 @@ def mask_to_rle(mask: Mask) -> Rle: ...
 @overload
 def mask_to_rle(mask: Masks) -> pa.Array: ...
 def mask_to_rle(mask: Mask | Masks) -> object:
-    """COCO's run-length encoding: `size` as [height, width], and `counts` as a compressed string."""
+    """COCO's run-length encoding of `mask`: `size` as [height, width], and `counts` as a compressed string.
+
+    >>> masks.mask_to_rle(np.array([[0, 1, 1]]))
+    {'size': [1, 3], 'counts': '12'}
+    """
 
     def encodings(blobs: pa.Array) -> list[tuple[list[int], str]]:
         runs = Runs.decode(blobs)
@@ -96,7 +116,11 @@ def mask_intersection_area(a: Mask, b: Mask) -> int: ...
 @overload
 def mask_intersection_area(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
 def mask_intersection_area(a: Mask | Masks, b: Mask | Masks) -> object:
-    """The number of pixels that are in both masks."""
+    """The number of pixels that are in both `a` and `b`.
+
+    >>> masks.mask_intersection_area(np.array([[0, 1, 1]]), np.array([[1, 1, 0]]))
+    1
+    """
     return over_rows(lambda *pair: _overlaps(*pair)[0], pa.int64(), [a, b], in_spans=False)
 
 
@@ -105,12 +129,22 @@ def mask_iou(a: Mask, b: Mask) -> float: ...
 @overload
 def mask_iou(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
 def mask_iou(a: Mask | Masks, b: Mask | Masks) -> object:
-    """Intersection over union. As in pycocotools, it is 0 for two empty masks."""
+    """The intersection of the masks `a` and `b` over their union. As in pycocotools, it is 0 for two empty
+    masks.
+
+    >>> masks.mask_iou(np.array([[0, 1, 1]]), np.array([[0, 0, 1]]))
+    0.5
+    """
     return over_rows(lambda *pair: np.divide(*_overlaps(*pair)), pa.float64(), [a, b], in_spans=False)
 
 
 def box_iou(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
-    """Intersection over union of boxes (x0, y0, x1, y1), or of arrays of them, which broadcast."""
+    """Intersection over union of the boxes `a` and `b`. Each is (x0, y0, x1, y1) or an array of them, and
+    they broadcast.
+
+    >>> float(masks.box_iou((0, 0, 2, 1), (1, 0, 2, 1)))
+    0.5
+    """
     try:
         first, second = np.asarray(a, np.float64), np.asarray(b, np.float64)
     except (TypeError, ValueError) as error:
@@ -131,7 +165,12 @@ def raster_stats(raster: Mask, mask: Mask) -> RasterStats: ...
 @overload
 def raster_stats(raster: Mask | Masks, mask: Mask | Masks) -> pa.Array: ...
 def raster_stats(raster: Mask | Masks, mask: Mask | Masks) -> object:
-    """The count, mean, min and max of a raster's values under a mask. An empty one has only a count."""
+    """The count, mean, min and max of the values of `raster` under `mask`. An empty mask gives only a count.
+
+    >>> raster = masks.encode(np.array([[9, 2, 4]], np.uint8), "raster_zstd")
+    >>> masks.raster_stats(raster, np.array([[0, 1, 1]]))
+    {'count': 2, 'mean': 3.0, 'min': 2, 'max': 4}
+    """
 
     def summaries(rasters: pa.Array, blobs: pa.Array) -> list[Any]:
         runs, distinct = decode_repeats(blobs), rasters.dictionary_encode()

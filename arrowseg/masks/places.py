@@ -33,9 +33,13 @@ def pixel_lon(
     sample: SampleRow | pa.Table, x: Number | Numbers, y: Number | Numbers | None = None
 ) -> pa.Array: ...
 def pixel_lon(sample: SampleRow | pa.Table, x: Number | Numbers, y: Number | Numbers | None = None) -> object:
-    """Degrees east of the column coordinate `x`. A pixel's centre is at +0.5.
+    """Degrees east of the column coordinate `x` in `sample`, which is a row of `samples`.
 
     In a projection such as UTM the answer depends on the row too. Without `y`, that is the middle one.
+
+    >>> tile = store.sql("FROM samples WHERE video_id = '4267_2839'").to_arrow_table().to_pylist()[0]
+    >>> round(masks.pixel_lon(tile, 256), 3)
+    7.537
     """
     return _degrees(sample, _X, x, math.nan if y is None else y)
 
@@ -47,9 +51,13 @@ def pixel_lat(
     sample: SampleRow | pa.Table, y: Number | Numbers, x: Number | Numbers | None = None
 ) -> pa.Array: ...
 def pixel_lat(sample: SampleRow | pa.Table, y: Number | Numbers, x: Number | Numbers | None = None) -> object:
-    """Degrees north of the row coordinate `y`. A pixel's centre is at +0.5.
+    """Degrees north of the row coordinate `y` in `sample`, which is a row of `samples`.
 
     In a projection such as UTM the answer depends on the column too. Without `x`, that is the middle one.
+
+    >>> tile = store.sql("FROM samples WHERE video_id = '4267_2839'").to_arrow_table().to_pylist()[0]
+    >>> round(masks.pixel_lat(tile, 256), 3)
+    48.239
     """
     return _degrees(sample, _Y, y, math.nan if x is None else x)
 
@@ -59,7 +67,12 @@ def ground_area(sample: SampleRow, mask: Mask) -> float | None: ...
 @overload
 def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> pa.Array: ...
 def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> object:
-    """The square metres that a mask covers on the WGS 84 ellipsoid."""
+    """The square metres that `mask` covers on the WGS 84 ellipsoid. `sample` is its row of `samples`.
+
+    >>> tile = store.sql("FROM samples WHERE video_id = '4267_2839'").to_arrow_table().to_pylist()[0]
+    >>> round(masks.ground_area(tile, np.ones((512, 512), bool)) / 1e6, 1)
+    10.6
+    """
 
     def areas(blobs: pa.Array, extras: pa.Array, *columns: pa.Array) -> list[float]:
         runs, found = Runs.decode(blobs), []

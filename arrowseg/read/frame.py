@@ -28,11 +28,10 @@ _CHUNK_BYTES = 4 << 20
 
 
 class Frame:
-    """The selected annotations of one frame of one sample.
+    """The selected annotations of one frame of one sample, or of a patch of it.
 
-    `annotation_ids`, `labels`, `label_ids`, `is_crowd`, `confidences`, `track_ids`, `areas`, `boxes` and
-    `masks()` describe its N mask and box rows, in stored order. Every array that is returned is new, and the
-    caller's to change. `dataset`, `video_id` and `frame` say which it is, and `width` and `height` its size.
+    Its N mask and box rows are in stored order in every array. Each array that is returned is new, and yours
+    to change. `frame` is its index in the sample, and `width` and `height` are its size. A notebook draws it.
     """
 
     __slots__ = (
@@ -79,26 +78,32 @@ class Frame:
 
     @property
     def dataset(self) -> str:
+        """The name of its dataset."""
         return self._index.selected.dataset
 
     @property
     def video_id(self) -> str:
+        """The id of its sample."""
         return str(self._index.video_ids[self._sample].as_py())
 
     @property
     def annotation_ids(self) -> NDArray[np.int64]:
+        """(N,): the id of each row."""
         return self._objects("annotation_id")
 
     @property
     def labels(self) -> list[str]:
+        """The label of each of the N rows."""
         return [self._index.reader.names[label] for label in self._objects("label").tolist()]
 
     @property
     def label_ids(self) -> NDArray[np.int64]:
+        """(N,): the dataset's id of each row's label, or yours if you gave `classes`."""
         return np.array([self._index.reader.label_ids[i] for i in self._objects("label").tolist()], np.int64)
 
     @property
     def is_crowd(self) -> NDArray[np.bool_]:
+        """(N,): whether each row is a crowd, and not one object."""
         return self._objects("is_crowd")
 
     @property
@@ -150,23 +155,41 @@ class Frame:
         return self._images.dates
 
     def crop(self, x0: int, y0: int, x1: int, y1: int) -> Frame:
-        """The patch from (x0, y0) up to (x1, y1). It may reach outside, where there is nothing."""
+        """The patch from (`x0`, `y0`) up to (`x1`, `y1`), as a `Frame`. It may reach outside, where there is
+        nothing.
+
+        >>> frame.crop(-10, 0, 90, 50).image().shape
+        (50, 100, 3)
+        """
         x0, y0, x1, y1 = (_whole("A corner", value) for value in (x0, y0, x1, y1))
         _check_size(y1 - y0, x1 - x0)
         return self._patch(self._own_window().crop(x0, y0, x1, y1))
 
     def resize(self, height: int, width: int) -> Frame:
-        """The frame at another size, with each pixel taken from the one under its centre."""
+        """The frame at another `height` and `width`. Each pixel, also of the images, is taken from the one
+        under its centre.
+
+        >>> frame.resize(128, 256).label_map().shape
+        (128, 256)
+        """
         height, width = _whole("The height", height), _whole("The width", width)
         _check_size(height, width)
         return self._patch(self._own_window().resize(height, width))
 
     def flip(self) -> Frame:
-        """The frame mirrored left and right."""
+        """The frame mirrored left and right.
+
+        >>> np.array_equal(frame.flip().masks(), frame.masks()[:, :, ::-1])
+        True
+        """
         return self._patch(self._own_window().flip())
 
     def masks(self) -> NDArray[np.uint8]:
-        """(N, H, W) of 0 and 1, aligned with `boxes`. A box row's plane is zeros."""
+        """(N, H, W) of 0 and 1, aligned with `boxes`. A box row's plane is zeros.
+
+        >>> frame.masks().shape
+        (11, 400, 640)
+        """
         runs, planes = self._planes()
         return runs.stack(planes, self.height, self.width)
 
@@ -178,12 +201,17 @@ class Frame:
         dtype: DTypeLike | None = None,
         order: str = "stored",
     ) -> NDArray[Any]:
-        """(H, W) with each mask's `segment_id`, `label_id` or `index` (1 to N).
+        """Paint the masks into one (H, W) array.
 
-        The rest is `fill`: by default 0, or the dataset's `void_id` for `label_id`. If a class has that id,
-        it is 255 instead. A mask whose `segment_id` is null, or 0 like the fill, takes the lowest free one.
-        `dtype` is by default the smallest unsigned one that fits the whole dataset. Later rows win overlaps,
-        unless `order="area"` paints the smallest last.
+        Args:
+            by: What each mask is painted with: its "segment_id", its "label_id", or its "index" from 1 to N.
+            fill: The value of the other pixels. By default it is 0, or for "label_id" the dataset's
+                `void_id`.
+            dtype: By default it is the smallest unsigned type that fits the whole dataset.
+            order: With "stored", later rows win overlaps. With "area", the smallest mask wins.
+
+        >>> frame.label_map(by="label_id", fill=-100, dtype="int64").dtype
+        dtype('int64')
         """
         check_names("order", [order], ("stored", "area"))
         fill, dtype = fill_and_dtype(self._index.reader, by, fill, dtype)
@@ -195,7 +223,11 @@ class Frame:
         return runs.label_map(places, values, self.height, self.width, fill=fill, dtype=dtype)
 
     def raster(self, label: str | None = None) -> NDArray[np.unsignedinteger[Any]]:
-        """(H, W) values of the frame's raster. Where it has several, `label` says which."""
+        """(H, W) values of the frame's raster. Where it has several, `label` says which.
+
+        >>> store.select(dataset="tree_cover").frames()[0].raster().shape
+        (512, 512)
+        """
         names = self._rasters
         chosen = [row for row, name in enumerate(names) if label in (None, name)]
         if len(chosen) != 1:
@@ -209,17 +241,27 @@ class Frame:
     def image(
         self, band: str | None = None, frame: int | None = None, *, mode: str | None = None
     ) -> NDArray[Any]:
-        """A band of one of the sample's frames, at the frame's size: (H, W, channels), or (H, W) if grey.
+        """An image at the frame's size and the file's own depth: (H, W, channels), or (H, W) if it is grey.
 
-        By default it is this frame, and its `rgb` or `tci` band, or else its first. `mode` is "RGB", "RGBA"
-        or "L", and gives every 8-bit image the same channels.
+        Args:
+            band: By default it is `rgb` or `tci`, or else the first.
+            frame: Another of the sample's frames or captures. A negative one counts from the end.
+            mode: "RGB", "RGBA" or "L", to give every 8-bit image the same channels.
+
+        >>> frame.image(mode="L").shape
+        (400, 640)
         """
         return self._images.image(band, self.frame if frame is None else frame, mode)
 
     def captures(self, bands: str | Sequence[str] | None = None, *, fill: int | None = None) -> NDArray[Any]:
-        """(time, band, H, W): these bands of every frame of the sample. A colour band gives three planes.
+        """Every capture of the sample, as (time, band, H, W). A colour band gives three planes.
 
-        A band that some or all captures lack is an error, unless `fill` gives a value for its planes.
+        Args:
+            bands: One band or a list. By default it is all that the sample has.
+            fill: The value for a band that a capture lacks. Without it, that is an error.
+
+        >>> store.select(dataset="tree_cover").frames()[0].captures(["tci", "b08"]).shape
+        (2, 4, 512, 512)
         """
         return self._images.captures(bands, fill)
 

@@ -23,9 +23,11 @@ _COLUMNS = (*_FIELDS, "kind", "mask")
 
 
 class Mask(Struct, frozen=True, gc=False, eq=False):
-    """A decoded mask. `array` is bool: the whole frame, or the crop that `box` places in it.
+    """A decoded mask.
 
-    `box` is the tight (x0, y0, x1, y1), or None if the mask is empty.
+    `array` is bool: the whole frame, or the crop that `box` places in it. `box` is the tight (x0, y0, x1,
+    y1), or None if the mask is empty. `dataset`, `video_id`, `frame`, `label`, `annotation_id` and
+    `segment_id` say which row it is.
     """
 
     array: NDArray[np.bool_]

@@ -150,7 +150,7 @@ def satlas_polygons(load):
 
 
 def many_polygons(load):
-    """The generated tiles, linked under new names until there are a million polygons, and then ten million."""
+    """The generated tiles, linked under new names to make one million polygons, and then ten million."""
     tiles = sorted(buildings_folder(load).glob("*/gt.json"))
     for count in (10_000, 100_000):
         folder, store = load.work / f"many-buildings-{count}/building", load.work / "many-buildings"
