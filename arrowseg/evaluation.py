@@ -139,7 +139,7 @@ class Evaluation:
 
     @cached_property
     def matches(self) -> pa.Table:
-        """A row for each prediction and each missed truth, at IoU 0.5. It is empty for `iou` and `mae`."""
+        """A row for each prediction and each missed truth. It is empty for `iou` and `mae`."""
         return matches_table(self._scores.matches, self._report.settings, self._report.video_ids)
 
     @property
@@ -158,7 +158,9 @@ class Evaluation:
         return self._rows(Outcome.FN, self._scoring.truth, self._report.truth, "truth_id")
 
     def worst(self, n: int = 12) -> Selection:
-        """A selection of the truth of the `n` worst samples, worst first.
+        """The `n` worst samples of the truth, worst first.
+
+        It has all their rows, also any that were not scored.
 
         >>> sheet = result.worst(4).show(compare="predictions")
         """

@@ -19,10 +19,10 @@ from arrowseg.edit.copy import copy
 from arrowseg.edit.rows import delete, relabel
 from arrowseg.edit.splits import add_to_split, remove_from_split
 from arrowseg.edit.update import update
-from arrowseg.evaluate.pairing import Choice
 from arrowseg.export.plan import ExportRequest, export
 from arrowseg.model.tables import ANNOTATIONS
 from arrowseg.parallel.shards import Runner
+from arrowseg.query.choice import Choice
 from arrowseg.query.engine import Head
 from arrowseg.query.filters import Filter, Names, as_names
 from arrowseg.query.matching import count_labels, count_rows, find_order, select_parts

@@ -97,8 +97,8 @@ def errors():
 
 def option_list(parameters):
     context = click.Context(main)
-    records = (parameter.get_help_record(context) for parameter in parameters)
-    return "".join(f"- `{flag}`: {one_line(words)}\n" for flag, words in filter(None, records))
+    records = (own.get_help_record(context) for own in parameters if isinstance(own, click.Option))
+    return "".join(f"- `{flag}`: {one_line(words)}\n" for flag, words in records)
 
 
 def commands():

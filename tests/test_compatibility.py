@@ -1,16 +1,24 @@
-"""Stores that earlier releases wrote. They are never written again: a new format adds a folder."""
+"""Stores that releases wrote. They are never written again: a new format or writer version adds a folder.
 
+0.1 wrote `format-1`. The others are that store after 0.2 compacted it and added a table, or a GeoTIFF.
+"""
+
+import json
 import shutil
 from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pytest
+from pyproj import Transformer
 
 from arrowseg import Store
+from arrowseg.storage.manifest import FORMAT_VERSION, WRITER_VERSION
 from tests.builders import append
 
-STORES = sorted((Path(__file__).parent / "stores").iterdir())
+FOLDER = Path(__file__).parent / "stores"
+STORES = sorted(FOLDER.iterdir())
+FIRST = "dataset != 'grid'"
 RADIUS = np.hypot(*np.ogrid[-12:12, -16:16])
 RING, VALUES = (RADIUS > 4) & (RADIUS < 11), np.arange(24 * 32).reshape(24, 32) * 80
 
@@ -19,7 +27,9 @@ RING, VALUES = (RADIUS > 4) & (RADIUS < 11), np.arange(24 * 32).reshape(24, 32) 
 def test_a_released_store_opens_whole_and_takes_new_commits(kept, tmp_path):
     store = Store.open(shutil.copytree(kept, tmp_path / "store"))
     assert store.validate(deep=True).ok
-    assert store.sql("SELECT dataset, kind, label, mask_codec, area FROM annotations").fetchall() == [
+    assert store.sql(
+        f"SELECT dataset, kind, label, mask_codec, area FROM annotations WHERE {FIRST}"
+    ).fetchall() == [
         ("shapes", "mask", "ring", "bitpack_zstd", RING.sum()),
         ("shapes", "raster", "height", "raster_zstd", 767),
         ("shapes", "box", "crate", None, 6),
@@ -27,7 +37,7 @@ def test_a_released_store_opens_whole_and_takes_new_commits(kept, tmp_path):
         ("compact", "mask", "donut", "edge_delta", RING.sum()),
         ("solar_farm", "mask", "solar_farm", "edge_delta", RING.sum()),
     ]
-    assert np.array_equal([mask.array for mask in store.select().masks()], [RING] * 3)
+    assert np.array_equal([mask.array for mask in store.select(FIRST).masks()], [RING] * 3)
     assert np.array_equal(store.select(kind="raster").frames()[0].raster(), VALUES)
     [tile] = store.select(dataset="solar_farm", split="val").frames()
     assert (tile.dates, np.array_equal(tile.image(), RING * 200)) == ([date(2021, 6, 1)], True)
@@ -35,3 +45,18 @@ def test_a_released_store_opens_whole_and_takes_new_commits(kept, tmp_path):
     append(store, "new", "shapes")
     store.compact(codec="edge_delta")
     assert store.validate(deep=True).ok
+
+
+def test_there_is_a_store_of_each_format_and_writer_version():
+    newest = [json.loads(max(kept.glob("_log/*")).read_text()) for kept in STORES]
+    assert {manifest["format_version"] for manifest in newest} == set(range(1, FORMAT_VERSION + 1))
+    assert {manifest["writer_version"] for manifest in newest} == set(range(1, WRITER_VERSION + 1))
+
+
+def test_a_kept_table_and_a_kept_grid_are_whole():
+    assert Store.open(FOLDER / "format-1-writer-2").sql("FROM loss").fetchall() == [("a", 0.25)]
+    store = Store.open(FOLDER / "format-2")
+    assert np.array_equal(next(store.select(dataset="grid").masks()).array, RING)
+    corner = store.sql("SELECT pixel_lon(s, 0, 0), pixel_lat(s, 0, 0) FROM samples s WHERE dataset = 'grid'")
+    expected = Transformer.from_crs(32633, 4326, always_xy=True).transform(700_000, 6_600_000)
+    assert corner.fetchall()[0] == pytest.approx(expected, abs=1e-9)

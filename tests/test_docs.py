@@ -2,7 +2,6 @@
 
 import ast
 import doctest
-import inspect
 import json
 import re
 import shlex
@@ -13,7 +12,6 @@ import click
 import numpy as np
 import pytest
 
-import arrowseg
 from arrowseg import Store, masks
 from arrowseg.cli import main
 from arrowseg.validate.findings import FINDINGS

@@ -80,6 +80,7 @@ class Code(Enum):
     NOT_A_NUMBER = "A JSON file has `NaN` or `Infinity`, which were read as null."
     NOT_IN_SOURCE = "The source lacks samples of the dataset that `like=` names. They are not labelled."
     NOT_IN_TRUTH = "Predictions for samples that the truth does not have were not scored."
+    NARROWED_TRUTH = "A condition or a limit leaves out rows of the truth, so predictions of them are false."
     NOT_SEEN = "The predictions do not cover these samples, so all of their truth counts as missed."
     ONE_PNG = "A Satlas `gt.png` holds masks or one raster, so other rows were left out."
     ORIGIN_LOST = "The format has no place for the column `origin`."

@@ -12,9 +12,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.evaluate.interface import NONE, Flags, Numbers
-from arrowseg.model.records import Dataset
-from arrowseg.query.engine import Engine
-from arrowseg.query.filters import Filter
+from arrowseg.query.choice import Choice
 from arrowseg.query.matching import select_parts
 from arrowseg.query.scope import select_samples
 from arrowseg.storage.additions import video_ids
@@ -22,32 +20,6 @@ from arrowseg.storage.files import projected
 from arrowseg.storage.selections import PartSelection, RowSet, SelectedParts
 
 _COLUMNS = ("video_id", "width", "height", "labelled")
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The truth or the predictions, as the user chose them."""
-
-    engine: Engine
-    filter: Filter
-
-    def dataset(self, role: str) -> Dataset:
-        snapshot = self.engine.snapshot
-        names = [entry.name for entry in self.filter.datasets(snapshot)]
-        if len(names) > 1:
-            names = list(
-                dict.fromkeys(
-                    own.dataset for own in select_parts(self.engine, self.filter) if own.annotations.count
-                )
-            )
-        if len(names) != 1:
-            raise UsageError(
-                f"The {role} must be of one dataset, not of {len(names)}. Choose one with dataset=."
-            )
-        return snapshot.dataset(names[0])
-
-    def of(self, dataset: Dataset) -> "Choice":
-        return Choice(self.engine, self.filter.narrowed("dataset", (dataset.name,)))
 
 
 @dataclass(frozen=True)
@@ -62,6 +34,10 @@ class Scored:
     def within(self, span: slice) -> PartSelection | None:
         inside = (self.numbers >= span.start) & (self.numbers < span.stop)
         return self.selected.narrowed(inside, self.owners) if inside.any() else None
+
+    def left_out(self) -> Flags:
+        """The rows of scored samples that are not selected."""
+        return np.asarray((self.numbers[self.owners] != NONE) & ~self.selected.annotations.flags())
 
     def row_samples(self) -> Numbers:
         return self.numbers[self.owners[self.selected.annotations.flags()]]

@@ -15,12 +15,14 @@ from arrowseg.diagnostics.notices import Notice, NoticeLog
 from arrowseg.evaluate import choices
 from arrowseg.evaluate.interface import Scores, Settings, Tally
 from arrowseg.evaluate.objects import has_own_box
-from arrowseg.evaluate.pairing import Choice, Pairing, Scored, count_values, keep_values, pair_samples
+from arrowseg.evaluate.pairing import Pairing, Scored, count_values, keep_values, pair_samples
 from arrowseg.evaluate.shard import METRICS, ScoreShard, joined, score_shard
 from arrowseg.formats.common.writing import stuff_labels
 from arrowseg.model.records import Dataset
 from arrowseg.parallel.shards import Runner, cut
-from arrowseg.storage.selections import SelectedParts
+from arrowseg.query.choice import Choice
+from arrowseg.query.filters import Filter
+from arrowseg.storage.selections import RowSet, SelectedParts
 
 _DEFAULT_DISTANCE = 20
 # In the pixels that work is measured in. A shard's threads already use a second core.
@@ -52,6 +54,7 @@ def evaluate(predicted: Choice, truth: Choice, request: ScoreRequest, runner: Ru
     _check(request)
     theirs, ours, notices = predicted.dataset("predictions"), truth.dataset("truth"), NoticeLog()
     pairing = pair_samples(truth.of(ours), predicted.of(theirs), ours.name, notices)
+    _note_left_out(pairing, truth.filter, notices)
     kinds = [count_values(side, "kind") for side in (pairing.truth, pairing.predicted)]
     metric = request.metric or choices.default_metric(ours, kinds[0])
     _check_options(request, metric, ours)
@@ -124,6 +127,22 @@ def _with_scored_kinds(
         notices.add(Code.OTHER_KINDS, message, *others, count=sum(others.values()))
         sides.append(keep_values(side, "kind", counts, scored.__contains__))
     return replace(pairing, truth=sides[0], predicted=sides[1])
+
+
+def _note_left_out(pairing: Pairing, truth: Filter, notices: NoticeLog) -> None:
+    """Predictions of a label that is left out are not scored. Those of any other row that is left out are."""
+    if not truth.chooses_rows:
+        return
+    others = [
+        replace(own, selected=replace(own.selected, annotations=RowSet.of(own.left_out())))
+        for own in pairing.truth
+    ]
+    counts = {name: n for name, n in count_values(others, "label").items() if truth.allows("label", name)}
+    message = (
+        "The truth's selection leaves out these rows, so a prediction of one counts as false. "
+        "To score only some classes, choose them with label=."
+    )
+    notices.add(Code.NARROWED_TRUTH, message, *list(counts)[:5], count=sum(counts.values()))
 
 
 def _note_labels(

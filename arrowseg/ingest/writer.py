@@ -121,7 +121,7 @@ class Writer:
             video_id: The sample's id.
 
         >>> with store.write("model", like="streets") as writer:
-        ...     writer.add_annotations([{"label": "car", "mask": frame.masks()[0], "confidence": 0.9}], "street_00")
+        ...     writer.add_annotations([{"label": "car", "mask": frame.masks()[0]}], "street_00")
         """
         check_type("annotations", annotations, Iterable, "a list of dicts")
         sample = self._sample(video_id)

@@ -2,6 +2,7 @@
 
 import colorsys
 import hashlib
+from collections.abc import Iterable
 
 from arrowseg.model.records import Label
 
@@ -19,6 +20,15 @@ _FAMILIAR = {
     "mangroves": "#00cf75",
     "moss": "#c7b5e8",
 }
+
+
+def shared_colors(labels: Iterable[Label]) -> dict[str, tuple[int, int, int]]:
+    """One colour for each name. Where datasets disagree, the first that has a colour for it decides."""
+    deciding: dict[str, Label] = {}
+    for label in labels:
+        if label.label not in deciding or not deciding[label.label].color:
+            deciding[label.label] = label
+    return {name: label_rgb(label) for name, label in deciding.items()}
 
 
 def label_rgb(label: Label) -> tuple[int, int, int]:

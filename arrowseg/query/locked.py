@@ -1,5 +1,6 @@
 """An engine for SQL that comes from a web page. It can only read the store, and only within limits."""
 
+import glob
 import json
 import threading
 from collections.abc import Iterator, Mapping
@@ -60,8 +61,10 @@ class LockedEngine(Engine):
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         connection = super()._open()
-        location = self.snapshot.backend.location
-        files = [f"{location}/{file.path}" for _, file in self.snapshot.manifest.all_files()]
+        location, manifest = self.snapshot.backend.location, self.snapshot.manifest
+        # DuckDB checks a pattern, and then each file that matches it.
+        folders = {location, glob.escape(location)}
+        files = [f"{folder}/{file.path}" for folder in folders for _, file in manifest.all_files()]
         connection.execute("SET allowed_paths = ?::VARCHAR[]", [files])
         connection.execute(
             f"SET temp_directory = ''; SET memory_limit = '{MEMORY_LIMIT}';"

@@ -13,7 +13,7 @@ from arrowseg.diagnostics.errors import DataError, MissingExtraError, UsageError
 from arrowseg.io.addresses import PathLike, plain_location
 from arrowseg.io.images import ImageRoots
 from arrowseg.io.pixels import decode_image
-from arrowseg.model.palette import label_rgb
+from arrowseg.model.palette import shared_colors
 from arrowseg.model.records import Asset
 from arrowseg.render.overlay import draw_tile
 from arrowseg.render.style import FAINT_INK, INK, PAPER, Color, fitted, font, scale_colors
@@ -77,9 +77,8 @@ def _cells(views: Sequence[View]) -> list[tuple[int, int, int, int]]:
 
 
 def _colors(views: Sequence[View]) -> dict[str, Color]:
-    """Where datasets disagree on a label's colour, the first that has a colour for it decides."""
-    labels = [label for dataset in dict.fromkeys(view.dataset for view in views) for label in dataset.labels]
-    return {label.label: label_rgb(label) for label in sorted(labels, key=lambda x: not x.color)[::-1]}
+    datasets = dict.fromkeys(view.dataset for view in views)
+    return shared_colors(label for dataset in datasets for label in dataset.labels)
 
 
 def _raster_ranges(views: Sequence[View]) -> dict[str, tuple[int, int]]:

@@ -10,6 +10,7 @@ from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
 from arrowseg.storage.files import read_batches
 from arrowseg.viewer.library import FoundSample
+from arrowseg.viewer.sides import Side, pictured
 
 # The page gets a raster's values whole, so that it can say each one.
 _LARGEST_RASTER = 2**25
@@ -20,7 +21,18 @@ def on_frame(records: NDArray[Any], frame: int) -> NDArray[np.bool_]:
     return np.asarray((records["start_frame"] <= frame) & (frame <= records["end_frame"]))
 
 
-def describe_sample(sample: FoundSample, frame: int) -> dict[str, Any]:
+def describe(sides: list[Side], frame: int, outcomes: list[dict[str, Any]]) -> dict[str, Any]:
+    """`outcomes` has, for each side, what became of its rows in an evaluation."""
+    described, layers = _describe_sample(pictured(sides), frame), []
+    for side, own in zip(sides, outcomes, strict=True):
+        rows = _describe_rows(side.sample, described["rowsFrame"], side.matches) if side.sample else []
+        layers.append(
+            {"dataset": side.dataset, "rows": [row | {"match": own.get(row["id"])} for row in rows]}
+        )
+    return described | {"layers": layers}
+
+
+def _describe_sample(sample: FoundSample, frame: int) -> dict[str, Any]:
     records = sample.tables.records(sample.row_numbers)
     assets = sorted((asset for asset, _ in sample.tables.index.assets(sample.number)), key=lambda a: a.frame)
     labelled_frames = np.unique(records["start_frame"]).tolist()
@@ -40,7 +52,7 @@ def describe_sample(sample: FoundSample, frame: int) -> dict[str, Any]:
     }
 
 
-def describe_rows(sample: FoundSample, frame: int, matches: NDArray[np.bool_]) -> list[dict[str, Any]]:
+def _describe_rows(sample: FoundSample, frame: int, matches: NDArray[np.bool_]) -> list[dict[str, Any]]:
     """`matches` says which of all the sample's rows pass the page's filter."""
     is_shown = on_frame(sample.tables.records(sample.row_numbers), frame)
     found = _read_rows(sample, "annotations", sample.row_numbers[is_shown])

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.model.palette import label_rgb
+from arrowseg.model.palette import shared_colors
 from arrowseg.model.tables import STATUSES
 from arrowseg.read.frame_images import SampleImages
 from arrowseg.read.frame_index import NO_ROWS, DatasetFacts, DatasetReader, PartIndex
@@ -101,10 +101,8 @@ class Library:
 
     @cached_property
     def colors(self) -> dict[str, tuple[int, int, int]]:
-        """One for each name, so that truth and predictions agree. A dataset's own colour comes first."""
         entries = self.snapshot.manifest.datasets
-        labels = [label for entry in entries for label in self.snapshot.dataset(entry.name).labels]
-        return {label.label: label_rgb(label) for label in sorted(labels, key=lambda x: not x.color)[::-1]}
+        return shared_colors(label for entry in entries for label in self.snapshot.dataset(entry.name).labels)
 
     def find(self, dataset: str, video_id: str) -> FoundSample | None:
         place = pc.index(self._video_ids(dataset), video_id).as_py()

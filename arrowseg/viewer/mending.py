@@ -1,6 +1,6 @@
 """The page's edits. Each is an ordinary commit, made only on the version that the person was looking at."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from arrowseg.diagnostics.errors import ConflictError, UsageError
@@ -27,17 +27,19 @@ class Mender:
     def undoable(self) -> str | None:
         return self._steps[-1].summary if self._steps and self._own_version == self._version else None
 
-    def mend(self, request: Mend, annotation_ids: Sequence[int]) -> str:
-        """Returns what was done."""
+    def mend(self, request: Mend, annotation_ids: Sequence[int], samples: Mapping[str, list[str]]) -> str:
+        """`samples` has the picked ids of each dataset. Returns what was done."""
         self._check_newest(request.version)
+        if request.action == "split":
+            # Datasets may share ids, so the samples of each go into a split by a commit of their own.
+            everything = Selection(self._head, Filter())
+            targets = [everything.where(dataset=name, video_id=ids) for name, ids in samples.items()]
+        else:
+            targets = [Selection(self._head, Filter().with_ids("picked", annotation_ids))]
         summaries = []
-        # Datasets may share ids, so the samples of each go into a split by a commit of its own.
-        datasets = (
-            dict.fromkeys(item.dataset for item in request.picked) if request.action == "split" else [None]
-        )
-        for dataset in datasets:
+        for target in targets:
             before = self._version
-            self._commit(request, dataset, annotation_ids)
+            _commit(request, target)
             if self._version != before:
                 summaries.append(self._remember(before))
         return "; ".join(summaries) or "nothing had to change"
@@ -54,19 +56,6 @@ class Mender:
     def _version(self) -> int:
         return self._head.snapshot.manifest.version
 
-    def _commit(self, request: Mend, dataset: str | None, annotation_ids: Sequence[int]) -> None:
-        rows = Selection(self._head, Filter().with_ids("picked", annotation_ids))
-        if request.action == "split":
-            video_ids = [item.sample for item in request.picked if item.dataset == dataset]
-            samples = Selection(self._head, Filter()).where(dataset=dataset, video_id=video_ids)
-            samples.add_to_split(request.name)
-        elif request.action == "relabel":
-            rows.relabel(request.name)
-        elif request.action == "delete":
-            rows.delete()
-        else:
-            rows.update(status="approved" if request.action == "approve" else "rejected")
-
     def _remember(self, before: int) -> str:
         if self._own_version != before or self._version != before + 1:
             self._steps.clear()
@@ -82,3 +71,14 @@ class Mender:
                 f"Another writer has made version {newest} since the version {seen} that you see. "
                 "Nothing was changed. Show the newest version, and then try again."
             )
+
+
+def _commit(request: Mend, target: Selection) -> None:
+    if request.action == "split":
+        target.add_to_split(request.name)
+    elif request.action == "relabel":
+        target.relabel(request.name)
+    elif request.action == "delete":
+        target.delete()
+    else:
+        target.update(status="approved" if request.action == "approve" else "rejected")

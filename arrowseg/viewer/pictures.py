@@ -1,8 +1,8 @@
 """Thumbnails, painted from runs at their own size, and the photos that the page paints over."""
 
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,10 @@ from arrowseg.masks.windows import Window
 from arrowseg.read.frame_index import BOX, MASK, RASTER
 from arrowseg.render.style import NO_IMAGE, Color, displayable, scale_colors
 from arrowseg.render.views import around
+from arrowseg.viewer.details import on_frame
 from arrowseg.viewer.library import FoundSample
 from arrowseg.viewer.messages import LARGEST_PHOTO, Photo, Reply, Thumbnail
+from arrowseg.viewer.sides import Side, pictured
 
 _GAP = 4
 _OPACITY_OVER_PHOTO, _OPACITY_OVER_CROP, _OPACITY_ALONE = 0.45, 0.2, 0.8
@@ -29,17 +31,16 @@ _SMOOTH_SCALE = 4
 _SPECK_PIXELS = 2
 
 
-class Layer(NamedTuple):
-    """The rows to draw on one picture. A dataset that lacks the sample has none."""
-
-    sample: FoundSample | None
-    rows: NDArray[Any]
-
-
-def thumbnail(
-    request: Thumbnail, sample: FoundSample, layers: Sequence[Layer], box: Any, colors: Mapping[str, Color]
-) -> Reply:
-    """The layers side by side. With a `box`, only what is around that."""
+def thumbnail(request: Thumbnail, sides: list[Side], colors: Mapping[str, Color]) -> Reply:
+    """The sides next to each other. For one row, it is only what lies around that."""
+    item, sample, layers, box = request.item, pictured(sides), [], None
+    for side in sides:
+        rows = side.records
+        rows = rows[on_frame(rows, item.frame)]
+        if item.row is not None and side.is_own:
+            rows = rows[rows["annotation_id"] == int(item.row)]
+            box = next((own for own in rows["box"].tolist() if not np.isnan(own[0])), None)
+        layers.append(rows)
     area = (0, 0, *sample.size) if box is None else around(box, *sample.size)
     width, height = area[2] - area[0], area[3] - area[1]
     scale = min((request.width - _GAP * (len(layers) - 1)) / len(layers) / width, request.height / height)
@@ -53,10 +54,10 @@ def thumbnail(
     except (DataError, MissingExtraError):
         ground, opacity = Image.new("RGB", size, NO_IMAGE), _OPACITY_ALONE  # Opening the sample says why.
     sheet = Image.new("RGB", ((size[0] + _GAP) * len(layers) - _GAP, size[1]), NO_IMAGE)
-    for number, layer in enumerate(layers):
+    for number, (side, rows) in enumerate(zip(sides, layers, strict=True)):
         picture = ground.copy()
-        if layer.sample is not None:
-            _paint(picture, layer.sample, layer.rows, window, opacity, colors, is_crop=box is not None)
+        if side.sample is not None:
+            _paint(picture, side.sample, rows, window, opacity, colors, is_crop=box is not None)
         sheet.paste(picture, (number * (size[0] + _GAP), 0))
     sheet.save(content := io.BytesIO(), "JPEG", quality=88, subsampling=0)
     return Reply(content.getvalue(), "image/jpeg")

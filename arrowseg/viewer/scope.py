@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -70,10 +69,6 @@ class Scope:
             return selected.samples.flags()
         tables = self.library.tables(selected.dataset, selected.part)
         return np.asarray(tables.rows_per_sample(selected.annotations.flags()) > 0)
-
-    def rows(self, query: Query, sample: FoundSample) -> NDArray[Any]:
-        """The records of a sample's matching rows."""
-        return sample.tables.records(sample.row_numbers[self.matching(query).flags(sample)])
 
     @cached_property
     def _parts(self) -> list[PartSelection]:

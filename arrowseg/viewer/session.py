@@ -6,24 +6,19 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from arrowseg.diagnostics.errors import ArrowsegError, ConflictError, UsageError
 from arrowseg.evaluation import Evaluation
-from arrowseg.query.engine import Engine
-from arrowseg.query.locked import LockedEngine
-from arrowseg.read.frame_index import NO_ROWS
-from arrowseg.selection import Selection, choice_of, head_of
+from arrowseg.selection import Selection, head_of
 from arrowseg.storage import log
 from arrowseg.viewer import details, messages, pictures
-from arrowseg.viewer.calls import Call, apply, calls_of_picks, calls_of_query
+from arrowseg.viewer.calls import apply, calls_of_picks, calls_of_query
 from arrowseg.viewer.counts import counts
-from arrowseg.viewer.library import FoundSample, Library
 from arrowseg.viewer.listing import Listing
 from arrowseg.viewer.mending import Mender
-from arrowseg.viewer.messages import Item, Query, Reply, Rows, json_reply
-from arrowseg.viewer.scope import Scope
-from arrowseg.viewer.subject import Comparison, is_truth, subject_of
+from arrowseg.viewer.messages import Query, Reply, json_reply
+from arrowseg.viewer.sides import Scopes, pictured
+from arrowseg.viewer.subject import OUTCOMES, Comparison, is_truth, python_from_store, subject_of
 
 _BAD_REQUEST, _FORBIDDEN, _NOT_FOUND, _CONFLICT = 400, 403, 404, 409
 _WRITING = ("mend", "undo")
@@ -33,23 +28,21 @@ class Session:
     """It follows the store that it was made from, so an edit on either side shows on the other."""
 
     def __init__(self, shown: Selection | Evaluation, *, edit: bool) -> None:
-        self._subject = subject_of(shown, edit=edit)
-        self._head = head_of(self._subject.selection(""))
+        self._scopes = Scopes(subject_of(shown, edit=edit))
+        self._head = head_of(self._scopes.selection(""))
         self._can_edit = edit
         self._mender = Mender(self._head)
-        self._screen = messages.Screen()
-        self._selection_of = lru_cache(maxsize=None)(lambda rows: self._subject.selection(rows))
-        self._version_of = lru_cache(maxsize=2)(_open_version)
-        self._scope_of = lru_cache(maxsize=5)(self._new_scope)
+        # What the page shows, or why it shows nothing.
+        self._screen: messages.Screen | ArrowsegError = messages.Screen()
         self._listing = lru_cache(maxsize=2)(Listing)
         # Pictures are drawn side by side. All else takes turns, so that no work is done twice.
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._requests: dict[str, tuple[type, Callable[[Any], Any]]] = {
             "about": (messages.Nothing, self._about),
             "versions": (messages.Nothing, self._versions),
             "refresh": (messages.Nothing, self._refresh),
             "rescore": (messages.Nothing, self._rescore),
-            "counts": (messages.Screen, lambda screen: counts(self._scope(screen.query.rows), screen.query)),
+            "counts": (messages.Screen, self._counts),
             "screen": (messages.Screen, self._remember),
             "items": (messages.Items, self._items),
             "thumbnail": (messages.Thumbnail, self._thumbnail),
@@ -61,12 +54,14 @@ class Session:
 
     @property
     def selection(self) -> Selection:
-        return apply(self._selection_of(self._screen.query.rows), _calls(self._screen))
+        if isinstance(screen := self._screen, ArrowsegError):
+            raise UsageError(f"The viewer shows no rows, because its filter is wrong: {screen}")
+        return self._selection_of(screen)[0]
 
     def check(self) -> None:
         """Raise now whatever is wrong with the store or the selection. It also opens the connection."""
-        self._scope("").matching(Query())
-        self._scope("").check(Query())
+        self._scopes.of("").matching(Query())
+        self._scopes.of("").check(Query())
 
     def answer(self, name: str, body: bytes) -> Reply:
         if name not in self._requests:
@@ -86,29 +81,16 @@ class Session:
                 {"error": str(error)}, _CONFLICT if isinstance(error, ConflictError) else _BAD_REQUEST
             )
 
-    def _scope(self, rows: Rows) -> Scope:
-        with self._lock:
-            selection = self._selection_of(rows)
-            # A sample with no truth may still have false positives to show.
-            keep_empty = isinstance(self._subject, Comparison) and rows == ""
-            return self._scope_of(selection, choice_of(selection).engine, keep_empty)
-
-    def _new_scope(self, selection: Selection, engine: Engine, keep_empty: bool) -> Scope:
-        return Scope(selection, *self._version_of(engine), keep_empty=keep_empty)
-
     def _about(self, _: object) -> dict[str, Any]:
-        snapshot, subject = self._head.snapshot, self._subject
+        snapshot, subject = self._head.snapshot, self._scopes.subject
         return {
             "store": snapshot.backend.location,
             "version": snapshot.manifest.version,
             "canEdit": self._can_edit,
             "undoable": self._mender.undoable,
-            "colors": list(self._colors().items()),
+            "colors": list(self._scopes.colors.items()),
             "scores": subject.scores if isinstance(subject, Comparison) else None,
         }
-
-    def _colors(self) -> dict[str, tuple[int, int, int]]:
-        return self._scope("predictions").library.colors | self._scope("").library.colors
 
     def _versions(self, _: object) -> dict[str, Any]:
         backend = self._head.snapshot.backend
@@ -119,88 +101,63 @@ class Session:
         self._head.refresh()
 
     def _rescore(self, _: object) -> None:
-        if not isinstance(self._subject, Comparison):
+        if not isinstance(subject := self._scopes.subject, Comparison):
             raise UsageError("This viewer shows no scores.")
-        self._subject = Comparison(Evaluation(self._subject.scoring.again()))
-        self._selection_of.cache_clear()
+        self._scopes = Scopes(Comparison(Evaluation(subject.scoring.again())))
 
     def _remember(self, screen: messages.Screen) -> dict[str, str]:
-        # `selection` will run this SQL with no lock, so it is kept only if the locked engine has run it.
-        scope = self._scope(screen.query.rows)
-        scope.check(screen.query)
+        try:
+            # `selection` will run this SQL with no lock, so it is kept only if the locked engine takes it.
+            self._scopes.of(screen.query.rows).check(screen.query)
+        except ArrowsegError as error:
+            self._screen = error
+            raise
         self._screen = screen
-        return {"python": self._subject.python(screen.query.rows, _calls(screen))}
+        return {"python": self._selection_of(screen)[1]}
+
+    def _selection_of(self, screen: messages.Screen) -> tuple[Selection, str]:
+        """The selection, and its Python."""
+        rows, picks, subject = screen.query.rows, calls_of_picks(screen.picked), self._scopes.subject
+        if screen.picked and screen.picked[0].row is not None:
+            # An open sample also has rows to pick that the screen leaves out.
+            store = subject.store_of(screen.picked[0].dataset, rows)
+            return apply(store, picks), python_from_store(store, picks)
+        calls = [*calls_of_query(screen.query), *picks]
+        return apply(self._scopes.selection(rows), calls), subject.python(rows, calls)
+
+    def _counts(self, screen: messages.Screen) -> dict[str, Any]:
+        return counts(self._scopes.of(screen.query.rows), screen.query)
 
     def _items(self, request: messages.Items) -> dict[str, Any]:
-        listing = self._listing(self._scope(request.query.rows), request.query, request.crops)
+        listing = self._listing(self._scopes.of(request.query.rows), request.query, request.crops)
         return {"total": len(listing), "items": listing.items(request.start, request.count)}
 
-    def _sides(self, query: Query, item: Item) -> list[tuple[Scope, Query, FoundSample | None]]:
-        """The item's sample with the filter to apply: in a comparison, the truth's and then the model's."""
-        scope = self._scope(query.rows)
-        own = (scope, query, scope.library.get(item.dataset, item.sample))
-        if not isinstance(self._subject, Comparison):
-            return [own]
-        scope = self._scope("predictions" if is_truth(query.rows) else "")
-        dataset = self._subject.dataset(is_truth=not is_truth(query.rows))
-        other = (scope, Query(), scope.library.find(dataset, item.sample))
-        return [own, other] if is_truth(query.rows) else [other, own]
-
-    def _with_photo(self, query: Query, item: Item) -> FoundSample:
-        """The truth's sample, since predictions often have no images."""
-        return next(sample for _, _, sample in self._sides(query, item) if sample)
-
     def _thumbnail(self, request: messages.Thumbnail) -> Reply:
-        item, layers, box = request.item, [], None
         with self._lock:
-            for scope, query, sample in self._sides(request.query, item):
-                rows = NO_ROWS if sample is None else scope.rows(query, sample)
-                rows = rows[details.on_frame(rows, item.frame)]
-                if item.row is not None and query is request.query:
-                    rows = rows[rows["annotation_id"] == int(item.row)]
-                    box = next((box for box in rows["box"].tolist() if not np.isnan(box[0])), None)
-                layers.append(pictures.Layer(sample, rows))
-            sample, colors = self._with_photo(request.query, item), self._colors()
-        return pictures.thumbnail(request, sample, layers, box, colors)
+            sides, colors = self._scopes.sides(request.query, request.item), self._scopes.colors
+        return pictures.thumbnail(request, sides, colors)
 
     def _photo(self, request: messages.Photo) -> Reply:
         with self._lock:
-            sample = self._with_photo(request.query, request.item)
-        return pictures.photo(request, sample)
+            sides = self._scopes.sides(request.query, request.item)
+        return pictures.photo(request, pictured(sides))
 
     def _inspect(self, request: messages.Inspection) -> dict[str, Any]:
-        item, layers = request.item, []
-        described = details.describe_sample(self._with_photo(request.query, item), item.frame)
-        for number, (scope, query, sample) in enumerate(self._sides(request.query, item)):
-            rows = []
-            if sample is not None:
-                # In a comparison, a mistake makes sense only beside the rest of its side.
-                matching = scope.matching(query)
-                if query.rows in ("tp", "fp", "fn"):
-                    matching = self._scope("predictions" if number else "").matching(Query())
-                rows = details.describe_rows(sample, described["rowsFrame"], matching.flags(sample))
-            dataset = item.dataset
-            if isinstance(self._subject, Comparison):
-                dataset = self._subject.dataset(is_truth=number == 0)
-                outcomes = self._subject.outcomes(item.sample, is_truth=number == 0)
-                rows = [row | {"match": outcomes.get(row["id"])} for row in rows]
-            layers.append({"dataset": dataset, "rows": rows})
-        return described | {"layers": layers}
+        query, item, subject = request.query, request.item, self._scopes.subject
+        if query.rows in OUTCOMES:
+            # A mistake makes sense only beside the rest of its side.
+            query = Query("" if is_truth(query.rows) else "predictions")
+        outcomes = subject.outcomes(item.sample) if isinstance(subject, Comparison) else [{}]
+        return details.describe(self._scopes.sides(query, item), item.frame, outcomes)
 
     def _mend(self, request: messages.Mend) -> dict[str, str]:
-        scope, ids = self._scope(request.query.rows), []
+        ids: list[int] = []
+        samples: dict[str, list[str]] = {}
         for item in request.picked:
             if item.row is not None:
                 ids.append(int(item.row))
             else:
-                rows = scope.rows(request.query, scope.library.get(item.dataset, item.sample))
-                ids += rows["annotation_id"].tolist()
-        return {"done": self._mender.mend(request, ids)}
-
-
-def _open_version(engine: Engine) -> tuple[Library, LockedEngine]:
-    return Library(engine.snapshot), LockedEngine(engine.snapshot)
-
-
-def _calls(screen: messages.Screen) -> list[Call]:
-    return [*calls_of_query(screen.query), *calls_of_picks(screen.picked)]
+                [own] = (side for side in self._scopes.sides(request.query, item) if side.is_own)
+                ids += own.records["annotation_id"].tolist()
+            samples.setdefault(self._scopes.subject.split_owner(item.dataset), []).append(item.sample)
+        return {"done": self._mender.mend(request, ids, samples)}

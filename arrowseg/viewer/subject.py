@@ -7,11 +7,12 @@ import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.evaluation import Evaluation, Scoring, scoring_of
-from arrowseg.selection import Selection, choice_of
+from arrowseg.query.filters import Filter
+from arrowseg.selection import Selection, choice_of, head_of
 from arrowseg.viewer.calls import Call, calls_of_filter, python_of
 from arrowseg.viewer.messages import Rows
 
-_OUTCOMES = {"tp": "true_positives", "fp": "false_positives", "fn": "false_negatives"}
+OUTCOMES = {"tp": "true_positives", "fp": "false_positives", "fn": "false_negatives"}
 
 
 class Plain:
@@ -25,7 +26,15 @@ class Plain:
         given = calls_of_filter(choice_of(self._selection).filter)
         if given is None:
             return f"# `viewed` is the selection whose view() this is.\n{python_of('viewed', calls)}"
-        return f"{_opening(self._selection)}\n{python_of('store.select()', [*given, *calls])}"
+        return python_from_store(self._selection, [*given, *calls])
+
+    def store_of(self, dataset: str, rows: Rows) -> Selection:
+        """Every row of the store that has the dataset."""
+        return Selection(head_of(self._selection), Filter())
+
+    def split_owner(self, dataset: str) -> str:
+        """The dataset whose splits change when a tile of this one is added to a split."""
+        return dataset
 
 
 class Comparison:
@@ -34,8 +43,8 @@ class Comparison:
         self.scoring: Scoring = scoring_of(result)
 
     def selection(self, rows: Rows) -> Selection:
-        if rows in _OUTCOMES:
-            outcome: Selection = getattr(self.result, _OUTCOMES[rows])
+        if rows in OUTCOMES:
+            outcome: Selection = getattr(self.result, OUTCOMES[rows])
             return outcome
         return self.scoring.worst_first(is_truth=rows != "predictions")
 
@@ -55,7 +64,7 @@ class Comparison:
                 ]
             )
         scored = f"{rows or 'truth'}.where(video_id=result.samples)"
-        return f"{opening}\n{python_of(f'result.{_OUTCOMES[rows]}' if rows in _OUTCOMES else scored, calls)}"
+        return f"{opening}\n{python_of(f'result.{OUTCOMES[rows]}' if rows in OUTCOMES else scored, calls)}"
 
     @cached_property
     def scores(self) -> dict[str, Any]:
@@ -71,23 +80,32 @@ class Comparison:
             "version": self.scoring.version,
         }
 
-    def dataset(self, *, is_truth: bool) -> str:
-        return self.scoring.report.truth if is_truth else self.scoring.report.predictions
+    def store_of(self, dataset: str, rows: Rows) -> Selection:
+        report = self.scoring.report
+        # Two stores may use one name. The screen's own side is then meant.
+        in_truth = is_truth(rows) if report.truth == report.predictions else dataset == report.truth
+        return Selection(head_of(self.scoring.truth if in_truth else self.scoring.predictions), Filter())
 
-    def outcomes(self, video_id: str, *, is_truth: bool) -> dict[str, dict[str, Any]]:
-        """What became of each row of one side of a sample, by its id."""
+    def split_owner(self, dataset: str) -> str:
+        return self.scoring.report.truth
+
+    def outcomes(self, video_id: str) -> list[dict[str, Any]]:
+        """What became of each row of a sample, by its id: for the truth, and then for the predictions."""
         matches = self.result.matches
-        own, other = ("truth_id", "prediction_id") if is_truth else ("prediction_id", "truth_id")
-        return {
-            str(match[own]): {
-                "outcome": match["outcome"],
-                "reason": match["reason"],
-                "iou": match["iou"],
-                "partner": None if match[other] is None else str(match[other]),
+        found = matches.filter(pc.equal(matches["video_id"], video_id)).to_pylist()
+        return [
+            {
+                str(match[own]): {
+                    "outcome": match["outcome"],
+                    "reason": match["reason"],
+                    "iou": match["iou"],
+                    "partner": None if match[other] is None else str(match[other]),
+                }
+                for match in found
+                if match[own] is not None
             }
-            for match in matches.filter(pc.equal(matches["video_id"], video_id)).to_pylist()
-            if match[own] is not None
-        }
+            for own, other in (("truth_id", "prediction_id"), ("prediction_id", "truth_id"))
+        ]
 
 
 def is_truth(rows: Rows) -> bool:
@@ -101,6 +119,10 @@ def subject_of(shown: Selection | Evaluation, *, edit: bool) -> Plain | Comparis
     if edit and not comparison.scoring.is_one_store:
         raise UsageError("The truth and the predictions are in two stores. To edit one, view it alone.")
     return comparison
+
+
+def python_from_store(selection: Selection, calls: list[Call]) -> str:
+    return f"{_opening(selection)}\n{python_of('store.select()', calls)}"
 
 
 def _opening(selection: Selection) -> str:

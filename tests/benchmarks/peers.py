@@ -147,7 +147,8 @@ def coco_export(load):
 
     name = "Pillow + pycocotools"
     seconds = race({"store": from_store, name: peer, "folder": from_folder})
-    keys = itemgetter("image_id", "category_id", "area", "bbox", "segmentation")
+    # The peer keeps the images' names as ids, while ours are numbers.
+    keys = itemgetter("category_id", "area", "bbox", "segmentation")
     files = (out, load.work / "peer.json")
     agree({file.name: list(map(keys, json.loads(file.read_bytes())["annotations"])) for file in files})
     print_race("seamseg folder to COCO", load.folder.name, {"": seconds["folder"], name: seconds[name]})

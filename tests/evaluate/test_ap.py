@@ -218,3 +218,18 @@ def test_lvis_asks_each_image_only_about_its_own_classes(tmp_path):
     assert [result.summary[key] for key in ("APr", "APc", "APf", "AR300")] == pytest.approx(
         [0.5, None, 51 / 101, 0.75]
     )
+
+
+def test_a_truth_that_a_condition_narrows_is_warned_of(demo):
+    store = Store.open(demo / "store")
+    cars = store.select(dataset="streets", label="car", split="train")
+
+    def left_out(truth):
+        return [
+            own.count
+            for own in store.evaluate("predictions", truth, "ap").warnings
+            if own.code == "narrowed_truth"
+        ]
+
+    assert left_out(cars) == []
+    assert left_out(cars.where("area > 5000")) == [cars.where("area <= 5000").count()]

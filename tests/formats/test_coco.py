@@ -201,15 +201,37 @@ def test_the_instances_corpus_has_pycocotools_masks_and_survives_export(corpus, 
     assert by_id(exported(store, tmp_path)) == by_id(json.loads(file.read_text()))
 
 
-def test_the_panoptic_corpus_survives_export(corpus, store, tmp_path):
-    store.ingest(corpus / "coco-panoptic")
+def panoptic_folder(folder):
+    ids = np.zeros((24, 32), np.uint32)
+    ids[:10], ids[12:20, 4:9] = 7, 0x123456
+    (folder / "panoptic").mkdir(parents=True)
+    Image.fromarray(ids.view(np.uint8).reshape(24, 32, 4)[..., :3]).save(folder / "panoptic/3.png")
+    segments = [
+        {"id": 7, "category_id": 184, "iscrowd": 0, "bbox": [0, 0, 32, 10], "area": 320},
+        {"id": 0x123456, "category_id": 1, "iscrowd": 1, "bbox": [4, 12, 5, 8], "area": 40},
+    ]
+    value = {
+        "images": [{"id": 3, "file_name": "3.jpg", "width": 32, "height": 24}],
+        "annotations": [{"image_id": 3, "file_name": "3.png", "segments_info": segments}],
+        "categories": [{"id": 1, "name": "person", "isthing": 1}, {"id": 184, "name": "sky", "isthing": 0}],
+    }
+    (folder / "panoptic.json").write_text(json.dumps(value))
+    return folder
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_a_panoptic_source_survives_export(request, store, tmp_path, is_real):
+    given = (
+        request.getfixturevalue("corpus") / "coco-panoptic" if is_real else panoptic_folder(tmp_path / "in")
+    )
+    store.ingest(given)
     store.select().export(tmp_path / "out", "coco-panoptic")
     source, out = (
         (
             by_id(json.loads(next(folder.rglob("*.json")).read_text())),
             {file.name: Image.open(file).convert("RGB").tobytes() for file in folder.rglob("*.png")},
         )
-        for folder in (corpus / "coco-panoptic", tmp_path / "out")
+        for folder in (given, tmp_path / "out")
     )
     assert source == out
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from arrowseg import UsageError
 from tests.builders import files_of, run
 from tests.viewer.conftest import Client
 from tests.viewer.driving import viewing
@@ -99,7 +100,8 @@ def test_sql_from_the_page_cannot_write_or_read_outside_the_store(store, tmp_pat
         for request, more in [("items", {}), ("screen", {"dataset": ["clips"], "split": ["train"]})]:
             assert "swordfish" not in ask.refusal(request, query={box: sql, **more})
     assert files_of(tmp_path) == before
-    assert ask.session.selection.count() == store.select().count()
+    with pytest.raises(UsageError, match="its filter is wrong"):
+        ask.session.selection.count()
 
 
 def test_the_page_may_use_every_table_and_function_and_the_users_own_code_is_not_locked(store, tmp_path):

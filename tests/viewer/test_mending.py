@@ -79,8 +79,10 @@ def test_another_writers_commit_is_noticed_and_is_neither_overwritten_nor_undone
 def test_scores_are_of_their_version_until_they_are_made_again(store):
     ask = Client(store.evaluate("model", "truth", "ap"), edit=True)
     [false] = ask("items", query={"rows": "fp"}, crops=True)["items"]
+    mend(ask, "split", [false], {"rows": "fp"}, "hard")
+    assert store.sql("SELECT dataset FROM splits WHERE split = 'hard'").fetchall() == [("truth",)]
     mend(ask, "delete", [false], {"rows": "fp"})
-    assert ask("about")["scores"]["version"] == store.version - 1
+    assert ask("about")["scores"]["version"] == store.version - 2
     ask("rescore")
     scores = ask("about")["scores"]
     assert (scores["version"], sum(row["fp"] for row in scores["labels"])) == (store.version, 0)

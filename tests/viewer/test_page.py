@@ -196,10 +196,20 @@ def test_the_keyboard_mends_and_undoes_and_another_writer_is_noticed(visit, stor
     assert done("Another writer", "status") == ["rejected", "rejected", "unreviewed"]
     page.get_by_role("button", name="Show it").click()
     expect(page.locator(".banner")).to_be_hidden()
-    press(page, "a")
+    press(page, "Space", "a")
     assert done("status of 1", "status") == ["rejected", "approved", "unreviewed"]
     assert page.evaluate("document.documentElement.scrollWidth") == 700
     assert np.asarray(Image.open(io.BytesIO(page.screenshot())))[..., :3].mean() < 90
+
+
+def test_reviewing_one_by_one_skips_nothing_and_a_second_delete_takes_nothing(visit, store):
+    page = visit(store, "--edit", "--dataset", "truth", state="&status=unreviewed")
+    press(page, "Enter", "ArrowDown", "Delete")
+    expect(page.locator(".report")).to_contain_text("deleted 1 annotation")
+    press(page, "Delete", "a")
+    expect(page.locator(".report")).to_contain_text("status of 1 annotation")
+    press(page, "ArrowRight")
+    expect(page.locator(".inspector .title b")).to_have_text(HOSTILE)
 
 
 def test_without_edit_there_is_nothing_to_mend_with(visit, store):

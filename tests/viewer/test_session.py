@@ -3,6 +3,7 @@
 import base64
 import io
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -172,6 +173,19 @@ def test_a_comparison_leads_from_counts_to_rows_and_back(store):
         ["tp", "fp"],
     ]
     assert [item["sample"] for item in every_item(ask)] == ["a", HOSTILE, "empty"]
+
+
+def test_a_picked_row_is_the_selection_even_if_the_screen_leaves_it_out(store):
+    ask = Client(store.evaluate("model", "truth", "ap"))
+    [false] = every_item(ask, query={"rows": "fp"}, crops=True)
+    exec(ask("screen", query={"label": ["ring"]}, picked=[false])["python"], names := {})
+    for selection in (names["selection"], ask.session.selection):
+        assert selection.to_arrow()["annotation_id"].to_pylist() == [int(false["row"])]
+
+
+def test_a_store_with_a_pattern_in_its_path_is_filtered(store, tmp_path):
+    moved = shutil.copytree(store.path, tmp_path / "runs[1]*'" / "store", symlinks=True)
+    assert Client(Store.open(moved).select())("counts", query={"where": "area > 100"})["annotations"] == 3
 
 
 def test_a_wrong_request_is_answered_with_its_cause(store):

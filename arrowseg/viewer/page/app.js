@@ -179,7 +179,8 @@ class App {
     const isNewQuery = JSON.stringify(before.query) !== JSON.stringify(state.query);
     const isNewList = isNewQuery || before.crops !== state.crops;
     this.#browser.inert = state.open !== null;
-    if (isNewList) this.#grid.unpick();
+    // The picked tiles may have left the screen, and nobody should mend what they cannot see.
+    if (isNewList || isNewVersion) this.#grid.unpick();
     if (isNewList || isNewVersion) {
       this.#grid.load();
       this.#toolbar.draw();
@@ -225,11 +226,7 @@ class App {
 
   /** The session keeps it for a notebook's `selection`, and answers with its Python. */
   async #tellScreen() {
-    const { query, open } = this.state;
-    const picked = this.#picked();
-    // The other side of a comparison is no part of this screen's selection.
-    const own = open ? picked.filter((item) => item.dataset === open.dataset) : picked;
-    return (await this.ask("screen", { query, picked: own })).python;
+    return (await this.ask("screen", { query: this.state.query, picked: this.#picked() })).python;
   }
 
   /** @param {KeyboardEvent} event */
@@ -243,7 +240,7 @@ class App {
     const own = this.state.open
       ? this.#inspector.keys(event)
       : { ...this.#grid.keys(event), ...this.#toolbar.keys() };
-    const action = { ...this.#dialogs.keys(), ...this.#mendBar.keys(), ...own }[key];
+    const action = { ...this.#dialogs.keys(), ...(event.repeat ? {} : this.#mendBar.keys()), ...own }[key];
     if (action) {
       event.preventDefault();
       action();

@@ -125,7 +125,7 @@ export class Grid {
 
   /** @param {number} place */
   async open(place, isStep = true) {
-    const tile = await this.#tileAt(place);
+    const tile = await this.tileAt(place);
     if (tile) this.#context.go({ at: place, open: itemOf(tile) }, isStep);
   }
 
@@ -140,7 +140,7 @@ export class Grid {
   }
 
   /** @param {number} place */
-  async #tileAt(place) {
+  async tileAt(place) {
     const { list } = this;
     try {
       const tile = await list.at(place);
@@ -245,7 +245,7 @@ export class Grid {
     const { list } = this;
     view.list = list;
     this.#loading++;
-    const tile = await this.#tileAt(place);
+    const tile = await this.tileAt(place);
     if (tile && view.list === list) {
       view.describe(this.#context, tile);
       this.#mark(place, view);
@@ -257,7 +257,7 @@ export class Grid {
 
   /** @param {number} place */
   async #togglePick(place) {
-    const tile = await this.#tileAt(place);
+    const tile = await this.tileAt(place);
     if (tile && !this.#picked.delete(keyOf(tile))) this.#picked.set(keyOf(tile), tile);
     this.#arrange();
     this.#pickChanged();
@@ -276,7 +276,7 @@ export class Grid {
       return;
     }
     for (let place = Math.min(from, to); place <= Math.max(from, to); place++) {
-      const tile = await this.#tileAt(place);
+      const tile = await this.tileAt(place);
       if (!tile) return;
       this.#picked.set(keyOf(tile), tile);
     }

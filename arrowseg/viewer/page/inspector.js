@@ -215,8 +215,12 @@ export class Inspector {
   }
 
   /** @param {number} step */
-  #step(step) {
-    const place = this.#context.state.at + step;
+  async #step(step) {
+    const { at, open } = this.#context.state;
+    const here = await this.#grid.tileAt(at);
+    // An edit may have taken this sample out of the list, and then the next is in its place.
+    const hasLeft = open && here && keyOf(here) !== keyOf(open);
+    const place = hasLeft && step > 0 ? at : at + step;
     if (place >= 0) this.#grid.open(place, false);
   }
 

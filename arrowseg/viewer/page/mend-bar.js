@@ -70,7 +70,10 @@ export class MendBar {
       el("span", { className: "subject" }, subject),
       !disabled && !isWholeSample && button("Clear", this.#hooks.unpick, { className: "link" }),
       ...(about.canEdit ? ACTIONS : []).map(([action, text]) =>
-        button(text, () => this.#start(action), { disabled, title: action === "split" ? "" : title }),
+        button(text, () => this.#start(action), {
+          disabled: !this.#allows(action),
+          title: action === "split" ? "" : title,
+        }),
       ),
     );
     const undo = { disabled: !about.undoable, title: about.undoable ? `Undo: ${about.undoable}` : "" };
@@ -84,10 +87,20 @@ export class MendBar {
     return { ...Object.fromEntries(keys), u: () => this.#undo() };
   }
 
+  /**
+   * Deleting a row leaves its sample picked, and a second press must not take all the rest.
+   * @param {Action} action
+   */
+  #allows(action) {
+    const [first] = this.#hooks.picked();
+    const needsRow = this.#context.state.open !== null && ["delete", "relabel"].includes(action);
+    return first !== undefined && (first.row !== undefined || !needsRow);
+  }
+
   /** @param {Action} action */
   #start(action) {
+    if (!this.#allows(action)) return;
     const picked = this.#hooks.picked();
-    if (picked.length === 0) return;
     if (action !== "relabel" && action !== "split") return this.#mend(action, picked, "");
     const input = this.#name;
     const labels = action === "relabel" ? this.#context.about.colors.map(([label]) => label).sort() : [];
@@ -109,12 +122,7 @@ export class MendBar {
    */
   #mend(action, picked, name) {
     const { ask, state, about } = this.#context;
-    this.#commit(async () => {
-      const answer = await ask("mend", { query: state.query, picked, action, name, version: about.version });
-      // The tiles may now have left the screen, and nobody should mend what they cannot see.
-      if (!state.open) this.#hooks.unpick();
-      return answer;
-    });
+    this.#commit(() => ask("mend", { query: state.query, picked, action, name, version: about.version }));
   }
 
   #undo() {

@@ -8,12 +8,18 @@ import skimage.draw
 from tests.formats.downloads import ingest, query, samples, satlas_raw
 
 
-def test_the_corpus_gives_its_table_with_no_whole_frame_built(corpus, tmp_path):
+def test_no_whole_frame_is_built(tmp_path):
+    source = satlas_raw(tmp_path / "data")
+    ingest(source, tmp_path / "so-that-all-is-imported", workers=1)
     tracemalloc.start()
-    store, said = ingest(corpus / "satlas-raw", tmp_path, workers=1)
+    ingest(source, tmp_path, workers=1)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 8192 * 8192 // 2
+    assert peak < 8192 * 8192 // 8
+
+
+def test_the_corpus_gives_its_table(corpus, tmp_path):
+    store, said = ingest(corpus / "satlas-raw", tmp_path, workers=1)
     _, *expected = csv.reader((corpus / "expected/satlas-raw.csv").read_text().splitlines())
     rows = query(
         store, "SELECT dataset, kind, label, count(*), sum(area) FROM annotations GROUP BY ALL ORDER BY ALL"
