@@ -18,7 +18,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
-      - uses: pypa/cibuildwheel@v3.2.0
+      - run: pipx run --spec "cibuildwheel~=4.4" cibuildwheel
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}

@@ -1,6 +1,7 @@
 """Decoded masks, one at a time, with the reading and decoding done ahead on other cores."""
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +19,8 @@ from arrowseg.read.order import Order, row_batches
 from arrowseg.storage.selections import PartSelection
 
 # The columns that fill the last fields of a Mask, in order.
-_FIELDS = ("dataset", "label", "video_id", "annotation_id", "segment_id", "start_frame")
-_COLUMNS = (*_FIELDS, "kind", "mask")
+_FIELDS = ("label", "video_id", "annotation_id", "segment_id", "start_frame")
+_COLUMNS = ("dataset", *_FIELDS, "kind", "mask")
 
 
 class Mask(Struct, frozen=True, gc=False, eq=False):
@@ -55,7 +56,9 @@ def stream_masks(
         boxes: list[tuple[int, int, int, int] | None] = list(zip(*runs.boxes.T.tolist(), strict=True))
         for row in np.flatnonzero(runs.areas == 0).tolist():
             boxes[row] = None
-        yield from map(Mask, arrays, boxes, *(values_of(batch[name]) for name in _FIELDS))
+        # In stored order, a batch is of one dataset.
+        datasets = values_of(batch["dataset"]) if order else repeat(batch["dataset"][0].as_py())
+        yield from map(Mask, arrays, boxes, datasets, *(values_of(batch[name]) for name in _FIELDS))
 
 
 def _spans(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

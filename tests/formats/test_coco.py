@@ -213,7 +213,10 @@ def panoptic_folder(folder):
     value = {
         "images": [{"id": 3, "file_name": "3.jpg", "width": 32, "height": 24}],
         "annotations": [{"image_id": 3, "file_name": "3.png", "segments_info": segments}],
-        "categories": [{"id": 1, "name": "person", "isthing": 1}, {"id": 184, "name": "sky", "isthing": 0}],
+        "categories": [
+            {"id": 1, "name": "person", "isthing": 1, "color": [220, 20, 60]},
+            {"id": 184, "name": "sky", "isthing": 0, "color": [70, 130, 180]},
+        ],
     }
     (folder / "panoptic.json").write_text(json.dumps(value))
     return folder

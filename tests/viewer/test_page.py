@@ -247,7 +247,7 @@ def test_empty_failed_and_stopped_states_say_what_is_going_on(visit, store):
     page.goto(url.partition("#")[0])
     expect(page.get_by_role("alert")).to_contain_text("with its token")
     page.goto(url)
-    settle(page)
+    expect(page.locator(".inspector")).to_be_visible()
     page.process.terminate()
     expect(page.locator(".banner")).to_contain_text("The viewer has stopped")
 
@@ -295,7 +295,7 @@ def test_the_notebooks_one_module_works_over_messages(browser, store):
         assert captions(page) == ["a", HOSTILE, "empty"]
         page.locator(".tick").nth(1).click()
         expect(page.locator("footer")).to_contain_text("1 sample picked")
-        page.evaluate("document.onkeydown = () => { document.title = 'the notebook took a key' }")
+        page.evaluate("() => { document.onkeydown = () => { document.title = 'the notebook took a key' } }")
         press(page, "d")
         assert page.title() == ""
         settle(page)

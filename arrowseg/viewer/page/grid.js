@@ -103,6 +103,7 @@ export class Grid {
     const page = columns * Math.max(Math.floor(this.#scroller.element.clientHeight / height), 1);
     /** @param {number} step */
     const move = (step) => () => {
+      if (!this.#isLoaded) return;
       const at = clamp(this.#cursor + step, 0, this.list.total - 1);
       if (shiftKey) this.#pickRange(this.#cursor, at);
       this.focus();
@@ -130,7 +131,8 @@ export class Grid {
   }
 
   get #cursor() {
-    return clamp(this.#context.state.at, 0, this.list.total - 1);
+    const { at } = this.#context.state;
+    return this.#isLoaded ? clamp(at, 0, this.list.total - 1) : at;
   }
 
   /** @param {string} text */

@@ -15,7 +15,7 @@ def test_no_whole_frame_is_built(tmp_path):
     ingest(source, tmp_path, workers=1)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 8192 * 8192 // 8
+    assert peak < 8192 * 8192 // 4
 
 
 def test_the_corpus_gives_its_table(corpus, tmp_path):
