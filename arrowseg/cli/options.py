@@ -104,7 +104,7 @@ def _names_or_file(
 ) -> list[str] | str | None:
     return (
         text
-        if text and text.lower().endswith((".txt", ".csv", ".tsv", ".json"))
+        if text and text.lower().endswith((".txt", ".csv", ".tsv", ".json", ".yaml", ".yml"))
         else _names(context, parameter, text)
     )
 

@@ -75,6 +75,7 @@ class Code(Enum):
     NO_GEOREFERENCE = "These samples have no place on the map."
     NO_IMAGE = "No image was found for these samples."
     NO_LABELS = "Photos that have no label file were left out."
+    NO_LABEL_FILE = "Photos with no YOLO label file count as having no objects."
     NO_PREDICTIONS = "The model found nothing in these samples."
     NO_ROWS = "GeoParquet has a row for each shape, so samples with no shape do not show."
     NOT_A_NUMBER = "A JSON file has `NaN` or `Infinity`, which were read as null."
@@ -92,10 +93,12 @@ class Code(Enum):
         "Satlas masks were stored with an outline by arrowseg 0.1. Their vertices were exported."
     )
     OVERLAPS = "Masks of one side overlap, and the later row was given the pixels."
+    PAIRED_BY_PHOTO = "Files of predictions took the ids of the samples whose photos have their names."
     PALETTES_DIFFER = "Class maps give one value different colours, so the value may not mean one class."
     PHOTO_SIZE = "A photo does not have the size of its labels, either as stored or upright."
     PREFIXED_IDS = "Two splits use one id, so each `video_id` starts with its split."
     RASTER_ROWS_LOST = "The format has no raster rows, so they were left out."
+    REJECTED_WRITTEN = "Rejected rows were written as ordinary annotations."
     RELATIVE_COORDINATES = (
         "COCO shapes lie between 0 and 1, so they may be shares of the image and not pixels."
     )

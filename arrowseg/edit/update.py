@@ -43,9 +43,10 @@ def update(engine: Engine, filter_: Filter, given: Mapping[str, Any]) -> Edit:
         return msgspec.structs.replace(selected.part, annotations=write_file(staging, "annotations", batches))
 
     count = sum(selected.annotations.count for selected in changed)
-    return Edit(
-        "update", count, f"set {', '.join(given)} of {counted(count, 'annotation')}", changed, rewrite
-    )
+    summary = f"set {', '.join(given)} of {counted(count, 'annotation')}"
+    if list(given) == ["status"]:
+        summary += f" to {given['status']}"
+    return Edit("update", count, summary, changed, rewrite)
 
 
 def _check_columns(given: Mapping[str, Any]) -> None:

@@ -44,6 +44,12 @@ def reduce_to_format(
             notices.add(
                 Code[f"{column.upper()}_LOST"], f"The format has no place for {column}.", name, count=count
             )
+    if "status" in rows.given and "status" not in holds:
+        message = (
+            "Rejected rows were written as ordinary annotations. To leave them out, select "
+            "\"status != 'rejected'\" (--where) and give keep_empty=True (--keep-empty)."
+        )
+        notices.add(Code.REJECTED_WRITTEN, message, name, count=rows.given["status"].count("rejected"))
     if "extra" not in holds:
         texts = filter(None, [sample.extra, *rows.extra])
         count = sum(bool(_keys(text).keys() - {writer.extra_key}) for text in texts)

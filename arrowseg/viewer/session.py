@@ -130,7 +130,11 @@ class Session:
 
     def _items(self, request: messages.Items) -> dict[str, Any]:
         listing = self._listing(self._scopes.of(request.query.rows), request.query, request.crops)
-        return {"total": len(listing), "items": listing.items(request.start, request.count)}
+        items = listing.items(request.start, request.count)
+        if isinstance(subject := self._scopes.subject, Comparison):
+            mistakes = subject.mistakes([item["sample"] for item in items])
+            items = [item | {"mistakes": mistakes.get(item["sample"])} for item in items]
+        return {"total": len(listing), "items": items}
 
     def _thumbnail(self, request: messages.Thumbnail) -> Reply:
         with self._lock:

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import UsageError
@@ -88,6 +89,15 @@ class Comparison:
 
     def split_owner(self, dataset: str) -> str:
         return self.scoring.report.truth
+
+    def mistakes(self, video_ids: list[str]) -> dict[str, str]:
+        """A few words on how the model did in each of these samples."""
+        samples = self.result.samples
+        rows = samples.filter(pc.is_in(samples["video_id"], pa.array(video_ids, pa.string()))).to_pylist()
+        if self.scoring.has_outcomes:
+            return {row["video_id"]: f"{row['fp']:,} FP, {row['fn']:,} FN" for row in rows}
+        score = samples.column_names[1]
+        return {row["video_id"]: f"{score} {row[score]:.3f}" for row in rows if row[score] is not None}
 
     def outcomes(self, video_id: str) -> list[dict[str, Any]]:
         """What became of each row of a sample, by its id: for the truth, and then for the predictions."""

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from arrowseg import DataError, Store
-from tests.builders import TABLES, rectangle, rows_of
+from tests.builders import TABLES, counts, rectangle, rows_of, run
 from tests.formats.downloads import SIZE, blocks, ingest, query, sa1b, samples, save, yolo
 
 
@@ -16,7 +16,7 @@ def test_yolo_gives_boxes_polygons_and_negatives(tmp_path):
     store, said = ingest(yolo(tmp_path / "data"), tmp_path)
     assert (samples(store), said) == (
         {"a": (["train"], True, 1), "b": (["valid"], True, 1), "c": (["valid"], True, 1)},
-        {},
+        {"no_label_file": 1},
     )
     rows = query(store, "SELECT kind, label, x0, y0, x1, y1 FROM annotations")
     assert rows == [("box", "cat", 6, 3, 10, 9), ("mask", "no", 0, 0, 8, 6)]
@@ -85,3 +85,38 @@ def test_our_parquet_export_comes_back_whole(demo, tmp_path, images):
     for table in (*TABLES, "datasets"):
         ours, theirs = ([{**row, "data": None} for row in rows_of(one, table)] for one in (store, back))
         assert sorted(ours, key=lambda row: row["dataset"]) == sorted(theirs, key=lambda row: row["dataset"])
+
+
+def test_predictions_that_are_named_after_photos_pair_with_a_coco_truth(tmp_path):
+    images = [
+        {"id": n, "file_name": f"val/{name}.jpg", "width": 16, "height": 12} for n, name in enumerate("abc")
+    ]
+    save(tmp_path / "truth.json", {"images": images, "annotations": [], "categories": []})
+    store, _ = ingest(tmp_path / "truth.json", tmp_path)
+    save(tmp_path / "maps/b.png", blocks(0, 1))
+    save(tmp_path / "names.yaml", "names:\n  0: nothing\n  1: no\n")
+    store.ingest(yolo(tmp_path / "yolo"), like="truth")
+    assert (
+        run(
+            "ingest", store.path, tmp_path / "maps", "--like", "truth", "--classes", tmp_path / "names.yaml"
+        ).exit_code
+        == 0
+    )
+    store.refresh()
+    rows = query(store, "SELECT dataset, video_id, label FROM annotations")
+    assert rows == [("yolo", "0", "cat"), ("yolo", "0", "no"), ("maps", "1", "no")]
+
+
+def test_a_download_of_several_datasets_has_each_named(tmp_path):
+    yolo(tmp_path / "in/one")
+    sa1b(tmp_path / "in/two")
+    with pytest.raises(
+        DataError, match=r"one looks like yolo\.\n.*two looks like sa1b\. Did you mean one of"
+    ):
+        ingest(tmp_path / "in", tmp_path)
+
+
+def test_an_export_says_that_it_wrote_rejected_rows(streets, tmp_path):
+    store, _ = streets
+    store.select().limit(2).update(status="rejected")
+    assert counts(store.select().export(tmp_path / "out.json", "coco"))["rejected_written"] == 2

@@ -160,6 +160,7 @@ def test_a_frame_too_large_for_one_photo_is_exact_once_zoomed(visit, tmp_path):
 def test_a_comparison_leads_from_a_count_to_its_mistakes(visit, store):
     page = visit(store, "--predictions", "model", "--truth", "truth", "--metric", "ap", state="&untagged=1")
     expect(page.get_by_role("row").filter(has_text="ring")).to_have_text("ring1.000100")
+    expect(page.locator(".tile").first).to_contain_text("1 FP, 1 FN")
     page.get_by_title("False positives of dot").click()
     assert captions(page) == ["dot 0.75"]
     page.locator(".tile").click()
@@ -186,6 +187,8 @@ def test_the_keyboard_mends_and_undoes_and_another_writer_is_noticed(visit, stor
     expect(page.locator(".badge.rejected")).to_have_count(2)
     press(page, "Enter", "n")
     page.keyboard.type("a wheel\n")
+    assert done("is a new label", "label") == ["dot", "ring", HOSTILE]
+    press(page, "Enter")
     assert done("relabelled", "label") == ["dot", "a wheel", HOSTILE]
     press(page, "Delete")
     assert done("deleted", "label") == ["dot", HOSTILE]

@@ -2,11 +2,11 @@
 
 import csv
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from arrowseg.diagnostics.errors import DataError, UsageError
-from arrowseg.formats.common.reading import blame, read_json, read_lines
+from arrowseg.formats.common.reading import blame, read_json, read_lines, read_yaml
 from arrowseg.io.location import Location
 from arrowseg.model.records import Label
 
@@ -60,10 +60,15 @@ def unknown_colour(value: int, mend: str) -> DataError:
 
 def read_classes(classes: object) -> ClassList:
     if isinstance(classes, Location):
-        is_json = classes.suffix.lower() == ".json"
-        content = read_json(classes) if is_json else read_lines(classes)
+        readers: dict[str, Callable[[Location], Any]] = {
+            ".json": read_json,
+            ".yaml": read_yaml,
+            ".yml": read_yaml,
+        }
+        read = readers.get(classes.suffix.lower())
+        content = read(classes) if read else read_lines(classes)
         with blame(classes):
-            return class_list(_from_value(content) if is_json else _from_lines(content))
+            return class_list(_from_value(content) if read else _from_lines(content))
     try:
         if isinstance(classes, Iterable) and not isinstance(classes, str | Mapping):
             classes = list(classes)

@@ -3,13 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import PurePosixPath
 from posixpath import splitext
+
+from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.interface import Item, Payload, Source
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_lines
 from arrowseg.io.location import Location
+from arrowseg.model.extras import unpack_extra
 
 SPLIT_FOLDER = re.compile(r"(train|val|test)\w*", re.IGNORECASE)
 
@@ -64,6 +69,25 @@ def note_unpaired(ids: Collection[str], photos: Collection[str], notices: Notice
     notices.add(
         Code.NO_LABELS, "These photos have no label file, and were left out.", *spare[:5], count=len(spare)
     )
+
+
+def with_ids_of_like(items: list[Item[Payload]], source: Source) -> list[Item[Payload]]:
+    """Predictions are named after the photos, while a COCO truth has numbers for ids."""
+    batches = source.like_rows.batches("samples", ["video_id"])
+    strangers = {item.video_id for item in items} if source.like else set()
+    strangers.difference_update(*(batch[0].to_pylist() for batch in batches))
+    if not strangers:
+        return items
+    found = defaultdict(list)
+    for batch in source.like_rows.batches("samples", ["video_id", "extra"]):
+        for video_id, extra in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+            name = unpack_extra("coco", extra).get("file_name")
+            if isinstance(name, str) and (stem := PurePosixPath(name.replace("\\", "/")).stem) in strangers:
+                found[stem].append(video_id)
+    ids = {stem: own[0] for stem, own in found.items() if len(own) == 1}
+    message = "These files took the ids of the samples whose photos have their names."
+    source.notices.add(Code.PAIRED_BY_PHOTO, message, *list(ids)[:5], count=len(ids))
+    return [replace(item, video_id=ids.get(item.video_id, item.video_id)) for item in items]
 
 
 def note_unlabelled(ids: Sequence[str], notices: NoticeLog) -> None:

@@ -58,6 +58,18 @@ def read_lines(file: Location) -> list[str]:
     return [stripped for line in lines if (stripped := line.strip())]
 
 
+def read_yaml(file: Location) -> Any:
+    """Every value is text, so a class that is named `no` or `1.10` keeps its name."""
+    import yaml
+
+    text = read_text(file)
+    with blame(file):
+        try:
+            return yaml.load(text, yaml.BaseLoader)
+        except yaml.YAMLError as error:
+            raise DataError(f"it is not valid YAML: {' '.join(str(error).split())}. Correct it.") from error
+
+
 def read_json(file: Location, type_: Any = Any, *, notices: NoticeLog | None = None) -> Any:
     """A JSON file, checked against a type. Parts typed `msgspec.Raw` are left for a shard to parse.
 

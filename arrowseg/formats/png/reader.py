@@ -9,6 +9,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.class_lists import Classes, unknown_colour
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.label_maps import MapFiles, MapReader
+from arrowseg.formats.common.pairing import with_ids_of_like
 from arrowseg.formats.common.reading import blame, read_json, read_label_map
 from arrowseg.formats.png import doubts
 from arrowseg.formats.png.layouts import PHOTO_FOLDERS, find_pairs, first_files, read_layout
@@ -106,7 +107,7 @@ def plan(
         raster_label(source) if classes is None else None,
         palette,
     )
-    items = [Item(video_id, files) for video_id, files in layout.samples.items()]
+    items = with_ids_of_like([Item(video_id, files) for video_id, files in layout.samples.items()], source)
     read = MapReader(folder, layout.photos, meaning, decode)
     return [DatasetPlan(folder.name, items, read, "png", layout.photos, naming.labels, naming.void)]
 

@@ -3,10 +3,8 @@
 from posixpath import splitext
 from typing import Any, NamedTuple
 
-import yaml
-
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.common.reading import blame, read_lines, read_text
+from arrowseg.formats.common.reading import blame, read_lines, read_yaml
 from arrowseg.io.location import Location
 
 # The folder of the samples that are in no split.
@@ -48,13 +46,8 @@ def key_of(path: str, folder: str) -> Key | None:
 
 
 def read_config(file: Location) -> Config:
-    text = read_text(file)
+    document = read_yaml(file)
     with blame(file):
-        try:
-            # With this loader every value is text, so a class that is named `no` or `1.10` keeps its name.
-            document = yaml.load(text, yaml.BaseLoader)
-        except yaml.YAMLError as error:
-            raise DataError(f"it is not valid YAML: {' '.join(str(error).split())}. Correct it.") from error
         if not isinstance(document, dict):
             raise DataError("it has no `names`. Add the list of the classes.")
         if "kpt_shape" in document:

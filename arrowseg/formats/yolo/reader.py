@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.pairing import ids_in_splits, note_stranger, note_unlabelled, photos_by_stem
+from arrowseg.formats.common.pairing import (
+    ids_in_splits,
+    note_stranger,
+    note_unlabelled,
+    photos_by_stem,
+    with_ids_of_like,
+)
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, blame, distinct_labels, read_lines
 from arrowseg.formats.yolo.layout import LABELS, NO_SPLIT, PHOTOS, Key, find_configs, key_of, read_config
 from arrowseg.io.images import image_size
@@ -68,6 +74,11 @@ def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[
             Item(ids[key], _Files(texts.get(key), photos.get(key), splits, key.split in labelled_splits))
         )
     note_unlabelled([item.video_id for item in items if not item.payload.labelled], source.notices)
+    if not source.like:
+        bare = [item.video_id for item in items if item.payload.labelled and not item.payload.labels]
+        message = "These photos have no label file. As in Ultralytics, they count as having no objects."
+        source.notices.add(Code.NO_LABEL_FILE, message, *bare[:5], count=len(bare))
+    items = with_ids_of_like(items, source)
     labels = distinct_labels(Label(name, number, is_thing=True) for number, name in config.names.items())
     read = _Reader(root, images or root, {label.label_id: label.label for label in labels})
     void = max([255, *(number + 1 for number in config.names)])

@@ -182,6 +182,10 @@ export class Inspector {
     const image = imageOf(sample, state.band);
     const photo = image ? new Photo(ask, { query: state.query, item, band: image.band }) : null;
     const notes = [sample.rowsFrame !== sample.frame && "The labels are those of another capture."];
+    const { scores, version } = this.#context.about;
+    notes.push(
+      scores !== null && scores.version !== version && `Hits and mistakes are of version ${scores.version}.`,
+    );
     notes.push(
       photo
         ? await photo.fetch([0, 0, width, height]).then(() => false, messageOf)
@@ -233,9 +237,11 @@ export class Inspector {
 
   #visible() {
     const { all, hidden } = this.#context.state;
-    return this.#shapes.filter(
-      (shape) => shape === this.#picked || ((all || shape.row.matches) && !hidden.includes(shape.label)),
-    );
+    return this.#shapes
+      .filter(
+        (shape) => shape === this.#picked || ((all || shape.row.matches) && !hidden.includes(shape.label)),
+      )
+      .sort((a, b) => Number(b.isMistake) - Number(a.isMistake));
   }
 
   get #isBeside() {

@@ -108,9 +108,16 @@ export class MendBar {
     input.setAttribute("list", this.#labels.id);
     input.ariaLabel = action === "relabel" ? "New label" : "Split";
     Object.assign(input, { hidden: false, value: "", placeholder: `${input.ariaLabel}, then Enter` });
+    let doubted = "";
     input.onkeydown = (event) => {
       if (event.key !== "Enter" || event.isComposing || !input.value.trim()) return;
-      this.#mend(action, picked, input.value.trim());
+      const name = input.value.trim();
+      // A slip of the finger should not make a class.
+      if (action === "relabel" && !labels.includes(name) && name !== doubted) {
+        doubted = name;
+        return this.#tell(`“${name}” is a new label. Press Enter again to make it.`);
+      }
+      this.#mend(action, picked, name);
     };
     input.focus();
   }

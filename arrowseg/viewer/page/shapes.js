@@ -58,6 +58,17 @@ export class Shape {
     return confidence === null ? this.label : `${this.label} ${confidence.toFixed(2)}`;
   }
 
+  get isMistake() {
+    return ["fp", "fn"].includes(this.row.match?.outcome ?? "");
+  }
+
+  /** The title, and whatever is wrong with the row. */
+  get tag() {
+    const isRejected = this.row.columns.status === "rejected";
+    const outcome = this.isMistake && this.row.match?.outcome.toUpperCase();
+    return [outcome, isRejected && "rejected", this.title].filter(Boolean).join(" · ");
+  }
+
   /**
    * @param {number} x Inside the frame, and not rounded.
    * @param {number} y

@@ -145,7 +145,7 @@ export class Stage {
       const raster = rasters.find((shape) => shape === scene.picked) ?? rasters.at(-1);
       if (raster) overlay.raster(raster, this.#camera.frame.width);
       const plain = scene.photo?.pieces.length ? OPACITY.overPhoto : OPACITY.alone;
-      for (const shape of masks)
+      for (const shape of masks.filter((own) => own.row.columns.status !== "rejected"))
         overlay.fill(shape, scene.color(shape), scene.isOver ? OPACITY.compared : plain);
     }
     for (const shape of masks)
@@ -200,14 +200,18 @@ export class Stage {
     const taken = [];
     Object.assign(pen, { font: TAG.font, textBaseline: "middle" });
     const picked = scene.shapes.filter((shape) => shape === scene.picked);
-    for (const shape of [...picked, ...scene.shapes]) {
+    for (const shape of new Set([
+      ...picked,
+      ...scene.shapes.filter((own) => own.isMistake),
+      ...scene.shapes,
+    ])) {
       const { anchor, box } = shape;
       if (taken.length === TAG.most) break;
       if (!anchor || !box) continue;
       const [x, y] = camera.place([...anchor, ...anchor]);
       if (x < 0 || y < 0 || x > camera.screen.width || y > camera.screen.height) continue;
       const [, top, wide, high] = camera.place(box);
-      const text = shape.title.length > TAG.longest ? `${shape.title.slice(0, TAG.longest)}…` : shape.title;
+      const text = shape.tag.length > TAG.longest ? `${shape.tag.slice(0, TAG.longest)}…` : shape.tag;
       const width = pen.measureText(text).width + 2 * TAG.padding;
       const isAbove = shape.kind === "box" || Math.min(wide, high) < TAG.coveredSide;
       const tag = new DOMRect(

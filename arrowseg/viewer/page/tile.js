@@ -35,7 +35,9 @@ export class TileView {
     const rows =
       tile.labelled || tile.annotations ? counted(tile.annotations ?? 0, "annotation") : "not labelled";
     const name = isCrop ? `${tile.label}${score}` : tile.sample;
-    const details = isCrop ? `${digits(tile.area ?? 0)} px · ${tile.sample}` : `${tile.dataset} · ${rows}`;
+    const details = isCrop
+      ? `${digits(tile.area ?? 0)} px · ${tile.sample}`
+      : `${tile.mistakes ?? tile.dataset} · ${rows}`;
     this.element.title = `${tile.dataset} / ${tile.sample}`;
     fill(
       this.#caption,

@@ -28,7 +28,7 @@ export class Toolbar {
     type: "search",
     className: "sql",
     ariaLabel: "SQL condition",
-    placeholder: "SQL condition, such as: area > 500 AND NOT is_crowd",
+    placeholder: "SQL condition, such as: area > 500 AND label != 'sky'",
     spellcheck: false,
   });
   #order = el("select", { ariaLabel: "Order" });

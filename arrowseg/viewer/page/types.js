@@ -26,6 +26,7 @@
  * @property {string | null} status Of all its annotations, if they agree.
  * @property {number} [annotations]
  * @property {boolean} [labelled]
+ * @property {string} [mistakes] In a comparison.
  * @property {string} [label]
  * @property {number} [area]
  * @property {number | null} [confidence]
