@@ -14,6 +14,11 @@ CATEGORIES = ["road", "sky", "car", "person"]
 TABLES = ("annotations", "samples", "splits", "assets", "labels")
 
 
+def effort(quick, thorough):
+    """How many rounds a long random test runs. CI has more time than the README's command."""
+    return thorough if os.environ.get("CI") else quick
+
+
 def scene(seed, height=24, width=32):
     """A label map of overlapping rectangles, and each segment's category. Segment 0 is void."""
     rng = np.random.default_rng(seed)

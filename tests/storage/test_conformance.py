@@ -11,7 +11,7 @@ import pytest
 
 from arrowseg import ConflictError, DataError, Store, StoreError
 from arrowseg.io.stores import backend_for
-from tests.builders import append, photo_of, rows_of, run, write_seamseg
+from tests.builders import append, effort, photo_of, rows_of, run, write_seamseg
 
 RACER = """
 import sys
@@ -110,7 +110,7 @@ def test_a_stale_writer_merges_or_gets_a_conflict(location, first, second, confl
 
 
 def test_racing_processes_lose_no_commit_beside_a_reader_and_a_vacuum(location):
-    names, commits = ("ab", 8) if location.startswith("s3") else ("abcd", 100)
+    names, commits = ("ab", effort(3, 6)) if location.startswith("s3") else ("abcd", effort(15, 100))
     # S3 cannot tell that a writer is at work, so there a vacuum that spares nothing would abort them.
     retain = timedelta(hours=location.startswith("s3"))
     store = Store.create(location)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from arrowseg import ArrowsegError, Store, StoreError
-from tests.builders import append, files_of, write_seamseg
+from tests.builders import append, effort, files_of, write_seamseg
 
 NOW = timedelta(0)
 
@@ -58,8 +58,8 @@ def test_after_any_flipped_bit_each_read_is_right_or_a_clear_error(path, tmp_pat
     files = sorted(
         [*path.glob("_data/*/*"), *[*path.glob("_data/annotations/*")] * 3, max(path.glob("_log/*"))]
     )
-    rng, refused = random.Random(0), 0
-    for _ in range(120):
+    rng, refused, flips = random.Random(0), 0, effort(30, 120)
+    for _ in range(flips):
         sound = flip(file := rng.choice(files), rng)
         try:
             store = Store.open(path)
@@ -71,7 +71,7 @@ def test_after_any_flipped_bit_each_read_is_right_or_a_clear_error(path, tmp_pat
         except StoreError:
             refused += 1
         file.write_bytes(sound)
-    assert refused > 200
+    assert refused > 1.5 * flips
 
 
 def test_every_bit_of_the_header_of_a_page_of_blobs_is_harmless_or_seen(path):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from arrowseg import Store, StoreError
-from tests.builders import CATEGORIES, rectangle, write_seamseg
+from tests.builders import CATEGORIES, effort, rectangle, write_seamseg
 
 NAMES = st.sampled_from(["a", "b"])
 STUFF = CATEGORIES[:2]
@@ -249,4 +249,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=8, stateful_step_count=16)
+TestMachine.settings = settings(max_examples=effort(3, 8), stateful_step_count=16)
