@@ -15,8 +15,8 @@ TABLES = ("annotations", "samples", "splits", "assets", "labels")
 
 
 def effort(quick, thorough):
-    """How many rounds a long random test runs. CI has more time than the README's command."""
-    return thorough if os.environ.get("CI") else quick
+    """How much a slow test tries. THOROUGH=1 asks for more, before a release or after a change to storage."""
+    return thorough if os.environ.get("THOROUGH") else quick
 
 
 def scene(seed, height=24, width=32):

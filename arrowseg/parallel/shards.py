@@ -40,6 +40,13 @@ _WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 SAMPLE_WORK = 1 << 16
 
 
+class _Bar(tqdm):  # type: ignore[type-arg]
+    """Only this process draws it. tqdm's own lock is a semaphore, which Ctrl-C would leave behind."""
+
+
+_Bar.set_lock(threading.RLock())
+
+
 @dataclass(frozen=True)
 class Runner:
     """Where shards run. With an executor, `workers` says how many it has, so that each gets work."""
@@ -85,7 +92,7 @@ class Runner:
         if shown is None:
             shown = sys.stderr.isatty() or "ipykernel" in sys.modules
         results: dict[int, _Result] = {}
-        with tqdm(total=sum(sizes), desc=title, unit=" samples", disable=not shown, leave=False) as bar:
+        with _Bar(total=sum(sizes), desc=title, unit=" samples", disable=not shown, leave=False) as bar:
 
             def finished(number: int, result: _Result) -> None:
                 results[number] = result

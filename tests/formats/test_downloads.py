@@ -22,7 +22,7 @@ def test_it_is_detected_in_a_folder_an_archive_and_a_bucket(make, tmp_path, requ
     store, said = ingest(make(tmp_path / "data"), tmp_path)
     assert query(store, "SELECT DISTINCT format FROM datasets") == [(DOWNLOADS[make],)]
     assert store.select().count()
-    assert said.keys() <= {"no_annotations", "unscored_classes"}
+    assert said.keys() <= {"no_annotations", "no_label_file", "unscored_classes"}
     for kind in ("zip", "bucket"):
         with ThreadPoolExecutor(2) as threads:
             other, also = ingest(

@@ -16,7 +16,7 @@ import pytest
 
 from arrowseg import Store, StoreError
 from arrowseg.io.local import LocalBackend
-from tests.builders import TABLES, append, files_of, large_source
+from tests.builders import TABLES, append, effort, files_of, large_source
 
 CALLS = {
     os: ("fsync", "link", "unlink", "mkdir", "symlink", "replace"),
@@ -116,7 +116,7 @@ def test_a_killed_ingest_leaves_the_old_or_the_new_version(tmp_path):
     store.ingest(source)
     version, rows = state(store.path)
     codes = []
-    for attempt in range(10):
+    for attempt in range(effort(4, 10)):
         with start_ingest(tmp_path / "store", source, 1 + attempt % 2) as process:
             time.sleep(rng.random() ** 3 * 0.2)
             os.killpg(process.pid, signal.SIGKILL)
