@@ -1,5 +1,6 @@
 """Polygons and lines against pycocotools and scikit-image, and outlines against the masks they came from."""
 
+import platform
 from itertools import pairwise
 
 import cv2
@@ -31,6 +32,7 @@ def one(shape, rule, height, width):
     return draw([shape], rule, height, width).array(0)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="pycocotools itself rounds otherwise on ARM")
 @settings(max_examples=400)
 @given(st.lists(paths(3), min_size=1, max_size=3), sides, sides)
 def test_coco_polygons_are_pycocotools_own(polygons, height, width):
@@ -111,3 +113,7 @@ def test_opencv_draws_loops_as_the_mask_and_the_strays_that_were_counted(by_regi
         assert (drawn[mask].all(), drawn[~mask].sum()) == (True, traced.strays[0])
         if by_region:
             assert (len(traced.loop_ends), traced.strays[0]) == (ndimage.label(mask, np.ones((3, 3)))[1], 0)
+
+
+def test_a_tie_is_rounded_as_pycocotools_does_on_x86_64():
+    assert one([[0, 0, 2, 2, 6.75, 0]], Rule.COCO_POLYGONS, 1, 6).tolist() == [[0, 1, 1, 1, 1, 1]]
