@@ -51,10 +51,6 @@ class Session:
             "mend": (messages.Mend, self._mend),
             "undo": (messages.Undo, lambda undo: {"done": self._mender.undo(undo.version)}),
         }
-        # Made now, since msgspec can crash if two threads are the first to decode one type.
-        self._decoders: dict[str, msgspec.json.Decoder[Any]] = {
-            name: msgspec.json.Decoder(type_) for name, (type_, _) in self._requests.items()
-        }
 
     @property
     def selection(self) -> Selection:
@@ -72,9 +68,9 @@ class Session:
             return json_reply({"error": f"There is no request {name!r}."}, _NOT_FOUND)
         if name in _WRITING and not self._can_edit:
             return json_reply({"error": "This viewer only reads. Start it with --edit to mend."}, _FORBIDDEN)
-        _, handle = self._requests[name]
+        type_, handle = self._requests[name]
         try:
-            request = self._decoders[name].decode(body)
+            request: Any = msgspec.json.decode(body, type=type_)
             if name in ("thumbnail", "photo"):
                 reply: Reply = handle(request)
                 return reply
