@@ -4,7 +4,6 @@ The columns are float32, and hold a mask's tight box and its count of pixels. Wh
 otherwise, `extra` has its numbers.
 """
 
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -105,10 +104,10 @@ def is_annotated(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Flags:
 
 
 def _entry(extra: str | None) -> _Entry:
-    if extra:
-        with suppress(msgspec.ValidationError):  # `extra` is the user's too, and may hold anything.
-            return _decode(extra).coco
-    return _NOTHING
+    try:
+        return _decode(extra).coco if extra else _NOTHING
+    except msgspec.ValidationError:  # `extra` is the user's too, and may hold anything.
+        return _NOTHING
 
 
 def _as_typed(values: pa.Array) -> Floats:
