@@ -19,7 +19,9 @@ from arrowseg.formats.catalog import READINGS, WRITINGS
     "--like", metavar="DATASET", help="Take over this dataset's samples, splits, labels and images."
 )
 @click.option("--embed", is_flag=True, help="Copy the images into the store, instead of referring to them.")
-@click.option("--codec", type=options.codec, default="bitpack_zstd", show_default=True, help="For masks.")
+@click.option(
+    "--codec", type=options.codec, default="bitpack_zstd", show_default=True, help="How masks are encoded."
+)
 @click.option(
     "--on-error",
     type=click.Choice(["stop", "skip"]),

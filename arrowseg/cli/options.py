@@ -65,7 +65,7 @@ selection = _together(
     click.option(
         "--sample", metavar="N", type=float, help="Draw this many samples at random, or a fraction under 1."
     ),
-    click.option("--seed", type=int, default=0, help="For --sample."),
+    click.option("--seed", type=int, default=0, help="Another seed gives --sample another draw."),
     click.option("--order-by", metavar="SQL", help='The order of the rows, such as "area DESC".'),
 )
 row_limit = click.option(
