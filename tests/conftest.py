@@ -13,7 +13,21 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The slowest tests, which would take the README's command past five minutes.
+FOR_CI = (
+    "test_racing_processes_lose_no_commit_beside_a_reader_and_a_vacuum[s3]",
+    "test_a_stale_writer_merges_or_gets_a_conflict[s3",
+    "test_a_table_is_versioned_like_everything_else[bucket]",
+    "test_a_cluster_reads_archives_and_buckets_and_writes_to_a_bucket",
+    "test_edits_and_upkeep_of_a_damaged_store_lose_nothing_that_a_repair_needs",
+    "test_mutated_",
+)
 CORPUS = Path(__file__).parents[2] / "shared" / "corpus"
+
+
+def pytest_runtest_setup(item):
+    if item.name.startswith(FOR_CI) and not (os.environ.get("CI") or os.environ.get("THOROUGH")):
+        pytest.skip("it is slow, and runs with CI=1")
 
 
 @pytest.fixture(scope="session")
