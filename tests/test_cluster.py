@@ -10,7 +10,7 @@ import distributed
 import pytest
 
 from arrowseg import DataError, Store
-from tests.builders import TABLES, effort, files_of, large_source, rows_of, run, write_seamseg
+from tests.builders import TABLES, files_of, large_source, rows_of, run, write_seamseg
 from tests.io.places import objects, placed
 
 
@@ -66,9 +66,7 @@ def test_a_worker_that_is_killed_midway_changes_no_row(cluster, tmp_path):
     assert len(list(tmp_path.glob("store/_data/*/*"))) == len(list(store._snapshot.manifest.all_files()))
 
 
-@pytest.mark.parametrize(
-    "kind", effort(["zip", "bucket tar.gz"], ["zip", "tar.gz", "bucket", "bucket tar.gz"])
-)
+@pytest.mark.parametrize("kind", ["zip", "tar.gz", "bucket", "bucket tar.gz"])
 def test_a_cluster_reads_archives_and_buckets_and_writes_to_a_bucket(
     cluster, tmp_path, request, bucket, kind
 ):

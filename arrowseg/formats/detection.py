@@ -58,11 +58,12 @@ def _hint(path: Location, readers: Sequence[Reader]) -> str:
         folders += below[: _FOLDERS_SEARCHED - len(folders)]
     found: dict[Location, str] = {}
     for folder in (*folders[1:], path.parent):
-        is_covered = any(folder.is_within(other) or other.is_within(folder) for other in found)
-        if not is_covered and (
-            names := [r.name for r in readers if r.detect(folder) and not r.doubt(folder)]
-        ):
-            found[folder] = names[0]
+        if any(folder.is_within(other) or other.is_within(folder) for other in found):
+            continue
+        for reader in readers:
+            if reader.detect(folder) and not reader.doubt(folder):
+                found[folder] = reader.name
+                break
     if found:
         lines = [f"{folder} looks like {name}." for folder, name in found.items()]
         return "\n".join(lines) + f" Did you mean {'that folder' if len(found) == 1 else 'one of these'}?"

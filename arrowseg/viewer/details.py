@@ -34,7 +34,7 @@ def describe(sides: list[Side], frame: int, outcomes: list[dict[str, Any]]) -> d
 
 def _describe_sample(sample: FoundSample, frame: int) -> dict[str, Any]:
     records = sample.tables.records(sample.row_numbers)
-    assets = sorted((asset for asset, _ in sample.tables.index.assets(sample.number)), key=lambda a: a.frame)
+    assets = [asset for asset, _ in sample.tables.index.assets(sample.number)]
     labelled_frames = np.unique(records["start_frame"]).tolist()
     # A tile's labels describe the place, so they are also drawn on its other captures.
     is_other_capture = any(asset.capture for asset in assets) and not on_frame(records, frame).any()
@@ -46,8 +46,7 @@ def _describe_sample(sample: FoundSample, frame: int) -> dict[str, Any]:
         "frame": frame,
         "rowsFrame": labelled_frames[-1] if is_other_capture and labelled_frames else frame,
         "images": [
-            {"band": asset.band, "capture": asset.capture, "date": asset.captured_on, "path": asset.path}
-            for asset in own
+            {"band": asset.band, "capture": asset.capture, "date": asset.captured_on} for asset in own
         ],
     }
 

@@ -95,8 +95,6 @@ CHANGES = {
     ],
 )
 def test_a_stale_writer_merges_or_gets_a_conflict(location, first, second, conflict):
-    if location.startswith("s3") and effort(first != "append" or second == "delete", False):
-        pytest.skip("with THOROUGH=1, every pair also runs on S3")
     append(Store.create(location), "old")
     winner, stale = Store.open(location), Store.open(location)
     CHANGES[first](winner)

@@ -73,9 +73,11 @@ def note_unpaired(ids: Collection[str], photos: Collection[str], notices: Notice
 
 def with_ids_of_like(items: list[Item[Payload]], source: Source) -> list[Item[Payload]]:
     """Predictions are named after the photos, while a COCO truth has numbers for ids."""
-    batches = source.like_rows.batches("samples", ["video_id"])
-    strangers = {item.video_id for item in items} if source.like else set()
-    strangers.difference_update(*(batch[0].to_pylist() for batch in batches))
+    if source.like is None:
+        return items
+    strangers = {item.video_id for item in items}
+    for batch in source.like_rows.batches("samples", ["video_id"]):
+        strangers.difference_update(batch[0].to_pylist())
     if not strangers:
         return items
     found = defaultdict(list)

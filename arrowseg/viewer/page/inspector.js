@@ -32,7 +32,7 @@ export class Inspector {
   #stages;
   #controls;
   #panel;
-  /** What is on the screen. @type {{item: Item, sample: Sample, band: string, note: string} | null} */
+  /** What is on the screen. @type {{item: Item, sample: Sample} | null} */
   #shown = null;
   /** @type {Photo | null} */
   #photo = null;
@@ -196,7 +196,7 @@ export class Inspector {
     const pickedId = isSame ? this.#picked?.row.id : item.row;
     this.#photo?.close();
     this.#photo = photo;
-    this.#shown = { item, sample, band: state.band, note: notes.filter(Boolean).join(" ") };
+    this.#shown = { item, sample };
     this.#shapes = sample.layers.flatMap(({ dataset, rows }, layer) =>
       rows.map((row) => new Shape(row, dataset, layer)),
     );
@@ -205,7 +205,7 @@ export class Inspector {
     this.#camera.frame = { width, height };
     if (!isSame && this.#picked?.box) this.#camera.closeUp(this.#picked.box);
     else if (!isSame) this.#camera.fit();
-    fill(this.#note, this.#shown.note || null);
+    fill(this.#note, notes.filter(Boolean).join(" ") || null);
     this.#drawHead(item);
     this.#drawAll();
     this.#moved();

@@ -88,7 +88,7 @@
  * @property {string[]} splits
  * @property {number} frame
  * @property {number} rowsFrame The frame that the rows are of.
- * @property {{band: string, capture: string | null, date: string | null, path: string}[]} images
+ * @property {{band: string, capture: string | null, date: string | null}[]} images
  * @property {{dataset: string, rows: Row[]}[]} layers One, or the truth and then the predictions.
  */
 
