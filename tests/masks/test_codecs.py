@@ -57,6 +57,22 @@ def test_edge_delta_is_never_larger_than_the_default():
     assert pairs[-1][0][0] == 1
 
 
+@pytest.mark.parametrize("width", [1, 8, 61, 64, 512, 20001])
+@pytest.mark.parametrize("size", [63, 64, 2047, 2048, 2049, 6144])
+def test_any_plane_decodes_as_numpy_unpacks_it(width, size):
+    """Stretches of every length, through rows, padding, and the pieces that the kernel takes at a time."""
+    rng, row_bytes = np.random.default_rng([width, size]), (width + 7) // 8
+    height = -(-size // row_bytes)
+    for share in (0, 1e-4, 0.02, 1):
+        flips = rng.random(8 * row_bytes * height) < share
+        for bits in (flips.cumsum() % 2 == 0, flips.cumsum() % 2 == 1):
+            header = vidlabel_blob.HEADER.pack(1, height + 2, width + 3, 2, 1, height, width)
+            blob = header + zstandard.compress(np.packbits(bits).tobytes())
+            expected = vidlabel_blob.decode(blob)
+            assert np.array_equal(masks.decode(blob), expected)
+            assert masks.encode(expected) == vidlabel_blob.encode(expected)
+
+
 @pytest.mark.parametrize("options", [{}, {"content_size": False}, {"set_padding": True}])
 def test_each_side_reads_the_others_bitpack(options):
     for mask in random_masks(5, 100):

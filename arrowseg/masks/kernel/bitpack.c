@@ -7,37 +7,6 @@ size_t bitpack_size(Box crop) { return row_bytes(crop) * (crop.y1 - crop.y0); }
 
 static inline void store_word(uint8_t *at, uint64_t word) { memcpy(at, &word, 8); }
 
-/* Each bit becomes the parity of itself and all above it, starting from `carry`, which is all ones or all zeros. */
-static inline uint64_t fill_between(uint64_t edges, uint64_t carry) {
-    for (int shift = 1; shift < 64; shift *= 2) edges ^= edges >> shift;
-    return edges ^ carry;
-}
-
-/* The plane is one long row of bits. Each end of a run flips a bit, and one pass fills between them, so no branch depends
- * on a run's length. The bytes after the last whole word wait in `tail`. */
-void bitpack_encode(uint8_t *plane, const Mask *mask) {
-    const Box box = mask->box;
-    const size_t row_bits = 8 * row_bytes(box), size = bitpack_size(box), words = size / 8;
-    uint8_t tail[8] = {0};
-    memset(plane, 0, size);
-    for (size_t i = 0, count = mask->count; i < count; i++) {
-        const Run run = mask->runs[i];
-        const size_t start = (run.y - box.y0) * row_bits + (run.x0 - box.x0), ends[] = {start, start + (run.x1 - run.x0)};
-        for (int end = 0; end < 2; end++) {
-            uint8_t *at = ends[end] / 64 < words ? plane + ends[end] / 64 * 8 : tail;
-            store_word(at, load_word(at) ^ (uint64_t)1 << (63 - ends[end] % 64));
-        }
-    }
-    uint64_t carry = 0;
-    for (size_t word = 0; word < words; word++) {
-        const uint64_t bits = fill_between(load_word(plane + 8 * word), carry);
-        store_word(plane + 8 * word, __builtin_bswap64(bits));
-        carry = -(bits & 1);
-    }
-    store_word(tail, __builtin_bswap64(fill_between(load_word(tail), carry)));
-    memcpy(plane + 8 * words, tail, size % 8);
-}
-
 /* 64 pixels, the leftmost in the top bit. Zeros stand in for what lies past the plane's end. */
 static inline uint64_t load_bits(const uint8_t *at, const uint8_t *end) {
     uint64_t word = 0;
@@ -46,64 +15,134 @@ static inline uint64_t load_bits(const uint8_t *at, const uint8_t *end) {
     return __builtin_bswap64(word);
 }
 
-/* The places, among 64 pixels from (x, y) on, where a row changes colour. */
-typedef struct {
-    uint64_t bits;
-    int32_t x, y;
-} Changes;
-
-enum { CHANGES_AT_ONCE = 512 };
-
-/* Every row has an even number of edges, so across rows they open and close runs in turn. Where outlines fall
- * cannot be predicted, so neither this loop nor its caller's branches on it. */
-static bool add_edges(Mask *mask, size_t *edge_count, const Changes *words, size_t count) {
-    size_t edges = *edge_count;
-    uint64_t bits = words->bits;
-    for (const Changes *end = words + count; words < end; edges++) {
-        if (edges / 2 == mask->capacity) {
-            mask->count = mask->capacity;
-            if (!mask_reserve(mask, 1)) return false;
-        }
-        const int top = 63 - __builtin_clzll(bits);
-        Run *run = mask->runs + edges / 2;
-        run->y = words->y;
-        memcpy((char *)run + offsetof(Run, x0) + edges % 2 * sizeof run->x0, &(int32_t){words->x + 63 - top}, sizeof run->x0);
-        bits ^= (uint64_t)1 << top;
-        const uint64_t is_done = bits == 0;
-        bits |= words[1].bits & -is_done;
-        words += is_done;
-    }
-    *edge_count = edges;
-    return true;
+/* Each bit becomes the parity of itself and all above it, starting from `carry`, which is all ones or all zeros. */
+static inline uint64_t fill_between(uint64_t edges, uint64_t carry) {
+    for (int shift = 1; shift < 64; shift *= 2) edges ^= edges >> shift;
+    return edges ^ carry;
 }
 
-Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *plane) {
-    const Box crop = header->crop;
-    const uint8_t *end = plane + header->plane_size;
-    const int32_t whole_words = (crop.x1 - crop.x0) / 64;
-    /* The last word may hold no pixel at all: it closes a run that reaches the crop's right side. */
-    const uint64_t last_pixels = ~(UINT64_MAX >> (crop.x1 - crop.x0) % 64);
-    Changes words[CHANGES_AT_ONCE + 1];
-    size_t count = 0, edges = 0;
-    bool room = mask_reserve(mask, smaller(2 * (int64_t)(crop.y1 - crop.y0), 8192));
-    for (int32_t y = crop.y0; room && y < crop.y1; y++, plane += row_bytes(crop)) {
-        uint64_t previous = 0;
-        for (int32_t word = 0; word <= whole_words; word++) {
-            const uint8_t *at = plane + 8 * (size_t)word;
-            const uint64_t bits = word < whole_words ? __builtin_bswap64(load_word(at)) : load_bits(at, end) & last_pixels;
-            const uint64_t changes = bits ^ (bits >> 1 | previous << 63);
-            previous = bits;
-            words[count] = (Changes){changes, crop.x0 + 64 * word, y};
-            if ((count += changes != 0) < CHANGES_AT_ONCE) continue;
-            words[count].bits = 0;
-            if (!(room = add_edges(mask, &edges, words, count))) break;
-            count = 0;
+/* The plane is one long row of bits. Each end of a run flips a bit, and one pass fills between them, so no branch depends
+ * on a run's length. */
+void bitpack_encode(uint8_t *restrict plane, const Mask *mask) {
+    const Box box = mask->box;
+    const size_t row_bits = 8 * row_bytes(box), size = bitpack_size(box), words = size / 8;
+    const Run *runs = mask->runs;
+    memset(plane, 0, size);
+    for (size_t i = 0, count = mask->count; i < count; i++) {
+        const size_t row = (runs[i].y - box.y0) * row_bits - box.x0, start = row + runs[i].x0, end = row + runs[i].x1;
+        plane[start / 8] ^= 128 >> start % 8;
+        if (end / 8 < size) plane[end / 8] ^= 128 >> end % 8;
+    }
+    uint64_t carry = 0;
+    for (size_t word = 0; word < words; word++) {
+        const uint64_t bits = fill_between(__builtin_bswap64(load_word(plane + 8 * word)), carry);
+        store_word(plane + 8 * word, __builtin_bswap64(bits));
+        carry = -(bits & 1);
+    }
+    uint8_t tail[8];
+    store_word(tail, __builtin_bswap64(fill_between(load_bits(plane + 8 * words, plane + size), carry)));
+    memcpy(plane + 8 * words, tail, size % 8);
+}
+
+/* Decoding also takes the plane as one long row. It lists the edges of a chunk of bytes, and then pairs them into runs. An
+ * edge is a pixel that differs from the one before it. */
+enum { BLOCK = 64, CHUNK = 32 * BLOCK };
+
+/* A bit for each byte of a block that has an edge. The byte before the block is read too. */
+static inline uint64_t find_edged_bytes(const uint8_t *block) {
+    uint64_t edged = 0;
+#ifdef __SSE2__
+    const __m128i one = _mm_set1_epi8(1);
+    for (int at = 0; at < BLOCK; at += 16) {
+        const __m128i colours = _mm_cmpeq_epi8(_mm_and_si128(_mm_loadu_si128((const __m128i *)(block + at - 1)), one), one);
+        edged |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(block + at)), colours)) << at;
+    }
+    return ~edged;
+#else
+    for (int at = 0; at < BLOCK; at += 8) {
+        const uint64_t colours = (load_word(block + at - 1) & 0x0101010101010101u) * 255;
+        edged |= non_zero_bytes(load_word(block + at) ^ colours) << at;
+    }
+    return edged;
+#endif
+}
+
+/* For each byte, how many of its bits are set, and their places from the left. */
+typedef uint16_t Places __attribute__((vector_size(16)));
+static uint8_t BIT_COUNTS[256];
+static Places BIT_PLACES[256];
+
+__attribute__((constructor)) static void list_bit_places(void) {
+    for (int byte = 0; byte < 256; byte++) {
+        for (uint16_t place = 0; place < 8; place++) {
+            if (byte << place & 128) BIT_PLACES[byte][BIT_COUNTS[byte]++] = place;
         }
     }
-    if (!room) return OUT_OF_MEMORY;
-    words[count].bits = 0;
-    if (!add_edges(mask, &edges, words, count)) return OUT_OF_MEMORY;
-    mask->count = edges / 2;
+}
+
+/* Write the edges of the block at `first`, counted from its chunk's start, and return their end. Zeros stand in on both
+ * sides of the plane. A byte always writes eight places, so that no branch depends on how many are edges. */
+static inline uint16_t *list_edges(uint16_t *edges, Bytes plane, size_t first) {
+    const uint8_t *block = plane.data + first;
+    uint8_t padded[1 + BLOCK];
+    if (!first || plane.size - first < BLOCK) {
+        memset(padded, 0, sizeof padded);
+        if (first) padded[0] = block[-1];
+        block = memcpy(padded + 1, block, smaller(plane.size - first, BLOCK));
+    }
+    for (uint64_t edged = find_edged_bytes(block); edged; edged &= edged - 1) {
+        const int64_t at = __builtin_ctzll(edged);
+        const unsigned pixels = block[at - 1] << 8 | block[at];
+        const uint8_t changes = (uint8_t)(pixels ^ pixels >> 1);
+        const Places places = BIT_PLACES[changes] + (uint16_t)(8 * (first % CHUNK + at));
+        memcpy(edges, &places, sizeof places);
+        edges += BIT_COUNTS[changes];
+    }
+    return edges;
+}
+
+/* How the long row folds into those of a crop. */
+typedef struct {
+    Box crop;
+    int64_t row_bits;
+    double rows_per_bit;
+} Folding;
+
+/* Write the runs of the set bits from `start` to `end`, which may go on through padding and over several rows. */
+static inline Run *fold_stretch(Run *out, Folding folding, int64_t start, int64_t end) {
+    const Box crop = folding.crop;
+    /* Exact for any plane that fits in memory, and far quicker than a division. */
+    int64_t row = (int64_t)(((double)start + 0.5) * folding.rows_per_bit);
+    int64_t x0 = start - row * folding.row_bits, x1 = end - row * folding.row_bits;
+    do {
+        const Run run = {(int32_t)(crop.y0 + row++), (int32_t)(crop.x0 + x0), (int32_t)smaller(crop.x0 + x1, crop.x1)};
+        if (run.x0 < run.x1) *out++ = run;
+        x0 = 0;
+    } while ((x1 -= folding.row_bits) > 0);
+    return out;
+}
+
+Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *bits) {
+    const Box crop = header->crop;
+    const Bytes plane = {bits, header->plane_size};
+    const Folding folding = {crop, 8 * row_bytes(crop), 1.0 / (double)(8 * row_bytes(crop))};
+    if (!mask_reserve(mask, smaller(2 * (int64_t)(crop.y1 - crop.y0), 8192))) return OUT_OF_MEMORY;
+    int64_t open_start = 0;
+    /* The last block may hold no pixel at all, and only close a stretch. */
+    for (size_t first = 0; first <= plane.size; first += CHUNK) {
+        uint16_t edges[8 * CHUNK], *end = edges;
+        for (size_t at = first; at <= plane.size && at < first + CHUNK; at += BLOCK) end = list_edges(end, plane, at);
+        if (end == edges) continue;
+        const bool is_open = first && bits[first - 1] & 1;
+        const int64_t offset = 8 * first, row_ends = (offset + end[-1] - (is_open ? open_start : offset + *edges)) / folding.row_bits + 1;
+        if (!mask_reserve(mask, (end - edges + 1) / 2 + row_ends)) return OUT_OF_MEMORY;
+        const uint16_t *edge = edges;
+        Run *out = mask->runs + mask->count;
+        if (is_open) out = fold_stretch(out, folding, open_start, offset + *edge++);
+        for (; end - edge >= 2; edge += 2) out = fold_stretch(out, folding, offset + edge[0], offset + edge[1]);
+        if (edge < end) open_start = offset + *edge;
+        mask->count = out - mask->runs;
+    }
     mask_measure(mask);
     return NULL;
 }

@@ -100,12 +100,8 @@ static void unfilter_pixels(uint8_t *restrict pixels, const uint8_t *restrict ro
 
 /* A bit for each of the 64 pixels that differs from the one after it. */
 static inline uint64_t last_of_spans(const uint8_t *pixels) {
-    const uint64_t LOW_BITS = 0x7f7f7f7f7f7f7f7fu, GATHER_TOP_BITS = 0x0002040810204081u;
     uint64_t bits = 0;
-    for (int part = 0; part < 64; part += 8) {
-        const uint64_t different = load_word(pixels + part) ^ load_word(pixels + part + 1);
-        bits |= ((((different & LOW_BITS) + LOW_BITS) | different) & ~LOW_BITS) * GATHER_TOP_BITS >> 56 << part;
-    }
+    for (int part = 0; part < 64; part += 8) bits |= non_zero_bytes(load_word(pixels + part) ^ load_word(pixels + part + 1)) << part;
     return bits;
 }
 

@@ -14,6 +14,12 @@ static inline uint64_t load_word(const uint8_t *at) {
     return word;
 }
 
+/* Eight bits, one for each byte of a word, the first byte's lowest. */
+static inline uint64_t non_zero_bytes(uint64_t word) {
+    const uint64_t LOW_BITS = 0x7f7f7f7f7f7f7f7fu, GATHER_TOP_BITS = 0x0002040810204081u;
+    return ((((word & LOW_BITS) + LOW_BITS) | word) & ~LOW_BITS) * GATHER_TOP_BITS >> 56;
+}
+
 static inline uint32_t load_pixel(const uint8_t *row, size_t x, int depth) {
     if (depth == 1) return row[x];
     if (depth == 2) return row[2 * x] | (uint32_t)row[2 * x + 1] << 8;
