@@ -28,10 +28,12 @@ class _Commands(click.Group):
             ctx.exit(1)
         except KeyboardInterrupt:
             from arrowseg.io.scratch import remove_temporary_paths
+            from arrowseg.parallel.workers import release_semaphores
 
             click.echo("Interrupted.", err=True)
             sys.stderr.flush()
             remove_temporary_paths()
+            release_semaphores()
             # The work has been cleaned up. A normal exit would wait for threads that are still in DuckDB.
             os._exit(130)
 

@@ -1,11 +1,8 @@
 """Cutting a job into shards, and running them here, on local workers or on any executor."""
 
 import math
-import os
-import signal
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent import futures
@@ -19,6 +16,7 @@ from tqdm import tqdm
 
 from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 from arrowseg.diagnostics.limits import core_count
+from arrowseg.parallel.workers import new_pool
 
 _Shard = TypeVar("_Shard")
 _Result = TypeVar("_Result")
@@ -32,9 +30,6 @@ _LEAST_WORK = 1 << 26
 _MOST_WORK = 1 << 31
 # How many shards an executor is given at once: for each of its workers, or in all if their number is unknown.
 _IN_FLIGHT_EACH, _IN_FLIGHT = 2, 1024
-
-# No shard multiplies matrices, and the threads that NumPy would start for that spin on every core.
-_WORKER_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
 
 # Handling a sample at all costs about as much as this many pixels.
 SAMPLE_WORK = 1 << 16
@@ -146,12 +141,7 @@ def _with_helpers(count: int, function: Callable[[Any], Any], todo: _Todo, finis
 
     On a failure no shard is left writing, so that the caller can clean up after them.
     """
-    # Unlike multiprocessing, loky neither forks a threaded process nor runs the user's script again.
-    from loky import ProcessPoolExecutor
-
-    pool = ProcessPoolExecutor(
-        count, initializer=_start_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
-    )
+    pool = new_pool(count)
 
     def remotely(shard: Any) -> Any:
         return pool.submit(function, shard).result()
@@ -193,24 +183,3 @@ def _on_executor(
         can_tell = isinstance(executor, futures.ThreadPoolExecutor | futures.ProcessPoolExecutor)
         futures.wait([future for future in running if not (can_tell and future.cancel())])
         raise
-
-
-class _NoPandas:
-    """pyarrow imports pandas if it can, which would double the time that a worker takes to start."""
-
-    def find_spec(self, name: str, *details: Any) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("arrowseg's workers do not load pandas", name=name)
-
-
-def _start_worker(parent: int) -> None:
-    # Ctrl-C reaches the whole process group. The parent handles it, and stops its workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    sys.meta_path.insert(0, _NoPandas())
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
-
-
-def _follow(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
