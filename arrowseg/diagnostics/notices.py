@@ -34,7 +34,7 @@ class NoticeLog:
     def add(self, code: Code, message: str, *examples: object, count: int = 1) -> None:
         """Count something that happened `count` times. A count of 0 adds nothing."""
         if count:
-            self.extend([Notice(str(code), message, count, tuple(map(printable, examples[:_EXAMPLES])))])
+            self._count((str(code), message), count, map(printable, examples[:_EXAMPLES]))
 
     def add_share(self, code: Code, message: str, *, count: int, whole: int) -> None:
         """Count some of a whole. In the end, `{share}` in the message becomes their percentage."""
@@ -49,12 +49,13 @@ class NoticeLog:
 
     def extend(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
-            key = (notice.code, notice.message)
-            self._counts[key] = self._counts.get(key, 0) + notice.count
-            kept = self._examples.setdefault(key, [])
-            for example in notice.examples:
-                if len(kept) < _EXAMPLES and example not in kept:
-                    kept.append(example)
+            self._count((notice.code, notice.message), notice.count, notice.examples)
+
+    def _count(self, key: tuple[str, str], count: int, examples: Iterable[str]) -> None:
+        self._counts[key] = self._counts.get(key, 0) + count
+        kept = self._examples.setdefault(key, [])
+        if len(kept) < _EXAMPLES:
+            kept[:] = list(dict.fromkeys([*kept, *examples]))[:_EXAMPLES]
 
     def count(self, code: Code) -> int:
         return sum(count for (text, _), count in self._counts.items() if text == str(code))

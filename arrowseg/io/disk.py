@@ -17,9 +17,12 @@ _LONG_READ = 1 << 30
 class Disk(WritableVolume):
     def kind(self, address: str) -> Kind:
         try:
-            mode = os.stat(address).st_mode
+            mode = os.lstat(address).st_mode
         except (OSError, ValueError):
-            return Kind.OTHER if os.path.lexists(address) else Kind.MISSING
+            return Kind.MISSING
+        if stat.S_ISLNK(mode):
+            with suppress(OSError):
+                mode = os.stat(address).st_mode
         if stat.S_ISDIR(mode):
             return Kind.FOLDER
         return Kind.FILE if stat.S_ISREG(mode) else Kind.OTHER

@@ -3,6 +3,8 @@
 import re
 from array import array
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 import msgspec
@@ -54,10 +56,10 @@ def _frames_fit(sample: Sample, kind: str, start: int | None, end: int | None) -
     return 0 <= start <= end < sample.frame_count and (start == end or kind == "marker")
 
 
-def _geometry_fits(sample: Sample, kind: str, has_mask: bool, box: Box | None) -> bool:
+def _geometry_fits(sample: Sample, kind: str, mask: bytes | None, box: Box | None) -> bool:
     if kind in ("box", "marker"):
-        return not has_mask and (box is None) == (kind == "marker")
-    return has_mask
+        return mask is None and (box is None) == (kind == "marker")
+    return mask is not None
 
 
 _ROW_RULES = (
@@ -69,7 +71,7 @@ _ROW_RULES = (
     _RowRule("bad_number", ("track_id",), lambda _, value: value is None or -(2**31) <= value < 2**31),
     _RowRule("bad_number", ("segment_id",), lambda _, value: value is None or -(2**63) <= value < 2**63),
     _RowRule("bad_frame_range", ("kind", "start_frame", "end_frame"), _frames_fit),
-    _RowRule("bad_geometry", ("kind", "has_mask", "box"), _geometry_fits),
+    _RowRule("bad_geometry", ("kind", "mask", "box"), _geometry_fits),
     _RowRule("bad_box", ("box",), lambda _, box: box is None or _is_box(box)),
     _RowRule("bad_extra", ("extra",), lambda _, extra: extra is None or is_json_object(extra)),
 )
@@ -83,19 +85,21 @@ def row_fault(row: Annotation, sample: Sample) -> str | None:
     return None
 
 
+@lru_cache(64)
+def _rules_about(columns: tuple[str, ...]) -> list[_RowRule]:
+    """Every default keeps the rules, but for the lack of a mask."""
+    return [rule for rule in _ROW_RULES if not {*columns, "mask"}.isdisjoint(rule.columns)]
+
+
 def _keeps_the_rules(rows: Annotations, sample: Sample) -> bool:
-    """Each rule is asked once about each distinct value, and not at all about columns of defaults."""
-    given = {*rows.given, "has_mask"}
-    for _, columns, is_kept in _ROW_RULES:
-        if not given.isdisjoint(columns):
-            for values in set(zip(*[getattr(rows, column) for column in columns], strict=True)):
-                if not is_kept(sample, *values):
-                    return False
-    masked = rows.where(rows.has_mask)
-    if "mask_codec" not in given and "raster" not in masked.kind:
+    for _, columns, is_kept in _rules_about(tuple(rows.given)):
+        if not all(map(is_kept, repeat(sample), *map(rows.column, columns))):
+            return False
+    if "mask_codec" not in rows.given and "raster" not in rows.given.get("kind", ()):
         start = bitpack_start(sample.height, sample.width)
-        if all(blob and blob.startswith(start) for blob in masked.mask):
+        if all(blob is None or blob.startswith(start) for blob in rows.mask):
             return True
+    masked = rows.where(rows.has_mask)
     found = headers([blob for blob in masked.mask if blob is not None])
     sizes = zip(found.height.tolist(), found.width.tolist(), strict=True)
     facts = set(zip(masked.kind, masked.mask_codec, found.codecs, sizes, strict=True))
