@@ -216,6 +216,7 @@ def _shards(
         addition.dataset.name,
         str(target.source),
         plan.read,
+        plan.prepare,
         plan.tool,
         ImageRoots(addition.roots, [plan.root]),
         root_ids,

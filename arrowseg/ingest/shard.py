@@ -11,17 +11,20 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import MAX_EMBEDDED_BYTES
 from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import Skipped
-from arrowseg.formats.common.interface import Item, ReadContext
+from arrowseg.formats.common.interface import Item, Prepare, ReadContext
 from arrowseg.formats.common.writing import photo
 from arrowseg.ingest.like import like_samples
 from arrowseg.io.images import ImageRoots, band_rank, other_size
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Label, Sample, with_root_ids
 from arrowseg.model.rules import check_label, check_sample
+from arrowseg.parallel.shards import SAMPLE_WORK, cut
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.sink import SampleSink
+
+_WORK_PREPARED_TOGETHER = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class IngestSettings:
     dataset: str
     source: str
     read: Callable[[Item[Any], ReadContext], Sample]
+    prepare: Prepare[Any] | None
     tool: str | None
     roots: ImageRoots
     # Where each of the source's own roots stands in `roots`.
@@ -82,10 +86,22 @@ def read_shard(shard: IngestShard) -> IngestedShard:
 
 def _pairs(shard: IngestShard) -> Iterator[tuple[str, Item[Any] | None, Sample | None]]:
     """Each sample's id, with what the source and the `like` dataset have of it."""
+    items = _items(shard)
     if shard.like is None:
-        return ((item.video_id, item, None) for item in shard.items)
-    items = {item.video_id: item for item in shard.items}
-    return ((s.video_id, items.get(s.video_id), s) for s in like_samples(shard.like, shard.settings.root_ids))
+        yield from ((item.video_id, item, None) for item in items)
+        return
+    # The items are some of those samples, in the same order.
+    listed = {item.video_id for item in shard.items}
+    for like in like_samples(shard.like, shard.settings.root_ids):
+        yield like.video_id, next(items) if like.video_id in listed else None, like
+
+
+def _items(shard: IngestShard) -> Iterator[Item[Any]]:
+    if shard.settings.prepare is None:
+        yield from shard.items
+        return
+    for span in cut([item.pixels + SAMPLE_WORK for item in shard.items], _WORK_PREPARED_TOGETHER):
+        yield from shard.settings.prepare(shard.items[span], shard.settings.codec)
 
 
 def _read(settings: IngestSettings, item: Item[Any] | None, context: ReadContext) -> Sample:

@@ -24,7 +24,8 @@ def encode_raster(raster: ArrayLike) -> bytes:
         return header
     steps = values.astype(f"<u{values.itemsize}", order="C")
     steps[1:] -= values[:-1]
-    return header + zstd.compress(steps.view(np.uint8).reshape(-1, values.itemsize).T.tobytes())
+    [frame] = zstd.compress([steps.view(np.uint8).reshape(-1, values.itemsize).T.tobytes()])
+    return header + bytes(frame)
 
 
 def decode_raster(blob: bytes) -> NDArray[Any]:

@@ -6,9 +6,12 @@ from fractions import Fraction
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from arrowseg.diagnostics import limits
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.masks import _kernel
+from arrowseg.masks.codecs import layout
 from arrowseg.masks.runs import Runs
 
 MAX_COORDINATE = 10**9
@@ -53,6 +56,16 @@ def draw(shapes: Sequence[object], rule: Rule, height: int, width: int) -> Runs:
     raise ShapeError(
         limits.too_many_runs("the edges of the image's shapes cross more rows and columns"), position
     )
+
+
+def draw_coco_texts(texts: Sequence[bytes], sizes: Sequence[tuple[int, int]]) -> Runs:
+    """Lists of polygons as JSON with no white space, each with its frame's height and width.
+
+    A mask is empty if its text is in any but the usual form, or is past a limit. `draw` then says why.
+    """
+    frames = np.array(sizes, np.int64).reshape(-1, 2)
+    frames[frames.prod(axis=1) > limits.max_pixels()] = 0
+    return Runs(_kernel.draw_texts(layout(texts), frames.tobytes(), limits.max_runs()))
 
 
 def _pulled_in(shape: Any, rule: Rule) -> Any:

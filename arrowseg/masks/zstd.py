@@ -10,8 +10,8 @@ from arrowseg.diagnostics.errors import DataError
 # vidlabel's level, so that equal masks are equal bytes whoever wrote them.
 _LEVEL = 3
 # One call for many frames takes the GIL once, but builds a context of its own.
-_MANY_FRAMES = 3
-_CAN_BATCH = "multi_decompress_to_buffer" in zstandard.backend_features
+_MANY_FRAMES, _MANY_PLANES = 3, 32
+_CAN_BATCH = {"multi_compress_to_buffer", "multi_decompress_to_buffer"} <= zstandard.backend_features
 
 
 class _Contexts(threading.local):
@@ -23,8 +23,11 @@ class _Contexts(threading.local):
 _contexts = _Contexts()
 
 
-def compress(plane: bytes) -> bytes:
-    return _contexts.compressor.compress(plane)
+def compress(planes: list[bytes]) -> Any:
+    """A sequence of frames, one for each plane."""
+    if _CAN_BATCH and len(planes) >= _MANY_PLANES:
+        return _contexts.compressor.multi_compress_to_buffer([*planes])
+    return list(map(_contexts.compressor.compress, planes))
 
 
 def decompress(frames: list[bytes], sizes: bytes) -> Any:

@@ -1,8 +1,6 @@
 """Cutting a job into shards, and running them here, on local workers or on any executor."""
 
 import math
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent import futures
@@ -12,7 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from tqdm import tqdm
 
 from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 from arrowseg.diagnostics.limits import core_count
@@ -33,13 +30,6 @@ _IN_FLIGHT_EACH, _IN_FLIGHT = 2, 1024
 
 # Handling a sample at all costs about as much as this many pixels.
 SAMPLE_WORK = 1 << 16
-
-
-class _Bar(tqdm):  # type: ignore[type-arg]
-    """Only this process draws it. tqdm's own lock is a semaphore, which Ctrl-C would leave behind."""
-
-
-_Bar.set_lock(threading.RLock())
 
 
 @dataclass(frozen=True)
@@ -83,11 +73,10 @@ class Runner:
         title: str,
     ) -> list[_Result]:
         """The results, in order. `sizes` counts each shard's samples, for the progress bar."""
-        shown = self.progress
-        if shown is None:
-            shown = sys.stderr.isatty() or "ipykernel" in sys.modules
+        from arrowseg.parallel.progress import Bar  # Imported late, so that workers start without it.
+
         results: dict[int, _Result] = {}
-        with _Bar(total=sum(sizes), desc=title, unit=" samples", disable=not shown, leave=False) as bar:
+        with Bar(title, sum(sizes), self.progress) as bar:
 
             def finished(number: int, result: _Result) -> None:
                 results[number] = result

@@ -305,3 +305,42 @@ def test_nothing_in_a_folder_is_passed_over_in_silence(store, tmp_path):
     (tmp_path / "source/instances_val.json").touch()
     with pytest.raises(DataError, match=r"instances_val\.json: Input data was truncated"):
         store.ingest(tmp_path / "source", mode="replace")
+
+
+def polygons_document(rng):
+    """Usual objects among all the kinds that are read one by one, on images of several sizes."""
+    images = [{"id": key, "width": 30 + key, "height": 50 - key} for key in range(20)]
+    annotations = []
+    for number in range(300):
+        polygons = rng.uniform(-5, 50, (rng.integers(1, 3), 8)).round(rng.choice([0, 2, 15])).tolist()
+        unusual = [
+            {"segmentation": []},
+            {"segmentation": [*polygons, [1, 2]]},
+            {"segmentation": [[1e-7, 0, 9, 0, 9, 9]]},
+            {"segmentation": [[0, 0, 0.5, 0, 0.5, 0.5]]},
+            {"segmentation": [[1, 1, 5, 1, 5, 4, 1, 4]], "area": 12, "bbox": [1, 1, 4.0, 3]},
+            {"iscrowd": 1},
+            {"note": "a b"},
+        ]
+        entry = {"segmentation": polygons, "area": 7.5, "bbox": [1, 2, 3, 4], "id": number, "category_id": 1}
+        entry["image_id"] = int(rng.integers(19))
+        annotations.append(entry | (unusual[number % 20] if number % 20 < len(unusual) else {}))
+    return {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "a"}]}
+
+
+@pytest.mark.parametrize("indent", [None, "\t"])
+@pytest.mark.parametrize("like", [None, "truth"])
+def test_objects_read_together_equal_those_read_one_by_one(tmp_path, monkeypatch, indent, like):
+    source, value = tmp_path / "a.json", polygons_document(np.random.default_rng(0))
+    truth = save(tmp_path / "truth.json", value | {"images": value["images"][::-1]})
+    source.write_text(json.dumps(value | {"images": value["images"][:19]}, indent=indent), newline="\r\n")
+    monkeypatch.setattr("arrowseg.ingest.shard._WORK_PREPARED_TOGETHER", 500_000)
+    results = []
+    for name in ("together", "one by one"):
+        store = Store.create(tmp_path / name)
+        store.ingest(truth)
+        report = store.ingest(source, like=like)
+        results.append((rows_of(store), report.warnings))
+        monkeypatch.setattr("arrowseg.formats.coco.plain_objects._find_plain", lambda *_: ((0, 0), {}))
+    assert results[0] == results[1]
+    assert len(results[0][0]) == 600

@@ -74,6 +74,7 @@ def sound_calls(kernel):
         ("draw", ([[1, 1, 9.5, 2, 4, 8]], []), 0, 9, 12, LIMIT),
         ("draw", ([[(1, 1), (9, 2), (4, 8)], [(3, 3)]],), 1, 9, 12, LIMIT),
         ("draw", ([(1, 1), (9, 2)],), 2, 9, 12, LIMIT),
+        ("draw_texts", layout([b"[[1,1,9.5,2,4,8]]", b"[[0,0,9,0,9,9],[1]]"]), words(9, 12, 5, 5), LIMIT),
         ("read_labels", ids.astype(np.int64), LIMIT),
         (
             "greedy_matches",

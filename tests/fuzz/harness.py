@@ -11,7 +11,7 @@ from arrowseg import masks
 from tests.masks import pngs
 from tests.masks.shapes import random_labels, random_masks
 
-TARGETS = ("blob", "edges", "png", "rle", "shapes")
+TARGETS = ("blob", "coco_text", "edges", "png", "rle", "shapes")
 HERE = Path(__file__).parent
 KERNEL = HERE.parents[1] / "arrowseg/masks/kernel"
 SOURCES = [HERE / "targets.c", *KERNEL.glob("*.c")]
@@ -39,6 +39,9 @@ def seeds(target):
         elif target == "shapes":
             points = rng.normal(30, 40, (12, 2)) * rng.choice([1, 1, 1, 1e7], (12, 2))
             yield bytes([height, width, number, number // 3]) + points.round(number % 2).tobytes()
+        elif target == "coco_text":
+            polygons = rng.normal(30, 40, (1 + number % 3, 6 + number % 2 * 8)).round(number % 4 * 5)
+            yield bytes([height, width]) + str(polygons.tolist()).replace(" ", "").encode()
         elif target == "rle":
             yield bytes([height, width, 1]) + masks.to_coco_rle(mask, True)["counts"].encode()
 

@@ -164,6 +164,13 @@ void shapes(Bytes input) {
     free(points);
 }
 
+/* A frame, and then JSON. */
+void coco_text(Bytes input) {
+    if (input.size < 2) return;
+    Mask mask = {.height = input.data[0], .width = input.data[1]};
+    finish(&mask, draw_coco_text(&mask, (Bytes){input.data + 2, input.size - 2}, &(int64_t){MAX_PIXELS}));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     TARGET((Bytes){data, size});
     return 0;

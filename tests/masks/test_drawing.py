@@ -16,7 +16,7 @@ from scipy import ndimage
 from arrowseg import DataError
 from arrowseg.masks.outlines import loops, outlines
 from arrowseg.masks.runs import Runs
-from arrowseg.masks.shapes import Rule, draw
+from arrowseg.masks.shapes import Rule, draw, draw_coco_texts
 from tests.masks.shapes import random_masks
 
 sides = st.integers(1, 40)
@@ -39,6 +39,41 @@ def test_coco_polygons_are_pycocotools_own(polygons, height, width):
     flat = [[float(number) for point in polygon for number in point] for polygon in polygons]
     expected = tools.decode(tools.merge(tools.frPyObjects(flat, height, width)))
     assert np.array_equal(one(flat, Rule.COCO_POLYGONS, height, width), expected)
+
+
+def test_polygons_as_text_are_drawn_as_their_numbers_are():
+    """Each coordinate is within a few doubles of a tenth, where the last bit decides a pixel."""
+    rng = np.random.default_rng(0)
+    tenths = rng.integers(-30, 400, (3000, 2, 6)) / 10
+    near = tenths + np.spacing(tenths) * rng.integers(-2, 3, tenths.shape) * (abs(tenths) > 0.1)
+    texts = [str(shape).replace(" ", "").encode() for shape in near.tolist()]
+    drawn = draw_coco_texts(texts, [(30, 40)] * len(texts))
+    assert drawn.to_rle() == draw(near.tolist(), Rule.COCO_POLYGONS, 30, 40).to_rle()
+    assert drawn.to_rle() != draw(tenths.tolist(), Rule.COCO_POLYGONS, 30, 40).to_rle()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "null",
+        "[]",
+        "[[]]",
+        "[1,1,9,1,5,9]",
+        "[[1,1,9,9]]",
+        "[[1,1,9,1,5,9,2]]",
+        "[[1,1,9,1,5,9],[]]",
+        "[[1,1,9,1,5,9e0]]",
+        '[[1,1,9,1,5,"9"]]',
+        "[[1,1,9,1,5,9.0000000000000000001]]",
+        "[[1,1,9,1,5,18446744073709551625]]",
+        "[[1,1,9,1,5,2000000000]]",
+        "[[1,1,9,1,5,9]]]",
+    ],
+)
+def test_an_unusual_text_is_not_drawn_and_spoils_no_other(text):
+    sound = b"[[0,0,4,0,4,3,0,3]]"
+    assert draw_coco_texts([sound, text.encode(), sound], [(9, 9)] * 3).areas.tolist() == [12, 0, 12]
 
 
 @settings(max_examples=400)

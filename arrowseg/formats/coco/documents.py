@@ -1,7 +1,7 @@
 """Cutting COCO files into samples. Entries stay unparsed until a shard reads them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -15,6 +15,7 @@ from arrowseg.formats.coco.image_ids import id_text
 from arrowseg.formats.common.interface import Item
 from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.io.location import Location
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
 
 # The dataset's `extra` has the first file's other keys, and under this one those of files that differ.
@@ -30,7 +31,14 @@ class CocoFile(Struct, frozen=True):
     lists_images: bool = False
 
 
-class Entries(Struct):
+class PlainRows(Struct, frozen=True, gc=False):
+    """The rows of those of an image's annotations that are plain, and their positions among all."""
+
+    positions: Sequence[int]
+    rows: Annotations
+
+
+class Entries(Struct, gc=False):
     """One image's entries in one file: the payload of an item. `part` indexes the source's files."""
 
     part: int
@@ -38,6 +46,7 @@ class Entries(Struct):
     annotations: list[Raw]
     splits: tuple[str, ...]
     file_name: str | None = None
+    plain: PlainRows | None = None
 
 
 # Whether two files' entries for an image lead to the same picture.
@@ -119,19 +128,17 @@ def group(
     splits = () if part.split is None else (part.split,)
     by_id: dict[str, Entries] = defaultdict(lambda: Entries(number, [], [], splits))
     own_names = {}
-    for position, (image, raw) in enumerate(_section(part, "images", images, list[_Image])):
+    heads, raws = _section(part, "images", images, list[_Image])
+    for position, (image, raw) in enumerate(zip(heads, raws, strict=True)):
         key = id_text(image.id) or f"images[{position}]"
         by_id[key].images.append(raw)
         by_id[key].file_name = image.file_name if type(image.file_name) is str else None
         if type(image.arrowseg_id) is str:
             own_names[key] = image.arrowseg_id
-    ids: Counter[int] = Counter()
-    for position, (annotation, raw) in enumerate(
-        _section(part, "annotations", annotations, list[_Annotation])
-    ):
+    heads, raws = _section(part, "annotations", annotations, list[_Annotation])
+    for position, (annotation, raw) in enumerate(zip(heads, raws, strict=True)):
         by_id[id_text(annotation.image_id) or f"annotations[{position}]"].annotations.append(raw)
-        if type(annotation.id) is int:
-            ids[annotation.id] += 1
+    ids = Counter([annotation.id for annotation in heads if type(annotation.id) is int])
     if part.lists_images and (repeats := ids.total() - len(ids)):
         message = "Annotation ids repeat. Every object is kept, and export gives the repeats new ids."
         notices.add(
@@ -143,11 +150,9 @@ def group(
     return {own_names.get(key, key): entries for key, entries in by_id.items()}
 
 
-def _section(part: CocoFile, name: str, data: Raw | bytes, heads: Any) -> Iterator[tuple[Any, Raw]]:
+def _section(part: CocoFile, name: str, data: Raw | bytes, heads: Any) -> tuple[list[Any], list[Raw]]:
     with blame(f"{part.file}, {name}"):
-        return zip(
-            msgspec.json.decode(data, type=heads), msgspec.json.decode(data, type=list[Raw]), strict=True
-        )
+        return msgspec.json.decode(data, type=heads), msgspec.json.decode(data, type=list[Raw])
 
 
 def find_clash(grouped: Iterable[dict[str, Entries]], same_photo: SamePhoto = lambda *_: True) -> str | None:

@@ -1,6 +1,7 @@
 """The format `coco`: instances as polygons, RLE or boxes."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from arrowseg.formats.coco.image_ids import samples_by_image_id
 from arrowseg.formats.coco.naming import number_annotations
 from arrowseg.formats.coco.objects import ObjectReader
 from arrowseg.formats.coco.output import CocoWriter
+from arrowseg.formats.coco.plain_objects import with_plain_rows
 from arrowseg.formats.coco.shapes import describe_objects
 from arrowseg.formats.common.interface import (
     DatasetPlan,
@@ -29,6 +31,9 @@ from arrowseg.formats.common.interface import (
 from arrowseg.formats.common.writing import kinds_of
 from arrowseg.io.location import Location
 from arrowseg.model.records import Sample
+
+# A byte of annotations is about as much work as this many pixels of a label map.
+_PIXELS_TO_A_BYTE = 20
 
 
 def detect(path: Location) -> bool:
@@ -60,11 +65,16 @@ def plan_truth(
     labels = read_categories(listed, source.labels_in_use(name))
     names = label_names(source.like.labels if source.like and not labels else labels)
     items = items_of(documents, found.same_photo, source.notices)
-    return [
-        DatasetPlan(
-            name, items, partial(read, found, names), kind, found.root, labels, extra=dataset_extra(documents)
-        )
-    ]
+    whole = DatasetPlan(
+        name, items, partial(read, found, names), kind, found.root, labels, extra=dataset_extra(documents)
+    )
+    if kind == INSTANCES:
+        return [replace(whole, items=list(map(_measured, items)), prepare=partial(with_plain_rows, names))]
+    return [whole]
+
+
+def _measured(item: Item[Entries]) -> Item[Entries]:
+    return Item(item.video_id, item.payload, _PIXELS_TO_A_BYTE * sum(map(len, item.payload.annotations)))
 
 
 def _on_samples_of_like(document: Document, source: Source) -> Document:
@@ -75,7 +85,7 @@ def _on_samples_of_like(document: Document, source: Source) -> Document:
 
 def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context: ReadContext) -> Sample:
     sample, file = images.sample(item, context), str(images.parts[item.payload.part].file)
-    rows = ObjectReader(file, sample, names, context, is_results=False).read(item.payload.annotations)
+    rows = ObjectReader(file, sample, names, context, is_results=False).read(item.payload)
     return msgspec.structs.replace(sample, annotations=rows)
 
 

@@ -11,8 +11,8 @@ from msgspec import Raw, Struct
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.coco.categories import KEY, category_label
+from arrowseg.formats.coco.documents import Entries
 from arrowseg.formats.coco.image_ids import id_text
-from arrowseg.formats.coco.plain_objects import read_plain
 from arrowseg.formats.coco.repairs import repair_flags, repair_object
 from arrowseg.formats.coco.shapes import (
     LISTED,
@@ -78,19 +78,18 @@ class ObjectReader:
     context: ReadContext
     is_results: bool
 
-    def read(self, raws: Sequence[Raw]) -> Annotations:
-        if self.is_results or not raws:
+    def read(self, entries: Entries) -> Annotations:
+        raws, plain = entries.annotations, entries.plain
+        if plain is None or not plain.positions:
             return self._read_each(raws)
-        positions, plain = read_plain(raws, self.sample, self.names, self.context.codec)
-        if len(plain) == len(raws):
-            return plain
-        others = sorted(set(range(len(raws))).difference(positions))
+        if len(plain.positions) == len(raws):
+            return plain.rows
+        others = sorted(set(range(len(raws))).difference(plain.positions))
         rest = self._read_each([raws[position] for position in others])
-        if not plain:
-            return rest
         if len(rest) < len(others):  # Some were captions, which make no rows.
             others = [position for position in others if not _is_caption(_decode_entry(raws[position]))]
-        return Annotations.concatenate([plain, rest]).take(np.argsort(positions + others).tolist())
+        order = np.argsort([*plain.positions, *others]).tolist()
+        return Annotations.concatenate([plain.rows, rest]).take(order)
 
     def _read_each(self, raws: Sequence[Raw]) -> Annotations:
         if not raws:

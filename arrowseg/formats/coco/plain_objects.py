@@ -1,38 +1,45 @@
-"""The usual object of a COCO file, read as columns: sound polygons, and no key but the standard ones.
+"""The usual objects of a COCO file, read for many images at once: polygons, and only the standard keys.
 
 It gives the rows that `objects.py` would, several times sooner. All else, and every fault, is left to that.
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import accumulate, compress, pairwise
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
+from arrowseg.formats.coco.documents import Entries, PlainRows
 from arrowseg.formats.coco.shapes import CHECKSUM, mask_checksums
-from arrowseg.masks.shapes import Rule, ShapeError, draw
+from arrowseg.formats.common.interface import Item
+from arrowseg.masks.runs import Runs
+from arrowseg.masks.shapes import draw_coco_texts
 from arrowseg.model.annotations import Annotations
-from arrowseg.model.records import Sample
 
 _Number = int | float
-_Polygons = Annotated[list[Annotated[list[_Number], Meta(min_length=6)]], Meta(min_length=1)]
+_Side = Annotated[int, Meta(ge=1, le=2**30)]
+
+
+class _Image(Struct, gc=False):
+    height: _Side
+    width: _Side
 
 
 class _Plain(Struct, gc=False, forbid_unknown_fields=True):
     id: Annotated[int, Meta(gt=-(2**63), le=2**63 - 1)]
     image_id: int
     category_id: int
-    segmentation: _Polygons
+    segmentation: Raw
     area: _Number
-    bbox: list[_Number]
+    bbox: tuple[_Number, _Number, _Number, _Number]
     iscrowd: Literal[0, 1] = 0
 
 
 class _Kept(Struct, gc=False, rename={"checksum": CHECKSUM}):
-    segmentation: _Polygons
+    segmentation: Raw
     area: _Number | UnsetType
-    bbox: list[_Number] | UnsetType
+    bbox: tuple[_Number, ...] | UnsetType
     checksum: int
 
 
@@ -40,39 +47,68 @@ class _Extra(Struct, gc=False):
     coco: _Kept
 
 
-_decode, _encode_lines = msgspec.json.Decoder(_Plain).decode, msgspec.json.Encoder().encode_lines
+_decode_image, _decode_plain = msgspec.json.Decoder(_Image).decode, msgspec.json.Decoder(_Plain).decode
+_encode_lines = msgspec.json.Encoder().encode_lines
+_NOT_PLAIN = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_WHITE_SPACE = b" \t\r\n"
 
 
-def read_plain(
-    raws: Sequence[Raw], sample: Sample, names: Mapping[int, str], codec: str
-) -> tuple[list[int], Annotations]:
-    """The positions of the entries that are plain, and their rows."""
-    found = {
-        position: entry
-        for position, raw in enumerate(raws)
-        if (entry := _plain(raw)) and entry.category_id in names
-    }
+def with_plain_rows(
+    names: Mapping[int, str], items: Sequence[Item[Entries]], codec: str
+) -> list[Item[Entries]]:
+    """The items, with the rows of those of their annotations that are plain."""
+    entries: list[_Plain] = []
+    sizes: list[tuple[int, int]] = []
+    positions = []
+    for item in items:
+        size, found = _find_plain(item.payload, names)
+        entries += found.values()
+        sizes += [size] * len(found)
+        positions.append(list(found))
+    texts = [bytes(entry.segmentation).translate(None, _WHITE_SPACE) for entry in entries]
+    rows = _rows(entries, texts, draw_coco_texts(texts, sizes), names, codec)
+    spans = pairwise(accumulate(map(len, positions), initial=0))
+    return [
+        _with_rows(item, own, rows.span(*span))
+        for item, own, span in zip(items, positions, spans, strict=True)
+    ]
+
+
+def _find_plain(entries: Entries, names: Mapping[int, str]) -> tuple[tuple[int, int], dict[int, _Plain]]:
+    """An image's height and width, and its plain entries by their positions."""
     try:
-        runs = draw(
-            [entry.segmentation for entry in found.values()], Rule.COCO_POLYGONS, sample.height, sample.width
-        )
-    except ShapeError:
-        return [], Annotations()
-    entries, areas = list(found.values()), runs.areas.tolist()
+        image = _decode_image(entries.images[0])
+    except (IndexError, *_NOT_PLAIN):
+        return (0, 0), {}
+    found = {}
+    for position, raw in enumerate(entries.annotations):
+        try:
+            entry = _decode_plain(raw)
+        except _NOT_PLAIN:
+            continue
+        if entry.category_id in names:
+            found[position] = entry
+    return (image.height, image.width), found
+
+
+def _rows(
+    entries: Sequence[_Plain], texts: Sequence[bytes], runs: Runs, names: Mapping[int, str], codec: str
+) -> Annotations:
+    areas = runs.areas.tolist()
     extras = [
         _Extra(
             _Kept(
-                entry.segmentation,
+                Raw(text if area else b"null"),
                 UNSET if entry.area == area else entry.area,
-                UNSET if entry.bbox == [x0, y0, x1 - x0, y1 - y0] else entry.bbox,
+                UNSET if entry.bbox == (x0, y0, x1 - x0, y1 - y0) else entry.bbox,
                 checksum,
             )
         )
-        for entry, area, (x0, y0, x1, y1), checksum in zip(
-            entries, areas, runs.boxes.tolist(), mask_checksums(runs), strict=True
+        for entry, text, area, checksum, x0, y0, x1, y1 in zip(
+            entries, texts, areas, mask_checksums(runs), *runs.boxes.T.tolist(), strict=True
         )
     ]
-    rows = Annotations(
+    return Annotations(
         [names[entry.category_id] for entry in entries],
         mask=runs.encode(codec),
         area=areas,
@@ -80,13 +116,10 @@ def read_plain(
         is_crowd=[entry.iscrowd == 1 for entry in entries],
         extra=_encode_lines(extras).decode().splitlines(),
     )
-    # A shape of a pixel or none may be a mistake, which the report must mention.
-    is_sound = [area > 1 for area in areas]
-    return list(compress(found, is_sound)), rows.where(is_sound)
 
 
-def _plain(raw: Raw) -> _Plain | None:
-    try:
-        return _decode(raw)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None
+def _with_rows(item: Item[Entries], positions: list[int], rows: Annotations) -> Item[Entries]:
+    # A shape of a pixel or none was not drawn, or may be a mistake that the report must mention.
+    is_sound = [bool(area and area > 1) for area in rows.area]
+    plain = PlainRows(list(compress(positions, is_sound)), rows.where(is_sound))
+    return Item(item.video_id, msgspec.structs.replace(item.payload, plain=plain), item.pixels)

@@ -82,7 +82,7 @@ def _read(
     file = files[item.payload.part]
     if context.like is None:
         raise DataError(f"{file}: the dataset named by `like` has no image {item.video_id!r}. Name another.")
-    rows = ObjectReader(file, context.like, names, context, is_results=True).read(item.payload.annotations)
+    rows = ObjectReader(file, context.like, names, context, is_results=True).read(item.payload)
     return msgspec.structs.replace(context.like, annotations=rows, labelled=True)
 
 

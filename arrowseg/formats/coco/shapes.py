@@ -4,10 +4,10 @@ A source's own polygons, bbox and area are kept beside a checksum of the row's s
 can tell, whatever the codec, whether they still describe it.
 """
 
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
+import deflate
 import msgspec
 
 from arrowseg.formats.coco.categories import KEY
@@ -103,10 +103,10 @@ def other_keys(extra: str | None) -> Entry:
 
 
 def checksum(shape: Entry) -> int:
-    return zlib.crc32(msgspec.json.encode(shape.get("segmentation") or shape["bbox"]))
+    return int(deflate.crc32(msgspec.json.encode(shape.get("segmentation") or shape["bbox"])))
 
 
 def mask_checksums(runs: Runs) -> list[int]:
     """The `checksum` of each mask's shape, without the rest of that shape."""
-    rles = zip(runs.sizes.tolist(), runs.to_rle(), strict=True)
-    return [zlib.crc32(msgspec.json.encode({"size": size, "counts": counts})) for size, counts in rles]
+    rles = zip(runs.to_rle(), *runs.sizes.T.tolist(), strict=True)
+    return [deflate.crc32(msgspec.json.encode({"size": size, "counts": counts})) for counts, *size in rles]

@@ -57,6 +57,9 @@ class Item(Struct, Generic[Payload], frozen=True):
     pixels: int = 512 * 512
 
 
+Prepare = Callable[[Sequence[Item[Payload]], str], Sequence[Item[Payload]]]
+
+
 @dataclass
 class ReadContext:
     """What a reader is given in a shard."""
@@ -96,6 +99,9 @@ class DatasetPlan(Generic[Payload]):
     # Set by a source that holds a dataset of a store. It keeps its format and roots, and its rows' ids too
     # unless it is given another name.
     original: Dataset | None = None
+    # For work that is quicker on many samples at once. Given some items and the codec, it returns the items
+    # that `read` gets in their place. It leaves every fault to `read`.
+    prepare: Prepare[Payload] | None = None
 
 
 class WriteContext(Rows, Protocol):

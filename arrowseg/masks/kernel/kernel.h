@@ -167,6 +167,10 @@ typedef enum { COCO_POLYGONS, RINGS, LINE } Rule;
 /* The mask has its height and width, and no runs. Each row or column that an edge crosses takes one from the budget. */
 Fault shape_draw(Mask *mask, const Path *paths, size_t count, Rule rule, int64_t *budget);
 
+/* coco_text.c: the same for the JSON of a list of polygons. */
+
+Fault draw_coco_text(Mask *mask, Bytes text, int64_t *budget);
+
 /* outlines.c, loops.c: each call appends one mask. An end is an int64 count of the items one level down. */
 
 typedef struct {

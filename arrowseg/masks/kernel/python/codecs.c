@@ -3,7 +3,7 @@
 
 static const char BLOB[] = "a mask blob";
 
-/* Blobs are expanded a group at a time: enough to take the GIL rarely, little enough to stay in the cache. */
+/* Blobs pass through zstd a group at a time: enough to take the GIL rarely, little enough to stay in the cache. */
 enum { GROUP_BYTES = 1 << 20, GROUP_BLOBS = 256 };
 
 bool read_header(Header *header, Bytes blob, int64_t max_pixels) {
@@ -134,36 +134,65 @@ static PyObject *decode_raster(PyObject *module, PyObject *args) {
     return values ? Py_BuildValue("Niii", values, header.height, header.width, header.depth) : NULL;
 }
 
-static bool write_bitpack(Buffer *out, const Mask *mask, PyObject *compress) {
-    if (header_write(out, mask, BITPACK_ZSTD)) return PyErr_NoMemory();
-    if (!mask->area) return true;
-    PyObject *plane = PyBytes_FromStringAndSize(NULL, bitpack_size(mask->box));
-    if (!plane) return false;
-    uint8_t *bits = (uint8_t *)PyBytes_AsString(plane);
+/* compress(planes) for the masks that are not empty: a sequence of their zstd frames. */
+static PyObject *compress_planes(PyObject *compress, const Mask *masks, size_t count) {
+    uint8_t *bits[GROUP_BLOBS];
+    PyObject *planes = PyList_New(0);
+    for (size_t i = 0; planes && i < count; i++) {
+        if (!masks[i].area) continue;
+        PyObject *plane = PyBytes_FromStringAndSize(NULL, bitpack_size(masks[i].box));
+        if (plane && PyList_Append(planes, plane) == 0) bits[i] = (uint8_t *)PyBytes_AsString(plane);
+        else Py_CLEAR(planes);
+        Py_XDECREF(plane);
+    }
+    if (!planes) return NULL;
     Py_BEGIN_ALLOW_THREADS
-    bitpack_encode(bits, mask);
+    for (size_t i = 0; i < count; i++) {
+        if (masks[i].area) bitpack_encode(bits[i], masks + i);
+    }
     Py_END_ALLOW_THREADS
-    PyObject *frame = PyObject_CallFunctionObjArgs(compress, plane, NULL);
-    char *data;
-    Py_ssize_t size;
-    bool written = frame && PyBytes_AsStringAndSize(frame, &data, &size) == 0 && (buffer_append(out, data, size) || PyErr_NoMemory());
-    Py_XDECREF(frame);
-    Py_DECREF(plane);
-    return written;
+    return PyObject_CallFunction(compress, "(N)", planes);
 }
 
-static PyObject *encode_mask(Buffer *out, const Mask *mask, int codec, PyObject *compress) {
-    out->size = 0;
-    if (!write_bitpack(out, mask, compress)) return NULL;
+static bool append_frame(Buffer *out, PyObject *frames, Py_ssize_t index) {
+    Py_buffer view;
+    PyObject *frame = PySequence_GetItem(frames, index);
+    const bool viewed = frame && PyObject_GetBuffer(frame, &view, PyBUF_SIMPLE) == 0;
+    Py_XDECREF(frame);
+    if (!viewed) return false;
+    const bool room = buffer_append(out, view.buf, view.len);
+    PyBuffer_Release(&view);
+    return room || PyErr_NoMemory();
+}
+
+/* The bitpack_zstd blob that is in `out`, unless edge_delta is asked for and is no larger. */
+static PyObject *choose_blob(Buffer *out, const Mask *mask, int codec) {
     const size_t plain = out->size;
-    Fault fault = NULL;
-    Py_BEGIN_ALLOW_THREADS
-    if (codec == EDGE_DELTA) fault = edges_encode(out, mask);
-    Py_END_ALLOW_THREADS
-    if (fault) return raise_fault(fault, "a mask");
-    const size_t compact = out->size - plain;
-    if (compact && compact <= plain) return PyBytes_FromStringAndSize((char *)out->data + plain, compact);
+    if (codec == EDGE_DELTA) {
+        Fault fault;
+        Py_BEGIN_ALLOW_THREADS
+        fault = edges_encode(out, mask);
+        Py_END_ALLOW_THREADS
+        if (fault) return raise_fault(fault, "a mask");
+        if (out->size - plain <= plain) return PyBytes_FromStringAndSize((char *)out->data + plain, out->size - plain);
+    }
     return PyBytes_FromStringAndSize((char *)out->data, plain);
+}
+
+static bool encode_group(PyObject *blobs, const Mask *masks, size_t count, int codec, PyObject *compress) {
+    PyObject *frames = compress_planes(compress, masks, count);
+    Buffer out = {0};
+    bool sound = frames;
+    for (size_t i = 0, next = 0; sound && i < count; i++) {
+        out.size = 0;
+        sound = (!header_write(&out, masks + i, BITPACK_ZSTD) || PyErr_NoMemory()) && (!masks[i].area || append_frame(&out, frames, next++));
+        PyObject *blob = sound ? choose_blob(&out, masks + i, codec) : NULL;
+        sound = blob && PyList_Append(blobs, blob) == 0;
+        Py_XDECREF(blob);
+    }
+    free(out.data);
+    Py_XDECREF(frames);
+    return sound;
 }
 
 static PyObject *encode(PyObject *module, PyObject *args) {
@@ -171,13 +200,14 @@ static PyObject *encode(PyObject *module, PyObject *args) {
     int codec;
     PyObject *compress;
     if (!PyArg_ParseTuple(args, "O&iO", to_batch, &batch, &codec, &compress)) return NULL;
-    Buffer scratch = {0};
-    PyObject *blobs = PyList_New(batch->count);
-    for (size_t i = 0; blobs && i < batch->count; i++) {
-        PyObject *blob = encode_mask(&scratch, batch->masks + i, codec, compress);
-        if (!blob || PyList_SetItem(blobs, i, blob) < 0 || PyErr_CheckSignals() < 0) Py_CLEAR(blobs);
+    PyObject *blobs = PyList_New(0);
+    for (size_t first = 0, count; blobs && first < batch->count; first += count) {
+        size_t bytes = 0;
+        for (count = 0; count < GROUP_BLOBS && bytes < GROUP_BYTES && first + count < batch->count; count++) {
+            bytes += bitpack_size(batch->masks[first + count].box);
+        }
+        if (!encode_group(blobs, batch->masks + first, count, codec, compress) || PyErr_CheckSignals() < 0) Py_CLEAR(blobs);
     }
-    free(scratch.data);
     return blobs;
 }
 
