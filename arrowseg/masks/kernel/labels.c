@@ -25,11 +25,7 @@ Fault labels_from_image(Labels *labels, Image image, size_t max_spans) {
         if (!labels_reserve(labels, image.width)) return OUT_OF_MEMORY;
         const Fault fault = image.depth == 8 ? read_wide_row(labels, row, image.width) : NULL;
         if (fault) return fault;
-        for (int32_t x = 0; image.depth < 8 && x < image.width;) {
-            uint32_t value = load_pixel(row, x, image.depth);
-            x = stretch_end(row, x, image.width, image.depth, value);
-            labels->spans[labels->count++] = (Span){x, value};
-        }
+        if (image.depth < 8) labels->count = spans_of_any_row(labels->spans + labels->count, row, image.width, image.depth) - labels->spans;
         if (labels->count > max_spans) return PAST_RUN_LIMIT;
     }
     return NULL;

@@ -15,16 +15,18 @@ void fill_pixels(uint8_t *start, size_t count, int depth, uint64_t value) {
 
 /* The non-zero pixels of an image that lies inside the mask's frame with its corner at (x0, y0). */
 Fault mask_from_image(Mask *mask, Image image, int32_t y0, int32_t x0) {
-    for (int32_t y = 0; y < image.height && image.width; y++) {
-        const uint8_t *row = image.data + (size_t)y * image.width * image.depth;
-        for (int32_t x = 0, end; x < image.width; x = end) {
-            uint32_t value = load_pixel(row, x, image.depth);
-            end = stretch_end(row, x, image.width, image.depth, value);
-            if (value && !mask_append(mask, y0 + y, x0 + x, x0 + end)) return OUT_OF_MEMORY;
+    Span *spans = malloc((image.width + 1) * sizeof *spans);
+    bool room = spans;
+    for (int32_t y = 0; room && y < image.height && image.width; y++) {
+        const Span *end = spans_of_any_row(spans, image.data + (size_t)y * image.width * image.depth, image.width, image.depth);
+        int32_t x = 0;
+        for (const Span *span = spans; span < end; x = span++->end) {
+            if (span->value) room &= mask_append(mask, y0 + y, x0 + x, x0 + span->end);
         }
     }
+    free(spans);
     mask_measure(mask);
-    return NULL;
+    return room ? NULL : OUT_OF_MEMORY;
 }
 
 /* The image's corner is at (x0, y0) of the frame, and the image covers the mask's box. */

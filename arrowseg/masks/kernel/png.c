@@ -27,13 +27,13 @@ INLINE uint32_t unfilter(int filter, int depth, uint32_t residual, uint32_t left
 }
 
 /* Write one row's spans, at most `width` of them, and return their end. */
-INLINE Span *unfilter_row(Span *out, const Span *above, const uint8_t *row, int32_t width, int depth, int filter) {
+INLINE Span *unfilter_row(Span *out, const Span *above, const Span *residuals, int32_t width, int depth, int filter) {
     const bool looks_up = filter >= UP;
     uint32_t left = 0, corner = 0, residual = 0;
     for (int32_t x = 0, residual_end = 0; x < width;) {
         if (x == residual_end) {
-            residual = load_pixel(row, x, depth);
-            residual_end = stretch_end(row, x, width, depth, residual);
+            residual = residuals->value;
+            residual_end = residuals++->end;
             if (depth == 2) residual = __builtin_bswap16((uint16_t)residual);
         }
         /* The common case: with no residual, and the same pixels so far, the row above is copied span by span. */
@@ -57,11 +57,12 @@ INLINE Span *unfilter_row(Span *out, const Span *above, const uint8_t *row, int3
     return out;
 }
 
-/* Constant arguments give each common filter and depth a loop of its own. */
-INLINE Span *unfilter_any_row(Span *out, const Span *above, const uint8_t *row, int32_t width, int depth, int filter) {
-    if (filter == UP) return unfilter_row(out, above, row, width, depth, UP);
-    if (filter == PAETH) return unfilter_row(out, above, row, width, depth, PAETH);
-    return unfilter_row(out, above, row, width, depth, filter);
+/* Constant arguments give each common filter and depth a loop of its own. `residuals` is room for a row's spans. */
+INLINE Span *unfilter_any_row(Span *out, const Span *above, const uint8_t *row, Span *residuals, int32_t width, int depth, int filter) {
+    spans_of_row(residuals, row, width, depth);
+    if (filter == UP) return unfilter_row(out, above, residuals, width, depth, UP);
+    if (filter == PAETH) return unfilter_row(out, above, residuals, width, depth, PAETH);
+    return unfilter_row(out, above, residuals, width, depth, filter);
 }
 
 /* The residuals of red, green and blue as words, without alpha. Reading the byte before a pixel, which the first has
@@ -71,10 +72,16 @@ INLINE const uint8_t *widen_colors(uint32_t *words, const uint8_t *line, int32_t
     return (const uint8_t *)words;
 }
 
-static Span *unfilter_line(Span *out, const Span *above, const uint8_t *line, int32_t width, int depth, uint32_t *words) {
-    if (depth == 1) return unfilter_any_row(out, above, line + 1, width, 1, line[0]);
-    if (depth == 2) return unfilter_any_row(out, above, line + 1, width, 2, line[0]);
-    return unfilter_any_row(out, above, widen_colors(words, line, width, depth), width, 4, line[0]);
+/* Room for one row, as pixels and as the spans of its residuals. */
+typedef struct {
+    uint32_t *words;
+    Span *residuals;
+} Scratch;
+
+static Span *unfilter_line(Span *out, const Span *above, const uint8_t *line, int32_t width, int depth, Scratch scratch) {
+    if (depth == 1) return unfilter_any_row(out, above, line + 1, scratch.residuals, width, 1, line[0]);
+    if (depth == 2) return unfilter_any_row(out, above, line + 1, scratch.residuals, width, 2, line[0]);
+    return unfilter_any_row(out, above, widen_colors(scratch.words, line, width, depth), scratch.residuals, width, 4, line[0]);
 }
 
 /* Paeth's choice without branches: the corner wins only if it lies between two thresholds. */
@@ -98,37 +105,14 @@ static void unfilter_pixels(uint8_t *restrict pixels, const uint8_t *restrict ro
     }
 }
 
-/* A bit for each of the 64 pixels that differs from the one after it. */
-static inline uint64_t last_of_spans(const uint8_t *pixels) {
-    uint64_t bits = 0;
-    for (int part = 0; part < 64; part += 8) bits |= non_zero_bytes(load_word(pixels + part) ^ load_word(pixels + part + 1)) << part;
-    return bits;
-}
-
-static Span *spans_of_pixels(Span *out, const uint8_t *pixels, int32_t width) {
-    int32_t x = 0;
-    for (; x + 64 < width; x += 64) {
-        for (uint64_t bits = last_of_spans(pixels + x); bits; bits &= bits - 1) {
-            const int32_t last = x + __builtin_ctzll(bits);
-            *out++ = (Span){last + 1, pixels[last]};
-        }
-    }
-    for (; x + 1 < width; x++) {
-        *out = (Span){x + 1, pixels[x]};
-        out += pixels[x] != pixels[x + 1];
-    }
-    *out++ = (Span){width, pixels[x]};
-    return out;
-}
-
 /* In a row as busy as land cover's, the steps for each span cost more than one for each pixel. */
 enum { PIXELS_TO_A_BUSY_SPAN = 20 };
 
-static Fault unfilter_lines(Labels *labels, Bytes scanlines, int depth, size_t max_spans, uint32_t *words) {
+static Fault unfilter_lines(Labels *labels, Bytes scanlines, int depth, size_t max_spans, Scratch scratch) {
     const int32_t width = labels->width;
     const size_t stride = (size_t)width * depth + 1;
     const Span blank = {width, 0};
-    uint8_t *pixels = (uint8_t *)words;
+    uint8_t *pixels = (uint8_t *)scratch.words;
     bool has_pixels = false;
     for (size_t y = 0, previous = 0; y < (size_t)labels->height; y++) {
         const uint8_t *line = scanlines.data + y * stride;
@@ -139,7 +123,7 @@ static Fault unfilter_lines(Labels *labels, Bytes scanlines, int depth, size_t m
         if (is_busy && !has_pixels) labels_paint(&(Labels){1, width, above, out - above, 0}, (Image){pixels, 1, width, 1});
         if ((has_pixels = is_busy)) unfilter_pixels(pixels, line + 1, width, line[0]);
         previous = labels->count;
-        out = is_busy ? spans_of_pixels(out, pixels, width) : unfilter_line(out, y ? above : &blank, line, width, depth, words);
+        out = is_busy ? spans_of_row(out, pixels, width, 1) : unfilter_line(out, y ? above : &blank, line, width, depth, scratch);
         labels->count = out - labels->spans;
         if (labels->count > max_spans) return PAST_RUN_LIMIT;
     }
@@ -150,8 +134,9 @@ static Fault unfilter_lines(Labels *labels, Bytes scanlines, int depth, size_t m
  * One of 3 or 4 is a colour, whose value is red + 256 green + 65536 blue. */
 Fault labels_from_scanlines(Labels *labels, Bytes scanlines, int depth, size_t max_spans) {
     if (scanlines.size != ((size_t)labels->width * depth + 1) * labels->height) return "its pixel data does not have the size that its header gives";
-    uint32_t *words = malloc(labels->width * (depth > 2 ? sizeof *words : 1));
-    Fault fault = words ? unfilter_lines(labels, scanlines, depth, max_spans, words) : OUT_OF_MEMORY;
-    free(words);
+    const Scratch scratch = {malloc(labels->width * (depth > 2 ? sizeof(uint32_t) : 1)), malloc(labels->width * sizeof(Span))};
+    Fault fault = scratch.words && scratch.residuals ? unfilter_lines(labels, scanlines, depth, max_spans, scratch) : OUT_OF_MEMORY;
+    free(scratch.words);
+    free(scratch.residuals);
     return fault;
 }
