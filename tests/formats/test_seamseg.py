@@ -202,6 +202,23 @@ def test_an_inconsistent_image_fails_alone(folder, values, cause):
     assert (len(report.skipped), report.samples) == (1, 1 if values.get("id") == "0001" else 2)
 
 
+def test_images_keep_their_own_masks_around_broken_and_layered_ones(tmp_path):
+    source = tmp_path / "source"
+    scenes = write_seamseg(source, 9)
+    (source / "msk/0001.png").write_bytes(b"not a PNG")
+    (source / "msk/0003.png").unlink()
+    Image.new("L", (32, 24)).save(source / "msk/0004.png.1", "PNG")
+    edit_metadata(source, lambda metadata: metadata["images"][6].update(cat="road"))
+    store = Store.create(tmp_path / "store")
+    report = store.ingest(source, on_error="skip", workers=1)
+    assert [sample.video_id for sample in report.skipped] == ["0001", "0003", "0006"]
+    frames = list(store.select().frames())
+    assert [frame.video_id for frame in frames] == ["0000", "0002", "0004", "0005", "0007", "0008"]
+    for frame in frames:
+        pixels, categories = scenes[frame.video_id]
+        assert np.array_equal(frame.masks(), [pixels == number for number in range(1, len(categories))])
+
+
 def test_splits_may_overlap_or_miss_and_strangers_are_warnings(folder):
     (folder.path / "lst/train.txt").write_text("0000\nghost\n")
     (folder.path / "msk/extra.png").write_bytes((folder.path / "msk/0000.png").read_bytes())

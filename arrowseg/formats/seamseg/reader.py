@@ -1,6 +1,7 @@
 """Reading a seamseg folder."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from arrowseg.formats.common.reading import blame, distinct_labels, read_label_m
 from arrowseg.formats.seamseg.folders import find_images, find_masks, find_splits, note_strangers
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, fields, read_meta, take, text, to_json
 from arrowseg.io.location import Location
+from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
@@ -33,6 +35,11 @@ class _Entry(Struct, gc=False, forbid_unknown_fields=True):
     iscrowd: list[Literal[0, 1]]
 
 
+class _Masks(NamedTuple):
+    blobs: list[bytes]
+    areas: list[int]
+
+
 class _Files(NamedTuple):
     """An image's entry in the metadata, and what the folders have of it."""
 
@@ -40,6 +47,8 @@ class _Files(NamedTuple):
     layers: tuple[str, ...] | None
     photo_suffix: str | None
     splits: tuple[str, ...]
+    # Its segments, once `prepare` has encoded them.
+    masks: _Masks | None = None
 
 
 _HEAD = msgspec.msgpack.Decoder(_Head)
@@ -79,8 +88,10 @@ def plan(source: Source) -> list[DatasetPlan[_Files]]:
     else:
         void = distinct_labels([*labels, Label("void", VOID)])[-1]
         names[VOID] = void.label
-    read = _Folder(root, names, void).read
-    return [DatasetPlan(root.name, items, read, NAME, root, labels, VOID, extra)]
+    folder = _Folder(root, names, void)
+    return [
+        DatasetPlan(root.name, items, folder.read, NAME, root, labels, VOID, extra, prepare=folder.prepare)
+    ]
 
 
 def _head(entry: Raw, position: int) -> _Head:
@@ -135,8 +146,32 @@ class _Folder:
     names: dict[int, str]
     void: Label | None
 
+    def prepare(self, items: Sequence[Item[_Files]], codec: str) -> list[Item[_Files]]:
+        """The items, with the masks of those that have one layer and no fault.
+
+        Each step is done for all of them before the next, which keeps the processor's caches warm.
+        """
+        pngs = {}
+        for position, item in enumerate(items):
+            if item.payload.layers and len(item.payload.layers) == 1:
+                file = self._file(item.payload.layers[0])
+                with suppress(DataError), blame(file):
+                    pngs[position] = file, _parse(item.payload.entry)[0], file.read()
+        segments = {}
+        for position, (file, entry, png) in pngs.items():
+            with suppress(DataError):
+                segments[position] = _split(file, LabelMap.from_png(png), entry)
+        runs = Runs.concatenate(list(segments.values()))
+        blobs, areas = runs.encode(codec), runs.areas.tolist()
+        prepared, start = list(items), 0
+        for position, own in segments.items():
+            item, stop = items[position], start + len(own)
+            files = item.payload._replace(masks=_Masks(blobs[start:stop], areas[start:stop]))
+            prepared[position], start = Item(item.video_id, files, item.pixels), stop
+        return prepared
+
     def read(self, item: Item[_Files], context: ReadContext) -> Sample:
-        data, layers, suffix, splits = item.payload
+        data, layers, suffix, splits, masks = item.payload
         with blame(f"{self.root}/{FILE}, image {item.video_id!r}"):
             entry, kept = _parse(data)
             extra = pack_extra(NAME, kept)
@@ -146,12 +181,17 @@ class _Folder:
                 f"{self.root}/msk/{item.video_id}.png is missing, but {FILE} lists the image. "
                 "Restore the file, or remove the image from the metadata."
             )
-        segments = [self._segments(name, entry) for name in layers]
-        runs, columns = segments[0], {}
-        if len(segments) > 1:
-            runs, columns["extra"] = _join_layers(segments, item.video_id, context)
+        columns = {}
+        if masks is None:
+            segments = [_split(file, read_label_map(file), entry) for file in map(self._file, layers)]
+            runs = segments[0]
+            if len(segments) > 1:
+                runs, columns["extra"] = _join_layers(segments, item.video_id, context)
+            masks = _Masks(runs.encode(context.codec), runs.areas.tolist())
         ids, crowds = range(1, len(entry.cat)), list(map(bool, entry.iscrowd[1:]))
-        rows = Annotations.of_masks(runs, context.codec, labels, segment_id=ids, is_crowd=crowds, **columns)
+        rows = Annotations(
+            labels, mask=masks.blobs, area=masks.areas, segment_id=ids, is_crowd=crowds, **columns
+        )
         assets = () if suffix is None else (Asset(f"img/{item.video_id}.{suffix}"),)
         height, width = entry.size
         return Sample(
@@ -166,20 +206,22 @@ class _Folder:
         except KeyError as error:
             raise DataError(f"'cat' has {error}, which is not one of the categories. Correct it.") from error
 
-    def _segments(self, name: str, entry: _Entry) -> Runs:
-        file = self.root / f"msk/{name}"
-        label_map = read_label_map(file)
-        if (label_map.height, label_map.width) != entry.size:
-            raise DataError(
-                f"{file} is {label_map.width} x {label_map.height} pixels, but {FILE} says "
-                f"{entry.size[1]} x {entry.size[0]}. Correct its 'size', which is (height, width)."
-            )
-        if (highest := int(label_map.values()[-1])) >= len(entry.cat):
-            raise DataError(
-                f"{file} has id {highest}, but {FILE} lists {len(entry.cat) - 1} segments for it. "
-                "Add the missing entries to its 'cat' and 'iscrowd'."
-            )
-        return label_map.split(range(1, len(entry.cat)))
+    def _file(self, layer: str) -> Location:
+        return self.root / f"msk/{layer}"
+
+
+def _split(file: Location, label_map: LabelMap, entry: _Entry) -> Runs:
+    if (label_map.height, label_map.width) != entry.size:
+        raise DataError(
+            f"{file} is {label_map.width} x {label_map.height} pixels, but {FILE} says "
+            f"{entry.size[1]} x {entry.size[0]}. Correct its 'size', which is (height, width)."
+        )
+    if (highest := int(label_map.values()[-1])) >= len(entry.cat):
+        raise DataError(
+            f"{file} has id {highest}, but {FILE} lists {len(entry.cat) - 1} segments for it. "
+            "Add the missing entries to its 'cat' and 'iscrowd'."
+        )
+    return label_map.split(range(1, len(entry.cat)))
 
 
 def _join_layers(
