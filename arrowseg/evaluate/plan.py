@@ -19,7 +19,7 @@ from arrowseg.evaluate.pairing import Pairing, Scored, count_values, keep_values
 from arrowseg.evaluate.shard import METRICS, ScoreShard, joined, score_shard
 from arrowseg.formats.common.writing import stuff_labels
 from arrowseg.model.records import Dataset
-from arrowseg.parallel.shards import Runner, cut
+from arrowseg.parallel.shards import Runner
 from arrowseg.query.choice import Choice
 from arrowseg.query.filters import Filter
 from arrowseg.storage.selections import RowSet, SelectedParts
@@ -193,7 +193,7 @@ def _settings(
 def _run(pairing: Pairing, settings: Settings, runner: Runner) -> list[tuple[Tally, NoticeLog]]:
     work = (pairing.row_counts(pairing.truth) + pairing.row_counts(pairing.predicted) + 1) * _ROW_WORK
     runner = runner.for_work(float(work.sum()))
-    spans = cut(work, min(runner.shard_work(float(work.sum())), _MOST_ROWS_IN_A_SHARD * _ROW_WORK))
+    spans = runner.cutter(float(work.sum()), most=_MOST_ROWS_IN_A_SHARD * _ROW_WORK).cut(work)
     shards = [
         ScoreShard(
             settings,

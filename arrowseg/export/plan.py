@@ -20,7 +20,7 @@ from arrowseg.io.addresses import PathLike, plain_location
 from arrowseg.io.location import Location
 from arrowseg.io.outputs import FILES, SCRATCH, Output
 from arrowseg.model.names import folder_name
-from arrowseg.parallel.shards import SAMPLE_WORK, Runner, cut
+from arrowseg.parallel.shards import SAMPLE_WORK, Cutter, Runner
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
 from arrowseg.query.output_guard import guarded_output
@@ -68,7 +68,7 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     total = sum(float(amounts.sum()) for amounts in work)
     runner = runner.for_work(total)
     with output.open():
-        shards = list(_shards(selections, work, runner.shard_work(total), writers, output))
+        shards = list(_shards(selections, work, runner.cutter(total), writers, output))
         written = runner.run(
             write_shard, shards, [shard.selected.samples.count for shard in shards], "export"
         )
@@ -125,7 +125,7 @@ def _dataset_names(engine: Engine, filter_: Filter, selections: Sequence[PartSel
 def _shards(
     selections: Sequence[PartSelection],
     work: Sequence[NDArray[np.int64]],
-    each: float,
+    cutter: Cutter,
     writers: Mapping[str, FormatWriter[Any]],
     output: Output,
 ) -> Iterator[ExportShard]:
@@ -135,7 +135,7 @@ def _shards(
             piece
             for selected, amounts in zip(selections, work, strict=True)
             if selected.dataset == name
-            for _, piece in selected.cut(cut(amounts, each))
+            for _, piece in selected.cut(cutter.cut(amounts))
             if piece.samples.count
         ]
         first_rows = accumulate((piece.annotations.count for piece in pieces), initial=0)

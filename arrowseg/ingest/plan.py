@@ -25,7 +25,7 @@ from arrowseg.io.scratch import Scratch
 from arrowseg.masks.codecs import check_codec
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.rules import check_label
-from arrowseg.parallel.shards import SAMPLE_WORK, Runner, cut
+from arrowseg.parallel.shards import SAMPLE_WORK, Cutter, Runner
 from arrowseg.storage.additions import Addition, commit_additions
 from arrowseg.storage.labels import merge_labels
 from arrowseg.storage.selections import SelectedParts
@@ -74,8 +74,8 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
             target.items = list(_admitted(base, target, request, skipped))
         work = sum(item.pixels + SAMPLE_WORK for target in targets for item in target.items)
         runner = runner.for_work(work)
-        each = runner.shard_work(work)
-        jobs = [(t, shard) for t in targets for shard in _shards(transaction, t, request, each)]
+        cutter = runner.cutter(work)
+        jobs = [(t, shard) for t in targets for shard in _shards(transaction, t, request, cutter)]
         shards = [shard for _, shard in jobs]
         outcomes = runner.run(read_shard, shards, [len(shard.items) for shard in shards], "ingest")
         for (target, _), outcome in zip(jobs, outcomes, strict=True):
@@ -207,7 +207,7 @@ def _admitted(
 
 
 def _shards(
-    transaction: Transaction, target: _Target, request: IngestRequest, each: float
+    transaction: Transaction, target: _Target, request: IngestRequest, cutter: Cutter
 ) -> Iterator[IngestShard]:
     addition, plan = target.addition, target.plan
     root_ids = tuple(addition.roots.index(root) for root in addition.dataset.roots)
@@ -227,13 +227,14 @@ def _shards(
         keeps_ids=plan.original is not None and plan.original.name == addition.dataset.name,
     )
     if request.like is None:
-        for span in cut([item.pixels + SAMPLE_WORK for item in target.items], each):
+        for span in cutter.cut([item.pixels + SAMPLE_WORK for item in target.items]):
             yield IngestShard(settings, target.items[span])
         return
     by_id = {item.video_id: item for item in target.items}
     for selected in like_selections(transaction.base, request.like, addition):
         items = [by_id.get(key) for key in selected.columns("samples", ["video_id"])[0].to_pylist()]
-        for span, narrowed in selected.cut(cut([SAMPLE_WORK + (i.pixels if i else 0) for i in items], each)):
+        spans = cutter.cut([SAMPLE_WORK + (item.pixels if item else 0) for item in items])
+        for span, narrowed in selected.cut(spans):
             yield IngestShard(settings, [item for item in items[span] if item], narrowed)
 
 

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,8 +22,10 @@ _Finished = Callable[[int, Any], None]
 
 # Work is measured in pixels. The smallest shard repays its files, and the largest takes seconds.
 _WORK_FOR_WORKERS = 1 << 29
-_LEAST_WORK = 1 << 26
+_LEAST_WORK = 1 << 28
 _MOST_WORK = 1 << 31
+# The last shards of a job shrink to this.
+_LAST_WORK = 1 << 26
 # How many shards an executor is given at once: for each of its workers, or in all if their number is unknown.
 _IN_FLIGHT_EACH, _IN_FLIGHT = 2, 1024
 
@@ -57,13 +58,13 @@ class Runner:
         is_small = self.workers is None and self.executor is None and total < _WORK_FOR_WORKERS
         return replace(self, workers=1) if is_small else self
 
-    def shard_work(self, total: float) -> float:
-        """How much of a job's total work each shard should get."""
-        count = math.ceil(total / _MOST_WORK)
+    def cutter(self, total: float, *, most: float = _MOST_WORK) -> "Cutter":
+        """For a job of this much work in all."""
+        count = math.ceil(total / most)
         if self._width > 1:
             count = max(count, min(16 * self._width, int(total // _LEAST_WORK)))
             count = math.ceil(count / self._width) * self._width
-        return max(total / max(count, 1), 1)
+        return Cutter(max(total / max(count, 1), 1), self._width, total)
 
     def run(
         self,
@@ -99,17 +100,39 @@ class Runner:
         return [results[number] for number in range(len(shards))]
 
 
-def cut(work: ArrayLike, each: float) -> list[slice]:
-    """Cut items with these amounts of work into runs of about `each`."""
-    totals = np.cumsum(work, dtype=np.float64)
-    if not len(totals):
-        return []
-    count = max(round(totals[-1] / each), 1)
-    middles = totals - np.asarray(work, np.float64) / 2
-    edges = np.searchsorted(
-        middles, np.arange(1, min(count, len(totals))) * totals[-1] / min(count, len(totals))
-    )
-    return [slice(start, stop) for start, stop in pairwise([0, *edges.tolist(), len(totals)]) if start < stop]
+@dataclass
+class Cutter:
+    """Cuts one job into shards, in the order in which they will run.
+
+    They are large, since each leaves files that every later read must open. Towards the end they shrink, so
+    that the workers finish together.
+    """
+
+    usual: float
+    workers: int = 1
+    # The work that is not yet cut, which only matters with several workers.
+    left: float = 0
+
+    def cut(self, work: ArrayLike) -> list[slice]:
+        """The shards of the job's next items, which have these amounts of work."""
+        amounts = np.asarray(work, np.float64)
+        totals = np.cumsum(amounts)
+        middles = totals - amounts / 2
+        spans, start, done = [], 0, 0.0
+        while start < len(totals):
+            rest = totals[-1] - done
+            count = round(rest / self._next_size())
+            stop = int(middles.searchsorted(done + rest / count)) if count > 1 else len(totals)
+            stop = max(stop, start + 1)
+            spans.append(slice(start, stop))
+            self.left -= totals[stop - 1] - done
+            start, done = stop, totals[stop - 1]
+        return spans
+
+    def _next_size(self) -> float:
+        if self.workers == 1:
+            return self.usual
+        return min(self.usual, max(self.left / (2 * self.workers), _LAST_WORK))
 
 
 def _drain(function: Callable[[Any], Any], todo: _Todo, finished: _Finished) -> None:
