@@ -76,7 +76,7 @@ def plan(source: Source) -> list[DatasetPlan[_Files]]:
         Item(
             head.id,
             _Files(bytes(entry), masks.get(head.id), images.get(head.id), splits.get(head.id.strip(), ())),
-            head.size[0] * head.size[1],
+            abs(head.size[0] * head.size[1]),
         )
         for head, entry in zip(heads, entries, strict=True)
     ]
