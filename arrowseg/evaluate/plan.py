@@ -192,8 +192,9 @@ def _settings(
 
 def _run(pairing: Pairing, settings: Settings, runner: Runner) -> list[tuple[Tally, NoticeLog]]:
     work = (pairing.row_counts(pairing.truth) + pairing.row_counts(pairing.predicted) + 1) * _ROW_WORK
-    runner = runner.for_work(float(work.sum()))
-    spans = runner.cutter(float(work.sum()), most=_MOST_ROWS_IN_A_SHARD * _ROW_WORK).cut(work)
+    total = float(work.sum())
+    runner = runner.for_work(total)
+    spans = runner.cutter(total, most=_MOST_ROWS_IN_A_SHARD * _ROW_WORK).cut(work)
     shards = [
         ScoreShard(
             settings,

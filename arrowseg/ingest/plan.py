@@ -72,7 +72,7 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
         targets = _plan(base, request, Locator(scratch), notices)
         for target in targets:
             target.items = list(_admitted(base, target, request, skipped))
-        work = sum(item.pixels + SAMPLE_WORK for target in targets for item in target.items)
+        work = sum(item.work for target in targets for item in target.items)
         runner = runner.for_work(work)
         cutter = runner.cutter(work)
         jobs = [(t, shard) for t in targets for shard in _shards(transaction, t, request, cutter)]
@@ -227,13 +227,13 @@ def _shards(
         keeps_ids=plan.original is not None and plan.original.name == addition.dataset.name,
     )
     if request.like is None:
-        for span in cutter.cut([item.pixels + SAMPLE_WORK for item in target.items]):
+        for span in cutter.cut([item.work for item in target.items]):
             yield IngestShard(settings, target.items[span])
         return
     by_id = {item.video_id: item for item in target.items}
     for selected in like_selections(transaction.base, request.like, addition):
         items = [by_id.get(key) for key in selected.columns("samples", ["video_id"])[0].to_pylist()]
-        spans = cutter.cut([SAMPLE_WORK + (item.pixels if item else 0) for item in items])
+        spans = cutter.cut([item.work if item else SAMPLE_WORK for item in items])
         for span, narrowed in selected.cut(spans):
             yield IngestShard(settings, [item for item in items[span] if item], narrowed)
 

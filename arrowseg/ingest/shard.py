@@ -18,7 +18,7 @@ from arrowseg.io.images import ImageRoots, band_rank, other_size
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Label, Sample, with_root_ids
 from arrowseg.model.rules import check_label, check_sample
-from arrowseg.parallel.shards import SAMPLE_WORK, Cutter
+from arrowseg.parallel.shards import Cutter
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection
@@ -100,7 +100,7 @@ def _items(shard: IngestShard) -> Iterator[Item[Any]]:
     if shard.settings.prepare is None:
         yield from shard.items
         return
-    for span in Cutter(_WORK_PREPARED_TOGETHER).cut([item.pixels + SAMPLE_WORK for item in shard.items]):
+    for span in Cutter(_WORK_PREPARED_TOGETHER).cut([item.work for item in shard.items]):
         yield from shard.settings.prepare(shard.items[span], shard.settings.codec)
 
 

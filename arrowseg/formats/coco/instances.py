@@ -45,13 +45,17 @@ def doubt(path: Location) -> str | None:
 
 
 def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:
-    return plan_truth(source, INSTANCES, _read, images)
+    truth, names = plan_truth(source, INSTANCES, _read, images)
+    return [replace(truth, items=list(map(_measured, truth.items)), prepare=partial(with_plain_rows, names))]
 
 
 def plan_truth(
     source: Source, kind: str, read: Callable[..., Sample], images: Location | None
-) -> list[DatasetPlan[Entries]]:
-    """The plan of files that list their own images and categories, or take them from `like`."""
+) -> tuple[DatasetPlan[Entries], Mapping[int, str]]:
+    """The plan of files that list their own images and categories, or take them from `like`.
+
+    With it comes the label of each category's id.
+    """
     documents = [
         read_document(number, file, split, source.notices, needs_images=source.like is None)
         for number, (file, split) in enumerate(find_files(source, kind))
@@ -65,12 +69,10 @@ def plan_truth(
     labels = read_categories(listed, source.labels_in_use(name))
     names = label_names(source.like.labels if source.like and not labels else labels)
     items = items_of(documents, found.same_photo, source.notices)
-    whole = DatasetPlan(
+    truth = DatasetPlan(
         name, items, partial(read, found, names), kind, found.root, labels, extra=dataset_extra(documents)
     )
-    if kind == INSTANCES:
-        return [replace(whole, items=list(map(_measured, items)), prepare=partial(with_plain_rows, names))]
-    return [whole]
+    return truth, names
 
 
 def _measured(item: Item[Entries]) -> Item[Entries]:

@@ -57,7 +57,8 @@ def detect(path: Location) -> bool:
 
 
 def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:
-    return plan_truth(source, PANOPTIC, _read, images)
+    truth, _ = plan_truth(source, PANOPTIC, _read, images)
+    return [truth]
 
 
 def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context: ReadContext) -> Sample:

@@ -18,6 +18,7 @@ from arrowseg.io.location import Location
 from arrowseg.io.output_folder import OutputFolder
 from arrowseg.model.records import Asset, Dataset, Label, Sample
 from arrowseg.model.tables import KINDS
+from arrowseg.parallel.shards import SAMPLE_WORK
 
 Payload = TypeVar("Payload")
 Result = TypeVar("Result")
@@ -55,6 +56,10 @@ class Item(Struct, Generic[Payload], frozen=True):
     video_id: str
     payload: Payload
     pixels: int = 512 * 512
+
+    @property
+    def work(self) -> int:
+        return self.pixels + SAMPLE_WORK
 
 
 Prepare = Callable[[Sequence[Item[Payload]], str], Sequence[Item[Payload]]]
