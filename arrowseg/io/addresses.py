@@ -64,6 +64,11 @@ def is_compressed_tar(path: PathLike) -> bool:
     return file is not None and is_compressed(file)
 
 
+def outer_file(place: Location) -> Location:
+    """The archive that a plain location leads into, or else itself. No archive is opened."""
+    return _archive_file(place) or place
+
+
 class Locator:
     """Finds the places that one job names, and opens each archive among them once."""
 

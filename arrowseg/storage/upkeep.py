@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError, unknown_name
-from arrowseg.io.addresses import PathLike, locate, names_compressed_tar, plain_location
-from arrowseg.io.archives.volume import SUFFIX
+from arrowseg.io.addresses import PathLike, plain_location
 from arrowseg.masks.codecs import check_codec, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
@@ -17,6 +16,7 @@ from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.storage import checksums, log
 from arrowseg.storage.files import Staging, check_file, read_batches, reading, write_file
 from arrowseg.storage.manifest import DatasetEntry, File, Part
+from arrowseg.storage.moves import Move
 from arrowseg.storage.sink import PART_BYTES, PART_ROWS
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import Transaction
@@ -43,40 +43,24 @@ def restore(base: Snapshot, version: int) -> Snapshot:
 
 
 def relocate(base: Snapshot, old: PathLike, new: PathLike) -> Snapshot:
-    """Replace `old` with `new` in every image root that is `old` or lies below it."""
-    old_place, new_place = plain_location(old), plain_location(new)
-
-    def is_moved(root: str) -> bool:
-        return plain_location(root).is_within(old_place)
-
-    def moved(root: str) -> str:
-        if not is_moved(root):
-            return root
-        target = str(new_place / plain_location(root).relative_to(old_place))
-        # The root names the lone folder in an archive, and the user may well name that folder unpacked.
-        if (
-            locate(new_place.address).name == plain_location(root).relative_to(old_place)
-            and SUFFIX.search(old_place.name)
-            and not locate(target).is_folder()
-        ):
-            target = new_place.address
-        # The images of a compressed tar are embedded or left out, so nothing will be looked for there.
-        stays_compressed = names_compressed_tar(root) and names_compressed_tar(target)
-        if not stays_compressed and not locate(target).is_folder():
-            raise DataError(f"{target} is not a folder. Give the place that {old_place} has moved to.")
-        return target
-
+    """Replace `old` with `new` in every image root and source that is `old` or lies below it."""
+    move = Move(plain_location(old), plain_location(new))
+    entries = base.manifest.datasets
+    known = [address for entry in entries for address in (*entry.roots, *entry.sources)]
+    if not any(map(move.takes, known)):
+        raise unknown_name("image root or source at or below", str(move.old), known)
+    moved = {entry.name: move.apply(entry) for entry in entries}
     changes: dict[str, DatasetEntry | None] = {
-        entry.name: msgspec.structs.replace(entry, roots=tuple(map(moved, entry.roots)))
-        for entry in base.manifest.datasets
-        if any(map(is_moved, entry.roots))
+        entry.name: moved[entry.name]
+        for entry in entries
+        if moved[entry.name] != entry or any(map(move.takes, entry.roots))
     }
-    if not changes:
-        raise unknown_name(
-            "image root at or below", str(old_place), (r for e in base.manifest.datasets for r in e.roots)
+    if not changes and move.old != move.new:
+        raise DataError(
+            f"{move.new} holds no source that was in {move.old}. Give the place that it moved to."
         )
     with Transaction(base, "relocate") as transaction:
-        return transaction.commit(list(changes), lambda newest: changes, f"moved {old_place} to {new_place}")
+        return transaction.commit(list(changes), lambda newest: changes, f"moved {move.old} to {move.new}")
 
 
 def compact(base: Snapshot, entries: Sequence[DatasetEntry], codec: str | None) -> Snapshot:
