@@ -130,9 +130,9 @@ class Bucket(WritableVolume):
 
     def remove_keys(self, addresses: Iterable[str]) -> None:
         """Delete exactly these objects, which are all in one bucket."""
-        places = map(s3_client.bucket_and_key, addresses)
+        places = ((bucket, key) for bucket, key in map(s3_client.bucket_and_key, addresses) if key)
         while some := list(islice(places, _DELETES_AT_ONCE)):
-            bucket, objects = some[0][0], [{"Key": key} for _, key in some if key]
+            bucket, objects = some[0][0], [{"Key": key} for _, key in some]
             with bucket_errors(f"delete from s3://{bucket}"):
                 answer = self.client.call_s3("delete_objects", Bucket=bucket, Delete={"Objects": objects})
                 if failures := answer.get("Errors"):

@@ -2,37 +2,90 @@
 
 import os
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+from arrowseg.diagnostics.errors import StoreError
 from arrowseg.io.addresses import UNFINISHED
+from arrowseg.io.archives.packing import pack
 from arrowseg.io.bucket import Bucket, bucket_errors
+from arrowseg.io.disk import DISK
 from arrowseg.io.location import Location
 from arrowseg.io.output_folder import name_clash
 from arrowseg.io.outputs import FILES, Output
-from arrowseg.io.s3_client import bucket_and_key
+from arrowseg.io.s3_client import bucket_and_key, list_pages
+from arrowseg.io.workspaces import abandoned, claimed
 
 _REQUESTS_AT_ONCE = 10
 # Stands in the workspace for an empty folder, which has no key. It is clutter, so no writer uses it.
 _EMPTY_FOLDER = "._empty"
+# A bucket has no locks, so another machine's workspace is dead only when nothing has come to it for so long.
+_SILENCE_OF_THE_DEAD = timedelta(days=7)
 
 
 class BucketOutput(Output):
-    can_link = False
+    """Its workspace has a twin in this machine's temporary folder, which shows whether its owner lives."""
+
+    @property
+    def can_link(self) -> bool:
+        return False
 
     @property
     def _bucket(self) -> Bucket:
         assert isinstance(self.target.volume, Bucket)
         return self.target.volume
 
-    def _prepare(self) -> None:
-        self._put((self.workspace / UNFINISHED).address)
+    @property
+    def _twin_prefix(self) -> str:
+        return f"arrowseg-output-{zlib.crc32(os.fsencode(self.target.address)):08x}"
+
+    def recover(self) -> None:
+        for twin in abandoned(tempfile.gettempdir(), self._twin_prefix):
+            self._clear(twin)
+        with suppress(OSError, StoreError):
+            for name in self._silent_workspaces():
+                self._bucket.remove((self.target.parent / name).address)
+
+    def _silent_workspaces(self) -> set[str]:
+        start, since = self.target.parent / self._prefix, datetime.now(UTC) - _SILENCE_OF_THE_DEAD
+        depth = bucket_and_key(start.address)[1].count("/")
+        found, active = set(), set()
+        for page in list_pages(self._bucket.client, start.address):
+            for item in page.get("Contents", ()):
+                found.add(name := item["Key"].split("/")[depth])
+                if item["LastModified"] > since:
+                    active.add(name)
+        return found - active
+
+    @contextmanager
+    def _own_workspace(self) -> Iterator[None]:
+        twin = self._twin()
+        try:
+            with claimed(twin):
+                self._put((self.workspace / UNFINISHED).address)
+                yield
+        finally:
+            self._clear(twin)
+
+    def _twin(self) -> str:
+        return f"{tempfile.gettempdir()}/{self._twin_prefix}{self.workspace.name}"
+
+    def _clear(self, twin: str) -> None:
+        name = os.path.basename(twin).removeprefix(self._twin_prefix)
+        with suppress(OSError, StoreError):
+            self._bucket.remove((self.target.parent / name).address)
+        with suppress(OSError):
+            DISK.remove(twin)
 
     @contextmanager
     def _local_folder(self, place: Location) -> Iterator[str]:
-        with tempfile.TemporaryDirectory(prefix="arrowseg-") as top:
+        # A worker on another machine has no twin.
+        twin = self._twin() if os.path.isdir(self._twin()) else None
+        with tempfile.TemporaryDirectory(prefix="arrowseg-", dir=twin) as top:
             yield top
             uploads: dict[str, str] = {}
             for folder, subfolders, names in os.walk(top):
@@ -44,9 +97,32 @@ class BucketOutput(Output):
 
     def publish_folder(self, pieces: Sequence[tuple[Location, str]]) -> None:
         copies = self._copies(pieces)
+        if self._archive:
+            self._publish_archive(copies, self._archive)
+        else:
+            self._publish_files(copies)
+
+    def _publish_archive(self, copies: Mapping[str, str], name: str) -> None:
+        """Any machine may have written the pieces, so they are fetched. One upload replaces the target."""
+        with tempfile.TemporaryDirectory(dir=self._twin()) as local:
+            os.mkdir(joined := f"{local}/joined")
+            paths = {joined + key.removeprefix(self.target.address): staged for key, staged in copies.items()}
+            for path in paths:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+            files = {path: staged for path, staged in paths.items() if not path.endswith("/")}
+            self._each(self._bucket.client.get_file, files)
+            self._each(self._bucket.client.put_file, {self.target.address: pack(joined, local, name)})
+        self._bucket.remove_keys(self._bucket.keys_below(self.target.address))
+
+    def _publish_files(self, copies: Mapping[str, str]) -> None:
         marker = (self.target / UNFINISHED).address
         self._put(marker)
-        old = [key for key in self._bucket.keys_below(self.target.address) if key != marker]
+        # The workspace of an output to the top of a bucket lies inside it.
+        old = [
+            key
+            for key in self._bucket.keys_below(self.target.address)
+            if key != marker and not key.startswith(f"{self.workspace}/")
+        ]
         self._bucket.remove_keys([*old, self.target.address])
         try:
             self._each(self._copy, copies)

@@ -1,19 +1,49 @@
 """An output on a disk, which one rename publishes."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from arrowseg.io.archives.packing import pack
+from arrowseg.io.disk import DISK
 from arrowseg.io.location import Location
 from arrowseg.io.output_folder import name_clash
 from arrowseg.io.outputs import FILES, Output
+from arrowseg.io.workspaces import abandoned, claimed
+
+# In a workspace: the whole of the earlier output, while it is out of its place.
+_ASIDE = "old"
+# Linux's RENAME_EXCHANGE and macOS's RENAME_SWAP, and Linux's AT_FDCWD.
+_EXCHANGE, _WORKING_FOLDER = 2, -100
 
 
 class DiskOutput(Output):
-    can_link = True
+    @property
+    def can_link(self) -> bool:
+        return self._archive is None
 
-    def _prepare(self) -> None:
-        os.makedirs(self.workspace.address)
+    def recover(self) -> None:
+        for folder in abandoned(self.target.parent.address, self._prefix):
+            self._clear(folder)
+
+    @contextmanager
+    def _own_workspace(self) -> Iterator[None]:
+        try:
+            with claimed(self.workspace.address):
+                yield
+        finally:
+            # After the lock is closed, since a network disk keeps a file that is open.
+            self._clear(self.workspace.address)
+
+    def _clear(self, workspace: str) -> None:
+        """If the earlier output cannot be put back, the workspace stays, since it has the only copy."""
+        with suppress(OSError):
+            if os.path.lexists(aside := f"{workspace}/{_ASIDE}"):
+                # Once it is being deleted, it must never be put back.
+                os.rename(aside, f"{workspace}/replaced" if self.target.exists() else self.target.address)
+            DISK.remove(workspace)
 
     @contextmanager
     def _local_folder(self, place: Location) -> Iterator[str]:
@@ -25,20 +55,31 @@ class DiskOutput(Output):
         for place, subfolder in pieces:
             os.makedirs((joined / subfolder).address, exist_ok=True)
             _move_into((place / FILES).address, (joined / subfolder).address)
-        self._replace_target(joined.address)
+        self._replace_target(
+            pack(joined.address, self.workspace.address, self._archive) if self._archive else joined.address
+        )
 
     def publish_file(self, file: Location) -> None:
         self._replace_target(file.address)
 
     def _replace_target(self, new: str) -> None:
-        target, old = self.target.address, (self.workspace / "old").address
-        try:
-            if _must_step_aside(target, new):
-                os.rename(target, old)
-            os.replace(new, target)
-        finally:
-            if os.path.exists(old) and not os.path.exists(target):
-                os.rename(old, target)
+        target = self.target.address
+        if _must_step_aside(target, new):
+            if _exchange(new, target):
+                return
+            os.rename(target, (self.workspace / _ASIDE).address)
+        os.replace(new, target)
+
+
+def _exchange(first: str, second: str) -> bool:
+    """Swap two names in one step, and return whether this system and this disk could."""
+    library, one, other = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
+    try:
+        if sys.platform == "darwin":
+            return bool(library.renamex_np(one, other, _EXCHANGE) == 0)
+        return bool(library.renameat2(_WORKING_FOLDER, one, _WORKING_FOLDER, other, _EXCHANGE) == 0)
+    except AttributeError:
+        return False
 
 
 def _must_step_aside(target: str, new: str) -> bool:

@@ -5,14 +5,15 @@ Its pieces are written to a hidden workspace beside it, by any process, and are 
 
 import os
 import uuid
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO
 
 from arrowseg.io.backend import storage_errors
-from arrowseg.io.location import Location, WritableVolume
+from arrowseg.io.location import Location
 from arrowseg.io.output_folder import OutputFolder, name_clash
 
 FILES, SCRATCH = "files", "scratch"
@@ -28,24 +29,26 @@ class Piece:
 
 
 class Output(ABC):
-    """Use it in a `with` block of `open`, and call one of the two `publish` methods last. It pickles."""
+    """Use it in a `with` block of `open`, and call one of the two `publish` methods last. It pickles.
 
-    can_link: bool
+    With the name of an `archive`, a folder is published as one file of that kind.
+    """
 
-    def __init__(self, target: Location) -> None:
+    def __init__(self, target: Location, archive: str | None) -> None:
         self.target = target
-        self.workspace = target.parent / f".arrowseg-{uuid.uuid4().hex}"
+        self._archive = archive
+        # Every output to this target has it, so a later one finds what a killed one left.
+        self._prefix = f".arrowseg-{zlib.crc32(os.fsencode(target.name)):08x}-"
+        self.workspace = target.parent / f"{self._prefix}{uuid.uuid4().hex}"
+
+    @property
+    @abstractmethod
+    def can_link(self) -> bool: ...
 
     @contextmanager
     def open(self) -> Iterator[None]:
-        assert isinstance(self.workspace.volume, WritableVolume)
-        with self._errors():
-            try:
-                self._prepare()
-                yield
-            finally:
-                with suppress(OSError):
-                    self.workspace.volume.remove(self.workspace.address)
+        with self._errors(), self._own_workspace():
+            yield
 
     @contextmanager
     def new_piece(self) -> Iterator[Piece]:
@@ -73,8 +76,12 @@ class Output(ABC):
         """Replace the target with one file of a piece."""
 
     @abstractmethod
-    def _prepare(self) -> None:
-        """Fail before any work if the target cannot be written."""
+    def recover(self) -> None:
+        """Clear what killed outputs to this target have left, as far as that can be done."""
+
+    @abstractmethod
+    def _own_workspace(self) -> AbstractContextManager[None]:
+        """The workspace, until the block ends. It fails before any work if the target cannot be written."""
 
     @abstractmethod
     def _local_folder(self, place: Location) -> AbstractContextManager[str]:

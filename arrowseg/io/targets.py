@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.io.addresses import PathLike, plain_location
+from arrowseg.io.archives.volume import SUFFIX
 from arrowseg.io.bucket import Bucket
 from arrowseg.io.bucket_output import BucketOutput
 from arrowseg.io.disk import DISK
@@ -25,8 +26,10 @@ def find_target(out: PathLike) -> Location:
     return Location(place.volume, place.volume.real(place.address))
 
 
-def output_to(target: Location) -> Output:
-    return BucketOutput(target) if isinstance(target.volume, Bucket) else DiskOutput(target)
+def output_to(target: Location, name: str | None = None) -> Output:
+    """`name` is the one that the user gave, which may be a link's. It says whether to make an archive."""
+    archive = name if name and SUFFIX.search(name) else None
+    return (BucketOutput if isinstance(target.volume, Bucket) else DiskOutput)(target, archive)
 
 
 def has_folder(target: Location) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from arrowseg.diagnostics.errors import StoreError, UsageError
-from arrowseg.io.addresses import PathLike
+from arrowseg.io.addresses import PathLike, plain_location
 from arrowseg.io.backend import storage_errors
 from arrowseg.io.location import Location
 from arrowseg.io.outputs import Output
@@ -27,11 +27,14 @@ def guarded_output(engine: Engine, out: PathLike, *, overwrite: bool, is_file: b
             raise UsageError(f"{target} is inside the store. Write to a path outside it.")
         if other := _store_around(target):
             raise UsageError(f"{target} is inside the store {other}. Write to a path outside it.")
+        output = output_to(target, plain_location(out).name)
+        # First, since it may put an earlier output back.
+        output.recover()
         replaced = contents(target)
     if is_file and (target.is_folder() or not has_folder(target)):
         raise StoreError(f"Cannot write {target}. Give the name of a file, in a folder that exists.")
     if not replaced:
-        return output_to(target)
+        return output
     if not overwrite:
         raise StoreError(f"{target} exists. Choose another path, or pass overwrite=True (--overwrite).")
     if any(address.endswith(_FIRST_MANIFEST) for address in replaced):
@@ -40,7 +43,7 @@ def guarded_output(engine: Engine, out: PathLike, *, overwrite: bool, is_file: b
     for what, address in _needed(engine):
         if doomed.is_on_way_to(address):
             raise UsageError(f"Replacing {target} would delete {what} {address}. Choose another path.")
-    return output_to(target)
+    return output
 
 
 def _store_around(target: Location) -> Location | None:
