@@ -23,6 +23,8 @@ class Backend(ABC):
     """Paths are relative to `location`. Failures are OSErrors. A backend pickles, and survives a fork."""
 
     location: str
+    # Whether the storage itself finds damage to a file.
+    checks_itself = False
 
     def url(self, path: str) -> str:
         return f"{self.location}/{path}"

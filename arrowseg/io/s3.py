@@ -18,6 +18,8 @@ _RACE_TRIES = 8
 
 
 class S3Backend(Backend):
+    checks_itself = True
+
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
         if not self.location.startswith("s3://") or any(sign in location for sign in "*?["):

@@ -1,11 +1,10 @@
 """DuckDB over one version of a store."""
 
 import ctypes
-import glob
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,14 +13,17 @@ import duckdb
 from arrowseg.diagnostics.errors import ArrowsegError, DataError, StoreError, UsageError
 from arrowseg.io.backend import Backend
 from arrowseg.io.scratch import unused_temporary_path
-from arrowseg.model.tables import SCHEMAS
 from arrowseg.query import functions
 from arrowseg.query.interrupts import interruptible, watch
 from arrowseg.query.params import Params, as_literals, plain_params
-from arrowseg.query.tables import OWN_PREFIX, Tables, as_tables, quoted
+from arrowseg.query.references import blobs_read
+from arrowseg.query.statements import defines_sql, is_query, refuse_lost_work
+from arrowseg.query.tables import Tables, as_tables
+from arrowseg.query.views import FORKED, Views
+from arrowseg.query.views import scan as scan
 from arrowseg.storage import log
 from arrowseg.storage.files import check_file
-from arrowseg.storage.manifest import FILE_TABLES, File
+from arrowseg.storage.manifest import File
 from arrowseg.storage.snapshot import Snapshot
 
 _WRONG_CALLS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
@@ -33,6 +35,7 @@ class Engine:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._connection: duckdb.DuckDBPyConnection | None = None
+        self._views = Views(snapshot)
         self._lock = threading.Lock()
         _engines.add(self)
 
@@ -45,10 +48,7 @@ class Engine:
             if self._connection is None:
                 self._connection = self._open()
             cursor = self._connection.cursor()
-        watch(cursor)
-        for name, rows in (tables or {}).items():
-            cursor.register(name, rows)
-        return cursor
+        return self._prepared(cursor, tables)
 
     def check(self, files: Iterable[File], *, with_blobs: bool = False) -> None:
         """Call it on the files that a query of ours will read, since DuckDB would not see their damage."""
@@ -61,7 +61,19 @@ class Engine:
         if not isinstance(query, str):
             raise UsageError(f"{query!r} is not SQL text.")
         with self.errors():
-            return self.run(self.cursor(as_tables(tables)), query, plain_params(params))
+            lent, values = as_tables(tables), plain_params(params)
+            cursor = self.cursor(lent)
+            statements = cursor.extract_statements(query)
+            if not is_query(statements):
+                refuse_lost_work(statements)
+                # What it makes or sets must reach no other query.
+                cursor = self._prepared(self._open(), lent)
+            # A SELECT runs after this has returned, when an error would be DuckDB's and not ours.
+            for statement in statements:
+                if statement.type.name == "SELECT" or defines_sql(statement):
+                    for table in blobs_read(cursor, statement.query):
+                        self._views.check(table, with_blobs=True)
+            return self.run(cursor, query, values)
 
     def run(self, cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyRelation:
         """All SQL with a user's text in it goes through here. Call it inside `errors()`."""
@@ -81,36 +93,40 @@ class Engine:
         except (duckdb.Error, OSError) as error:
             if isinstance(error, ArrowsegError):
                 raise
-            if isinstance(error, duckdb.InvalidInputException) and "parameter" in str(error).lower():
+            if FORKED in str(error):
+                raise UsageError(FORKED) from error
+            is_of_file = isinstance(error, duckdb.IOException | OSError) or "_data/" in str(error)
+            is_of_params = (
+                isinstance(error, duckdb.InvalidInputException) and "parameter" in str(error).lower()
+            )
+            if is_of_params and not is_of_file:
                 raise UsageError(_plain(error)) from error
             self.snapshot.check_files()
-            if isinstance(error, duckdb.IOException | OSError) or "_data/" in str(error):
+            if is_of_file:
                 hint = "If the store is damaged, `arrowseg validate --deep` names the file."
                 raise StoreError(f"{_plain(error)}\n{hint}") from error
             raise DataError(_plain(error)) from error
 
     def _open(self) -> duckdb.DuckDBPyConnection:
-        snapshot = self.snapshot
-        snapshot.check_files()
-        connection = connect(snapshot.backend)
+        self.snapshot.check_files()
+        connection = connect(self.snapshot.backend)
+        _connections[connection] = self._views
         functions.register(connection)
-        for table in FILE_TABLES:
-            if files := snapshot.manifest.files(table):
-                connection.execute(f"CREATE VIEW {table} AS FROM {scan(snapshot.backend, files)}")
-            else:
-                _add_constant_view(connection, table, SCHEMAS[table].empty_table())
-        for entry in snapshot.manifest.tables:
-            connection.execute(
-                f"CREATE VIEW {quoted(entry.name)} AS FROM {scan(snapshot.backend, [entry.file])}"
-            )
-        _add_constant_view(connection, "datasets", snapshot.datasets_table())
+        self._views.add_to(connection)
         return connection
 
+    def _prepared(
+        self, cursor: duckdb.DuckDBPyConnection, tables: Mapping[str, Any] | None
+    ) -> duckdb.DuckDBPyConnection:
+        _connections[cursor] = self._views
+        watch(cursor)
+        for name, rows in (tables or {}).items():
+            cursor.register(name, rows)
+        return cursor
+
     def _abandon(self) -> None:
-        # In a forked child, using an inherited connection hangs and closing it crashes, even at exit.
-        if self._connection is not None:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._connection))
         self._connection = None
+        self._views = Views(self.snapshot)
         self._lock = threading.Lock()
 
 
@@ -133,33 +149,20 @@ def connect(backend: Backend) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def scan(backend: Backend, files: Sequence[File]) -> str:
-    """The SQL that reads exactly these files, whatever characters the store's path has."""
-    if glob.has_magic(backend.location) and "\\" in backend.location:
-        raise UsageError(f"DuckDB cannot read {backend.location}: it has both \\ and one of *?[. Rename it.")
-    folder = glob.escape(backend.location).replace("'", "''")
-    paths = ", ".join(f"'{folder}/{file.path}'" for file in files)
-    return f"read_parquet([{paths}], hive_partitioning = false)"
-
-
-def _add_constant_view(connection: duckdb.DuckDBPyConnection, name: str, rows: Any) -> None:
-    # A view, so that UPDATE fails as it does on the other tables instead of seeming to work.
-    connection.execute("CREATE SCHEMA IF NOT EXISTS arrowseg")
-    connection.register(f"{OWN_PREFIX}rows", rows)
-    connection.execute(f"CREATE TABLE arrowseg.{name} AS FROM {OWN_PREFIX}rows")
-    connection.unregister(f"{OWN_PREFIX}rows")
-    connection.execute(f"CREATE VIEW main.{name} AS FROM arrowseg.{name}")
-
-
 def _plain(error: Exception) -> str:
     """DuckDB's message without the Python traceback that it appends when a function raises."""
     return str(error).partition("\n\nAt:\n")[0].strip()
 
 
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+# A relation keeps its connection, which may so outlive the engine, and still needs the views.
+_connections: weakref.WeakKeyDictionary[duckdb.DuckDBPyConnection, Views] = weakref.WeakKeyDictionary()
 
 
 def _after_fork() -> None:
+    # In a forked child, using an inherited connection hangs and closing it crashes, even at exit.
+    for connection in _connections:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
     for engine in _engines:
         engine._abandon()
 

@@ -1,7 +1,6 @@
 """An engine for SQL that comes from a web page. It can only read the store, and only within limits."""
 
 import glob
-import json
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import duckdb
 from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 from arrowseg.query.engine import Engine
 from arrowseg.query.params import Params
+from arrowseg.query.references import syntax_tree
 
 TIME_LIMIT_SECONDS = 20.0
 MEMORY_LIMIT = "1GB"
@@ -34,8 +34,7 @@ class LockedEngine(Engine):
         return cursor
 
     def run(self, cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyRelation:
-        [(tree,)] = cursor.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
-        _check_reads_only(json.loads(tree))
+        _check_reads_only(syntax_tree(cursor, query))
         return super().run(cursor, query, params)
 
     @contextmanager

@@ -1,6 +1,5 @@
 """A query's parameters, so that each selects what the same value written into the SQL would."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import duckdb
 
 from arrowseg.diagnostics.errors import UsageError
+from arrowseg.query.references import syntax_tree
 
 Params = Sequence[Any] | Mapping[str, Any]
 
@@ -45,8 +45,7 @@ def as_literals(cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -
     )
     if all(_decimal(value) is value for value in named.values()):
         return params
-    [(tree,)] = cursor.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
-    compared = {name.lower() for name in _compared(json.loads(tree))}
+    compared = {name.lower() for name in _compared(syntax_tree(cursor, query))}
     named = {
         name: _decimal(value) if str(name).lower() in compared else value for name, value in named.items()
     }

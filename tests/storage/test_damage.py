@@ -48,6 +48,9 @@ READS = {
     ],
     "function": lambda store, _: store.select("mask_area(mask) > 20").count(),
     "table": lambda store, _: store.select(label="car", split="train").to_arrow().to_pylist(),
+    "sql": lambda store, _: store.sql(
+        "FROM annotations JOIN samples USING (dataset, video_id) ORDER BY annotation_id"
+    ).fetchall(),
     "info": lambda store, _: store.info().to_dict(),
     "export": exported,
 }
