@@ -121,3 +121,23 @@ def test_an_expected_error_is_a_few_plain_lines(streets, tmp_path, monkeypatch, 
 def test_json_output_is_always_json(streets):
     printed = run("sql", streets[0].path, "SELECT 'nan'::DOUBLE a, ['ab'::BLOB] b", "--output", "json").stdout
     assert json.loads(printed) == [{"a": None, "b": ["YWI="]}]
+
+
+def test_no_header_or_cell_of_any_type_is_a_formula(streets):
+    query = """SELECT '=a'::ENUM('=a') AS "=h", '@b'::VARIANT AS "-1", union_value(t := '+c') AS u,
+        from_base64('+AAA') AS b, ['=d'] AS l, -1 AS n, '-2' AS t, NULL::VARCHAR AS e"""
+    printed = run("sql", streets[0].path, query, "--output", "csv").stdout
+    assert printed == "'=h,-1,u,b,l,n,t,e\n'=a,'@b,'+c,'+AAA,['=d'],-1,-2,\n"
+    plain = run("sql", streets[0].path, query, "--output", "csv", "--no-escape").stdout
+    assert plain.startswith("=h,-1,u,b,l,n,t,e\n=a,@b,+c,+AAA,")
+
+
+def test_whole_sums_stay_exact_in_every_output(streets, tmp_path):
+    n = 2**53 + 1
+    query = f"SELECT sum({n}) AS s, [s] AS l, {{'HUGEINT': s::UHUGEINT}} AS t"
+    for kind in ("csv", "json", "parquet"):
+        assert run("sql", streets[0].path, query, "-o", tmp_path / f"out.{kind}").exit_code == 0
+    rows = [{"s": n, "l": [n], "t": {"HUGEINT": n}}]
+    assert pq.read_table(tmp_path / "out.parquet").to_pylist() == rows
+    assert json.loads((tmp_path / "out.json").read_text()) == rows
+    assert (tmp_path / "out.csv").read_text() == f"s,l,t\n{n},[{n}],{{'HUGEINT': {n}}}\n"

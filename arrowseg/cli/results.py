@@ -1,10 +1,12 @@
 """Query results on a terminal, in a pipe or in a file."""
 
+import re
 import shutil
 import sys
 from typing import BinaryIO
 
 import duckdb
+from duckdb.sqltypes import DuckDBPyType
 
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.io.addresses import plain_location
@@ -21,7 +23,13 @@ _COPY_OPTIONS = {
 _TABLE_ROWS = 1000
 _BLOB_TEMPLATES = {"table": "octet_length({0}) || ' bytes'", "csv": "base64({0})", "json": "base64({0})"}
 # A cell that starts with one of these would run as a formula, unless it is just a number.
-_NO_FORMULA = r"if(regexp_matches({0}, '^[=+@\t\r-]') AND try_cast({0} AS DOUBLE) IS NULL, '''' || {0}, {0})"
+_NO_FORMULA = (
+    r"if(regexp_matches({0}, '^[=+@\t\r\n-]') AND try_cast({0} AS DOUBLE) IS NULL, '''' || {0}, {0})"
+)
+# The types whose text may start with anything. That of a list or a struct starts with a bracket.
+_TEXTS = ("varchar", "enum", "variant", "union", "blob")
+# In a type's SQL: quoted text, or else a type that DuckDB would write to Parquet as a double.
+_HUGE_INTEGER = re.compile(r"""("[^"]*"|'[^']*')|\bU?HUGEINT\b(?! )""")
 
 
 def run_query(
@@ -35,9 +43,16 @@ def run_query(
     target = None if file is None else guarded_output(engine, file, overwrite=overwrite)
     with engine.errors():
         relation = engine.sql(query)
-        if relation is None:  # A statement such as COPY has no result.
+        if relation is None:  # The text has only comments.
             return
-        relation = _readable(relation, kind, escape=escape)
+        escape = escape and kind == "csv"
+        names = _escaped(engine, relation.columns) if escape else relation.columns
+        relation = relation.project(
+            ", ".join(
+                f"{_cell(f'#{number}', type_, kind, escape=escape)} AS {quoted(name)}"
+                for number, (name, type_) in enumerate(zip(names, relation.types, strict=True), 1)
+            )
+        )
         if target is not None:
             with target.one_file() as path:
                 _copy(relation, kind, path)
@@ -67,18 +82,22 @@ def _copy(relation: duckdb.DuckDBPyRelation, kind: str, path: str) -> None:
     relation.query(f"{OWN_PREFIX}result", f"COPY {OWN_PREFIX}result TO '{target}' ({_COPY_OPTIONS[kind]})")
 
 
-def _readable(relation: duckdb.DuckDBPyRelation, kind: str, *, escape: bool) -> duckdb.DuckDBPyRelation:
-    """The relation with its blobs readable, and its text safe to open in a spreadsheet."""
-    blob = _BLOB_TEMPLATES.get(kind)
-    templates = (
-        {"BLOB": blob, "BLOB[]": f"list_transform({{0}}, lambda b: {blob.format('b')})"} if blob else {}
-    )
-    if kind == "json":
-        templates |= dict.fromkeys(("FLOAT", "DOUBLE"), "if(isfinite({0}), {0}, NULL)")
-    if kind == "csv" and escape:
-        templates["VARCHAR"] = _NO_FORMULA
-    columns = []
-    for number, (name, type_) in enumerate(zip(relation.columns, relation.types, strict=True), 1):
-        value = templates.get(str(type_), "{0}").format(f"#{number}")
-        columns.append(f"{value} AS {quoted(name)}")
-    return relation.project(", ".join(columns))
+def _escaped(engine: Engine, names: list[str]) -> list[str]:
+    query = f"SELECT list_transform(?, lambda name: {_NO_FORMULA.format('name')})"
+    [(escaped,)] = engine.sql(query, [names]).fetchall()
+    return list(escaped)
+
+
+def _cell(value: str, type_: DuckDBPyType, kind: str, *, escape: bool) -> str:
+    """SQL for a value as it is written: a blob readable, a number exact, and text safe in a spreadsheet."""
+    name = str(type_)
+    if kind == "parquet":
+        exact = _HUGE_INTEGER.sub(lambda match: match[1] or "DECIMAL(38, 0)", name)
+        return value if exact == name else f"{value}::{exact}"
+    if name == "BLOB":
+        value = _BLOB_TEMPLATES[kind].format(value)
+    elif name == "BLOB[]":
+        value = f"list_transform({value}, lambda b: {_BLOB_TEMPLATES[kind].format('b')})"
+    elif kind == "json" and name in ("FLOAT", "DOUBLE"):
+        value = f"if(isfinite({value}), {value}, NULL)"
+    return _NO_FORMULA.format(f"{value}::VARCHAR") if escape and type_.id in _TEXTS else value
