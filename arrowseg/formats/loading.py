@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from arrowseg.diagnostics.errors import UsageError, unknown_name
-from arrowseg.formats.catalog import READINGS, WRITINGS, Option, Takes, find_format
+from arrowseg.formats.catalog import FORMATS, READINGS, WRITINGS, Option, Takes
 from arrowseg.formats.common.interface import DatasetPlan, FormatWriter
 from arrowseg.io.addresses import Locator, several_paths
 from arrowseg.io.location import Location
@@ -24,9 +24,8 @@ class Reader:
 
 
 def load_reader(name: str) -> Reader:
-    reading = find_format(name).reading
-    if reading is None:
-        raise UsageError(f"{name} can be written but not read. The sources are {', '.join(READINGS)}.")
+    _check_name(name, READINGS, f"can be written but not read. The sources are {', '.join(READINGS)}.")
+    reading = READINGS[name]
     module = importlib.import_module(f"arrowseg.formats.{reading.module}")
     return Reader(
         name,
@@ -38,12 +37,19 @@ def load_reader(name: str) -> Reader:
 
 
 def load_writer(name: str) -> type[FormatWriter[Any]]:
-    writing = find_format(name).writing
-    if writing is None:
-        raise UsageError(f"{name} can be read but not written. Export to one of {', '.join(WRITINGS)}.")
+    _check_name(name, WRITINGS, f"can be read but not written. Export to one of {', '.join(WRITINGS)}.")
+    writing = WRITINGS[name]
     module = importlib.import_module(f"arrowseg.formats.{writing.module}")
     writer: type[FormatWriter[Any]] = getattr(module, writing.writer)
     return writer
+
+
+def _check_name(name: str, usable: Iterable[str], otherwise: str) -> None:
+    """Only a format that can do the job is ever suggested."""
+    if name not in list(usable):
+        if any(format_.name == name for format_ in FORMATS):
+            raise UsageError(f"{name} {otherwise}")
+        raise unknown_name("format", name, usable)
 
 
 def read_options(name: str, options: Mapping[str, Any], locator: Locator) -> dict[str, Any]:

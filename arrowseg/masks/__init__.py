@@ -1,5 +1,15 @@
 """Encode, decode, measure and combine masks. A blob's first byte names its codec."""
 
+try:
+    import arrowseg.masks._kernel  # noqa: F401
+except ImportError as error:
+    from arrowseg.diagnostics.errors import MissingExtraError
+
+    raise MissingExtraError(
+        f"The C kernel of arrowseg is not built for this Python, in {__path__[0]} ({error}). "
+        "Build it by running `pip install -e .` at the top of the checkout, which needs a C compiler."
+    ) from error
+
 from arrowseg.masks.algebra import (
     mask_components,
     mask_difference,
