@@ -57,7 +57,7 @@ def test_opencv_which_turns_photos_sees_them_as_their_labels_do(store, tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("name", "split"), [(".a", "val"), ("images/a", "val"), ("a", "images"), ("x/.y/a", ".z")]
+    ("name", "split"), [(".a", "train"), ("images/a", "train"), ("a", "images"), ("x/.y/a", ".z")]
 )
 def test_ultralytics_finds_each_photo_and_its_labels(store, tmp_path, name, split):
     with_photo(store, tmp_path / "p.jpg", name=name, splits=split).export(tmp_path / "out", "yolo")

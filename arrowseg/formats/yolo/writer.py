@@ -1,8 +1,9 @@
 """Writing a dataset that Ultralytics reads as it is meant."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -19,15 +20,17 @@ from arrowseg.formats.common.interface import (
     Rows,
     WriteContext,
 )
-from arrowseg.formats.common.photos import image_bytes, look_at, note_other_images, photo_name, plain_pixels
-from arrowseg.formats.common.writing import kinds_of, photo, source_names, stuff_labels, write_png
-from arrowseg.formats.yolo.layout import NO_SPLIT
-from arrowseg.io.photo_headers import JPEG_START, without_exif
+from arrowseg.formats.common.photos import check_openable, photo_name, place_photo
+from arrowseg.formats.common.writing import kinds_of, photo, source_names, stuff_labels
+from arrowseg.formats.yolo.roles import Roles
+from arrowseg.io.pixels import PhotoSize
 from arrowseg.masks.outlines import loops, share_texts
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
 
-_ROLES = ("train", "val", "test")
+# Ultralytics finds only photos with these suffixes, and skips those with a shorter side.
+_SUFFIXES = (".avif", ".bmp", ".dng", ".jp2", ".jpeg", ".jpg", ".mpo", ".png", ".tif", ".tiff", ".webp")
+_SHORTEST_SIDE = 10
 # The four corners, as positions in x0, y0, x1, y1.
 _AROUND_A_BOX = [0, 1, 2, 1, 2, 3, 0, 3]
 
@@ -35,7 +38,9 @@ _AROUND_A_BOX = [0, 1, 2, 1, 2, 3, 0, 3]
 @dataclass
 class _Written:
     # The folder of each split.
-    splits: dict[str, str]
+    folders: dict[str, str] = field(default_factory=dict)
+    # How many samples lie in the folders of just these splits.
+    samples: Counter[tuple[str, ...]] = field(default_factory=Counter)
     # The lowest IoU of a mask with its polygons as Ultralytics draws them, and where it was.
     worst: tuple[float, str] | None = None
     polygons: int = 0
@@ -52,20 +57,24 @@ class YoloWriter(FormatWriter[_Written]):
         self.labels = sorted(job.dataset.labels, key=lambda label: label.label_id or 0)
         self.classes = {label.label: number for number, label in enumerate(self.labels)}
         self.stuff = stuff_labels(job.dataset)
+        self.roles = Roles.of(rows)
         note_renumbered(self.labels, self.classes, notices)
 
     def write(self, shard: WriteContext) -> _Written:
-        written = _Written({})
+        written = _Written()
         for sample in shard.samples():
             if slashed := [split for split in sample.splits if "/" in split]:
                 raise DataError(f"The split {slashed[0]!r} cannot name a folder. Choose another format.")
-            splits = {split: _visible(split, shard.notices) for split in sample.splits or [NO_SPLIT]}
-            written.splits |= splits
-            stems = [f"{folder}/{_visible(sample.video_id, shard.notices)}" for folder in splits.values()]
+            splits = self.roles.splits_to_write(sample, shard.notices)
+            folders = {split: _visible(split, shard.notices) for split in splits}
+            written.folders |= folders
+            written.samples[splits] += 1
+            name = _visible(sample.video_id, shard.notices)
+            stems = [f"{folder}/{name}" for folder in folders.values()]
             text = self._text(sample, written, shard.notices)
             for stem in stems:
                 shard.folder.write(f"labels/{stem}.txt", text)
-            _place_photo(shard, sample, stems)
+            self._place_photo(shard, sample, stems)
         return written
 
     def finish(self, results: Sequence[_Written], output: FinishContext) -> None:
@@ -75,28 +84,37 @@ class YoloWriter(FormatWriter[_Written]):
                 f"Masks became polygons. As Ultralytics draws them, the worst has an IoU of {worst[0]:.4f}."
             )
             notices.add(Code.WORST_IOU, message, worst[1], count=sum(result.polygons for result in results))
-        folder_of = {split: folder for result in results for split, folder in result.splits.items()}
-        splits = list(folder_of)
+        folder_of = {split: folder for result in results for split, folder in result.folders.items()}
+        samples = sum((result.samples for result in results), Counter[tuple[str, ...]]())
         lines = []
-        for role in _ROLES:
-            # A split such as trainval holds training images, so it must never be used to evaluate.
-            chosen = [s for s in splits if next((r for r in _ROLES if r in s.lower()), None) == role]
-            chosen = [role] if role in chosen else chosen
-            if not chosen and role != "test":
-                chosen = splits
-                message = f"YOLO needs a {role} split. There is none, so data.yaml lists every split for it."
-                notices.add(Code.MISSING_SPLIT, message, count=bool(splits))
-            if chosen or role != "test":
-                folders = [f"images/{folder_of[split]}" for split in chosen]
-                lines.append(f"{role}: {_yaml(folders[0] if len(folders) == 1 else folders)}")
+        for role, splits in self.roles.listed(samples, notices).items():
+            folders = [f"images/{folder_of[split]}" for split in splits]
+            lines.append(f"{role}: {_yaml(folders[0] if len(folders) == 1 else folders)}")
         lines.append("names:" if self.labels else "names: {}")
         lines += [
             f"  {number}: {_yaml(name)}" for number, name in enumerate(source_names(self.labels).values())
         ]
         output.folder.write("data.yaml", "".join(f"{line}\n" for line in lines).encode())
 
+    def _place_photo(self, shard: WriteContext, sample: Sample, stems: Sequence[str]) -> None:
+        check_openable(shard, sample, most_bits=8)
+        suffix = photo_name(sample).removeprefix(sample.video_id)
+        is_found = suffix.lower() in _SUFFIXES
+        names = [f"images/{stem}{suffix if is_found else '.png'}" for stem in stems]
+        place_photo(shard, sample, *names, is_fit=lambda *seen: is_found and _is_seen_as_labelled(*seen))
+        if self.job.images == "none":
+            return
+        if photo(sample) is None:
+            message = "These samples have no photo, so Ultralytics will not see their labels."
+            shard.notices.add(Code.NO_IMAGE, message, sample.video_id)
+        elif min(sample.width, sample.height) < _SHORTEST_SIDE:
+            message = f"Ultralytics skips photos with a side of under {_SHORTEST_SIDE} pixels."
+            shard.notices.add(Code.UNFIT_IMAGES, message, sample.video_id)
+
     def _text(self, sample: Sample, written: _Written, notices: NoticeLog) -> bytes:
-        rows, corners = _inside_frame(sample, notices)
+        # A crowd would be learnt as one object. Export has counted these rows as `is_crowd_lost`.
+        objects = sample.annotations.where(not is_crowd for is_crowd in sample.annotations.is_crowd)
+        rows, corners = _inside_frame(objects, sample, notices)
         low, high = corners[:, 0], corners[:, 1]
         mask_count = sum(rows.has_mask)
         if self.boxes:
@@ -127,9 +145,11 @@ class YoloWriter(FormatWriter[_Written]):
         return [polygons[start:end] for start, end in pairwise([0, *traced.mask_ends.tolist()])]
 
 
-def _inside_frame(sample: Sample, notices: NoticeLog) -> tuple[Annotations, NDArray[np.float64]]:
+def _inside_frame(
+    rows: Annotations, sample: Sample, notices: NoticeLog
+) -> tuple[Annotations, NDArray[np.float64]]:
     """The rows that have area in the frame, and the two corners of each there."""
-    corners = np.array([box or (0, 0, 0, 0) for box in sample.annotations.box], np.float64).reshape(-1, 2, 2)
+    corners = np.array([box or (0, 0, 0, 0) for box in rows.box], np.float64).reshape(-1, 2, 2)
     clipped = corners.clip(0, (sample.width, sample.height))
     has_area = (clipped[:, 0] < clipped[:, 1]).all(axis=1)
     was_clipped = has_area & (corners != clipped).any(axis=(1, 2))
@@ -138,7 +158,7 @@ def _inside_frame(sample: Sample, notices: NoticeLog) -> tuple[Annotations, NDAr
     notices.add(
         Code.CLIPPED_BOXES, "Boxes were clipped to the frame.", sample.video_id, count=int(was_clipped.sum())
     )
-    return sample.annotations.where(np.ravel(has_area)), clipped[has_area]
+    return rows.where(np.ravel(has_area)), clipped[has_area]
 
 
 def _box_texts(points: NDArray[np.float64], sample: Sample) -> list[list[bytes]]:
@@ -156,24 +176,14 @@ def _visible(name: str, notices: NoticeLog) -> str:
     return changed
 
 
-def _place_photo(shard: WriteContext, sample: Sample, stems: Sequence[str]) -> None:
-    note_other_images(shard, sample)
-    if (asset := photo(sample)) is None:
-        return
-    header = look_at(shard, asset)
-    suffix = photo_name(sample).removeprefix(sample.video_id)
-    if header is None or not header.is_turned or header.stored != (sample.width, sample.height):
-        for stem in stems:
-            shard.place_image(asset, f"images/{stem}{suffix}")
-        return
-    message = "Ultralytics would turn these photos by their EXIF, and not their labels, so it was removed."
-    shard.notices.add(Code.CONVERTED_IMAGES, message, sample.video_id)
-    data = image_bytes(shard, asset)
-    for stem in stems:
-        if data.startswith(JPEG_START):
-            shard.folder.write(f"images/{stem}{suffix}", without_exif(data))
-        else:
-            write_png(shard.folder, f"images/{stem}.png", plain_pixels(shard, sample, asset))
+def _is_seen_as_labelled(header: PhotoSize, sample: Sample) -> bool:
+    """Ultralytics turns a photo as its EXIF asks. Labels are shares, so they fit it at any scale."""
+
+    def fits(width: int, height: int) -> bool:
+        slack = max(width, height, sample.width, sample.height)
+        return abs(height * sample.width - width * sample.height) <= slack
+
+    return fits(*header.upright) and not (header.is_turned and fits(*header.stored))
 
 
 def _yaml(value: object) -> str:
