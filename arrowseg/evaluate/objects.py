@@ -70,8 +70,9 @@ def read_objects(side: Side) -> Objects:
         boxes[own] = [entries[row].bbox for row in own]
     stated = np.array([entry.area for entry in entries], np.float64)
     exact = np.array([entry.score for entry in entries], np.float64)
-    # A score in `extra` is outdated once `confidence` has been given another value.
-    is_exact = np.isnan(confidences) | (exact.clip(-2, 2).astype(np.float32) == confidences)
+    # A score in `extra` is outdated once `confidence` has been changed or cleared.
+    is_only_in_extra = np.isnan(confidences) & ((exact < 0) | (exact > 1))
+    is_exact = is_only_in_extra | (exact.clip(-2, 2).astype(np.float32) == confidences)
     ignored = np.array([bool(entry.ignore) for entry in entries])
     return Objects(
         boxes, np.where(np.isnan(stated), areas, stated), np.where(is_exact, exact, scores), ignored

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 import msgspec
 
-from arrowseg.formats.coco import categories, shapes
+from arrowseg.formats.coco import categories, rotation, shapes
 from arrowseg.formats.satlas import tasks
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Box
 from arrowseg.model.extras import extra_text, unpack_extra
 
-_SHAPE_KEYS = {categories.KEY: (*shapes.SHAPE_KEYS, shapes.CHECKSUM), tasks.KEY: ("rings", "points", "box")}
+_SHAPE_KEYS = {
+    categories.KEY: (*shapes.SHAPE_KEYS, shapes.CHECKSUM, rotation.TURNED_BY),
+    tasks.KEY: ("rings", "points", "box"),
+}
 
 
 def without_shape(extra: str | None) -> str | None:

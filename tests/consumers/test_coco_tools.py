@@ -64,7 +64,7 @@ def test_pycocotools_finds_every_object_of_files_that_were_appended(store, tmp_p
             json.dumps({"images": images, "annotations": objects, "categories": categories})
         )
         assert counts(store.ingest(tmp_path / "in.json", mode="append"))["repeated_ids"] == 1
-    assert counts(store.select().export(tmp_path / "out.json", "coco"))["renumbered_annotations"] == 4
+    assert counts(store.select().export(tmp_path / "out.json", "coco"))["renumbered"] == 4
     loaded = COCO(tmp_path / "out.json")
     assert ([len(loaded.getAnnIds(image)) for image in (1, 2)], len(loaded.anns)) == ([3, 3], 6)
     assert loaded.getAnnIds(1)[:2] == [1, 2]

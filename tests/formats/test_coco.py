@@ -20,7 +20,7 @@ STRING_RLE = {
 def document():
     objects = [
         {
-            "id": 0,
+            "id": 4,
             "segmentation": [TRIANGLE, [25, 1, 30, 1, 30, 9]],
             "iscrowd": 1,
             "area": 1.5,
@@ -46,7 +46,7 @@ def document():
     return {
         "info": {"year": 2026},
         "licenses": [],
-        "images": [{"id": key, "file_name": f"{key}.jpg", "width": 32, "height": 24} for key in (0, "007")],
+        "images": [{"id": key, "file_name": f"{key}.jpg", "width": 32, "height": 24} for key in (0, 7)],
         "categories": [{"id": 0, "name": "cat", "supercategory": "pet"}, {"id": 90, "name": "cat"}],
         "annotations": [
             entry | {"image_id": 0, "category_id": n % 2 * 90} for n, entry in enumerate(objects)
@@ -97,7 +97,7 @@ def test_every_form_has_pycocotools_pixels_and_comes_back_unchanged(store, tmp_p
 
 def test_what_the_source_lacked_is_computed(store, tmp_path):
     bare = {key: document()[key] for key in ("images", "categories")}
-    bare["annotations"] = [{"image_id": "007", "category_id": 0, "segmentation": STRING_RLE}]
+    bare["annotations"] = [{"image_id": 7, "category_id": 0, "segmentation": STRING_RLE}]
     store.ingest(save(tmp_path / "bare.json", bare))
     [entry] = exported(store, tmp_path)["annotations"]
     assert (entry["id"], entry["area"], entry["bbox"], entry["iscrowd"]) == (1, 96, [3, 4, 6, 16], 0)
@@ -161,7 +161,7 @@ def test_splits_that_reuse_ids_and_file_names_overwrite_nothing(store, tmp_path)
 
 def test_results_take_their_samples_from_like_and_keep_their_scores(store, tmp_path):
     results = [
-        {"image_id": "007", "category_id": 90, "segmentation": STRING_RLE, "score": s} for s in (0.1, 1 / 3)
+        {"image_id": 7, "category_id": 90, "segmentation": STRING_RLE, "score": s} for s in (0.1, 1 / 3)
     ]
     store.ingest(save(tmp_path / "truth.json", document()))
     with pytest.raises(UsageError, match="like"):
@@ -295,11 +295,11 @@ def test_a_name_that_ends_like_ours_is_not_shortened(store, tmp_path):
 
 def test_nothing_in_a_folder_is_passed_over_in_silence(store, tmp_path):
     value = document()
-    value["annotations"][0]["segmentation"] = [[0.1, 0.1, 0.3, 0.1, 0.3, 0.3]]
+    value["annotations"][0]["segmentation"] = [[5.1, 5.1, 5.3, 5.1, 5.3, 5.3]]
     for name in ("train", "holdout"):
         save(tmp_path / "source" / name / "_annotations.coco.json", value)
     save(tmp_path / "source/instances_test.json", {"images": [{"id": 7, "width": 2, "height": 2}]})
-    assert {"other_coco_file", "no_annotations", "empty_polygon"} <= counts(
+    assert {"other_coco_file", "no_annotations", "empty_segments"} <= counts(
         store.ingest(tmp_path / "source")
     ).keys()
     (tmp_path / "source/instances_val.json").touch()

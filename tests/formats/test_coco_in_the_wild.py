@@ -46,7 +46,7 @@ def said(report):
         ({"segmentation": [RLE]}, {"reshaped"}),
         ({"segmentation": RLE | {"counts": "b'73300000a0'"}}, {"reshaped"}),
         ({"segmentation": [], "bbox": {"x": 1, "y": 1, "width": 4, "height": 3}}, {"reshaped"}),
-        ({"segmentation": [], "attributes": {"rotation": 30}}, {"rotated_boxes"}),
+        ({"segmentation": [], "attributes": {"rotation": "left"}}, set()),
     ],
 )
 def test_an_object_with_one_meaning_is_read(store, tmp_path, change, codes):
@@ -54,17 +54,6 @@ def test_an_object_with_one_meaning_is_read(store, tmp_path, change, codes):
     [row] = rows_of(store)
     assert [row[name] for name in ("x0", "y0", "x1", "y1", "area")] == [1, 1, 5, 4, 12]
     assert json.loads(row["extra"] or "{}").get("coco", {}).get("note") == change.get("note")
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"segmentation": [[0.1, 0.1, 0.9, 0.1, 0.9, 0.9, 0.1, 0.9]]},
-        {"segmentation": [], "bbox": [0.1, 0.2, 0.5, 0.5]},
-    ],
-)
-def test_shares_of_the_image_are_noticed(store, tmp_path, change):
-    assert said(store.ingest(coco(tmp_path / "c.json", [OBJECT | change]))) == {"relative_coordinates"}
 
 
 def test_an_infinite_box_fails_alone_and_captions_are_counted(store, tmp_path):

@@ -12,6 +12,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.image_ids import id_text
+from arrowseg.formats.coco.shares import keys_in_shares
 from arrowseg.formats.common.interface import Item
 from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.io.location import Location
@@ -45,6 +46,8 @@ class Entries(Struct, gc=False):
     images: list[Raw]
     annotations: list[Raw]
     splits: tuple[str, ...]
+    # Which keys of the file's annotations hold shares of the image, and not pixels.
+    in_shares: tuple[str, ...]
     file_name: str | None = None
     plain: PlainRows | None = None
 
@@ -126,16 +129,18 @@ def group(
 ) -> dict[str, Entries]:
     """A file's entries by image. An entry with no usable id is named by its place, and fails alone."""
     splits = () if part.split is None else (part.split,)
-    by_id: dict[str, Entries] = defaultdict(lambda: Entries(number, [], [], splits))
+    image_heads, image_raws = _section(part, "images", images, list[_Image])
+    heads, raws = _section(part, "annotations", annotations, list[_Annotation])
+    with blame(part.file):
+        in_shares = keys_in_shares(raws)
+    by_id: dict[str, Entries] = defaultdict(lambda: Entries(number, [], [], splits, in_shares))
     own_names = {}
-    heads, raws = _section(part, "images", images, list[_Image])
-    for position, (image, raw) in enumerate(zip(heads, raws, strict=True)):
+    for position, (image, raw) in enumerate(zip(image_heads, image_raws, strict=True)):
         key = id_text(image.id) or f"images[{position}]"
         by_id[key].images.append(raw)
         by_id[key].file_name = image.file_name if type(image.file_name) is str else None
         if type(image.arrowseg_id) is str:
             own_names[key] = image.arrowseg_id
-    heads, raws = _section(part, "annotations", annotations, list[_Annotation])
     for position, (annotation, raw) in enumerate(zip(heads, raws, strict=True)):
         by_id[id_text(annotation.image_id) or f"annotations[{position}]"].annotations.append(raw)
     ids = Counter([annotation.id for annotation in heads if type(annotation.id) is int])

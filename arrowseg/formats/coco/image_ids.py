@@ -42,7 +42,9 @@ def made_image_id(video_id: str, frame_count: int) -> int:
 def source_image_id(video_id: str, kept: dict[str, Any]) -> Any:
     """The id that the sample had in a COCO file, if it came from one."""
     text = id_text(kept.get("id"))
-    return kept["id"] if text and (video_id == text or video_id.endswith(f"_{text}")) else None
+    if not text or not (video_id == text or video_id.endswith(f"_{text}")):
+        return None
+    return text if type(kept["id"]) is str else int(text)
 
 
 def values(rows: Rows, table: str, *columns: str) -> Iterator[tuple[Any, ...]]:

@@ -3,22 +3,21 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import msgspec
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.coco.annotation_ids import number_annotations
 from arrowseg.formats.coco.categories import label_names, read_categories
 from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, find_files, holds, why_not_coco
 from arrowseg.formats.coco.documents import Document, Entries, dataset_extra, items_of, read_document, renamed
 from arrowseg.formats.coco.image_entries import Images, locate_images
 from arrowseg.formats.coco.image_ids import samples_by_image_id
-from arrowseg.formats.coco.naming import number_annotations
 from arrowseg.formats.coco.objects import ObjectReader
 from arrowseg.formats.coco.output import CocoWriter
 from arrowseg.formats.coco.plain_objects import with_plain_rows
-from arrowseg.formats.coco.shapes import describe_objects
+from arrowseg.formats.coco.shapes import Entry, describe_objects
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
@@ -97,28 +96,23 @@ class InstancesWriter(CocoWriter):
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
-        self.ids = number_annotations(rows, single_file=job.file is not None)
+        self.ids = number_annotations(job.everything, single_file=job.file is not None)
         self.has_masks = "mask" in kinds_of(rows)
 
-    def annotations(
-        self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext
-    ) -> list[dict[str, Any]]:
+    def annotations(self, sample: Sample, image: Entry, shard: WriteContext) -> list[Entry]:
         rows = sample.annotations
         entries = describe_objects(rows)
         renumbered = 0
-        columns = zip(
-            entries, rows.tool, rows.segment_id, self.ids.are_repeats(rows.annotation_id), strict=True
-        )
-        for number, (entry, tool, own_id, is_repeat) in enumerate(columns, self.ids.highest + first_row + 1):
-            if tool != INSTANCES or is_repeat:
-                entry["id"] = number
-                renumbered += own_id not in (None, number)
-            else:
-                entry["id"] = entry.get("id", number) if own_id is None else own_id
-        for entry, label, is_crowd in zip(entries, rows.label, rows.is_crowd, strict=True):
-            entry.update(image_id=image_id, category_id=self.category_ids[label], iscrowd=int(is_crowd))
+        columns = zip(entries, self.ids.of(rows), rows.segment_id, rows.label, rows.is_crowd, strict=True)
+        for entry, number, segment_id, label, is_crowd in columns:
+            renumbered += (entry.get("id") if segment_id is None else segment_id) not in (None, number)
+            entry.update(
+                id=number, image_id=image["id"], category_id=self.category_ids[label], iscrowd=int(is_crowd)
+            )
         if self.has_masks:
             self.outline_boxes(entries, sample, shard)
-        message = "COCO's annotation ids are unique in a file, so these rows' ids are not their segment_id."
-        shard.notices.add(Code.RENUMBERED_ANNOTATIONS, message, sample.video_id, count=renumbered)
+        message = (
+            "COCO's annotation ids are numbers from 1 that are unique in a file, so these rows got new ones."
+        )
+        shard.notices.add(Code.RENUMBERED, message, sample.video_id, count=renumbered)
         return entries

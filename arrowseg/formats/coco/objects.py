@@ -14,18 +14,21 @@ from arrowseg.formats.coco.categories import KEY, category_label
 from arrowseg.formats.coco.documents import Entries
 from arrowseg.formats.coco.image_ids import id_text
 from arrowseg.formats.coco.repairs import repair_flags, repair_object
+from arrowseg.formats.coco.rotation import turn_box
+from arrowseg.formats.coco.scores import take_confidence
 from arrowseg.formats.coco.shapes import (
     LISTED,
     ONLY_A_BOX,
     SHAPE_KEYS,
     Entry,
     box_shape,
+    entry_name,
     keep_shape,
     mask_shapes,
 )
+from arrowseg.formats.coco.shares import scale_to_pixels
 from arrowseg.formats.common.interface import ReadContext
 from arrowseg.formats.common.reading import blame
-from arrowseg.formats.common.writing import shortest
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.shapes import MAX_COORDINATE, Rule, ShapeError, draw
 from arrowseg.model.annotations import Annotations, Box
@@ -81,39 +84,41 @@ class ObjectReader:
     def read(self, entries: Entries) -> Annotations:
         raws, plain = entries.annotations, entries.plain
         if plain is None or not plain.positions:
-            return self._read_each(raws)
+            return self._read_each(raws, entries.in_shares)
         if len(plain.positions) == len(raws):
             return plain.rows
         others = sorted(set(range(len(raws))).difference(plain.positions))
-        rest = self._read_each([raws[position] for position in others])
+        rest = self._read_each([raws[position] for position in others], entries.in_shares)
         if len(rest) < len(others):  # Some were captions, which make no rows.
             others = [position for position in others if not _is_caption(_decode_entry(raws[position]))]
         order = np.argsort([*plain.positions, *others]).tolist()
         return Annotations.concatenate([plain.rows, rest]).take(order)
 
-    def _read_each(self, raws: Sequence[Raw]) -> Annotations:
+    def _read_each(self, raws: Sequence[Raw], in_shares: Sequence[str]) -> Annotations:
         if not raws:
             return Annotations()
         with blame(f"{self.file}, image {self.sample.video_id}"):
             entries = list(map(_decode_entry, raws))
-        return self.read_entries(entries)
+        return self.read_entries(entries, in_shares)
 
-    def read_entries(self, entries: Sequence[Entry]) -> Annotations:
-        """The entries are used up."""
+    def read_entries(self, entries: Sequence[Entry], in_shares: Sequence[str] = ()) -> Annotations:
+        """The entries are used up. `in_shares` names their keys that hold shares of the image."""
         objects = []
         for entry in entries:
             if _is_caption(entry):
                 self._note(
-                    Code.CAPTIONS, "Captions have no place in a store, and were left out.", _name(entry)
+                    Code.CAPTIONS, "Captions have no place in a store, and were left out.", entry_name(entry)
                 )
             else:
-                objects.append(self._named(_name(entry), self._parse, entry))
+                objects.append(self._named(entry_name(entry), self._parse, entry, in_shares))
         runs = self._masks([found for found in objects if found.box is None])
         masks = zip(runs.encode(self.context.codec), mask_shapes(runs), strict=True)
         drawn = [(None, box_shape(found.box)) if found.box else next(masks) for found in objects]
         for found, (_, shape) in zip(objects, drawn, strict=True):
-            if shape["area"] <= 1:
-                self._note_tiny(found, shape["area"])
+            if found.polygons is not None and not shape["area"]:
+                self._note(
+                    Code.EMPTY_SEGMENTS, "Polygons that cover no pixel became empty masks.", found.name
+                )
         return Annotations(
             [found.label for found in objects],
             kind=["box" if found.box else "mask" for found in objects],
@@ -141,8 +146,8 @@ class ObjectReader:
     def _note(self, code: Code, message: str, name: str, count: int = 1) -> None:
         self.context.notices.add(code, message, f"{name} of image {self.sample.video_id}", count=count)
 
-    def _parse(self, kept: Entry) -> _Object:
-        found = _Object(_name(kept), kept)
+    def _parse(self, kept: Entry, in_shares: Sequence[str]) -> _Object:
+        found = _Object(entry_name(kept), kept)
         if "segments_info" in kept:
             raise DataError("it is a panoptic annotation. Ingest the file with the format 'coco-panoptic'.")
         if not id_text(kept.pop("image_id", None)):
@@ -152,30 +157,21 @@ class ObjectReader:
         repair_flags(kept, "iscrowd")
         if wrong_form := repair_object(kept):
             self._note(Code.RESHAPED, f"These objects have {wrong_form}, and were read as meant.", found.name)
-        try:
-            values = msgspec.convert(kept, _Values, strict=False)
-        except msgspec.ValidationError as error:
-            raise DataError(f"{error}. Correct that value. {_FORMS}") from error
+        values = _values(kept)
+        if in_shares:
+            scale_to_pixels(kept, in_shares, self.sample.width, self.sample.height)
+            values = _values(kept)
+            message = "These objects have coordinates from 0 to 1, and were scaled to their images."
+            self._note(Code.RESHAPED, message, found.name)
         found.label, found.is_crowd = category_label(self.names, values.category_id), bool(values.iscrowd)
         del kept["category_id"]
         if not self.is_results:
             kept.pop("iscrowd", None)
         if type(kept.get("id")) is int and abs(kept["id"]) < 2**63:
             found.segment_id = kept.pop("id")
-        self._take_score(found, values.score)
+        found.confidence = take_confidence(kept, self.sample.video_id, self.context.notices)
         self._take_shape(found, values)
         return found
-
-    def _take_score(self, found: _Object, score: float | None) -> None:
-        if score is None:
-            return
-        if not 0 <= score <= 1:
-            message = "Scores outside 0 to 1 are in `extra`, not in `confidence`."
-            self.context.notices.add(Code.SCORE_OUT_OF_RANGE, message, self.sample.video_id)
-            return
-        found.confidence = score
-        if score == shortest(score):
-            del found.kept["score"]
 
     def _take_shape(self, found: _Object, values: _Values) -> None:
         segmentation, kept = values.segmentation, found.kept
@@ -198,13 +194,13 @@ class ObjectReader:
                 if not polygons:
                     del kept["segmentation"]
                 return
-        found.box = _box(values.bbox)
-        attributes = kept.get("attributes")
-        if kept.get("rotation") or (type(attributes) is dict and attributes.get("rotation")):
-            message = (
-                "These boxes have a rotation, which is kept in `extra`. Their rows have the unrotated box."
-            )
-            self._note(Code.ROTATED_BOXES, message, found.name)
+        box = _box(values.bbox)
+        if not turn_box(kept, box):
+            found.box = box
+        elif kept.get("segmentation"):
+            found.polygons = kept["segmentation"]
+        else:
+            found.box = _box(kept["bbox"])
 
     def _long_polygons(self, found: _Object, segmentation: list[list[float]]) -> list[list[float]]:
         polygons = [polygon for polygon in segmentation if len(polygon) >= 6]
@@ -244,18 +240,6 @@ class ObjectReader:
         drawn_first = np.argsort([found.rle is not None for found in objects], kind="stable")
         return Runs.concatenate([runs, decoded]).take(np.argsort(drawn_first).tolist())
 
-    def _note_tiny(self, found: _Object, area: float) -> None:
-        numbers = found.box or [number for polygon in found.polygons or () for number in polygon]
-        if found.polygons is not None and not area:
-            message = "Polygons that cover no pixel became empty masks. Their coordinates must be pixels."
-            self._note(Code.EMPTY_POLYGON, message, found.name)
-        elif area and numbers and max(numbers) <= 1.01 and any(number % 1 for number in numbers):
-            message = (
-                "These shapes lie wholly between 0 and 1, and were read as pixels. "
-                "If they are shares of the image, multiply them by its width and height."
-            )
-            self._note(Code.RELATIVE_COORDINATES, message, found.name)
-
     def _extra(self, found: _Object, shape: Entry) -> str | None:
         return pack_extra(KEY, keep_shape(found.kept, shape, computed=() if self.is_results else SHAPE_KEYS))
 
@@ -264,8 +248,11 @@ def _is_caption(entry: Entry) -> bool:
     return "caption" in entry and "category_id" not in entry
 
 
-def _name(entry: Entry) -> str:
-    return f"annotation {entry['id']}" if "id" in entry else "an annotation"
+def _values(entry: Entry) -> _Values:
+    try:
+        return msgspec.convert(entry, _Values, strict=False)
+    except msgspec.ValidationError as error:
+        raise DataError(f"{error}. Correct that value. {_FORMS}") from error
 
 
 def _box(bbox: list[float] | None) -> Box:

@@ -21,9 +21,10 @@ from arrowseg.formats.common.interface import (
     Rows,
     WriteContext,
 )
-from arrowseg.formats.common.photos import place_photo
+from arrowseg.formats.common.photos import check_openable, place_photo
 from arrowseg.formats.common.spool import Spool
 from arrowseg.formats.common.writing import source_names, stuff_labels
+from arrowseg.io.pixels import PhotoSize
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.records import Sample
 
@@ -54,6 +55,11 @@ def write_document(output: FinishContext, name: str, head: Mapping[str, Any], sp
         stream.write(b"}\n")
 
 
+def _is_on_grid(header: PhotoSize, sample: Sample) -> bool:
+    """Some of COCO's loaders turn a photo as its EXIF asks and some do not. None scales it to its masks."""
+    return not header.is_turned and header.stored == (sample.width, sample.height)
+
+
 class CocoWriter(FormatWriter[None]):
     """What the three formats share: one file for each split, or one for everything."""
 
@@ -63,30 +69,28 @@ class CocoWriter(FormatWriter[None]):
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
-        self.names = name_images(rows, notices, single_file=job.file is not None)
+        self.names = name_images(
+            job, rows, with_photos="images" in self.holds, with_pngs=self.stem == "panoptic"
+        )
         self.category_ids = {label.label: label.label_id for label in job.dataset.labels}
 
     @abstractmethod
-    def annotations(
-        self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext
-    ) -> list[dict[str, Any]]:
-        """A sample's entries. `first_row` counts the rows before it."""
+    def annotations(self, sample: Sample, image: Entry, shard: WriteContext) -> list[Entry]:
+        """A sample's entries. `image` is its entry in `images`."""
 
     def write(self, shard: WriteContext) -> None:
-        spool, first_row = shard.spool, shard.first_row
         for sample in shard.samples():
             splits, image = self.splits(sample), self.names.describe(sample, shard.notices)
             if self.job.file:
                 message = "One file cannot say which split a sample is in. Export to a folder to keep that."
-                shard.notices.add(Code.LOST_SPLITS, message, *sample.splits, count=len(sample.splits))
+                shard.notices.add(Code.SPLITS_LOST, message, *sample.splits, count=len(sample.splits))
             elif "images" in self.holds:
                 folders = ("images" if split is None else f"images/{split}" for split in splits)
-                place_photo(shard, sample, *(f"{folder}/{image['file_name']}" for folder in folders))
-            spool_entries(spool, "images", splits, [image])
-            spool_entries(
-                spool, "annotations", splits, self.annotations(sample, image["id"], first_row, shard)
-            )
-            first_row += len(sample.annotations)
+                names = [f"{folder}/{image['file_name']}" for folder in folders]
+                check_openable(shard, sample, most_bits=16)
+                place_photo(shard, sample, *names, is_fit=_is_on_grid)
+            spool_entries(shard.spool, "images", splits, [image])
+            spool_entries(shard.spool, "annotations", splits, self.annotations(sample, image, shard))
 
     def finish(self, results: Sequence[None], output: FinishContext) -> None:
         for split in output.spooled.splits("images") or [None]:

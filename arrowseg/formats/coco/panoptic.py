@@ -1,7 +1,7 @@
 """The format `coco-panoptic`: a colour PNG of segment ids for each image, and a JSON that lists them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -18,7 +18,9 @@ from arrowseg.formats.coco.instances import plan_truth
 from arrowseg.formats.coco.naming import ANNOTATION
 from arrowseg.formats.coco.output import CocoWriter
 from arrowseg.formats.coco.repairs import repair_flags
+from arrowseg.formats.coco.scores import take_confidence, with_score
 from arrowseg.formats.coco.shapes import Entry, keep_shape, mask_shapes, other_keys
+from arrowseg.formats.coco.shares import is_box_in_shares
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
@@ -86,14 +88,24 @@ def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context
     runs = label_map.split(ids)
     message = "These segments are listed, but have no pixels in their PNG. They became empty masks."
     context.notices.add(Code.EMPTY_SEGMENTS, message, item.video_id, count=int((runs.areas == 0).sum()))
+    entries = list(map(_kept, values["segments_info"]))
+    confidences = [take_confidence(entry, item.video_id, context.notices) for entry in entries]
     with blame(where):
         extras = [
-            pack_extra(KEY, keep_shape(_without(entry, "id", "category_id", "iscrowd"), shape))
-            for entry, shape in zip(values["segments_info"], mask_shapes(runs), strict=True)
+            pack_extra(KEY, keep_shape(entry, shape))
+            for entry, shape in zip(entries, mask_shapes(runs), strict=True)
         ]
     crowds = [bool(segment.iscrowd) for segment in annotation.segments_info]
-    rows = Annotations.of_masks(runs, context.codec, labels, segment_id=ids, is_crowd=crowds, extra=extras)
+    rows = Annotations.of_masks(
+        runs, context.codec, labels, segment_id=ids, is_crowd=crowds, confidence=confidences, extra=extras
+    )
     return msgspec.structs.replace(sample, annotations=rows)
+
+
+def _kept(segment: Entry) -> Entry:
+    """A segment's keys that no column holds. A box in shares gives way to that of the PNG."""
+    in_shares = ("bbox", "area") if is_box_in_shares(segment.get("bbox")) else ()
+    return _without(segment, "id", "category_id", "iscrowd", *in_shares)
 
 
 def _find_png(json_file: Location, name: str) -> Location:
@@ -120,7 +132,7 @@ def _without(values: Entry, *keys: str) -> Entry:
 
 
 class PanopticWriter(CocoWriter):
-    holds = frozenset({"mask", "unlabelled", "splits", "images", "is_crowd"})
+    holds = frozenset({"mask", "unlabelled", "splits", "images", "is_crowd", "confidence"})
     stem = "panoptic"
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
@@ -129,7 +141,7 @@ class PanopticWriter(CocoWriter):
         super().__init__(job, rows, notices)
         self.stuff = stuff_labels(job.dataset)
 
-    def annotations(self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext) -> list[Entry]:
+    def annotations(self, sample: Sample, image: Entry, shard: WriteContext) -> list[Entry]:
         if not sample.labelled:
             return []
         rows, ids = sample.annotations, self._segment_ids(sample, shard.notices)
@@ -138,25 +150,26 @@ class PanopticWriter(CocoWriter):
         rows, ids = rows.take(firsts), [ids[first] for first in firsts]
         # panopticapi takes the union from `area`, so that must be the PNG's own.
         runs = LabelMap.from_array(pixels).split(ids)
+        others = map(with_score, map(other_keys, rows.extra), rows.confidence)
         columns = zip(
-            ids, rows.label, rows.is_crowd, rows.extra, runs.boxes.tolist(), runs.areas.tolist(), strict=True
+            ids, rows.label, rows.is_crowd, others, runs.boxes.tolist(), runs.areas.tolist(), strict=True
         )
         segments = [
-            other_keys(extra)
+            other
             | {"id": number, "category_id": self.category_ids[label], "iscrowd": int(is_crowd)}
             | {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": area}
-            for number, label, is_crowd, extra, (x0, y0, x1, y1), area in columns
+            for number, label, is_crowd, other, (x0, y0, x1, y1), area in columns
             if area
         ]
-        message = "Masks that are empty, or wholly covered by later ones, were left out."
+        message = "Masks that are empty, or wholly covered by others, were left out."
         shard.notices.add(Code.EMPTY_MASKS, message, sample.video_id, count=len(rows) - len(segments))
         kept = unpack_extra(KEY, sample.extra).get(ANNOTATION)
         kept = kept if type(kept) is dict else {}
-        name = self.names.file_name(sample, kept.get("file_name"), f"{sample.video_id}.png", shard.notices)
+        name = self.names.png_name(sample, kept.get("file_name"), image["file_name"], shard.notices)
         colors = pixels.astype("<u4", copy=False)[..., None].view(np.uint8)[..., :3]
         for split in self.splits(sample):
             write_png(shard.folder, f"{self.path(split)}/{name}", colors)
-        return [kept | {"image_id": image_id, "file_name": name, "segments_info": segments}]
+        return [kept | {"image_id": image["id"], "file_name": name, "segments_info": segments}]
 
     def _segment_ids(self, sample: Sample, notices: NoticeLog) -> list[int]:
         """Each row's id in the PNG. The rows of one stuff class share one, as panoptic quality expects."""

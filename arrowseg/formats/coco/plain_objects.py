@@ -76,6 +76,8 @@ def with_plain_rows(
 
 def _find_plain(entries: Entries, names: Mapping[int, str]) -> tuple[tuple[int, int], dict[int, _Plain]]:
     """An image's height and width, and its plain entries by their positions."""
+    if entries.in_shares:
+        return (0, 0), {}
     try:
         image = _decode_image(entries.images[0])
     except (IndexError, *_NOT_PLAIN):
@@ -119,7 +121,7 @@ def _rows(
 
 
 def _with_rows(item: Item[Entries], positions: list[int], rows: Annotations) -> Item[Entries]:
-    # A shape of a pixel or none was not drawn, or may be a mistake that the report must mention.
-    is_sound = [bool(area and area > 1) for area in rows.area]
+    # A shape with no pixel was not drawn, or is one that the report must count.
+    is_sound = list(map(bool, rows.area))
     plain = PlainRows(list(compress(positions, is_sound)), rows.where(is_sound))
     return Item(item.video_id, msgspec.structs.replace(item.payload, plain=plain), item.pixels)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -10,13 +9,13 @@ from msgspec import Raw
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.coco.categories import label_names
+from arrowseg.formats.coco.categories import KEY, label_names
 from arrowseg.formats.coco.discovery import RESULTS, dataset_name, find_files, holds
 from arrowseg.formats.coco.documents import CocoFile, Entries, find_clash, group, merge, renamed
-from arrowseg.formats.coco.image_ids import samples_by_image_id
+from arrowseg.formats.coco.image_ids import samples_by_image_id, values
 from arrowseg.formats.coco.objects import ObjectReader
 from arrowseg.formats.coco.output import CocoWriter, write_list
-from arrowseg.formats.coco.shapes import describe_objects
+from arrowseg.formats.coco.shapes import Entry, describe_objects
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
@@ -30,6 +29,7 @@ from arrowseg.formats.common.interface import (
 from arrowseg.formats.common.reading import read_json
 from arrowseg.formats.common.writing import kinds_of
 from arrowseg.io.location import Location
+from arrowseg.model.extras import unpack_extra
 from arrowseg.model.records import Sample
 
 
@@ -92,18 +92,18 @@ class ResultsWriter(CocoWriter):
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
-        # Given a bbox, pycocotools sorts masks into small and large by it. It needs all or none to have one.
         self.kinds = kinds_of(rows)
-        self.computed = ("segmentation", "bbox") if "box" in self.kinds else ("segmentation",)
+        # If the first result has a bbox, pycocotools needs one of each, and sorts masks into sizes by it.
+        [first_extra] = next(values(rows, "annotations", "extra"), [None])
+        has_boxes = "box" in self.kinds or "bbox" in unpack_extra(KEY, first_extra)
+        self.computed = ("segmentation", "bbox") if has_boxes else ("segmentation",)
 
-    def annotations(
-        self, sample: Sample, image_id: Any, first_row: int, shard: WriteContext
-    ) -> list[dict[str, Any]]:
+    def annotations(self, sample: Sample, image: Entry, shard: WriteContext) -> list[Entry]:
         rows = sample.annotations
         entries = describe_objects(rows, computed=self.computed)
         columns = zip(entries, rows.label, rows.is_crowd, rows.tool, rows.segment_id, strict=True)
         for entry, label, is_crowd, tool, segment_id in columns:
-            entry.update(image_id=image_id, category_id=self.category_ids[label])
+            entry.update(image_id=image["id"], category_id=self.category_ids[label])
             if entry.get("score") is None:
                 entry["score"] = 1.0
                 shard.notices.add(

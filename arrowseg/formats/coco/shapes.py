@@ -11,6 +11,7 @@ import deflate
 import msgspec
 
 from arrowseg.formats.coco.categories import KEY
+from arrowseg.formats.coco.scores import with_score
 from arrowseg.formats.common.writing import shortest
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations, Box
@@ -24,6 +25,10 @@ ONLY_A_BOX = "arrowseg_box"
 SHAPE_KEYS = ("segmentation", "bbox", "area")
 
 Entry = dict[str, Any]
+
+
+def entry_name(entry: Entry) -> str:
+    return f"annotation {entry['id']}" if "id" in entry else "an annotation"
 
 
 def mask_shapes(runs: Runs) -> list[Entry]:
@@ -51,13 +56,11 @@ def describe_objects(rows: Annotations, *, computed: Sequence[str] = SHAPE_KEYS)
     ):
         mask_number, shape = (None, box_shape(box)) if box and not has_mask else next(masks)
         entry = {key: shape[key] for key in computed if key in shape}
-        if confidence is not None:
-            entry["score"] = shortest(confidence)
         if kept := unpack_extra(KEY, extra):
-            entry |= _still_true(kept, shape, confidence)
+            entry |= _restore_shape(kept, shape)
             if kept.get(LISTED) and mask_number is not None:
                 entry["segmentation"] = shape["segmentation"] | {"counts": runs.rle_counts(mask_number)}
-        entries.append(entry)
+        entries.append(with_score(entry, confidence))
     return entries
 
 
@@ -82,15 +85,6 @@ def _restore_shape(kept: Entry, shape: Entry) -> Entry:
     """The source's keys of what was kept, less those that describe another shape."""
     stale = () if kept.get(CHECKSUM) == checksum(shape) else SHAPE_KEYS
     return {key: value for key, value in kept.items() if key not in (*stale, CHECKSUM, LISTED)}
-
-
-def _still_true(kept: Entry, shape: Entry, confidence: float | None) -> Entry:
-    restored = _restore_shape(kept, shape)
-    score = restored.get("score")
-    fits = type(score) is float and 0 <= score <= 1 and shortest(score) == shortest(confidence or 0)
-    if confidence is not None and not fits:
-        restored.pop("score", None)
-    return restored
 
 
 def other_keys(extra: str | None) -> Entry:
