@@ -59,8 +59,9 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     writer_class.check(SelectedParts(selections))
     writers: dict[str, FormatWriter[Any]] = {}
     for name in names:
+        everything = SelectedParts.everything(snapshot.backend, snapshot.manifest.dataset(name))
         job = ExportJob(
-            snapshot.dataset(name), file, filter_.chooses_rows, "none" if file else request.images
+            snapshot.dataset(name), file, filter_.chooses_rows, "none" if file else request.images, everything
         )
         rows = SelectedParts([selected for selected in selections if selected.dataset == name])
         writers[name] = writer_class(job, rows, notices, **options)

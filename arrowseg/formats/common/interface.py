@@ -152,6 +152,8 @@ class ExportJob:
     filtered: bool
     # "copy", "link" or "none". `WriteContext.place_image` obeys it, so few writers need to look.
     images: str
+    # All the rows of the dataset, selected or not, for what must not depend on the filter.
+    everything: Rows
 
 
 @dataclass(frozen=True)
