@@ -14,6 +14,7 @@ from arrowseg.diagnostics.notices import Notice
 from arrowseg.diagnostics.reports import counted
 from arrowseg.evaluate.matches import Outcome, matches_table
 from arrowseg.evaluate.plan import ScoreReport, ScoreRequest, evaluate
+from arrowseg.model.tables import STATUSES
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.filters import Filter, check_count
 from arrowseg.render.scores import scores_html
@@ -64,7 +65,13 @@ class Scoring:
     def options(self) -> dict[str, Any]:
         """The option that the metric takes, if any, with the value that was used."""
         settings = self.report.settings
-        name = {"ap": "shape", "lvis": "shape", "iou": "uncovered", "points": "distance"}.get(settings.metric)
+        name = {
+            "ap": "shape",
+            "lvis": "shape",
+            "iou": "uncovered",
+            "pq": "uncovered",
+            "points": "distance",
+        }.get(settings.metric)
         return {name: getattr(settings, name)} if name else {}
 
     def worst_ids(self, count: int | None = None) -> tuple[str, ...]:
@@ -209,9 +216,10 @@ class Evaluation:
             )
         matches = self._scores.matches
         ids = matches[column][matches["outcome"] == outcome]
-        return Selection(
-            head_of(side), Filter().narrowed("dataset", (dataset,)).with_ids(outcome.name.lower(), ids)
-        )
+        chosen = Filter().narrowed("dataset", (dataset,)).with_ids(outcome.name.lower(), ids)
+        if choice_of(side).filter.names_status:  # Rejected rows may have been scored, so they stay.
+            chosen = chosen.narrowed("status", STATUSES)
+        return Selection(head_of(side), chosen)
 
 
 def scoring_of(result: Evaluation) -> Scoring:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from PIL import Image
 
-from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import check_names, check_type, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
 from arrowseg.edit.commit import Edit
-from arrowseg.edit.copy import copy
-from arrowseg.edit.rows import delete, relabel
-from arrowseg.edit.splits import add_to_split, remove_from_split
+from arrowseg.edit.copy import CopyRequest, copy
+from arrowseg.edit.delete import delete
+from arrowseg.edit.relabel import relabel
+from arrowseg.edit.splits import add_to_split, move_to_split, remove_from_split
 from arrowseg.edit.update import update
 from arrowseg.export.plan import ExportRequest, export
 from arrowseg.model.tables import ANNOTATIONS
@@ -29,6 +29,7 @@ from arrowseg.query.matching import count_labels, count_rows, find_order, select
 from arrowseg.query.output_guard import guarded_output
 from arrowseg.query.params import Params
 from arrowseg.query.scope import select_samples
+from arrowseg.query.subjects import resolved
 from arrowseg.query.tables import Tables, as_tables
 from arrowseg.read.frame import Frame
 from arrowseg.read.frames import Frames, frames_of
@@ -56,10 +57,11 @@ class Selection:
 
     def __init__(self, head: Head, filter_: Filter) -> None:
         self._head = head
-        self._filter = filter_
+        self._given = filter_
+        self._resolved: tuple[int, Filter] | None = None
 
     def __repr__(self) -> str:
-        return f"<Selection of {self._head.snapshot.backend.location}: {self._filter}>"
+        return f"<Selection of {self._head.snapshot.backend.location}: {self._given}>"
 
     def _repr_html_(self) -> str:
         counts = count_labels(self._head.engine, self._filter)
@@ -75,19 +77,26 @@ class Selection:
         video_id: Names = None,
         label: Names = None,
         kind: Names = None,
+        status: Names = None,
         bbox: Sequence[float] | None = None,
         tables: Tables | None = None,
     ) -> Selection:
         """A narrower selection.
 
         Args:
-            where, params, dataset, split, video_id, label, kind, bbox, tables: As for `Store.select`.
+            where, params, dataset, split, video_id, label, kind, status, bbox, tables: As for `Store.select`.
 
         >>> cars.where("area > ?", params=[1_000_000]).count()
         0
         """
-        narrowed = self._filter.with_condition(where, params).with_values(
-            self._head.snapshot, dataset=dataset, split=split, video_id=video_id, label=label, kind=kind
+        narrowed = self._given.with_condition(where, params).with_values(
+            self._head.snapshot,
+            dataset=dataset,
+            split=split,
+            video_id=video_id,
+            label=label,
+            kind=kind,
+            status=status,
         )
         return Selection(self._head, narrowed.with_box(bbox).with_tables(as_tables(tables)))
 
@@ -102,7 +111,7 @@ class Selection:
         >>> len(cars.sample(3, seed=1).frames())
         3
         """
-        return Selection(self._head, self._filter.drawn(n, fraction, seed))
+        return Selection(self._head, self._given.drawn(n, fraction, seed))
 
     def order_by(self, order: str) -> Selection:
         """The same rows, sorted. `order` is what would follow ORDER BY in SQL. Rows that tie stay in stored
@@ -112,15 +121,15 @@ class Selection:
         >>> areas[0] == max(areas)
         True
         """
-        return Selection(self._head, self._filter.with_order(order))
+        return Selection(self._head, self._given.with_order(order))
 
     def limit(self, n: int) -> Selection:
-        """The first `n` rows.
+        """The first `n` of the rows that an operation sees.
 
         >>> cars.limit(5).count()
         5
         """
-        return Selection(self._head, self._filter.limited(n))
+        return Selection(self._head, self._given.limited(n))
 
     def count(self) -> int:
         """The number of annotations.
@@ -164,6 +173,8 @@ class Selection:
     def masks(self, *, crop: bool = False, reuse: bool = False) -> Iterator[Mask]:
         """Decode the rows of kind `mask` in bounded memory, and give a `Mask` for each.
 
+        Rejected rows are left out, unless the selection names `status`.
+
         Args:
             crop: Whether each array is only the part inside the mask's box, instead of the whole frame.
             reuse: Whether all arrays share their memory, which is faster. Each is then read-only, and valid
@@ -172,9 +183,9 @@ class Selection:
         >>> next(cars.masks()).array.shape
         (400, 640)
         """
-        engine = self._head.engine
-        selections = select_parts(engine, self._filter)
-        return stream_masks(selections, find_order(engine, self._filter, selections), crop=crop, reuse=reuse)
+        engine, filter_ = self._head.engine, self._filter.as_labels()
+        selections = select_parts(engine, filter_)
+        return stream_masks(selections, find_order(engine, filter_, selections), crop=crop, reuse=reuse)
 
     def frames(
         self,
@@ -184,8 +195,9 @@ class Selection:
         classes: Mapping[str, int] | Sequence[str] | None = None,
         transform: Callable[[Frame], Any] | None = None,
     ) -> Frames:
-        """The selection as `Frames`: one `Frame` for each photo, and for each frame of a video on which a row
-        starts.
+        """The selection as `Frames`: one `Frame` for each photo, and for each labelled frame of a video.
+
+        Rejected rows are left out, unless the selection names `status`.
 
         Args:
             keep_empty: Whether to keep the samples that a row filter leaves with no row.
@@ -197,16 +209,14 @@ class Selection:
         >>> cars.frames(classes={"car": 7})[0].label_ids.tolist()[0]
         7
         """
-        engine, notices = self._head.engine, NoticeLog()
-        selections = select_samples(
-            engine, self._filter, notices, keep_empty=keep_empty, unlabelled=unlabelled
-        )
-        order = find_order(engine, self._filter, selections)
+        engine, filter_, notices = self._head.engine, self._filter.as_labels(), NoticeLog()
+        selections = select_samples(engine, filter_, notices, keep_empty=keep_empty, unlabelled=unlabelled)
         return frames_of(
             engine.snapshot,
             selections,
-            order,
-            unlabelled_count=notices.count(Code.UNLABELLED),
+            find_order(engine, filter_, selections),
+            labels=filter_.labels,
+            warnings=notices.collected(),
             classes=classes,
             transform=transform,
         )
@@ -227,6 +237,8 @@ class Selection:
     ) -> ExportReport:
         """Write the selection in a format, and return an `ExportReport` that counts whatever the format could
         not hold.
+
+        Rejected rows are left out, unless the selection names `status` or the format is parquet or vidlabel.
 
         Args:
             out: A path or an `s3://` URL. It appears complete or not at all.
@@ -330,7 +342,7 @@ class Selection:
     def delete(self, *, dry_run: bool = False) -> int:
         """Delete the rows, and return how many went. With `dry_run`, it only counts them.
 
-        If the selection has no condition, `label`, `kind` or `limit`, its samples are deleted too.
+        A selection that chooses only samples deletes those too, and the number's `samples` counts them.
 
         >>> cars.delete()
         32
@@ -368,8 +380,22 @@ class Selection:
         """
         return self._edit(remove_from_split, split, dry_run=dry_run)
 
+    def move_to_split(self, split: str, *, dry_run: bool = False) -> int:
+        """Put the samples into `split` and out of every other, and return how many changed. With `dry_run`,
+        it only counts them.
+
+        >>> store.select(dataset="streets", video_id="street_00").move_to_split("holdout")
+        1
+        """
+        return self._edit(move_to_split, split, dry_run=dry_run)
+
     def copy_to(
-        self, name: str, *, classes: Mapping[str, str | None] | None = None, keep_empty: bool = False
+        self,
+        name: str,
+        *,
+        classes: Mapping[str, str | None] | None = None,
+        keep_empty: bool = False,
+        join: bool | None = None,
     ) -> int:
         """Make a new dataset from a selection of one dataset or several, and return how many rows it has.
 
@@ -377,13 +403,25 @@ class Selection:
             name: The new dataset's name.
             classes: A dict from old labels to new ones. None drops a label, and one that is not listed stays.
             keep_empty: Whether to keep the samples that are left with no row.
+            join: Whether samples with one `video_id` become one. By default they do if they have one photo
+                and their datasets share no label.
 
         >>> cars.copy_to("vehicles", classes={"car": "vehicle"})
         32
         """
-        snapshot, count = copy(self._head.engine, self._filter, name, classes, keep_empty=keep_empty)
+        request = CopyRequest(name, classes, keep_empty, join)
+        snapshot, count = copy(self._head.engine, self._filter, request)
         self._head.move(snapshot)
         return count
+
+    @property
+    def _filter(self) -> Filter:
+        """A condition may use the store's tables, so what it is about is worked out for each version."""
+        engine = self._head.engine
+        version = engine.snapshot.manifest.version
+        if self._resolved is None or self._resolved[0] != version:
+            self._resolved = version, resolved(engine, self._given)
+        return self._resolved[1]
 
     def _edit(self, plan: Callable[..., Edit], *arguments: Any, dry_run: bool) -> int:
         engine = self._head.engine
@@ -409,6 +447,11 @@ def as_selection(head: Head, given: str | Selection, what: str) -> Selection:
 
 def head_of(selection: Selection) -> Head:
     return selection._head
+
+
+def given_filter(selection: Selection) -> Filter:
+    """The filter, before any of its SQL has been shown to DuckDB."""
+    return selection._given
 
 
 def choice_of(selection: Selection) -> Choice:

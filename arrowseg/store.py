@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from datetime import timedelta
@@ -122,7 +122,7 @@ class Store:
         name: str | None = None,
         mode: str = "create",
         like: str | None = None,
-        embed: bool = False,
+        embed: bool | None = None,
         codec: str = "bitpack_zstd",
         on_error: str = "stop",
         workers: int | None = None,
@@ -140,7 +140,8 @@ class Store:
                 dataset again.
             like: A dataset whose samples, splits, labels and images the new one takes over. Give the truth
                 when you ingest predictions.
-            embed: Whether to copy the images into the store, instead of keeping their paths.
+            embed: Whether to copy the images into the store, instead of keeping their paths. By default only
+                those in a .tar.gz are, since they cannot be read from it later.
             codec: How masks are encoded: "bitpack_zstd", or the smaller "edge_delta".
             on_error: At a bad sample, "stop" commits nothing, and "skip" lists it in the report and goes on.
             workers: How many processes to use, or with `executor` how many jobs it runs at once. By default a
@@ -168,6 +169,7 @@ class Store:
         images: PathLike | None = None,
         partial: bool = False,
         void: int | None = None,
+        classes: Mapping[str, int] | Sequence[str] | None = None,
     ) -> AbstractContextManager[Writer]:
         """Write a dataset from Python, in a `with` block that gives a `Writer`.
 
@@ -177,20 +179,22 @@ class Store:
             name: The dataset's name.
             mode: "create", "append" or "replace" as for `ingest`, or "update" to add rows to samples that
                 exist.
-            like: A dataset whose samples, splits, labels and images the new one takes over.
+            like: A dataset whose samples, splits, labels and images the new one takes over. A sample that
+                the write never names is not labelled.
             codec: How masks are encoded, as for `ingest`.
             images: The folder that the paths given to `add_sample` are relative to.
             partial: With `like`, whether to take over only the samples that are written to.
-            void: The value that means no class in a label map. By default it is the dataset's `void_id`.
+            void: The value that means no class in a label map. By default it is the fill of `label_map`.
+                Without `like`, giving it makes a pixel with no mask void, and not background.
+            classes: The ids that label maps and rows use, as given to `frames`.
 
         >>> with store.write("model", like="streets") as writer:
         ...     writer.add_annotations([{"label": "car", "box": (5, 5, 50, 30)}], "street_00")
         >>> store.select(dataset="model").count()
         1
         """
-        return write(
-            self._snapshot, WriteRequest(name, mode, like, codec, images, partial, void), self._head.move
-        )
+        request = WriteRequest(name, mode, like, codec, images, partial, void, classes)
+        return write(self._snapshot, request, self._head.move)
 
     def sql(
         self, query: str, params: Params | None = None, *, tables: Tables | None = None
@@ -219,6 +223,7 @@ class Store:
         video_id: Names = None,
         label: Names = None,
         kind: Names = None,
+        status: Names = None,
         bbox: Sequence[float] | None = None,
         tables: Tables | None = None,
     ) -> Selection:
@@ -228,13 +233,15 @@ class Store:
         will do.
 
         Args:
-            where: A SQL condition on the columns of the row, its sample and its label.
+            where: A SQL condition on the columns of the row, its sample and its label. One on the sample's
+                columns alone chooses samples.
             params: Values for the condition's `?`s or `$names`.
             dataset: Only the samples of this dataset.
             split: Only the samples of this split.
             video_id: Only these samples. It also takes a column, or a table that has one of this name.
             label: Only the rows with this label.
             kind: Only the rows of this kind: "mask", "box", "marker" or "raster".
+            status: Only the rows with this status: "unreviewed", "approved" or "rejected".
             bbox: Only the samples that touch (west, south, east, north), in degrees.
             tables: Tables of your own by name, for the condition and for `order_by`.
 
@@ -250,6 +257,7 @@ class Store:
             video_id=video_id,
             label=label,
             kind=kind,
+            status=status,
             bbox=bbox,
             tables=tables,
         )
@@ -271,11 +279,12 @@ class Store:
 
         Args:
             predictions: A dataset's name, or a selection of one dataset.
-            truth: The same. Every labelled sample of it is scored.
+            truth: The same. Every labelled sample of it is scored. Rejected rows count on neither side.
             metric: "ap", "lvis", "pq", "iou", "points" or "mae". By default the truth's kind of data chooses.
             shape: What "ap" and "lvis" compare: "mask" or "box". By default it is masks, if both sides have
                 some.
-            uncovered: For "iou", whether a pixel that no truth covers is "void" or "background".
+            uncovered: For "iou" and "pq", whether a pixel that no truth covers is "void" or "background". By
+                default the dataset says.
             distance: For "points", how near a hit must be. The default is 20 pixels.
             workers: How many processes to use, or with `executor` how many jobs it runs at once. By default a
                 large job uses every core.

@@ -18,7 +18,11 @@ from arrowseg.formats.catalog import READINGS, WRITINGS
 @click.option(
     "--like", metavar="DATASET", help="Take over this dataset's samples, splits, labels and images."
 )
-@click.option("--embed", is_flag=True, help="Copy the images into the store, instead of referring to them.")
+@click.option(
+    "--embed/--no-embed",
+    default=None,
+    help="Copy the images into the store, instead of referring to them.  [default: those in a .tar.gz]",
+)
 @click.option(
     "--codec", type=options.codec, default="bitpack_zstd", show_default=True, help="How masks are encoded."
 )

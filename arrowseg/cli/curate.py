@@ -27,9 +27,10 @@ _ROWS_SHOWN = 20
 @click.option(
     "--relabel", metavar="NEW|OLD=NEW", multiple=True, help="Give the rows a label, or rename some."
 )
-@click.option("--delete", is_flag=True, help="Delete the rows. With no row filter, delete the samples.")
+@click.option("--delete", is_flag=True, help="Delete the rows. If only samples are chosen, delete those too.")
 @click.option("--add-to-split", metavar="SPLIT", help="Put the samples into this split.")
 @click.option("--remove-from-split", metavar="SPLIT", help="Take the samples out of this split.")
+@click.option("--move-to-split", metavar="SPLIT", help="Put the samples into this split, and no other.")
 @click.option("--dry-run", is_flag=True, help="Only say how much would change.")
 def edit(store: str, dry_run: bool, **given: Any) -> None:
     """Change a selection, as one commit.
@@ -40,15 +41,16 @@ def edit(store: str, dry_run: bool, **given: Any) -> None:
     arrowseg edit roads --split train --sample 0.1 --add-to-split holdout
     """
     actions = {
-        key: given.pop(key) for key in ("values", "relabel", "delete", "add_to_split", "remove_from_split")
+        key: given.pop(key)
+        for key in ("values", "relabel", "delete", "add_to_split", "remove_from_split", "move_to_split")
     }
     chosen = [(action, value) for action, value in actions.items() if value]
     if len(chosen) != 1:
         raise click.UsageError(
-            "Give one of --set, --relabel, --delete, --add-to-split and --remove-from-split."
+            "Give one of --set, --relabel, --delete, --add-to-split, --remove-from-split and --move-to-split."
         )
     [(action, value)] = chosen
-    from arrowseg.diagnostics.reports import counted
+    from arrowseg.diagnostics.reports import Deleted, counted
 
     def apply(opened: "Store") -> int:
         selection = options.take_selection(opened, given)
@@ -62,9 +64,10 @@ def edit(store: str, dry_run: bool, **given: Any) -> None:
         return int(getattr(selection, action)(value, dry_run=dry_run))
 
     if dry_run:
-        amount = counted(
-            apply(options.open_store(store)), "sample" if action.endswith("split") else "annotation"
-        )
+        count = apply(options.open_store(store))
+        amount = counted(count, "sample" if action.endswith("split") else "annotation")
+        if isinstance(count, Deleted):
+            amount = count.describe()
         click.echo(f"Would {'delete' if action == 'delete' else 'change'} {amount}.")
         return
     with options.changing(store) as opened:
@@ -79,8 +82,19 @@ def edit(store: str, dry_run: bool, **given: Any) -> None:
 @options.keep_empty
 @click.option("--rename", metavar="OLD=NEW", multiple=True, help="Give a class another name.")
 @click.option("--drop", metavar="LABEL", multiple=True, help="Leave a class out.")
+@click.option(
+    "--join/--no-join",
+    default=None,
+    help="Make samples with one id into one.  [default: if they have one photo and share no label]",
+)
 def copy(
-    store: str, name: str, rename: Sequence[str], drop: Sequence[str], keep_empty: bool, **given: Any
+    store: str,
+    name: str,
+    rename: Sequence[str],
+    drop: Sequence[str],
+    keep_empty: bool,
+    join: bool | None,
+    **given: Any,
 ) -> None:
     """Make the dataset NAME from a selection of one or several.
 
@@ -89,7 +103,7 @@ def copy(
     """
     classes: dict[str, str | None] = {**_pairs(rename, "--rename"), **dict.fromkeys(drop)}
     with options.changing(store) as opened:
-        options.take_selection(opened, given).copy_to(name, classes=classes, keep_empty=keep_empty)
+        options.take_selection(opened, given).copy_to(name, classes=classes, keep_empty=keep_empty, join=join)
 
 
 @click.command()

@@ -15,7 +15,9 @@ from arrowseg.cli import options
 @click.option("--split", multiple=True, help="Only the samples of this split of the truth.")
 @click.option("--shape", type=click.Choice(["mask", "box"]), help="What ap and lvis compare.")
 @click.option(
-    "--uncovered", type=click.Choice(["void", "background"]), help="For iou: what a pixel with no truth is."
+    "--uncovered",
+    type=click.Choice(["void", "background"]),
+    help="For iou and pq: what a pixel with no truth is.",
 )
 @click.option(
     "--distance", type=float, help="For points: a hit is nearer than this many pixels.  [default: 20]"

@@ -55,6 +55,9 @@ selection = _together(
     click.option("--split", multiple=True, help="Only the samples of this split."),
     click.option("--label", multiple=True, help="Only the rows with this label."),
     click.option("--kind", multiple=True, help="Only the rows of this kind: mask, box, marker or raster."),
+    click.option(
+        "--status", multiple=True, help="Only the rows with this status: unreviewed, approved or rejected."
+    ),
     click.option("--video-id", multiple=True, help="Only this sample."),
     click.option(
         "--bbox",
@@ -134,7 +137,8 @@ def open_store(path: str, version: int | None = None) -> Store:
 def take_selection(store: Store, options: dict[str, Any]) -> Selection:
     """The selection that the options describe. They are removed from `options`."""
     names = {
-        key: options.pop(key) or None for key in ("dataset", "split", "label", "kind", "video_id", "bbox")
+        key: options.pop(key) or None
+        for key in ("dataset", "split", "label", "kind", "status", "video_id", "bbox")
     }
     chosen = store.select(options.pop("where"), **names)
     size, seed, order, limit = (options.pop(key, None) for key in ("sample", "seed", "order_by", "row_limit"))

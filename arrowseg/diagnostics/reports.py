@@ -90,7 +90,10 @@ class Skipped:
 
 @dataclass(frozen=True)
 class IngestReport(_Report):
-    """What `Store.ingest` added. Its `datasets` are `DatasetSize`s, and its `warnings` are `Notice`s."""
+    """What `Store.ingest` added. Its `datasets` are `DatasetSize`s, and its `warnings` are `Notice`s.
+
+    `notes` says how the values 0 and 255 of class maps were read.
+    """
 
     version: int
     samples: int
@@ -98,11 +101,14 @@ class IngestReport(_Report):
     datasets: tuple[DatasetSize, ...]
     skipped: tuple[Skipped, ...]
     warnings: tuple[Notice, ...]
+    notes: tuple[str, ...] = ()
 
     def summary(self) -> str:
         """What came in."""
         totals = f"{counted(self.samples, 'sample')} and {counted(self.annotations, 'annotation')}"
-        return "\n".join([f"Ingested {totals} as version {self.version}.", *_indented(self.datasets)])
+        return "\n".join(
+            [f"Ingested {totals} as version {self.version}.", *_indented(self.datasets), *self.notes]
+        )
 
     def problems(self) -> str:
         """What was skipped and what was warned of. Empty if there was nothing."""
@@ -197,6 +203,16 @@ class Version(_Report):
             f"{self.version:>4}  {self.time:%Y-%m-%d %H:%M:%S} UTC  {self.operation}{names}: {self.summary}"
         )
         return line if self.kept else f"{line} [vacuumed]"
+
+
+class Deleted(int):
+    """The number of rows that a delete takes. `samples` counts the samples that go with them."""
+
+    samples = 0
+
+    def describe(self) -> str:
+        rows = counted(self, "annotation")
+        return f"{counted(self.samples, 'sample')} and {rows}" if self.samples else rows
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,128 +1,121 @@
 """A new dataset from a selection of one or several."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
-from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import UsageError, check_type
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.edit.merged_labels import merged_labels, new_names
-from arrowseg.formats.reshaping import without_shape
-from arrowseg.masks.codecs import DEFAULT_CODEC
-from arrowseg.model.annotations import DEFAULTS, Annotation, Annotations
-from arrowseg.model.records import Dataset, Sample, with_root_ids
+from arrowseg.edit.joining import Group, find_groups, joined
+from arrowseg.edit.merged_labels import Origin, merged_dataset, origins_of
+from arrowseg.edit.renaming import names_in_use
+from arrowseg.edit.stuff import with_stuff_united
+from arrowseg.formats import coverage
+from arrowseg.io.scratch import new_spill
+from arrowseg.model.records import Sample, with_root_ids
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
 from arrowseg.query.scope import select_samples
+from arrowseg.read.frame_rows import framed_records
 from arrowseg.storage.additions import Addition, commit_additions
-from arrowseg.storage.selections import PartSelection
+from arrowseg.storage.selections import PartSelection, SelectedParts
 from arrowseg.storage.sink import SampleSink
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import Transaction
 
-# A mask that is made of several has one of these only if they all do.
-_SHARED = (
-    "is_crowd",
-    "track_id",
-    "view_id",
-    "origin",
-    "tool",
-    "tool_version",
-    "author",
-    "confidence",
-    "status",
-)
+
+@dataclass(frozen=True)
+class CopyRequest:
+    """The arguments of `Selection.copy_to`."""
+
+    name: str
+    classes: Any
+    keep_empty: bool
+    join: bool | None
 
 
-def copy(
-    engine: Engine, filter_: Filter, name: str, classes: Any, *, keep_empty: bool
-) -> tuple[Snapshot, int]:
+def copy(engine: Engine, filter_: Filter, request: CopyRequest) -> tuple[Snapshot, int]:
+    check_type("join", request.join, bool | None, "True, False or None")
     base = engine.snapshot
-    selections = select_samples(engine, filter_, NoticeLog(), keep_empty=keep_empty, unlabelled=True)
+    selections = select_samples(engine, filter_, NoticeLog(), keep_empty=request.keep_empty, unlabelled=True)
     if not selections:
         raise UsageError(f"No sample matches {filter_}, so there is nothing to copy.")
-    sources = {own: base.dataset(own) for own in dict.fromkeys(selected.dataset for selected in selections)}
-    datasets = list(sources.values())
-    names = new_names(classes, datasets, lambda label: filter_.allows("label", label))
-    addition = Addition(base, _described(name, datasets, names), "create")
-    stuff = {label.label for label in addition.labels if label.is_thing is False}
-    shared = _shared_ids(selections) if len(sources) > 1 else set()
+    datasets = [base.dataset(name) for name in dict.fromkeys(selected.dataset for selected in selections)]
+    used = {
+        dataset.name: names_in_use(
+            dataset, SelectedParts.everything(base.backend, base.manifest.dataset(dataset.name))
+        )
+        for dataset in datasets
+    }
+    origins = origins_of(datasets, request.classes, filter_.labels, used)
+    addition = Addition(base, merged_dataset(request.name, list(origins.values())), "create", ["create"])
+    groups = find_groups(selections, origins, request.join)
+
+    stuff = addition.dataset.stuff()
     with Transaction(base, "copy") as transaction:
-        with SampleSink(transaction.staging, name) as sink:
-            for selected in selections:
-                root_ids = [addition.roots.index(root) for root in sources[selected.dataset].roots]
-                for sample in selected.records():
-                    if sample.video_id in shared:
-                        sample = replace(sample, video_id=_prefixed(selected.dataset, sample.video_id))
-                    sink.add(with_root_ids(_with_rows(sample, names, stuff), root_ids))
+        with SampleSink(transaction.staging, request.name, addition.id_seed) as sink:
+            for sample in _samples(selections, origins, groups, addition):
+                sink.add(replace(sample, annotations=with_stuff_united(sample.annotations, stuff)))
         addition.parts = sink.parts
-        snapshot = commit_additions(transaction, [addition], f" from {', '.join(sources)}")
+        snapshot = commit_additions(transaction, [addition], f" from {', '.join(origins)}")
     return snapshot, sum(part.rows("annotations") for part in sink.parts)
 
 
-def _described(name: str, datasets: Sequence[Dataset], names: Mapping[str, str]) -> Dataset:
-    first = datasets[0]
-    return Dataset(
-        name,
-        first.format if all(other.format == first.format for other in datasets) else "arrowseg",
-        tuple(dict.fromkeys(root for dataset in datasets for root in dataset.roots)),
-        first.void_id,
-        first.extra if all(other.extra == first.extra for other in datasets) else None,
-        merged_labels(datasets, names),
-    )
+def _samples(
+    selections: Sequence[PartSelection],
+    origins: Mapping[str, Origin],
+    groups: Mapping[tuple[str, str], Group],
+    addition: Addition,
+) -> Iterator[Sample]:
+    """A sample that joins an earlier dataset's waits on disk until that one is reached."""
+    joining = {dataset for group in groups.values() for dataset in group.datasets[1:]}
+    with new_spill() as spill:
+        places: dict[tuple[str, str], int] = {}
+        for selected in (own for own in selections if own.dataset in joining):
+            for sample in _converted(selected, origins[selected.dataset], addition):
+                key = selected.dataset, sample.video_id
+                if key in groups and groups[key].datasets[0] != selected.dataset:
+                    places[key] = len(places)
+                    spill.add(pickle.dumps(sample))
+        waiting = spill.blocks() if places else []
 
-
-def _prefixed(dataset: str, video_id: str) -> str:
-    """An id may become a file's name, so the dataset's adds no folder to it."""
-    return "_".join([dataset.replace("/", "_").replace("\\", "_"), video_id])
-
-
-def _shared_ids(selections: Sequence[PartSelection]) -> set[str]:
-    def samples() -> Iterator[tuple[str, str]]:
         for selected in selections:
-            for batch in selected.batches("samples", ["video_id"]):
-                yield from ((selected.dataset, video_id) for video_id in batch[0].to_pylist())
-
-    counts = Counter(video_id for _, video_id in samples())
-    shared = {video_id for video_id, count in counts.items() if count > 1}
-    taken = counts.keys() - shared
-    for dataset, video_id in samples():
-        if video_id in shared:
-            if (new := _prefixed(dataset, video_id)) in taken:
-                raise DataError(
-                    f"Several datasets have the sample {video_id!r}, and its new id {new!r} is taken too. "
-                    f"Leave one of them out, or first copy {dataset!r} to another name."
-                )
-            taken.add(new)
-    return shared
+            for sample in _converted(selected, origins[selected.dataset], addition):
+                group = groups.get((selected.dataset, sample.video_id))
+                if group is None:
+                    yield sample
+                elif group.datasets[0] == selected.dataset:
+                    others = [
+                        pickle.loads(waiting[places[name, sample.video_id]]) for name in group.datasets[1:]
+                    ]
+                    if others:
+                        sample = joined([sample, *others], group.datasets, has_void=addition.meaning.has_void)
+                    yield replace(sample, video_id=group.video_id)
 
 
-def _with_rows(sample: Sample, names: Mapping[str, str], stuff: Collection[str]) -> Sample:
-    rows = sample.annotations.where(label in names for label in sample.annotations.label)
-    rows = rows.replace(label=[names[label] for label in rows.label], annotation_id=[None] * len(rows))
-    groups = defaultdict(list)
-    for position, (label, kind, frame) in enumerate(
-        zip(rows.label, rows.kind, rows.start_frame, strict=True)
-    ):
-        if label in stuff and kind == "mask":
-            groups[label, frame].append(position)
-    if several := [group for group in groups.values() if len(group) > 1]:
-        each = dict(enumerate(rows.rows()))
-        for first, *others in several:
-            each[first] = _united([each[first], *map(each.pop, others)])
-        rows = Annotations.of_rows(list(each.values()))
-    return replace(sample, annotations=rows)
-
-
-def _united(rows: Sequence[Annotation]) -> Annotation:
-    columns, first = Annotations.of_rows(rows), rows[0]
-    runs = columns.runs().unite([len(rows)])
-    return replace(
-        first,
-        mask=runs.encode(first.mask_codec or DEFAULT_CODEC)[0],
-        area=int(runs.areas[0]),
-        extra=without_shape(first.extra),
-        **{name: DEFAULTS[name] for name in _SHARED if len(set(columns.column(name))) > 1},
+def _converted(selected: PartSelection, origin: Origin, addition: Addition) -> Iterator[Sample]:
+    """The samples with the copy's labels and roots, and with lists that say the same of those."""
+    old, new, names = origin.dataset, addition.dataset, origin.names
+    root_ids = [addition.roots.index(root) for root in old.roots]
+    old_names, new_ids = (
+        coverage.names_by_id(old.labels),
+        {label.label: label.label_id for label in new.labels},
     )
+    for sample, frames in framed_records(selected):
+        rows = sample.annotations.where(label in names for label in sample.annotations.label)
+        extra, labelled = coverage.moved_between(sample.extra, old.meaning, new.meaning), sample.labelled
+        if labelled and sample.frame_count > 1:
+            extra = coverage.with_frames(
+                extra, frames, set(rows.column("start_frame")), sample.frame_count - 1
+            )
+        if before := coverage.class_lists(extra, old_names):
+            lists = origin.renaming.of_lists(before, set(rows.label))
+            extra = coverage.with_class_lists(extra, lists, new_ids)
+            # Nobody looked for any of the classes that are left.
+            if len(names) < len(old.labels) and not rows and not lists.searched:
+                labelled = False
+        rows = rows.replace(label=[names[label] for label in rows.label], annotation_id=[None] * len(rows))
+        yield with_root_ids(replace(sample, labelled=labelled, extra=extra, annotations=rows), root_ids)

@@ -1,6 +1,8 @@
-"""Putting samples into a split, and taking them out."""
+"""Putting samples into a split, taking them out, and moving them."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -16,52 +18,79 @@ from arrowseg.query.filters import Filter
 from arrowseg.query.matching import select_parts
 from arrowseg.storage.files import Staging, write_file
 from arrowseg.storage.manifest import Part
-from arrowseg.storage.selections import PartSelection, RowSet
+from arrowseg.storage.selections import Flags, PartSelection, RowSet
 
 
 def add_to_split(engine: Engine, filter_: Filter, split: str) -> Edit:
-    if not isinstance(split, str) or not split.strip() or not split.isprintable():
-        raise UsageError(f"{split!r} cannot name a split. Give a name of printable text.")
-
-    def rewrite(staging: Staging, selected: PartSelection) -> Part:
-        joining = np.flatnonzero(selected.samples.flags())
-        new = selected.columns("samples", ["dataset", "video_id"]).take(joining)
-        new = new.append_column("split", pa.repeat(split, len(new))).cast(SPLITS)
-        rows = pa.concat_tables([selected.columns("splits", SPLITS.names), new])
-        rows = rows.take(np.argsort(np.concatenate([selected.owners("splits"), joining]), kind="stable"))
-        return msgspec.structs.replace(selected.part, splits=write_file(staging, "splits", rows.to_batches()))
-
-    selections = _changing(engine, filter_, split, are_members=False)
+    _check_name(split)
+    selections = _changing(engine, filter_, lambda selected: ~_is_member(selected, split))
     count = sum(selected.samples.count for selected in selections)
-    return Edit("add_to_split", count, f"added {counted(count, 'sample')} to {split!r}", selections, rewrite)
+    summary = f"added {counted(count, 'sample')} to {split!r}"
+    return Edit("add_to_split", count, summary, selections, partial(_rewrite, joins=split))
+
+
+def move_to_split(engine: Engine, filter_: Filter, split: str) -> Edit:
+    def is_elsewhere(selected: PartSelection) -> Flags:
+        memberships = np.bincount(selected.owners("splits"), minlength=selected.samples.size)
+        return np.asarray(~_is_member(selected, split) | (memberships > 1))
+
+    _check_name(split)
+    selections = _changing(engine, filter_, is_elsewhere)
+    count = sum(selected.samples.count for selected in selections)
+    summary = f"moved {counted(count, 'sample')} to {split!r}"
+    return Edit(
+        "move_to_split", count, summary, selections, partial(_rewrite, joins=split, leaves=lambda name: True)
+    )
 
 
 def remove_from_split(engine: Engine, filter_: Filter, split: str) -> Edit:
     check_type("split", split, str, "a split's name")
     Filter().with_values(engine.snapshot, split=split)  # Refuses a name that no dataset has.
-
-    def rewrite(staging: Staging, selected: PartSelection) -> Part:
-        rows = selected.columns("splits", SPLITS.names)
-        rows = rows.filter(~(selected.flags("splits") & pc.equal(rows["split"], split).to_numpy()))
-        return msgspec.structs.replace(selected.part, splits=write_file(staging, "splits", rows.to_batches()))
-
-    selections = _changing(engine, filter_, split, are_members=True)
+    selections = _changing(engine, filter_, lambda selected: _is_member(selected, split))
     count = sum(selected.samples.count for selected in selections)
     summary = f"removed {counted(count, 'sample')} from {split!r}"
-    return Edit("remove_from_split", count, summary, selections, rewrite)
+    return Edit("remove_from_split", count, summary, selections, partial(_rewrite, leaves=split.__eq__))
 
 
-def _changing(engine: Engine, filter_: Filter, split: str, *, are_members: bool) -> list[PartSelection]:
-    """The selected samples that are in the split, or those that are not."""
+def _check_name(split: str) -> None:
+    if not isinstance(split, str) or not split.strip() or not split.isprintable():
+        raise UsageError(f"{split!r} cannot name a split. Give a name of printable text.")
+
+
+def _rewrite(
+    staging: Staging,
+    selected: PartSelection,
+    *,
+    joins: str | None = None,
+    leaves: Callable[[str], bool] = lambda name: False,
+) -> Part:
+    rows = selected.columns("splits", SPLITS.names)
+    left = pa.array(filter(leaves, rows["split"].unique().to_pylist()), pa.string())
+    kept = ~(selected.flags("splits") & pc.is_in(rows["split"], left).to_numpy().astype(bool))
+    rows, owners = rows.filter(kept), selected.owners("splits")[kept]
+    if joins is not None:
+        joining = np.flatnonzero(selected.samples.flags())
+        new = selected.columns("samples", ["dataset", "video_id"]).take(joining)
+        rows = pa.concat_tables([rows, new.append_column("split", pa.repeat(joins, len(new))).cast(SPLITS)])
+        rows = rows.take(np.argsort(np.concatenate([owners, joining]), kind="stable"))
+    return msgspec.structs.replace(selected.part, splits=write_file(staging, "splits", rows.to_batches()))
+
+
+def _is_member(selected: PartSelection, split: str) -> Flags:
+    flags = np.zeros(selected.samples.size, bool)
+    names = selected.columns("splits", ["split"])[0]
+    flags[selected.owners("splits")[pc.equal(names, split).to_numpy().astype(bool)]] = True
+    return flags
+
+
+def _changing(
+    engine: Engine, filter_: Filter, would_change: Callable[[PartSelection], Flags]
+) -> list[PartSelection]:
     selections = []
     for selected in select_parts(engine, filter_):
         wanted = selected.samples_with_rows() if filter_.chooses_rows else selected.samples.flags()
-        if not wanted.any():
-            continue
-        is_member = np.zeros(len(wanted), bool)
-        names = selected.columns("splits", ["split"])[0]
-        is_member[selected.owners("splits")[pc.equal(names, split).to_numpy().astype(bool)]] = True
-        wanted &= is_member == are_members
+        if wanted.any():
+            wanted &= would_change(selected)
         if wanted.any():
             selections.append(replace(selected, samples=RowSet.of(wanted)))
     return selections

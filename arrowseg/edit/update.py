@@ -14,7 +14,9 @@ from arrowseg.diagnostics.errors import DataError, UsageError, check_names
 from arrowseg.diagnostics.reports import counted
 from arrowseg.edit.commit import Edit, with_changes
 from arrowseg.formats.reshaping import without_shape
-from arrowseg.masks.codecs import DEFAULT_CODEC, MASK_CODECS
+from arrowseg.masks.codecs import DEFAULT_CODEC, MASK_CODECS, headers
+from arrowseg.masks.runs import Runs
+from arrowseg.masks.spans import decodable_spans
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.batches import BOX_COLUMNS, Span, annotations_batch, with_column
 from arrowseg.model.records import Sample
@@ -79,7 +81,7 @@ def _stored_values(given: Mapping[str, Any], selections: Sequence[PartSelection]
     else:
         row.pop("mask", None)
     rows = Annotations.of_rows([to_annotation(row, sample, codec, "The update")])
-    batch = annotations_batch("", rows, [Span(sample.video_id, 0, 0, 1)], tool=None)
+    batch = annotations_batch("", rows, [Span(sample.video_id, 0, 0, 1)], id_seed="")
     return {name: batch[name][0] for name in names}
 
 
@@ -103,16 +105,33 @@ def _one_size(selections: Sequence[PartSelection]) -> Sample:
 def _differing(selected: PartSelection, values: Mapping[str, pa.Scalar]) -> PartSelection:
     """The selected rows that do not have these values already."""
 
-    def differs(column: pa.Array, value: pa.Scalar) -> pa.Array:
-        return pc.not_equal(column, value).fill_null(True) if value.is_valid else column.is_valid()
+    def differs(batch: pa.RecordBatch, name: str) -> pa.Array:
+        column, value = batch[name], values[name]
+        if not value.is_valid:
+            return column.is_valid()
+        if name == "mask" and values["kind"].as_py() == "mask":
+            return pa.array(_has_other_pixels(column, pc.equal(batch["area"], values["area"]), value.as_py()))
+        return pc.not_equal(column, value).fill_null(True)
 
+    # A codec is only how the pixels are kept.
+    names = [name for name in values if name != "mask_codec"]
     found = [
-        reduce(pc.or_, (differs(batch[name], value) for name, value in values.items()))
-        for batch in selected.batches("annotations", list(values))
+        reduce(pc.or_, (differs(batch, name) for name in names))
+        for batch in selected.batches("annotations", names)
     ]
     flags = selected.annotations.flags()
     flags[np.flatnonzero(flags)] = pa.chunked_array(found).to_numpy()
     return replace(selected, annotations=RowSet.of(flags))
+
+
+def _has_other_pixels(blobs: pa.Array, has_same_area: pa.Array, blob: bytes) -> Flags:
+    flags = np.ones(len(blobs), bool)
+    rows = np.flatnonzero(pc.and_kleene(blobs.is_valid(), has_same_area).fill_null(False))
+    candidates, new = blobs.take(rows), Runs.decode([blob])
+    for span in decodable_spans(headers(candidates).crop_pixels):
+        old = Runs.decode(candidates[span])
+        flags[rows[span]] = old.overlaps(new.take([0] * len(old))) != old.areas
+    return flags
 
 
 def _updated(values: Mapping[str, pa.Scalar], batch: pa.RecordBatch, flags: Flags) -> pa.RecordBatch:

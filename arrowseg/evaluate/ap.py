@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.evaluate import lvis
 from arrowseg.evaluate.interface import NONE, Chunk, Flags, Floats, Numbers, Scores, Settings, Tally
 from arrowseg.evaluate.matches import (
     BACKGROUND_IOU,
@@ -17,7 +16,7 @@ from arrowseg.evaluate.matches import (
     sample_mistakes,
 )
 from arrowseg.evaluate.means import labels_table, mean, ratio
-from arrowseg.evaluate.objects import Objects, is_annotated, ranking_scores, read_objects
+from arrowseg.evaluate.objects import Objects, ranking_scores, read_objects
 from arrowseg.evaluate.overlaps import (
     Pairs,
     Placed,
@@ -26,7 +25,9 @@ from arrowseg.evaluate.overlaps import (
     shared_pixels,
     with_boxes_drawn,
 )
-from arrowseg.formats.coco.image_ids import numeric_image_ids
+from arrowseg.evaluate.searched import federated_standing, standing
+from arrowseg.formats.coco.image_ids import image_ids
+from arrowseg.formats.coverage import FREQUENCIES, frequency
 from arrowseg.masks.matching import Candidates, Lanes, match_greedily, precision_curves
 
 KINDS: tuple[str, ...] = ("mask", "box")
@@ -41,6 +42,7 @@ _LANES = np.arange(len(_RANGES) * len(_THRESHOLDS), dtype=np.uint64).reshape(len
 _LANES_OF_RANGE = (np.uint64(1) << _LANES).sum(axis=1)
 _ALL_LANES, _NO_LANES, _FIRST_LANE = _LANES_OF_RANGE.sum(), np.uint64(0), np.uint64(1)
 _MOST_OF_A_CLASS = 100
+_MOST_IN_AN_LVIS_IMAGE = 300
 
 
 def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
@@ -49,14 +51,15 @@ def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
     scores = ranking_scores(chunk, found, notices)
     sizes = found.boxes[:, 2] * found.boxes[:, 3] if settings.sizes_from_boxes else predicted.areas
     class_in_frame = predicted.frame * len(settings.labels) + predicted.label
-    ranks = lvis.ranks_within(class_in_frame, scores)
+    ranks = _ranks_within(class_in_frame, scores)
     if is_lvis:
         exists, is_ignored, is_crowd = true.areas > 0, true.is_marked_ignore, np.zeros(len(truth), bool)
-        takes_part, is_excused = lvis.federated(chunk, settings, scores, sizes, exists)
+        takes_part, is_excused = federated_standing(chunk, settings, exists)
+        takes_part &= (_ranks_within(predicted.frame, scores) < _MOST_IN_AN_LVIS_IMAGE) & (sizes > 0)
     else:
         exists, is_ignored, is_crowd = np.ones(len(truth), bool), truth.is_crowd, truth.is_crowd
-        takes_part = (ranks < _MOST_OF_A_CLASS) & is_annotated(chunk, settings, notices)
-        is_excused = np.zeros(len(predicted), bool)
+        takes_part, is_excused = standing(chunk, settings, notices)
+        takes_part &= ranks < _MOST_OF_A_CLASS
     ignored = np.where(is_ignored | ~exists, _ALL_LANES, _outside(true.areas))
     pairs, ious = (
         _box_ious(chunk, found, true, is_crowd)
@@ -87,7 +90,6 @@ def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
         np.bincount(truth.label[ignored & lanes == 0], minlength=len(settings.labels))
         for lanes in _LANES_OF_RANGE
     ]
-    image_ids = np.array(numeric_image_ids(chunk.sample_rows), np.int64)
     return {
         "matches": new_matches(chunk, findings, pairs, ious),
         "truths": np.stack(truths, axis=1)[None],
@@ -96,8 +98,27 @@ def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
         "scores": scores[counted],
         "ranks": ranks[counted].astype(np.int32),
         "labels": predicted.label[counted].astype(np.int32),
-        "image_ids": image_ids[predicted.frame[counted]],
+        "samples": chunk.samples[predicted.frame[counted]].astype(np.int32),
+        "frame_samples": chunk.samples,
+        "frame_ids": np.array(image_ids(chunk.sample_rows), object),
     }
+
+
+def _ranks_within(groups: Numbers, scores: Floats) -> Numbers:
+    """Each row's place in its group, by falling score and then as stored."""
+    order = np.lexsort((-scores, groups))
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    return ranks
+
+
+def _image_order(tally: Tally, count: int) -> Numbers:
+    """Each sample's place by its image id. Like pycocotools, it sorts all as text if one is."""
+    ids = tally["frame_ids"].tolist()
+    keys = np.array(list(map(str, ids)) if str in set(map(type, ids)) else ids)
+    places = np.zeros(count, np.int64)
+    places[tally["frame_samples"]] = np.unique(keys, return_inverse=True)[1]
+    return places
 
 
 def _outside(areas: Floats | Numbers) -> Lanes:
@@ -144,7 +165,8 @@ def _mask_ious(
 def finish(tally: Tally, settings: Settings, video_ids: pa.Array) -> Scores:
     truths, matches = tally["truths"].sum(axis=0), tally["matches"]
     # The sort is stable, so equal scores in one image stay in their order.
-    order = np.lexsort((tally["image_ids"], -tally["scores"], tally["labels"]))
+    images = _image_order(tally, len(video_ids))[tally["samples"]]
+    order = np.lexsort((images, -tally["scores"], tally["labels"]))
     edges = tally["labels"][order].searchsorted(np.arange(len(truths) + 1))
     # Each is by label, and then by range and threshold, or by the most predictions of a class in an image.
     precision, recall = np.full((2, len(truths), *_LANES.shape), np.nan)
@@ -164,7 +186,8 @@ def finish(tally: Tally, settings: Settings, video_ids: pa.Array) -> Scores:
     summary = {"AP": mean(whole), "AP50": mean(whole[:, _AT_50]), "AP75": mean(whole[:, _AT_75])}
     summary |= {f"AP{size}": mean(precision[:, place]) for place, size in enumerate("sml", 1)}
     if settings.metric == "lvis":
-        summary |= {f"AP{group}": mean(whole[lvis.frequencies(settings) == group]) for group in "rcf"}
+        groups = np.array([str(frequency(label)) for label in settings.labels])
+        summary |= {f"AP{group}": mean(whole[groups == group]) for group in FREQUENCIES}
         summary["AR300"] = mean(recall[:, 0])
     else:
         summary |= {f"AR{most}": mean(values) for most, values in few.items()} | {"AR100": mean(recall[:, 0])}
@@ -201,7 +224,7 @@ def _line(key: str, value: float | None, metric: str) -> str:
     iou = {"AP50": "0.50", "AP75": "0.75"}.get(key, "0.50:0.95")
     area = {"s": "small", "m": "medium", "l": "large"}.get(detail, "all")
     if metric == "lvis":
-        most = f"{lvis.MOST_IN_AN_IMAGE} catIds={detail if detail in ('r', 'c', 'f') else 'all':>3}"
+        most = f"{_MOST_IN_AN_LVIS_IMAGE} catIds={detail if detail in ('r', 'c', 'f') else 'all':>3}"
     else:
         most = f"{detail if kind == 'AR' and detail.isdecimal() else _MOST_OF_A_CLASS:>3} "
     setting = f"IoU={iou:<9} | area={area:>6} | maxDets={most}"

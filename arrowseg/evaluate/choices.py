@@ -1,50 +1,75 @@
-"""What the truth's kind of data chooses, where the user has not."""
+"""What the datasets' own meaning chooses, where the user has not."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.formats.coco.categories import KEY as COCO
-from arrowseg.formats.common.writing import stuff_labels
-from arrowseg.formats.satlas.tasks import KEY as SATLAS
-from arrowseg.formats.satlas.tasks import published
-from arrowseg.model.extras import unpack_extra
-from arrowseg.model.records import Dataset
+from arrowseg.evaluate.interface import NONE, VOID, PixelClasses
+from arrowseg.model.meaning import Task
+from arrowseg.model.records import Dataset, Label
 
-_PANOPTIC = ("seamseg", "cityscapes", "vistas", "coco-panoptic")
-_CLASS_MAPS = ("png", "geotiff")
-_METRIC_OF_TASK = {"segment": "iou", "bin_segment": "iou", "detect": "points"}
+_METRIC_OF_TASK = {Task.SEMANTIC: "iou", Task.LAYERS: "iou", Task.POINTS: "points", Task.FEDERATED: "lvis"}
 
 
-def task_type(truth: Dataset) -> str | None:
-    kind = unpack_extra(SATLAS, truth.extra).get("type")
-    return kind if isinstance(kind, str) else None
-
-
-def has_frequencies(truth: Dataset) -> bool:
-    return any("frequency" in unpack_extra(COCO, label.extra) for label in truth.labels)
-
-
-def default_metric(truth: Dataset, kinds: Collection[str]) -> str:
+def default_metric(truth: Dataset, predicted: Dataset, kinds: Collection[str]) -> str:
+    """`kinds` are those of the truth's rows."""
     if "mask" not in kinds and "box" not in kinds and kinds:
         if "raster" in kinds:
             return "mae"
         raise UsageError(f"{truth.name!r} has only markers, which no metric scores. Compare them in SQL.")
-    if metric := _METRIC_OF_TASK.get(task_type(truth) or ""):
-        return metric
-    if has_frequencies(truth):
-        return "lvis"
-    stuff = stuff_labels(truth) if "mask" in kinds else ()
-    if stuff and (truth.format in (*_CLASS_MAPS, "voc") or len(stuff) == len(truth.labels)):
+    if truth.meaning.task in _METRIC_OF_TASK:
+        return _METRIC_OF_TASK[truth.meaning.task]
+    stuff = truth.stuff() if "mask" in kinds else ()
+    # A model of classes tells no objects apart, and a score of objects would hold that against it.
+    if "mask" in kinds and (predicted.meaning.task is Task.SEMANTIC or len(stuff) == len(truth.labels)):
         return "iou"
-    return "pq" if stuff or truth.format in _PANOPTIC else "ap"
+    return "pq" if stuff or truth.meaning.task is Task.PANOPTIC else "ap"
 
 
-def default_uncovered(truth: Dataset) -> str:
-    if task_type(truth):
-        kept = unpack_extra(SATLAS, truth.extra)
-        task = published(str(kept.get("task")))
-        return "void" if kept.get("background_invalid", task and task.background_invalid) else "background"
-    if truth.format in _CLASS_MAPS and truth.void_id == 0 and len(truth.labels) == 1:
-        # A map of one class on zeros. With those void, no prediction could be wrong.
-        return "background"
-    return "void" if stuff_labels(truth) or truth.format in (*_PANOPTIC, "voc") else "background"
+def scored_labels(truth: Dataset, predicted: Dataset, metric: str) -> list[Label]:
+    """The truth's labels, and then those that only the predictions have."""
+    labels = {label.label: label for label in truth.labels}
+    background = truth.meaning.background
+    if (
+        metric == "iou"
+        and background
+        and background not in labels
+        and not truth.meaning.background_is_unnamed
+    ):
+        labels = {background: Label(background), **labels}
+    return [*labels.values(), *(label for label in predicted.labels if label.label not in labels)]
+
+
+def pixel_classes(
+    labels: Sequence[Label],
+    truth: Dataset,
+    predicted: Dataset,
+    *,
+    metric: str,
+    allowed: Collection[str] | None,
+    predicted_labels: Collection[str],
+) -> PixelClasses:
+    """`allowed` are the labels that the truth's `label=` keeps, and `predicted_labels` have predictions."""
+    ours, theirs = truth.meaning, predicted.meaning
+    numbers = {label.label: number for number, label in enumerate(labels)}
+    # Panoptic quality counts segments, and a background that has no rows is none.
+    is_class = not ours.background_is_unnamed and (metric == "iou" or ours.has_void)
+    is_kept = allowed is None or ours.background in allowed
+    background = numbers.get(ours.background or "", NONE) if is_class and is_kept else NONE
+
+    own = {label.label for label in truth.labels}
+    backgrounds = {ours.background, *({theirs.background} - own)}
+    voids = {*ours.void_labels, *ours.unscored_labels, *set(theirs.void_labels).difference(own)}
+    counts_as, is_left_out = np.arange(len(labels)), np.zeros(len(labels), bool)
+    for name, number in numbers.items():
+        is_left_out[number] = allowed is not None and name not in allowed
+        if name in voids:
+            counts_as[number] = VOID
+        elif name in backgrounds:
+            counts_as[number] = background
+        elif is_left_out[number]:
+            counts_as[number] = NONE
+    # A model that has both void and masks of background predicts nothing where it has no mask.
+    abstains = theirs.has_void and not backgrounds.isdisjoint(predicted_labels)
+    return PixelClasses(counts_as, is_left_out, background, NONE if abstains else background)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.coverage import own_voids
 from arrowseg.model.records import Label
 
 Numbers = NDArray[np.int64]
@@ -20,6 +21,20 @@ Tally = dict[str, NDArray[Any]]
 
 # Stands for no label, no row or no sample.
 NONE = -1
+# Stands for the class of a pixel that is not scored.
+VOID = -2
+
+
+class PixelClasses(NamedTuple):
+    """What the masks of each label count as, for the metrics that give each pixel one class."""
+
+    # For each label: the number of a class, VOID, or NONE for a background that is no class.
+    counts_as: Numbers
+    # The labels that the truth's `label=` leaves out. Their masks lie under all others.
+    is_left_out: Flags
+    # The class of the truth's background, and that of a pixel with no prediction. Each may be NONE.
+    background: int
+    unpredicted: int
 
 
 @dataclass(frozen=True)
@@ -27,10 +42,15 @@ class Settings:
     metric: str
     shape: str
     uncovered: str
+    # Whether the user gave `uncovered`, which then holds for samples that say otherwise too.
+    is_uncovered_given: bool
     distance: float
     # The truth's labels, and then those that only the predictions have. A label's number is its place here.
     labels: Sequence[Label]
+    # The truth's labels by their ids.
+    truth_names: Mapping[int | None, str]
     is_stuff: Flags
+    pixels: PixelClasses
     # Whether a pixel may have several classes, as in Satlas's bit fields.
     classes_overlap: bool
     # Whether a prediction's size is that of its box, as pycocotools decides from the first result.
@@ -83,6 +103,14 @@ class Chunk:
     samples: Numbers
     frames: Numbers
     sample_rows: pa.Table
+
+    def has_void(self, settings: Settings) -> Flags:
+        """For each frame, whether a pixel that no truth covers is void."""
+        flags = np.full(len(self.frames), settings.uncovered == "void")
+        if not settings.is_uncovered_given:
+            for frame, has_void in own_voids(self.sample_rows["extra"]).items():
+                flags[frame] = has_void
+        return flags
 
     def role(self, side: Side) -> str:
         return "truth" if side is self.truth else "predictions"

@@ -5,10 +5,11 @@ import pyarrow as pa
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.evaluate.interface import NONE, Chunk, Numbers, Scores, Settings, Tally
+from arrowseg.evaluate.interface import NONE, VOID, Chunk, Numbers, Scores, Settings, Tally
 from arrowseg.evaluate.matches import NO_MATCHES, confusion_table, sum_cells
 from arrowseg.evaluate.means import class_lines, columns_of, labels_table, mean, percent, ratio
 from arrowseg.evaluate.overlaps import flattened, meeting_masks
+from arrowseg.evaluate.searched import standing
 
 KINDS: tuple[str, ...] = ("mask",)
 
@@ -19,58 +20,55 @@ def frame_pixels(chunk: Chunk) -> Numbers:
     )
 
 
-def note_void(chunk: Chunk, covered: int, notices: NoticeLog, mend: str = "") -> None:
-    whole = int(frame_pixels(chunk).sum())
-    message = "No truth covers {share} of the pixels. They are void, so no prediction there is wrong."
-    notices.add_share(Code.IGNORED_PIXELS, message + mend, count=whole - covered, whole=whole)
+def note_void(chunk: Chunk, void: int, notices: NoticeLog) -> None:
+    message = "The truth is void in {share} of the pixels, so no prediction there is wrong."
+    notices.add_share(Code.IGNORED_PIXELS, message, count=void, whole=int(frame_pixels(chunk).sum()))
 
 
 def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
-    predicted, truth, size = chunk.predicted, chunk.truth, len(settings.labels)
+    predicted, truth, size, classes = chunk.predicted, chunk.truth, len(settings.labels), settings.pixels
     # Where classes may overlap, each is a picture of its own.
     our_layers, their_layers = (
         side.frame * size + side.label if settings.classes_overlap else side.frame
         for side in (predicted, truth)
     )
-    ours, theirs = (
-        flattened(chunk, predicted, notices, layers=our_layers),
-        flattened(chunk, truth, notices, layers=their_layers),
-    )
+    ours = flattened(chunk, predicted, settings, notices, layers=our_layers)
+    theirs = flattened(chunk, truth, settings, notices, layers=their_layers)
     pairs, shared = meeting_masks(our_layers, ours, their_layers, theirs)
+
+    true = classes.counts_as[truth.label]
+    guessed = np.maximum(classes.counts_as[predicted.label], NONE)
+    takes_part, is_excused = standing(chunk, settings, notices)
+    guessed[~takes_part] = classes.unpredicted
+    uncovered = np.where(chunk.has_void(settings), VOID, classes.background)
+    frame_count = len(chunk.frames)
+
     unpredicted = theirs.areas - _sums(pairs.second, shared, len(truth))
+    on_nothing = ours.areas - _sums(pairs.first, shared, len(predicted))
+    covered = _sums(truth.frame, theirs.areas, frame_count) + _sums(predicted.frame, on_nothing, frame_count)
+    neither = frame_pixels(chunk) * (size if settings.classes_overlap else 1) - covered
+    # Each has frames, the truth's classes, the predicted classes, and counts of pixels.
     pieces = [
-        (truth.frame[pairs.second], truth.label[pairs.second], predicted.label[pairs.first], shared),
-        (truth.frame, truth.label, np.full(len(truth), NONE), unpredicted),
+        (truth.frame[pairs.second], true[pairs.second], guessed[pairs.first], shared),
+        (truth.frame, true, np.full(len(truth), classes.unpredicted), unpredicted),
+        (
+            predicted.frame,
+            np.where(is_excused & takes_part, VOID, uncovered[predicted.frame]),
+            guessed,
+            on_nothing,
+        ),
+        (np.arange(frame_count), uncovered, np.full(frame_count, classes.unpredicted), neither),
     ]
-    if settings.uncovered == "void":
-        if not settings.classes_overlap:
-            note_void(
-                chunk,
-                int(theirs.areas.sum()),
-                notices,
-                " If they are background, give uncovered='background'.",
-            )
-    else:
-        on_nothing = ours.areas - _sums(pairs.first, shared, len(predicted))
-        pieces.append((predicted.frame, np.full(len(predicted), NONE), predicted.label, on_nothing))
-        covered = _sums(truth.frame, theirs.areas, len(chunk.frames)) + _sums(
-            predicted.frame, on_nothing, len(chunk.frames)
-        )
-        neither = np.full(len(chunk.frames), NONE)
-        pieces.append(
-            (
-                np.arange(len(neither)),
-                neither,
-                neither,
-                frame_pixels(chunk) * (size if settings.classes_overlap else 1) - covered,
-            )
-        )
     frames, truths, predictions, counts = map(np.concatenate, zip(*pieces, strict=True))
+    is_void = truths == VOID
+    if not settings.classes_overlap:
+        note_void(chunk, int(counts[is_void].sum()), notices)
+    frames, truths, predictions, counts = (own[~is_void] for own in (frames, truths, predictions, counts))
     return {
         "cells": sum_cells(truths, predictions, counts, settings),
         "samples": chunk.samples,
-        "scored": _sums(frames, counts, len(chunk.frames)),
-        "wrong": _sums(frames, counts * (truths != predictions), len(chunk.frames)),
+        "scored": _sums(frames, counts, frame_count),
+        "wrong": _sums(frames, counts * (truths != predictions), frame_count),
     }
 
 

@@ -1,5 +1,6 @@
 """What became of each prediction and each missed truth, for the metrics that match objects."""
 
+import json
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -33,14 +34,14 @@ class Reason(IntEnum):
 MATCH = np.dtype(
     [
         ("prediction_id", np.int64),
+        # For a false positive, the truth that gave it its reason.
         ("truth_id", np.int64),
         ("iou", np.float64),
         ("confidence", np.float32),
         ("sample", np.int32),
         ("frame", np.int32),
         ("label", np.int32),
-        # For a false positive with the reason `label`, that of the truth which it lies on.
-        ("true_label", np.int32),
+        ("truth_label", np.int32),
         ("outcome", np.int8),
         ("reason", np.int8),
         # False for the further rows of a segment that is made of several.
@@ -49,6 +50,24 @@ MATCH = np.dtype(
 )
 Matches = NDArray[np.void]
 NO_MATCHES: Matches = np.zeros(0, MATCH)
+
+
+# Without this, `to_pandas` makes floats of whole numbers that have nulls, and so rounds the ids.
+_EXACT_IDS = json.dumps(
+    {
+        "index_columns": [],
+        "columns": [
+            {
+                "name": name,
+                "field_name": name,
+                "pandas_type": "int64",
+                "numpy_type": "Int64",
+                "metadata": None,
+            }
+            for name in ("prediction_id", "truth_id")
+        ],
+    }
+)
 
 
 class Findings(NamedTuple):
@@ -68,22 +87,27 @@ def new_matches(chunk: Chunk, found: Findings, pairs: Pairs, ious: Floats) -> Ma
     frames = np.concatenate([predicted.frame, truth.frame[missed]])
     matches["sample"], matches["frame"] = chunk.samples[frames], chunk.frames[frames]
     matches["label"] = np.concatenate([predicted.label, truth.label[missed]])
-    matches["truth_id"] = np.append(truth.ids, NONE)[np.concatenate([found.partners, missed])]
-    matches["true_label"] = matches["reason"] = matches["prediction_id"] = NONE
+    matches["reason"] = matches["prediction_id"] = NONE
     matches["iou"] = matches["confidence"] = np.nan
     matches["outcome"], matches["counts"] = Outcome.FN, True
     own = matches[: len(predicted)]
     own["prediction_id"], own["outcome"], own["iou"] = predicted.ids, found.outcomes, found.ious
     own["confidence"] = np.asarray(predicted.rows["confidence"])
     is_relevant = (found.outcomes[pairs.first] == Outcome.FP) & ~truth.is_crowd[pairs.second]
-    _explain(own, chunk, pairs.where(is_relevant), ious[is_relevant])
+    causes = _explain(own, chunk, pairs.where(is_relevant), ious[is_relevant])
+    truths = np.concatenate([np.where(found.outcomes == Outcome.FP, causes, found.partners), missed])
+    matches["truth_id"], matches["truth_label"] = (
+        np.append(column, NONE)[truths] for column in (truth.ids, truth.label)
+    )
     return matches
 
 
-def _explain(matches: Matches, chunk: Chunk, pairs: Pairs, ious: Floats) -> None:
-    """Give each false positive the first of TIDE's reasons that fits, and the IoU that it rests on."""
-    labels = chunk.truth.label[pairs.second]
-    is_own = chunk.predicted.label[pairs.first] == labels
+def _explain(matches: Matches, chunk: Chunk, pairs: Pairs, ious: Floats) -> Numbers:
+    """Give each false positive the first of TIDE's reasons that fits, and the IoU that it rests on.
+
+    Returns the row of the truth that each rests on, or NONE.
+    """
+    is_own = chunk.predicted.label[pairs.first] == chunk.truth.label[pairs.second]
     own, other = np.zeros((2, len(matches)))
     np.maximum.at(own, pairs.first[is_own], ious[is_own])
     np.maximum.at(other, pairs.first[~is_own], ious[~is_own])
@@ -96,8 +120,11 @@ def _explain(matches: Matches, chunk: Chunk, pairs: Pairs, ious: Floats) -> None
     is_false = matches["outcome"] == Outcome.FP
     matches["reason"][is_false] = np.select(tests, list(Reason)[:4], Reason.BOTH)[is_false]
     matches["iou"][is_false] = np.select(tests, [own, other, own, np.nan], other)[is_false]
-    is_cause = ~is_own & (ious == other[pairs.first]) & (matches["reason"][pairs.first] == Reason.LABEL)
-    matches["true_label"][pairs.first[is_cause]] = labels[is_cause]
+    rests_on_own = np.isin(matches["reason"][pairs.first], [Reason.LOCATION, Reason.DUPLICATE])
+    is_cause = (is_own == rests_on_own) & (ious == matches["iou"][pairs.first])
+    causes = np.full(len(matches), NONE)
+    causes[pairs.first[is_cause]] = pairs.second[is_cause]
+    return causes
 
 
 def count_outcomes(matches: Matches, by: str, size: int) -> dict[str, Numbers]:
@@ -119,8 +146,11 @@ def sample_mistakes(matches: Matches, video_ids: pa.Array) -> tuple[pa.Table, Nu
 def object_confusion(matches: Matches, settings: Settings) -> pa.Table:
     """Each hit, false positive and miss once. A prediction with the wrong label is under its truth's."""
     is_counted = matches["counts"] & (matches["outcome"] != Outcome.IGNORED)
-    outcomes, labels, true_labels = (matches[name][is_counted] for name in ("outcome", "label", "true_label"))
-    truths = np.where(outcomes == Outcome.FP, true_labels, labels)
+    counted = matches[is_counted]
+    outcomes, labels = counted["outcome"], counted["label"]
+    truths = np.where(
+        (outcomes != Outcome.FP) | (counted["reason"] == Reason.LABEL), counted["truth_label"], NONE
+    )
     return confusion_table(truths, np.where(outcomes == Outcome.FN, NONE, labels), None, settings)
 
 
@@ -152,7 +182,7 @@ def matches_table(matches: Matches, settings: Settings, video_ids: pa.Array) -> 
     """Frame by frame, so that it does not depend on how the work was cut."""
     order = np.lexsort((matches["frame"], matches["sample"]))
     outcomes, reasons = (pa.array([member.name.lower() for member in names]) for names in (Outcome, Reason))
-    return pa.table(
+    table = pa.table(
         {
             "video_id": video_ids.take(matches["sample"][order]),
             "frame": matches["frame"][order],
@@ -163,8 +193,10 @@ def matches_table(matches: Matches, settings: Settings, video_ids: pa.Array) -> 
             "confidence": pa.array(matches["confidence"][order], from_pandas=True),
             "outcome": outcomes.take(matches["outcome"][order]),
             "reason": _named(reasons, matches["reason"][order]),
+            "truth_label": _named(settings.names, matches["truth_label"][order]),
         }
     )
+    return table.replace_schema_metadata({"pandas": _EXACT_IDS})
 
 
 def _nullable(numbers: NDArray[Any]) -> pa.Array:

@@ -14,9 +14,8 @@ from msgspec import Struct
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.evaluate.interface import Chunk, Flags, Floats, Settings, Side
+from arrowseg.evaluate.interface import Chunk, Flags, Floats, Side
 from arrowseg.model.batches import BOX_COLUMNS
-from arrowseg.model.extras import unpack_extra
 
 
 class _Entry(Struct, gc=False):
@@ -89,19 +88,6 @@ def ranking_scores(chunk: Chunk, objects: Objects, notices: NoticeLog) -> Floats
         count=int(lacking.sum()),
     )
     return np.where(lacking, 1.0, objects.scores)
-
-
-def is_annotated(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Flags:
-    """False for a prediction of a class that its sample says it does not annotate, as Satlas's do."""
-    side, extras = chunk.predicted, chunk.sample_rows["extra"]
-    flags = np.ones(len(side), bool)
-    for frame in np.flatnonzero(pc.match_substring(extras, '"annotated"').fill_null(False)).tolist():
-        if isinstance(listed := unpack_extra("satlas", extras[frame].as_py()).get("annotated"), list):
-            rows = slice(*side.frame.searchsorted([frame, frame + 1]))
-            flags[rows] = np.array([label.label in listed for label in settings.labels])[side.label[rows]]
-    message = "Predictions of classes that their samples do not annotate were not scored."
-    notices.add(Code.UNANNOTATED, message, *chunk.example_ids(side.frame[~flags]), count=int((~flags).sum()))
-    return flags
 
 
 def _entry(extra: str | None) -> _Entry:

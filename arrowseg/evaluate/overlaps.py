@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.evaluate.interface import Chunk, Floats, Numbers, Side
+from arrowseg.evaluate.interface import Chunk, Floats, Numbers, Settings, Side
 from arrowseg.masks.codecs import DEFAULT_CODEC
 from arrowseg.masks.runs import Keep, Runs
 from arrowseg.masks.shapes import Rule, draw
 from arrowseg.model.batches import BOX_COLUMNS, with_column
+from arrowseg.model.overlaps import painting_order
 
 # Rows of all frames lie on one line, each frame this far from the last. Coordinates are far smaller.
 _FRAME_SPACING = 1 << 36
@@ -86,28 +87,47 @@ def meeting_masks(
         Placed(first_frame, first.boxes.astype(np.float64)),
         Placed(second_frame, second.boxes.astype(np.float64)),
     )
-    if first is second:
-        pairs = pairs.where(pairs.first < pairs.second)
     shared = shared_pixels(first, second, pairs)
     return pairs.where(shared > 0), shared[shared > 0]
 
 
-def flattened(chunk: Chunk, side: Side, notices: NoticeLog, *, layers: Numbers | None = None) -> Runs:
-    """The side's masks, each less those of later rows, as in a label map. Only those in one layer meet."""
+def flattened(
+    chunk: Chunk, side: Side, settings: Settings, notices: NoticeLog, *, layers: Numbers | None = None
+) -> Runs:
+    """The side's masks, each less those that win over it, as in a label map. Only those in one layer meet."""
     runs = Runs.decode(side.rows["mask"])
+    is_left_out = settings.pixels.is_left_out[side.label]
     layer = side.frame if layers is None else layers
-    pairs, _ = meeting_masks(layer, runs, layer, runs)
-    if not len(pairs.first):
-        return runs
-    covered, counts = np.unique(pairs.first, return_counts=True)
-    cut = runs.take(covered.tolist()).combine(
-        runs.take(pairs.second.tolist()).unite(counts.tolist()), Keep.FIRST_ALONE
-    )
-    message = f"These masks of the {chunk.role(side)} lie under later ones, which got the pixels."
+    turns = painting_order(np.asarray(side.rows["confidence"]), side.areas)
+    # Layer by layer, and in each from the strongest mask to the weakest.
+    turns = turns[np.lexsort((~is_left_out[turns], -layer[turns]))[::-1]]
+    cut = _uncovered(runs.take(turns.tolist()), layer[turns]).take(np.argsort(turns).tolist())
+    covered = np.flatnonzero((cut.areas < runs.areas) & ~is_left_out)
+    message = f"These masks of the {chunk.role(side)} lie under others, which got the pixels."
     notices.add(Code.OVERLAPS, message, *chunk.example_ids(side.frame[covered]), count=len(covered))
-    places = np.arange(len(side))
-    places[covered] = len(side) + np.arange(len(covered))
-    return Runs.concatenate([runs, cut]).take(places.tolist())
+    return cut
+
+
+def _uncovered(runs: Runs, layers: Numbers) -> Runs:
+    """Each mask less those before it in its layer. `layers` is sorted."""
+    _, starts, counts = np.unique(layers, return_index=True, return_counts=True)
+    is_flat = runs.unite(counts.tolist()).areas == np.add.reduceat(runs.areas, starts) if len(runs) else True
+    if np.all(is_flat):
+        return runs
+    pieces, places, taken = [runs], np.arange(len(runs)), len(runs)
+    # Blocks of 1, 2, 4 and more masks each lose what the block before them covers, so no pair is looked at.
+    rows = np.flatnonzero(np.repeat(~is_flat, counts))
+    positions, width = (np.arange(len(runs)) - np.repeat(starts, counts))[rows], 1
+    while width <= positions.max():
+        is_second = positions // width % 2 == 1
+        losing = rows[is_second]
+        firsts, blocks = np.unique(losing - positions[is_second] % width - width, return_inverse=True)
+        covers = runs.take((firsts[:, None] + np.arange(width)).ravel().tolist()).unite([width] * len(firsts))
+        current = Runs.concatenate(pieces).take(places[losing].tolist())
+        pieces.append(current.combine(covers.take(blocks.tolist()), Keep.FIRST_ALONE))
+        places[losing], taken = taken + np.arange(len(losing)), taken + len(losing)
+        width *= 2
+    return Runs.concatenate(pieces).take(places.tolist())
 
 
 def with_boxes_drawn(chunk: Chunk, side: Side, boxes: Floats, notices: NoticeLog) -> Side:

@@ -1,7 +1,7 @@
 """Which samples and rows of the truth and the predictions are scored. All that is left out is counted."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,9 +35,14 @@ class Scored:
         inside = (self.numbers >= span.start) & (self.numbers < span.stop)
         return self.selected.narrowed(inside, self.owners) if inside.any() else None
 
-    def left_out(self) -> Flags:
-        """The rows of scored samples that are not selected."""
-        return np.asarray((self.numbers[self.owners] != NONE) & ~self.selected.annotations.flags())
+    def left_out(self) -> "Scored":
+        """The rows of scored samples that are neither selected nor rejected."""
+        others = RowSet.of((self.numbers[self.owners] != NONE) & ~self.selected.annotations.flags())
+        return replace(self, selected=replace(self.selected, annotations=others & self.selected.unrejected()))
+
+    def with_other_classes(self, labels: Collection[str]) -> "Scored":
+        flags = self.selected.annotations.flags() | self.selected.other_classes(labels).flags()
+        return replace(self, selected=replace(self.selected, annotations=RowSet.of(flags)))
 
     def row_samples(self) -> Numbers:
         return self.numbers[self.owners[self.selected.annotations.flags()]]
@@ -59,7 +64,7 @@ class Pairing:
 def pair_samples(truth: Choice, predicted: Choice, name: str, notices: NoticeLog) -> Pairing:
     """Every labelled sample of the truth counts. `name` is the truth's dataset."""
     log = NoticeLog()
-    ours = select_samples(truth.engine, truth.filter, log, keep_empty=True, unlabelled=False)
+    ours = select_samples(truth.engine, truth.filter, log, keep_empty=True, unlabelled=False, unsearched=True)
     notices.add(
         Code.UNLABELLED,
         "Samples that the truth does not label were not scored.",

@@ -1,6 +1,7 @@
 """An evaluation, from the user's arguments to its scores."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,16 +14,17 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError, check_names
 from arrowseg.diagnostics.notices import Notice, NoticeLog
 from arrowseg.evaluate import choices
-from arrowseg.evaluate.interface import Scores, Settings, Tally
+from arrowseg.evaluate.interface import PixelClasses, Scores, Settings, Tally
 from arrowseg.evaluate.objects import has_own_box
 from arrowseg.evaluate.pairing import Pairing, Scored, count_values, keep_values, pair_samples
 from arrowseg.evaluate.shard import METRICS, ScoreShard, joined, score_shard
-from arrowseg.formats.common.writing import stuff_labels
-from arrowseg.model.records import Dataset
+from arrowseg.formats.coverage import frequency, names_by_id
+from arrowseg.model.meaning import Task
+from arrowseg.model.records import Dataset, Label
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.choice import Choice
 from arrowseg.query.filters import Filter
-from arrowseg.storage.selections import RowSet, SelectedParts
+from arrowseg.storage.selections import SelectedParts
 
 _DEFAULT_DISTANCE = 20
 # In the pixels that work is measured in. A shard's threads already use a second core.
@@ -52,28 +54,32 @@ class ScoreReport:
 
 def evaluate(predicted: Choice, truth: Choice, request: ScoreRequest, runner: Runner) -> ScoreReport:
     _check(request)
+    predicted, truth = predicted.as_labels(), truth.as_labels()
     theirs, ours, notices = predicted.dataset("predictions"), truth.dataset("truth"), NoticeLog()
     pairing = pair_samples(truth.of(ours), predicted.of(theirs), ours.name, notices)
     _note_left_out(pairing, truth.filter, notices)
     kinds = [count_values(side, "kind") for side in (pairing.truth, pairing.predicted)]
-    metric = request.metric or choices.default_metric(ours, kinds[0])
+    metric = request.metric or choices.default_metric(ours, theirs, kinds[0])
     _check_options(request, metric, ours)
     pairing = _with_scored_kinds(pairing, kinds, metric, notices)
     # A truth of some labels says nothing about the others.
-    labels = count_values(pairing.predicted, "label")
-    is_scored = {name: truth.filter.allows("label", name) for name in labels}
-    pairing = replace(
-        pairing, predicted=keep_values(pairing.predicted, "label", labels, is_scored.__getitem__)
-    )
-    _note_labels(
-        pairing, Counter({name: n for name, n in labels.items() if is_scored[name]}), ours, theirs, notices
-    )
+    counts, allowed = count_values(pairing.predicted, "label"), truth.filter.labels
+    labels = Counter({name: n for name, n in counts.items() if allowed is None or name in allowed})
+    pairing = replace(pairing, predicted=keep_values(pairing.predicted, "label", counts, labels.__contains__))
+    _note_labels(pairing, labels, ours, theirs, notices)
     is_empty = pairing.is_seen & (pairing.row_counts(pairing.predicted) == 0)
     examples = pairing.video_ids.filter(is_empty)[:5].to_pylist()
     notices.add(
         Code.NO_PREDICTIONS, "The model found nothing in these samples.", *examples, count=int(is_empty.sum())
     )
-    settings = _settings(request, metric, ours, theirs, kinds, pairing.predicted)
+    scored = choices.scored_labels(ours, theirs, metric)
+    pixels = choices.pixel_classes(
+        scored, ours, theirs, metric=metric, allowed=allowed, predicted_labels=labels
+    )
+    settings = _settings(request, metric, ours, theirs, scored, pixels, kinds, pairing.predicted)
+    if allowed is not None and metric in ("iou", "pq") and not settings.classes_overlap:
+        # The other classes are known to be none of these, so their pixels must not pass for void.
+        pairing = replace(pairing, truth=[part.with_other_classes(allowed) for part in pairing.truth])
     tally, found = joined(_run(pairing, settings, runner))
     notices.merge(found)
     scores = METRICS[metric].finish(tally, settings, pairing.video_ids)
@@ -94,7 +100,7 @@ def _check(request: ScoreRequest) -> None:
 
 def _check_options(request: ScoreRequest, metric: str, truth: Dataset) -> None:
     is_own_shape = request.shape == ("box" if metric == "points" else "mask")
-    for name, users in (("shape", ("ap", "lvis")), ("uncovered", ("iou",)), ("distance", ("points",))):
+    for name, users in (("shape", ("ap", "lvis")), ("uncovered", ("iou", "pq")), ("distance", ("points",))):
         if (
             getattr(request, name) is not None
             and metric not in users
@@ -104,7 +110,7 @@ def _check_options(request: ScoreRequest, metric: str, truth: Dataset) -> None:
                 f"{name}= is for the metric {' or '.join(users)}, and this is {metric}. Leave it out, or "
                 "name the metric."
             )
-    if metric == "lvis" and not choices.has_frequencies(truth):
+    if metric == "lvis" and not any(map(frequency, truth.labels)):
         raise DataError(
             f"{truth.name!r} is not from an LVIS file: its labels have no frequency. Use metric='ap'."
         )
@@ -133,13 +139,10 @@ def _note_left_out(pairing: Pairing, truth: Filter, notices: NoticeLog) -> None:
     """Predictions of a label that is left out are not scored. Those of any other row that is left out are."""
     if not truth.chooses_rows:
         return
-    others = [
-        replace(own, selected=replace(own.selected, annotations=RowSet.of(own.left_out())))
-        for own in pairing.truth
-    ]
-    counts = {name: n for name, n in count_values(others, "label").items() if truth.allows("label", name)}
+    others, allowed = count_values([own.left_out() for own in pairing.truth], "label"), truth.labels
+    counts = {name: count for name, count in others.items() if allowed is None or name in allowed}
     message = (
-        "The truth's selection leaves out these rows, so a prediction of one counts as false. "
+        "The truth's selection leaves out these rows, so they were scored as if they were not there. "
         "To score only some classes, choose them with label=."
     )
     notices.add(Code.NARROWED_TRUTH, message, *list(counts)[:5], count=sum(counts.values()))
@@ -149,19 +152,34 @@ def _note_labels(
     pairing: Pairing, predicted: Counter[str], ours: Dataset, theirs: Dataset, notices: NoticeLog
 ) -> None:
     our_names, their_names = ({label.label for label in dataset.labels} for dataset in (ours, theirs))
+    no_classes = {ours.meaning.background, theirs.meaning.background, *theirs.meaning.void_labels}
+    predicted = Counter(
+        {name: count for name, count in predicted.items() if name in our_names or name not in no_classes}
+    )
     strangers = sorted(predicted.keys() - our_names)
     if strangers and len(strangers) == len(predicted):
         raise DataError(
             f"None of the predicted labels, such as {strangers[0]!r}, is a label of {ours.name!r}. Labels "
             "pair by name, so relabel the predictions."
         )
+    spellings = {_spelling(name): name for name in our_names.difference(predicted)}
+    for name in strangers:
+        if meant := spellings.get(_spelling(name)):
+            raise DataError(
+                f"The predictions have the label {name!r}, and {ours.name!r} has {meant!r}. Labels pair by "
+                f"name, so relabel the predictions, as with relabel({{{name!r}: {meant!r}}})."
+            )
     message = "The truth has no such labels, so these predictions match nothing. Labels pair by name."
     notices.add(Code.UNPAIRED_LABELS, message, *strangers, count=sum(predicted[name] for name in strangers))
     if not our_names <= their_names:
         used = count_values(pairing.truth, "label")
-        lacking = sorted(used.keys() - their_names)
+        lacking = sorted(used.keys() - their_names - {ours.meaning.background, *ours.meaning.void_labels})
         message = "The predictions have no such labels, so these rows of the truth are all missed."
         notices.add(Code.UNPAIRED_LABELS, message, *lacking, count=sum(used[name] for name in lacking))
+
+
+def _spelling(label: str) -> str:
+    return re.sub(r"[\s_-]", "", label).casefold()
 
 
 def _settings(
@@ -169,23 +187,26 @@ def _settings(
     metric: str,
     ours: Dataset,
     theirs: Dataset,
+    labels: Sequence[Label],
+    pixels: PixelClasses,
     kinds: Sequence[Counter[str]],
     predicted: Sequence[Scored],
 ) -> Settings:
-    names = {label.label for label in ours.labels}
-    others = [label for label in theirs.labels if label.label not in names]
-    stuff = stuff_labels(ours) | (stuff_labels(theirs) - names)
+    stuff = ours.stuff() | theirs.stuff().difference(label.label for label in ours.labels)
     has_only_boxes = any("box" in counts and "mask" not in counts for counts in kinds)
     batches = SelectedParts([part.selected for part in predicted]).batches("annotations", ["kind", "extra"])
     first = next((batch[:1].to_pylist()[0] for batch in batches), None)
     return Settings(
         metric,
         request.shape or ("box" if metric == "points" or has_only_boxes else "mask"),
-        request.uncovered or choices.default_uncovered(ours),
+        request.uncovered or ("void" if ours.meaning.has_void else "background"),
+        request.uncovered is not None,
         float(request.distance or _DEFAULT_DISTANCE),
-        [*ours.labels, *others],
-        np.array([label.label in stuff for label in (*ours.labels, *others)], bool),
-        classes_overlap=choices.task_type(ours) == "bin_segment",
+        labels,
+        names_by_id(ours.labels),
+        np.array([label.label in stuff for label in labels], bool),
+        pixels,
+        classes_overlap=ours.meaning.task is Task.LAYERS,
         sizes_from_boxes=first is not None and has_own_box(first["kind"], first["extra"]),
     )
 

@@ -15,8 +15,9 @@ from arrowseg.evaluate.matches import (
     sample_mistakes,
 )
 from arrowseg.evaluate.means import class_lines, labels_table, mean, ratio
-from arrowseg.evaluate.objects import Objects, is_annotated, ranking_scores, read_objects
+from arrowseg.evaluate.objects import Objects, ranking_scores, read_objects
 from arrowseg.evaluate.overlaps import Placed, meeting_boxes
+from arrowseg.evaluate.searched import standing
 from arrowseg.masks.matching import Candidates, match_most
 
 KINDS: tuple[str, ...] = ("box", "mask")
@@ -27,8 +28,9 @@ _THRESHOLDS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
 def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
     predicted, truth, found = chunk.predicted, chunk.truth, read_objects(chunk.predicted)
     scores = ranking_scores(chunk, found, notices)
+    takes_part, is_excused = standing(chunk, settings, notices)
     # An empty mask is nowhere.
-    takes_part = is_annotated(chunk, settings, notices) & np.asarray(predicted.rows["x0"].is_valid())
+    takes_part &= np.asarray(predicted.rows["x0"].is_valid())
     exists = np.asarray(truth.rows["x0"].is_valid())
     ours, theirs = _centres(found), _centres(read_objects(truth))
     reach = np.array([-1, -1, 1, 1]) * (settings.distance / 2 + 1)
@@ -45,7 +47,9 @@ def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
     )[turn_of]
     is_missed = exists.copy()
     is_missed[partners[partners != NONE]] = False
-    outcomes = np.select([partners != NONE, takes_part], [Outcome.TP, Outcome.FP], Outcome.IGNORED)
+    outcomes = np.select(
+        [partners != NONE, takes_part & ~is_excused], [Outcome.TP, Outcome.FP], Outcome.IGNORED
+    )
     # For the reasons, a point that is near enough counts as a full overlap.
     matches = new_matches(
         chunk,
@@ -104,6 +108,11 @@ def _without(matches: Matches, is_weak: Flags) -> Matches:
     """Predictions under their class's threshold are ignored, and the truths that they took are missed."""
     missed = matches[is_weak & (matches["outcome"] == Outcome.TP)]
     missed["prediction_id"], missed["confidence"], missed["outcome"] = NONE, np.nan, Outcome.FN
-    for name, value in (("outcome", Outcome.IGNORED), ("truth_id", NONE), ("reason", NONE)):
+    for name, value in (
+        ("outcome", Outcome.IGNORED),
+        ("truth_id", NONE),
+        ("truth_label", NONE),
+        ("reason", NONE),
+    ):
         matches[name][is_weak] = value
     return np.concatenate([matches, missed])

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.evaluate.interface import NONE, Chunk, Floats, Numbers, Scores, Settings, Side, Tally
-from arrowseg.evaluate.iou import note_void
+from arrowseg.evaluate.interface import NONE, VOID, Chunk, Floats, Numbers, Scores, Settings, Side, Tally
+from arrowseg.evaluate.iou import frame_pixels, note_void
 from arrowseg.evaluate.matches import (
     MATCH_IOU,
     Findings,
@@ -20,6 +20,7 @@ from arrowseg.evaluate.matches import (
 )
 from arrowseg.evaluate.means import labels_table, mean, percent, ratio
 from arrowseg.evaluate.overlaps import Pairs, flattened, meeting_masks
+from arrowseg.evaluate.searched import standing
 from arrowseg.masks.runs import Runs
 
 KINDS: tuple[str, ...] = ("mask",)
@@ -35,9 +36,12 @@ class _Segments(NamedTuple):
 def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
     predicted, truth = chunk.predicted, chunk.truth
     ours, theirs = (_segments(chunk, side, settings, notices) for side in (predicted, truth))
-    note_void(chunk, int(theirs.runs.areas.sum()), notices)
     pairs, shared = _meeting_segments(chunk, ours, theirs)
-    on_void = ours.areas - np.bincount(pairs.first, shared, len(predicted))
+    on_void = _on_void(chunk, settings, ours, theirs, pairs, shared, notices)
+    # Masks of void, of background and of classes that are left out are no segments.
+    is_guess, is_segment = (settings.pixels.counts_as[side.label] >= 0 for side in (predicted, truth))
+    is_real = is_guess[pairs.first] & is_segment[pairs.second]
+    pairs, shared = pairs.where(is_real), shared[is_real]
     ious = shared / (ours.areas[pairs.first] + theirs.areas[pairs.second] - shared - on_void[pairs.first])
     is_alike = predicted.label[pairs.first] == truth.label[pairs.second]
     is_match = is_alike & ~truth.is_crowd[pairs.second] & (ious > MATCH_IOU)
@@ -48,15 +52,15 @@ def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
     )
     is_excusing = is_alike & np.isin(pairs.second, _last_crowds(truth, settings))
     excused = on_void + np.bincount(pairs.first[is_excusing], shared[is_excusing], len(predicted))
-    outcomes = np.select(
-        [partners != NONE, ratio(excused, ours.areas, 1) > 0.5], [Outcome.TP, Outcome.IGNORED], Outcome.FP
-    )
-    is_missed = (theirs.areas > 0) & ~truth.is_crowd
+    takes_part, is_excused = standing(chunk, settings, notices)
+    is_ignored = (ratio(excused, ours.areas, 1) > 0.5) | ~is_guess | ~takes_part | is_excused
+    outcomes = np.select([partners != NONE, is_ignored], [Outcome.TP, Outcome.IGNORED], Outcome.FP)
+    is_missed = (theirs.areas > 0) & ~truth.is_crowd & is_segment
     is_missed[pairs.second[is_match]] = False
     is_missed = is_missed[theirs.heads]
     matches = new_matches(chunk, Findings(outcomes, partners, matched_ious, is_missed), pairs, ious)
     own = matches[: len(predicted)]
-    for name in ("truth_id", "iou", "outcome", "reason"):
+    for name in ("truth_id", "truth_label", "iou", "outcome", "reason"):
         own[name] = own[name][ours.heads]
     matches["counts"] = np.concatenate(
         [ours.heads == np.arange(len(predicted)), (theirs.heads == np.arange(len(truth)))[is_missed]]
@@ -64,26 +68,46 @@ def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
     return {"matches": matches}
 
 
+def _on_void(
+    chunk: Chunk,
+    settings: Settings,
+    ours: _Segments,
+    theirs: _Segments,
+    pairs: Pairs,
+    shared: Floats,
+    notices: NoticeLog,
+) -> Floats:
+    """How many pixels of each predicted segment lie on void."""
+    truth, has_void, count = chunk.truth, chunk.has_void(settings), len(chunk.predicted)
+    is_void = settings.pixels.counts_as[truth.label] == VOID
+    uncovered = frame_pixels(chunk)[has_void].sum() - theirs.areas[has_void[truth.frame]].sum()
+    note_void(chunk, int(uncovered + theirs.areas[is_void].sum()), notices)
+    on_nothing = ours.areas - np.bincount(pairs.first, shared, count)
+    on_masks = np.bincount(pairs.first, shared * is_void[pairs.second], count)
+    return np.asarray(on_nothing * has_void[chunk.predicted.frame] + on_masks)
+
+
 def _segments(chunk: Chunk, side: Side, settings: Settings, notices: NoticeLog) -> _Segments:
-    """Later rows win overlaps, and a frame's masks of one stuff class are one segment."""
-    runs, heads = flattened(chunk, side, notices), np.arange(len(side))
-    role, is_empty = chunk.role(side), runs.areas == 0
+    """Overlaps are settled, and a frame's masks of one stuff class are one segment."""
+    runs, heads = flattened(chunk, side, settings, notices), np.arange(len(side))
+    is_class = settings.pixels.counts_as[side.label] >= 0
+    role, is_empty = chunk.role(side), (runs.areas == 0) & is_class
     message = f"These masks of the {role} have no pixels, so they were not scored."
     notices.add(
-        Code.EMPTY_SEGMENTS_IGNORED,
+        Code.EMPTY_SHAPES,
         message,
         *chunk.example_ids(side.frame[is_empty]),
         count=int(is_empty.sum()),
     )
     is_crowd = side.is_crowd & (side is chunk.truth)
-    stuff = np.flatnonzero(settings.is_stuff[side.label] & ~is_crowd & ~is_empty)
+    stuff = np.flatnonzero(settings.is_stuff[side.label] & ~is_crowd & ~is_empty & is_class)
     _, firsts, groups = np.unique(
         (side.frame * len(settings.labels) + side.label)[stuff], return_index=True, return_inverse=True
     )
     heads[stuff] = stuff[firsts][groups]
     merged = stuff[heads[stuff] != stuff]
     message = f"These masks of the {role} were joined to another of their stuff class, as one segment."
-    notices.add(Code.MERGED_STUFF, message, *chunk.example_ids(side.frame[merged]), count=len(merged))
+    notices.add(Code.MERGED_MASKS, message, *chunk.example_ids(side.frame[merged]), count=len(merged))
     return _Segments(runs, heads, np.bincount(heads, runs.areas, len(side)).astype(np.float64))
 
 

@@ -12,10 +12,11 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.evaluate import ap, iou, mae, points, pq
 from arrowseg.evaluate.interface import Chunk, Metric, Numbers, Settings, Side, Tally
+from arrowseg.formats.coverage import frame_list
 from arrowseg.masks.spans import SPAN_PIXELS, decodable_spans
 from arrowseg.model.batches import BOX_COLUMNS
-from arrowseg.model.extras import unpack_extra
 from arrowseg.parallel.readahead import ahead
+from arrowseg.read.frame_rows import FrameRows
 from arrowseg.read.order import Order, row_batches
 from arrowseg.storage.files import projected
 from arrowseg.storage.selections import PartSelection, SelectedParts
@@ -105,7 +106,7 @@ def _chunks(shard: ScoreShard, notices: NoticeLog) -> Iterator[Chunk]:
     samples = _read(shard.truth, "samples", _SAMPLE_COLUMNS).combine_chunks()
     ids = samples["video_id"].combine_chunks()
     truth, predicted = (_Stream(side, ids, shard.settings) for side in (shard.truth, shard.predicted))
-    keys = _frame_keys(samples, truth.keys, predicted.keys, notices)
+    keys = _frame_keys(samples, _labelled_keys(shard.truth), predicted.keys, notices)
     weights = np.full(len(keys), _ROW_PIXELS, np.float64)
     for side in (truth, predicted):
         weights += np.bincount(
@@ -122,29 +123,28 @@ def _chunks(shard: ScoreShard, notices: NoticeLog) -> Iterator[Chunk]:
         )
 
 
-def _frame_keys(samples: pa.Table, truth: Numbers, predicted: Numbers, notices: NoticeLog) -> Numbers:
-    """Each frame with a row on either side, and the last frame of a sample with none.
+def _labelled_keys(truth: Sequence[PartSelection]) -> Numbers:
+    keys, start = [], 0
+    for selected in truth:
+        found = FrameRows(selected, selected.columns("samples", ["frame_count"])[0].to_numpy())
+        places = start + np.cumsum(selected.samples.flags()) - 1
+        keys.append((places[found.samples] << _FRAME_BITS) + found.frames)
+        start += selected.samples.count
+    return np.concatenate(keys)
 
-    Where a video lists the frames that were labelled, predictions on the others are left out.
-    """
-    counts = samples["frame_count"].to_numpy()
-    is_bare = np.ones(len(samples), bool)
-    is_bare[truth >> _FRAME_BITS] = False
-    bare = np.flatnonzero(is_bare)
-    known = np.union1d(truth, (bare << _FRAME_BITS) + counts[bare] - 1)
+
+def _frame_keys(samples: pa.Table, known: Numbers, predicted: Numbers, notices: NoticeLog) -> Numbers:
+    """The frames that the truth labels, and those with predictions in a video that lists no frames."""
     others = np.setdiff1d(predicted, known)
-    places, frames = np.divmod(others, 1 << _FRAME_BITS)
+    places = others >> _FRAME_BITS
     is_kept = np.ones(len(others), bool)
     for start, stop in pairwise([*np.unique(places, return_index=True)[1].tolist(), len(places)]):
         video_id, extra = (samples[name][int(places[start])].as_py() for name in ("video_id", "extra"))
-        listed = unpack_extra("davis", extra).get("labelled_frames")
-        if isinstance(listed, list):
-            is_kept[start:stop] = np.isin(frames[start:stop], listed)
+        if frame_list(extra).is_complete:
+            is_kept[start:stop] = False
             message = "Predictions on frames that the truth does not label were not scored."
-            notices.add(Code.UNANNOTATED, message, video_id, count=int((~is_kept[start:stop]).sum()))
+            notices.add(Code.UNANNOTATED, message, video_id, count=stop - start)
         else:
-            message = (
-                "These frames have predictions and no truth. They were scored as frames with nothing in them."
-            )
+            message = "These videos list no labelled frames, so a frame with no rows has no objects."
             notices.add(Code.FRAMES_WITHOUT_TRUTH, message, video_id, count=stop - start)
     return np.union1d(known, others[is_kept])

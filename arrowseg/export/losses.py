@@ -1,7 +1,7 @@
 """Reducing samples to what a format can hold, and counting the rest."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import ne
 from typing import Any
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats import coverage
 from arrowseg.formats.common.interface import FormatWriter
 from arrowseg.model.names import frame_name
 from arrowseg.model.records import Asset, Sample
@@ -29,7 +30,12 @@ _keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def reduce_to_format(
-    sample: Sample, writer: type[FormatWriter[Any]], notices: NoticeLog, *, images: bool
+    sample: Sample,
+    frames: Sequence[int],
+    writer: type[FormatWriter[Any]],
+    notices: NoticeLog,
+    *,
+    images: bool,
 ) -> Iterator[Sample]:
     """The sample as the writer can take it: one sample, or one for each labelled frame of a video."""
     holds, name = writer.holds, sample.video_id
@@ -44,22 +50,16 @@ def reduce_to_format(
             notices.add(
                 Code[f"{column.upper()}_LOST"], f"The format has no place for {column}.", name, count=count
             )
-    if "status" in rows.given and "status" not in holds:
-        message = (
-            "Rejected rows were written as ordinary annotations. To leave them out, select "
-            "\"status != 'rejected'\" (--where) and give keep_empty=True (--keep-empty)."
-        )
-        notices.add(Code.REJECTED_WRITTEN, message, name, count=rows.given["status"].count("rejected"))
     if "extra" not in holds:
         texts = filter(None, [sample.extra, *rows.extra])
-        count = sum(bool(_keys(text).keys() - {writer.extra_key}) for text in texts)
+        count = sum(bool(_keys(text).keys() - {writer.extra_key, coverage.KEY}) for text in texts)
         notices.add(
             Code.EXTRA_LOST, "The format has no place for what `extra` keeps for others.", name, count=count
         )
     for fact, present in (
         ("splits", bool(sample.splits)),
         ("georeference", sample.west is not None),
-        ("images", images and bool(sample.assets)),
+        ("images", writer.job.images != "none" and bool(sample.assets)),
     ):
         if present and fact not in holds:
             notices.add(
@@ -67,15 +67,16 @@ def reduce_to_format(
             )
     sample = replace(sample, annotations=rows)
     last = sample.frame_count - 1
-    if "frames" in holds or not last or set(rows.start_frame) <= {last}:
+    is_one_picture = not last or (list(frames) == [last] and not writer.job.dataset.meaning.videos)
+    if "frames" in holds or is_one_picture:
         yield sample
     else:
         message = "Each labelled frame of a video became a sample, <video_id>_<frame>."
         notices.add(Code.VIDEO_SPLIT, message, name)
-        yield from _frames(sample, notices)
+        yield from _frames(sample, frames, notices)
 
 
-def _frames(sample: Sample, notices: NoticeLog) -> Iterator[Sample]:
+def _frames(sample: Sample, frames: Sequence[int], notices: NoticeLog) -> Iterator[Sample]:
     rows = sample.annotations
     spanning = sum(map(ne, rows.start_frame, rows.end_frame))
     notices.add(
@@ -87,7 +88,8 @@ def _frames(sample: Sample, notices: NoticeLog) -> Iterator[Sample]:
     assets: dict[int, list[Asset]] = defaultdict(list)
     for asset in sample.assets:
         assets[asset.frame].append(replace(asset, frame=0))
-    for frame, own in sorted(positions.items()):
+    for frame in frames:
+        own = positions[frame]
         yield replace(
             sample,
             video_id=frame_name(sample.video_id, frame),

@@ -1,7 +1,7 @@
 """Export: cut a selection into shards, let a format's writer write them, and finish once."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
@@ -49,9 +49,15 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
         raise unknown_name("images mode", request.images, IMAGE_MODES)
     output = guarded_output(engine, request.out, overwrite=request.overwrite)
     notices = NoticeLog()
-    unlabelled = request.unlabelled or "unlabelled" in writer_class.holds
+    if "rejected" not in writer_class.holds:
+        filter_ = filter_.as_labels()
     selections = select_samples(
-        engine, filter_, notices, keep_empty=request.keep_empty, unlabelled=unlabelled
+        engine,
+        filter_,
+        notices,
+        keep_empty=request.keep_empty,
+        unlabelled=request.unlabelled or "unlabelled" in writer_class.holds,
+        unsearched=request.unlabelled,
     )
     notices.add(Code.EMPTY_SELECTION, f"No sample matches {filter_}.", count=not selections)
     names = _dataset_names(engine, filter_, selections)
@@ -59,10 +65,13 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     writer_class.check(SelectedParts(selections))
     writers: dict[str, FormatWriter[Any]] = {}
     for name in names:
+        dataset, images = snapshot.dataset(name), "none" if file else request.images
         everything = SelectedParts.everything(snapshot.backend, snapshot.manifest.dataset(name))
-        job = ExportJob(
-            snapshot.dataset(name), file, filter_.chooses_rows, "none" if file else request.images, everything
-        )
+        if filter_.hides_rejected:
+            everything = SelectedParts(
+                [replace(own, annotations=own.unrejected()) for own in everything.selections]
+            )
+        job = ExportJob(dataset, filter_.kept_labels(dataset), file, filter_.chooses_rows, images, everything)
         rows = SelectedParts([selected for selected in selections if selected.dataset == name])
         writers[name] = writer_class(job, rows, notices, **options)
     work = [_work(selected) for selected in selections]

@@ -1,22 +1,25 @@
 """One shard of an export: picked rows in, files in a folder of its own out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import Notice, NoticeLog
 from arrowseg.export.losses import reduce_to_format
-from arrowseg.formats.common.interface import FormatWriter
+from arrowseg.formats.common.interface import LEFT_OUT, FormatWriter
 from arrowseg.formats.common.spool import Blocks, Spool
 from arrowseg.io.disk import Disk
 from arrowseg.io.images import ImageRoots
 from arrowseg.io.location import Location
 from arrowseg.io.outputs import Output, Piece
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Sample
+from arrowseg.read.frame_rows import framed_records
 from arrowseg.storage.selections import PartSelection
 
 IMAGE_MODES = ("copy", "link", "none")
@@ -61,14 +64,28 @@ class _ShardContext:
     def samples(self) -> Iterator[Sample]:
         task = self._task
         samples = rows = 0
-        for stored in task.selected.records():
+        for stored, frames in self._records():
             check_relative(stored.video_id)
-            for sample in reduce_to_format(
-                stored, type(task.writer), self.notices, images=self._job.images != "none"
-            ):
-                samples, rows = samples + 1, rows + len(sample.annotations)
+            for sample in reduce_to_format(stored, frames, task.writer, self.notices):
+                labels = sample.annotations.label
+                samples, rows = samples + 1, rows + len(labels) - labels.count(LEFT_OUT)
                 yield sample
         self.counts = (samples, rows)
+
+    def _records(self) -> Iterator[tuple[Sample, list[int]]]:
+        job, selected = self._job, self._task.selected
+        if not self._task.writer.paints_left_out or len(job.labels) == len(job.dataset.labels):
+            yield from framed_records(selected)
+            return
+        others = replace(selected, annotations=selected.other_classes([label.label for label in job.labels]))
+        for (sample, frames), other in zip(framed_records(selected), others.records(), strict=True):
+            rows = other.annotations.where(map(set(frames).__contains__, other.annotations.start_frame))
+            rows = rows.where(label not in job.dataset.meaning.void_labels for label in rows.label)
+            shapes = {name: rows.column(name) for name in ("mask", "area", "start_frame", "end_frame")}
+            both = Annotations.concatenate(
+                [sample.annotations, Annotations([LEFT_OUT] * len(rows), **shapes)]
+            )
+            yield msgspec.structs.replace(sample, annotations=both), frames
 
     def image_file(self, asset: Asset) -> Location | None:
         if self._job.images == "none":

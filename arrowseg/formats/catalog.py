@@ -75,7 +75,7 @@ _CLASSES = Option(
     "classes", Takes.NAMES_OR_FILE, "The names of the classes from value or bit 0, or a file of them"
 )
 _CONFIG = Option("config", Takes.FILE, "A training config that declares tasks")
-_FLATTEN = Option("flatten", Takes.SWITCH, "Write one layer for each image, in which later masks win")
+_FLATTEN = Option("flatten", Takes.SWITCH, "Write one layer for each image, so that masks hide each other")
 _IMAGES = Option("images", Takes.FOLDER, "The folder or archive of the photos")
 _ONLY = Option("only", Takes.NAMES, "Read just these categories and tasks")
 _SHAPES = Option("shapes", Takes.TEXT, "What to write for each object", ("segments", "boxes"))
@@ -84,7 +84,7 @@ _TASK_TYPE = Option("task_type", Takes.TEXT, "The type of the task, such as segm
 _VISTAS_VERSION = Option(
     "vistas_version", Takes.TEXT, "The version to read, such as v1.2; by default the newest"
 )
-_VOID = Option("void", Takes.WHOLE_NUMBER, "The pixel value that means no class")
+_VOID = Option("void", Takes.WHOLE_NUMBER, "The pixel value of void, where the class is not known")
 
 # Detection takes the first that matches, so a format with a loose test comes late.
 FORMATS = (

@@ -23,6 +23,7 @@ from arrowseg.io.images import image_size
 from arrowseg.io.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
+from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Asset, Label, Sample
 
 _MAPS, _PHOTOS = "Annotations", "JPEGImages"
@@ -90,7 +91,12 @@ def plan(
     named.update(category for item in items for category in item.payload.categories.values())
     labels = [Label(name, is_thing=True) for name in sorted(named)]
     read = _VideoReader(source.path, images or source.path)
-    return [DatasetPlan(source.path.name, items, read, "davis", read.photos, labels)] if items else []
+    meaning = Meaning(Task.INSTANCES, videos=True)
+    return (
+        [DatasetPlan(source.path.name, items, read, "davis", read.photos, labels, meaning=meaning)]
+        if items
+        else []
+    )
 
 
 def _videos(

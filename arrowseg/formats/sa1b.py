@@ -15,6 +15,7 @@ from arrowseg.formats.common.pairing import files_by_stem, note_unpaired, photos
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, read_json
 from arrowseg.io.location import Location
 from arrowseg.model.extras import pack_extra
+from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Asset, Label, Sample
 
 _LABEL = Label("object", 1, is_thing=True)
@@ -66,7 +67,10 @@ def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[
     photos = photos_by_stem(names)
     note_unpaired(files, photos, source.notices)
     items = [Item(stem, (file, photos.get(stem)), _FRAME_PIXELS) for stem, file in files.items()]
-    return [DatasetPlan(name, items, _Reader(folder), "sa1b", images or folder, [_LABEL])] if items else []
+    found = DatasetPlan(
+        name, items, _Reader(folder), "sa1b", images or folder, [_LABEL], meaning=Meaning(Task.INSTANCES)
+    )
+    return [found] if items else []
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from arrowseg.io.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
+from arrowseg.model.meaning import PANOPTIC_MAPS
 from arrowseg.model.records import Label
 
 _CONFIG = re.compile(r"config(?:_(v[0-9]+(?:\.[0-9]+)*))?\.json")
@@ -113,10 +114,12 @@ def plan(
         for index, own in enumerate(classes)
         if own.evaluate
     )
-    read = MapReader(
-        root, images or root, _Meaning(classes, {label.label_id: label.label for label in labels})
-    )
-    return [DatasetPlan(source.path.name, items, read, "vistas", images or root, labels, _VOID)]
+    read = MapReader(root, images or root, _Rows(classes, {label.label_id: label.label for label in labels}))
+    return [
+        DatasetPlan(
+            source.path.name, items, read, "vistas", images or root, labels, _VOID, meaning=PANOPTIC_MAPS
+        )
+    ]
 
 
 def _choose_version(source: Source, root: Location, configs: dict[str, Location], wanted: str | None) -> str:
@@ -137,7 +140,7 @@ def _choose_version(source: Source, root: Location, configs: dict[str, Location]
 
 
 @dataclass(frozen=True)
-class _Meaning:
+class _Rows:
     classes: Sequence[_Class]
     names: dict[int | None, str]
 

@@ -15,7 +15,7 @@ from arrowseg.formats.common.class_lists import (
     read_classes,
     unknown_colour,
 )
-from arrowseg.formats.common.classmaps import is_background, unnamed_label
+from arrowseg.formats.common.classmaps import unnamed_label
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.label_maps import MapFiles, MapReader
 from arrowseg.formats.common.pairing import (
@@ -31,6 +31,7 @@ from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.png import Png
 from arrowseg.masks.runs import Keep, Runs
 from arrowseg.model.annotations import Annotations
+from arrowseg.model.meaning import Meaning, Task, is_background_name, is_void_name
 from arrowseg.model.records import Label
 
 _NAMES = (
@@ -116,13 +117,22 @@ def _plan(
     listed = _class_list(source, root, classes)
     own_colours = {colour: label.label_id or 0 for colour, label in listed.by_colour().items()}
     labels = distinct_labels(
-        Label(own.label, own.label_id, not is_background(own.label), own.color or _colour(own.label_id or 0))
+        Label(
+            own.label,
+            own.label_id,
+            not (is_background_name(own.label) or is_void_name(own.label)),
+            own.color or _colour(own.label_id or 0),
+        )
         for own in listed.labels
         if own.label_id != _VOID and own.color != _colour(_VOID)
     )
-    meaning = _Meaning({label.label_id: label for label in labels}, object_folder)
-    read = MapReader(class_folder, photo_root, meaning, partial(_indices, own_colours))
-    return DatasetPlan(name, items, read, "voc", photo_root if photos else root, labels, _VOID)
+    rows_of = _Rows({label.label_id: label for label in labels}, object_folder)
+    read = MapReader(class_folder, photo_root, rows_of, partial(_indices, own_colours))
+    voids = tuple(label.label for label in labels if is_void_name(label.label))
+    meaning = Meaning(Task.SEMANTIC, has_void=True, void_labels=voids)
+    return DatasetPlan(
+        name, items, read, "voc", photo_root if photos else root, labels, _VOID, meaning=meaning
+    )
 
 
 def _class_list(source: Source, root: Location, classes: Classes | None) -> ClassList:
@@ -157,7 +167,7 @@ def _indices(own_colours: Mapping[int, int], data: bytes) -> LabelMap:
 
 
 @dataclass(frozen=True)
-class _Meaning:
+class _Rows:
     labels: Mapping[int | None, Label]
     objects: Location | None
 

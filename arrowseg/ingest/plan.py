@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import IngestReport, Skipped
 from arrowseg.formats.catalog import READINGS
-from arrowseg.formats.common.interface import DatasetPlan, Item, Source
+from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.detection import find_reader
 from arrowseg.formats.loading import read_options
 from arrowseg.ingest.like import like_dataset, like_selections
@@ -27,11 +30,13 @@ from arrowseg.model.records import Dataset, Label
 from arrowseg.model.rules import check_label
 from arrowseg.parallel.shards import SAMPLE_WORK, Cutter, Runner
 from arrowseg.storage.additions import Addition, commit_additions
-from arrowseg.storage.labels import merge_labels
+from arrowseg.storage.labels import class_map_fill, merge_labels
 from arrowseg.storage.selections import SelectedParts
 from arrowseg.storage.snapshot import Snapshot, describe
 from arrowseg.storage.transaction import Transaction
 from arrowseg.storage.vacuum import SCRATCH_FOLDER
+
+_GLANCE = 8
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class IngestRequest:
     name: str | None
     mode: str
     like: str | None
-    embed: bool
+    embed: bool | None
     codec: str
     on_error: str
     options: Mapping[str, Any]
@@ -54,10 +59,11 @@ class _Target:
     """One dataset of the ingest."""
 
     source: Location
+    format: str
     plan: DatasetPlan[Any]
     addition: Addition
     items: list[Item[Any]] = field(default_factory=list)
-    found: dict[str, Label] = field(default_factory=dict)
+    outcomes: list[IngestedShard] = field(default_factory=list)
 
 
 def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapshot, IngestReport]:
@@ -72,27 +78,65 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
         targets = _plan(base, request, Locator(scratch), notices)
         for target in targets:
             target.items = list(_admitted(base, target, request, skipped))
-        work = sum(item.work for target in targets for item in target.items)
-        runner = runner.for_work(work)
-        cutter = runner.cutter(work)
-        jobs = [(t, shard) for t in targets for shard in _shards(transaction, t, request, cutter)]
-        shards = [shard for _, shard in jobs]
-        outcomes = runner.run(read_shard, shards, [len(shard.items) for shard in shards], "ingest")
-        for (target, _), outcome in zip(jobs, outcomes, strict=True):
-            _collect(target, outcome, notices, skipped)
+            _review(base, request, target, _glance(target, request.codec), is_whole=False)
+        unread = targets
+        while unread:
+            _read(transaction, unread, request, runner)
+            unread = [own for own in unread if _review(base, request, own, _values(own), is_whole=True)]
         for target in targets:
-            _check_replacement(base, target.addition, skipped)
-            # Sorted, so that the ids given to new labels do not depend on how the work was cut.
-            ordered = sorted(target.found.values(), key=lambda new: (new.label_id or 0, new.label))
-            target.addition.labels += ordered
+            _collect(target, notices, skipped)
+            _check_replacement(target.addition, skipped)
         additions = [target.addition for target in targets]
         sources = ", ".join(dict.fromkeys(str(target.source) for target in targets))
         snapshot = commit_additions(transaction, additions, f" from {sources}")
     datasets = tuple(describe(snapshot.manifest.dataset(a.dataset.name), a.parts) for a in additions)
     samples, rows = sum(d.samples for d in datasets), sum(d.annotations for d in datasets)
-    return snapshot, IngestReport(
-        snapshot.manifest.version, samples, rows, datasets, tuple(skipped), notices.collected()
+    notes = tuple(
+        f"{target.addition.dataset.name}: {note}" if len(targets) > 1 else note
+        for target in targets
+        for note in target.plan.notes
     )
+    return snapshot, IngestReport(
+        snapshot.manifest.version, samples, rows, datasets, tuple(skipped), notices.collected(), notes
+    )
+
+
+def _read(
+    transaction: Transaction, targets: Sequence[_Target], request: IngestRequest, runner: Runner
+) -> None:
+    work = sum(item.work for target in targets for item in target.items)
+    runner = runner.for_work(work)
+    cutter = runner.cutter(work)
+    jobs = [(target, shard) for target in targets for shard in _shards(transaction, target, request, cutter)]
+    shards = [shard for _, shard in jobs]
+    outcomes = runner.run(read_shard, shards, [len(shard.items) for shard in shards], "ingest")
+    for target in targets:
+        target.outcomes = [outcome for (own, _), outcome in zip(jobs, outcomes, strict=True) if own is target]
+
+
+def _glance(target: _Target, codec: str) -> set[int]:
+    """The values of a few of a large source's maps, which mostly spare it a second reading."""
+    context = ReadContext(codec)
+    if target.plan.review and len(target.items) > _GLANCE * _GLANCE:
+        for item in target.items[:: len(target.items) // _GLANCE]:
+            with suppress(DataError):
+                target.plan.read(item, context)
+    return context.values
+
+
+def _values(target: _Target) -> set[int]:
+    return {value for outcome in target.outcomes for value in outcome.values}
+
+
+def _review(
+    base: Snapshot, request: IngestRequest, target: _Target, values: set[int], *, is_whole: bool
+) -> bool:
+    """Bring the plan into line with the values that its maps have. True if those must be read again."""
+    if target.plan.review is None or not values:
+        return False
+    target.plan, reads_otherwise = target.plan.review(values, is_whole)
+    target.addition = _addition(base, request, target.source, target.format, target.plan)
+    return reads_otherwise
 
 
 def check_source(source: PathLike, format_: str | None, options: Mapping[str, Any]) -> None:
@@ -109,11 +153,15 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
     if request.like is not None:
         like_rows = SelectedParts.everything(base.backend, base.manifest.dataset(request.like))
 
-    def labels_in_use(planned_name: str) -> Sequence[Label]:
+    def follows(planned_name: str) -> Dataset | None:
         name = planned_name if request.name is None else request.name
-        if request.mode == "append" and base.manifest.find(name):
-            return base.dataset(name).labels
-        return like.labels if like else ()
+        followed = name if request.mode == "append" and base.manifest.find(name) else request.like
+        if followed is None:
+            return None
+        dataset = base.dataset(followed)
+        return replace(
+            dataset, void_id=class_map_fill(base.backend, base.manifest.dataset(followed), dataset)
+        )
 
     planned: list[tuple[Location, str, DatasetPlan[Any]]] = []
     for source in request.sources:
@@ -122,7 +170,7 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
             raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
         reader = find_reader(path, request.format, request.options)
         plans = reader.plan(
-            Source(path, notices, like, like_rows, labels_in_use),
+            Source(path, notices, like, like_rows, cache(follows)),
             **read_options(reader.name, request.options, locator),
         )
         if not plans:
@@ -138,40 +186,34 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
     for name, count in Counter(names).items():
         if count > 1:
             raise UsageError(f"{count} sources would be named {name!r}. Ingest them one by one, with a name.")
-    return [_target(base, request, like, notices, *entry) for entry in planned]
+    return [_Target(*entry, _addition(base, request, *entry)) for entry in planned]
 
 
-def _target(
-    base: Snapshot,
-    request: IngestRequest,
-    like: Dataset | None,
-    notices: NoticeLog,
-    source: Location,
-    format_: str,
-    plan: DatasetPlan[Any],
-) -> _Target:
+def _addition(
+    base: Snapshot, request: IngestRequest, source: Location, format_: str, plan: DatasetPlan[Any]
+) -> Addition:
     name = plan.name if request.name is None else request.name
+    like = None if request.like is None else base.dataset(request.like)
     void_id = plan.void_id
     if void_id is None:
         void_id = like.void_id if like else 0
     roots = plan.original.roots if plan.original else (str(plan.root),)
     format_ = plan.original.format if plan.original else format_
-    dataset = Dataset(name, format_, roots, void_id, plan.extra, tuple(plan.labels))
+    dataset = Dataset(name, format_, roots, void_id, plan.extra, tuple(plan.labels), plan.meaning)
     for label in dataset.labels:
         check_label(label)
     addition = Addition(base, like_dataset(dataset, like) if like else dataset, request.mode)
     merge_labels(name, addition.existing_labels(), addition.labels)  # Fails before the work, not after it.
     addition.source = source.address
-    existing = addition.existing
-    if existing and existing.format == format_ and existing.void_id != addition.dataset.void_id:
-        raise DataError(
-            f"{source} has the void value {void_id}, but the dataset {name!r} has {existing.void_id}. "
-            "Make them agree, or put the new data in its own dataset."
-        )
-    if existing and (existing.format != format_ or plan.extra not in (None, existing.extra)):
-        message = "The dataset keeps its format and its own metadata; those of the appended source differ."
-        notices.add(Code.DATASET_METADATA_DIFFERS, message, name)
-    return _Target(source, plan, addition)
+    addition.add_void_labels(plan.meaning.void_labels)
+    if addition.existing and addition.existing.format == format_ and addition.existing.void_id != void_id:
+        fill = class_map_fill(base.backend, addition.existing, addition.target)
+        if void_id != fill:
+            raise DataError(
+                f"{source} has the void value {void_id}, but in the dataset {name!r} it is {fill} that makes "
+                "no row. Make them agree, or put the new data in its own dataset."
+            )
+    return addition
 
 
 def _admitted(
@@ -214,6 +256,9 @@ def _shards(
     settings = IngestSettings(
         transaction.staging,
         addition.dataset.name,
+        addition.id_seed,
+        plan.meaning,
+        addition.meaning,
         str(target.source),
         plan.read,
         plan.prepare,
@@ -224,7 +269,10 @@ def _shards(
         request.embed,
         request.on_error == "skip",
         plan.lists_only_positives,
-        keeps_ids=plan.original is not None and plan.original.name == addition.dataset.name,
+        # Where the name has had other samples, one of the source's ids may have been another object's.
+        keeps_ids=plan.original is not None
+        and plan.original.name == addition.dataset.name
+        and addition.is_first,
     )
     if request.like is None:
         for span in cutter.cut([item.work for item in target.items]):
@@ -238,18 +286,27 @@ def _shards(
             yield IngestShard(settings, [item for item in items[span] if item], narrowed)
 
 
-def _check_replacement(base: Snapshot, addition: Addition, skipped: Sequence[Skipped]) -> None:
+def _check_replacement(addition: Addition, skipped: Sequence[Skipped]) -> None:
     name = addition.dataset.name
     reasons = [entry.reason for entry in skipped if entry.dataset == name]
-    if reasons and addition.mode == "replace" and not addition.parts and base.manifest.find(name):
+    if reasons and addition.replaces and not addition.parts:
         raise DataError(f"No sample could be read, so {name!r} was not replaced. {reasons[0]}")
 
 
-def _collect(target: _Target, outcome: IngestedShard, notices: NoticeLog, skipped: list[Skipped]) -> None:
-    target.addition.parts += outcome.parts
-    notices.merge(outcome.notices)
-    skipped += outcome.skipped
-    for label in outcome.labels:
-        earlier = target.found.get(label.label)
-        if earlier is None or earlier == Label(label.label):
-            target.found[label.label] = label
+def _collect(target: _Target, notices: NoticeLog, skipped: list[Skipped]) -> None:
+    addition, existing = target.addition, target.addition.existing
+    if existing and (
+        existing.format != addition.dataset.format or target.plan.extra not in (None, existing.extra)
+    ):
+        message = "The dataset keeps its format and its own metadata; those of the appended source differ."
+        notices.add(Code.DATASET_METADATA_DIFFERS, message, existing.name)
+    found: dict[str, Label] = {}
+    for outcome in target.outcomes:
+        addition.parts += outcome.parts
+        notices.merge(outcome.notices)
+        skipped += outcome.skipped
+        for label in outcome.labels:
+            if found.get(label.label) in (None, Label(label.label)):
+                found[label.label] = label
+    # Sorted, so that the ids given to new labels do not depend on how the work was cut.
+    addition.labels += sorted(found.values(), key=lambda new: (new.label_id or 0, new.label))

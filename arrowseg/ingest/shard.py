@@ -11,10 +11,12 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import MAX_EMBEDDED_BYTES
 from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import Skipped
+from arrowseg.formats import coverage
 from arrowseg.formats.common.interface import Item, Prepare, ReadContext
 from arrowseg.formats.common.writing import photo
 from arrowseg.ingest.like import like_samples
 from arrowseg.io.images import ImageRoots, band_rank, other_size
+from arrowseg.model.meaning import Meaning
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Label, Sample, with_root_ids
 from arrowseg.model.rules import check_label, check_sample
@@ -33,6 +35,10 @@ class IngestSettings:
 
     staging: Staging
     dataset: str
+    id_seed: str
+    # What the source's labels mean, and what those of its dataset do.
+    own_meaning: Meaning
+    meaning: Meaning
     source: str
     read: Callable[[Item[Any], ReadContext], Sample]
     prepare: Prepare[Any] | None
@@ -41,7 +47,8 @@ class IngestSettings:
     # Where each of the source's own roots stands in `roots`.
     root_ids: tuple[int, ...]
     codec: str
-    embed: bool
+    # With None, only the images that could not be read later are embedded.
+    embed: bool | None
     skip_errors: bool
     lists_only_positives: bool
     keeps_ids: bool
@@ -58,6 +65,7 @@ class IngestShard:
 class IngestedShard:
     parts: list[Part]
     labels: list[Label]
+    values: set[int]
     skipped: list[Skipped]
     notices: NoticeLog
 
@@ -66,10 +74,10 @@ def read_shard(shard: IngestShard) -> IngestedShard:
     settings = shard.settings
     context = ReadContext(settings.codec)
     skipped = []
-    with SampleSink(settings.staging, settings.dataset, tool=settings.tool) as sink:
-        for video_id, item, context.like in _pairs(shard):
+    with SampleSink(settings.staging, settings.dataset, settings.id_seed, tool=settings.tool) as sink:
+        for video_id, item, context.like, frames in _pairs(shard):
             try:
-                sample = _with_images(settings, _read(settings, item, context), context.notices)
+                sample = _with_images(settings, _read(settings, item, frames, context), context.notices)
             except DataError as error:
                 if not settings.skip_errors:
                     raise
@@ -81,19 +89,19 @@ def read_shard(shard: IngestShard) -> IngestedShard:
     labels = [*context.labels.values(), *(Label(name) for name in sink.labels if name not in context.labels)]
     for label in labels:
         check_label(label)
-    return IngestedShard(sink.parts, labels, skipped, context.notices)
+    return IngestedShard(sink.parts, labels, context.values, skipped, context.notices)
 
 
-def _pairs(shard: IngestShard) -> Iterator[tuple[str, Item[Any] | None, Sample | None]]:
-    """Each sample's id, with what the source and the `like` dataset have of it."""
+def _pairs(shard: IngestShard) -> Iterator[tuple[str, Item[Any] | None, Sample | None, list[int]]]:
+    """Each sample's id, with what the source and the `like` dataset have of it, and its frames there."""
     items = _items(shard)
     if shard.like is None:
-        yield from ((item.video_id, item, None) for item in items)
+        yield from ((item.video_id, item, None, []) for item in items)
         return
     # The items are some of those samples, in the same order.
     listed = {item.video_id for item in shard.items}
-    for like in like_samples(shard.like, shard.settings.root_ids):
-        yield like.video_id, next(items) if like.video_id in listed else None, like
+    for like, frames in like_samples(shard.like, shard.settings.root_ids):
+        yield like.video_id, next(items) if like.video_id in listed else None, like, frames
 
 
 def _items(shard: IngestShard) -> Iterator[Item[Any]]:
@@ -104,14 +112,18 @@ def _items(shard: IngestShard) -> Iterator[Item[Any]]:
         yield from shard.settings.prepare(shard.items[span], shard.settings.codec)
 
 
-def _read(settings: IngestSettings, item: Item[Any] | None, context: ReadContext) -> Sample:
+def _read(
+    settings: IngestSettings, item: Item[Any] | None, frames: list[int], context: ReadContext
+) -> Sample:
     like = context.like
     if item is None:
         assert like is not None
         if not settings.lists_only_positives:
             message = "The source lacks these samples of the dataset that like= names. They are not labelled."
             context.notices.add(Code.NOT_IN_SOURCE, message, like.video_id)
-        return msgspec.structs.replace(like, labelled=settings.lists_only_positives)
+        return _on_like(
+            Sample(like.video_id, 0, 0, labelled=settings.lists_only_positives), like, frames, settings
+        )
     _check(settings, _check_name, item.video_id)
     sample = settings.read(item, context)
     if "annotation_id" in sample.annotations.given and not settings.keeps_ids:
@@ -119,11 +131,14 @@ def _read(settings: IngestSettings, item: Item[Any] | None, context: ReadContext
         sample = msgspec.structs.replace(sample, annotations=rows)
     if like is None:
         sample = with_root_ids(sample, settings.root_ids)
+        if settings.own_meaning.has_void != settings.meaning.has_void:
+            extra = coverage.moved_between(sample.extra, settings.own_meaning, settings.meaning)
+            sample = msgspec.structs.replace(sample, extra=extra)
     elif (sample.width, sample.height) == (like.width, like.height):
         differs = not set(sample.splits) <= set(like.splits) or bool(sample.assets and not like.assets)
         message = "With like=, samples have that dataset's splits and images, and not the source's own."
         context.notices.add(Code.LIKE_DIFFERS, message, item.video_id, count=differs)
-        sample = msgspec.structs.replace(like, annotations=sample.annotations, labelled=sample.labelled)
+        sample = _on_like(sample, like, frames, settings)
     else:
         raise DataError(
             f"{settings.source}: the sample {item.video_id!r} is {sample.width} x {sample.height}, but "
@@ -131,6 +146,22 @@ def _read(settings: IngestSettings, item: Item[Any] | None, context: ReadContext
         )
     _check(settings, _check_sample, sample)
     return sample
+
+
+def _on_like(sample: Sample, like: Sample, like_frames: list[int], settings: IngestSettings) -> Sample:
+    """The sample of `like`, with the source's rows and with the frames that the source labels."""
+    rows, extra = sample.annotations, like.extra
+    if like.frame_count > 1 and sample.labelled:
+        # A picture of a tile is of the capture that was labelled. One of a video is of its last frame.
+        usual = like.frame_count - 1 if settings.meaning.videos else like_frames[-1]
+        starts = [usual if frame is None else frame for frame in rows.start_frame]
+        listed = coverage.frame_list(None if sample.extra == like.extra else sample.extra)
+        labelled = listed.frames or starts or like_frames
+        extra = coverage.with_frames(
+            extra, labelled, starts, like.frame_count - 1, is_complete=listed.is_complete
+        )
+        rows = rows.replace(start_frame=starts)
+    return msgspec.structs.replace(like, annotations=rows, labelled=sample.labelled, extra=extra)
 
 
 def _check(settings: IngestSettings, check: Callable[..., None], value: object) -> None:
@@ -172,10 +203,15 @@ def _compare_sizes(settings: IngestSettings, sample: Sample, notices: NoticeLog)
         and sample.width * size[1] == sample.height * size[0]
         and size[0] < sample.width
     )
+    if size == (sample.height, sample.width):
+        raise DataError(
+            f"{file} is {size[0]} x {size[1]}, but its labels are {sample.width} x {sample.height}. Swap their "
+            "width and height, or turn the photo. on_error='skip' (--on-error skip) leaves such samples out."
+        )
     if size and not is_reduced_capture:
         message = (
-            "These photos do not have the size of their labels, either as stored or upright. "
-            "Check that width and height are not swapped, and that the photos were not resized."
+            "These photos do not have the size of their labels. One that is a reduced copy is enlarged when "
+            "it is read, and any other is then refused."
         )
         example = f"{asset.path} is {size[0]} x {size[1]}, not {sample.width} x {sample.height}"
         notices.add(Code.PHOTO_SIZE, message, example)
@@ -186,17 +222,16 @@ def _image(settings: IngestSettings, asset: Asset, notices: NoticeLog) -> Asset 
         return asset
     file = settings.roots.file(asset)
     is_there = file.is_file()
-    if is_there and settings.embed:
+    embed = not file.volume.can_be_referenced if settings.embed is None else settings.embed
+    if is_there and embed:
         if file.size() > MAX_EMBEDDED_BYTES:
             raise DataError(
-                f"{file} is past the limit of {MAX_EMBEDDED_BYTES:,} bytes for embed. Ingest without it."
+                f"{file} is past the limit of {MAX_EMBEDDED_BYTES:,} bytes for embed. "
+                "Give embed=False (--no-embed)."
             )
         return msgspec.structs.replace(asset, data=settings.roots.read(asset))
     if not file.volume.can_be_referenced:
-        message = (
-            "Images in a compressed tar cannot be read later, so they were left out. "
-            "To keep them, ingest with embed=True (--embed), or gunzip it to a plain tar first."
-        )
+        message = "Images in a compressed tar cannot be read later, and these were not embedded."
         notices.add(Code.IMAGES_LEFT_OUT, message, file)
         return None
     if not is_there:

@@ -1,19 +1,20 @@
 """Where a write's samples and rows wait: a temporary database on disk.
 
-Rows arrive in any order and any number, and must leave sample by sample.
+Rows arrive in any order and any number, also from several threads, and must leave sample by sample.
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from enum import IntEnum
-from itertools import repeat
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
 
-from arrowseg.diagnostics.errors import StoreError
+from arrowseg.diagnostics.errors import StoreError, UsageError
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
 
@@ -22,6 +23,15 @@ SIZE_COLUMNS = ("video_id", "width", "height", "frame_count")
 _encode = msgspec.msgpack.Encoder().encode
 _decode_sample = msgspec.msgpack.Decoder(Sample).decode
 _decode_columns = msgspec.msgpack.Decoder(dict[str, list[Any]]).decode
+
+_TABLES = """
+PRAGMA page_size = 32768;
+PRAGMA journal_mode = MEMORY;
+CREATE TABLE samples (video_id TEXT UNIQUE, width, height, frame_count, usual_frame, owner, record BLOB);
+CREATE TABLE chunks (video_id TEXT, call INTEGER, columns BLOB);
+CREATE INDEX by_sample ON chunks (video_id, call);
+CREATE TABLE calls (video_id TEXT, call INTEGER, frame, starts BLOB, PRIMARY KEY (video_id, call));
+"""
 
 
 class Owner(IntEnum):
@@ -32,45 +42,76 @@ class Owner(IntEnum):
     DATASET = 2
 
 
+class Known(NamedTuple):
+    """A sample that rows may be added to."""
+
+    # With nothing but its size.
+    sample: Sample
+    owner: Owner
+    # The frame of a row that names none: the one that is labelled, or else the last.
+    usual_frame: int
+
+
+class WrittenFrames(NamedTuple):
+    # Those that a call gave as `frame`, and those on which a row starts.
+    named: set[int]
+    with_rows: set[int]
+
+
 class WriteSpool:
+    """A call's rows count only once it is in `calls`, so one that raises takes no other call's with it."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        database.executescript(
-            "PRAGMA page_size = 32768;"
-            "PRAGMA journal_mode = MEMORY;"
-            "CREATE TABLE samples (video_id TEXT UNIQUE, width, height, frame_count, owner, record BLOB);"
-            "CREATE TABLE chunks (video_id TEXT, columns BLOB);"
-            "CREATE INDEX by_sample ON chunks (video_id);"
-        )
+        self._lock = threading.Lock()
+        self._calls = count()
+        self._is_open = True
+        database.executescript(_TABLES)
 
-    def register(self, owner: Owner, batches: Iterable[pa.RecordBatch]) -> None:
+    def register(
+        self, owner: Owner, batches: Iterable[pa.RecordBatch], frames: Mapping[str, Sequence[int]]
+    ) -> None:
         """Stored samples, as their `SIZE_COLUMNS`. An id that is known already keeps its owner."""
         with self._database:
             self._database.execute("BEGIN")
             for batch in batches:
-                rows = zip(*(batch[name].to_pylist() for name in SIZE_COLUMNS), repeat(int(owner)))
-                self._database.executemany("INSERT OR IGNORE INTO samples VALUES (?, ?, ?, ?, ?, NULL)", rows)
+                sizes = zip(*(batch[name].to_pylist() for name in SIZE_COLUMNS), strict=True)
+                rows = ((*size, frames.get(size[0], [0])[-1], int(owner)) for size in sizes)
+                self._database.executemany(
+                    "INSERT OR IGNORE INTO samples VALUES (?, ?, ?, ?, ?, ?, NULL)", rows
+                )
 
     def add_sample(self, sample: Sample) -> bool:
         """False if its id is taken."""
-        row = (*(getattr(sample, name) for name in SIZE_COLUMNS), int(Owner.THIS_WRITE), _encode(sample))
-        return (
-            self._database.execute("INSERT OR IGNORE INTO samples VALUES (?, ?, ?, ?, ?, ?)", row).rowcount
-            == 1
-        )
+        size = (getattr(sample, name) for name in SIZE_COLUMNS)
+        row = (*size, sample.frame_count - 1, int(Owner.THIS_WRITE), _encode(sample))
+        return bool(self._run("INSERT OR IGNORE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING 1", row))
 
-    def find(self, video_id: str) -> tuple[Sample, Owner] | None:
-        """A sample with nothing but its size."""
-        query = "SELECT width, height, frame_count, owner FROM samples WHERE video_id = ?"
-        found = self._database.execute(query, (video_id,)).fetchone()
-        return (Sample(video_id, *found[:3]), Owner(found[3])) if found else None
+    def find(self, video_id: str) -> Known | None:
+        query = "SELECT width, height, frame_count, owner, usual_frame FROM samples WHERE video_id = ?"
+        for width, height, frame_count, owner, frame in self._run(query, (video_id,)):
+            return Known(Sample(video_id, width, height, frame_count), Owner(owner), frame)
+        return None
 
-    def add_rows(self, video_id: str, chunks: Iterable[Annotations]) -> None:
-        """All of them, or none after an exception. Even an empty chunk makes the sample a named one."""
-        with self._database:
-            self._database.execute("BEGIN")
-            for chunk in chunks:
-                self._database.execute("INSERT INTO chunks VALUES (?, ?)", (video_id, _encode(chunk.given)))
+    def add_rows(self, video_id: str, chunks: Iterable[Annotations], frame: int | None) -> None:
+        """All of them, or none after an exception. Even no rows make the sample a named one."""
+        call = next(self._calls)
+        starts: set[int | None] = set()
+        for chunk in filter(None, chunks):
+            starts.update(chunk.start_frame)
+            self._run("INSERT INTO chunks VALUES (?, ?, ?)", (video_id, call, _encode(chunk.given)))
+        self._run("INSERT INTO calls VALUES (?, ?, ?, ?)", (video_id, call, frame, _encode(starts)))
+
+    def end(self) -> None:
+        """Take nothing more. Only then may what was taken be read."""
+        with self._lock:
+            self._is_open = False
+
+    def _run(self, query: str, values: Sequence[Any]) -> list[Any]:
+        with self._lock:
+            if not self._is_open:
+                raise UsageError("This write has ended. Start another with `with store.write(...)`.")
+            return self._database.execute(query, values).fetchall()
 
     def own_samples(self) -> Iterator[Sample]:
         found = self._database.execute("SELECT record FROM samples WHERE record NOT NULL ORDER BY rowid")
@@ -78,14 +119,26 @@ class WriteSpool:
 
     def named(self) -> pa.Array:
         """The ids that rows were added to, or an empty list of rows."""
-        found = self._database.execute("SELECT DISTINCT video_id FROM chunks")
+        found = self._database.execute("SELECT DISTINCT video_id FROM calls")
         return pa.array((video_id for (video_id,) in found), pa.string())
 
+    def frames(self, video_id: str) -> WrittenFrames | None:
+        """None if the sample was not named."""
+        calls = self._database.execute(
+            "SELECT frame, starts FROM calls WHERE video_id = ?", (video_id,)
+        ).fetchall()
+        named = {frame for frame, _ in calls if frame is not None}
+        with_rows = {frame for _, starts in calls for frame in msgspec.msgpack.decode(starts)}
+        return WrittenFrames(named, with_rows) if calls else None
+
     def rows(self, video_id: str) -> Iterator[Annotations]:
-        found = self._database.execute(
-            "SELECT columns FROM chunks WHERE video_id = ? ORDER BY rowid", (video_id,)
-        )
-        return filter(None, (Annotations(**_decode_columns(columns)) for (columns,) in found))
+        query = """
+            SELECT columns FROM chunks
+            WHERE video_id = :id AND call IN (SELECT call FROM calls WHERE video_id = :id)
+            ORDER BY call, rowid
+        """
+        found = self._database.execute(query, {"id": video_id})
+        return (Annotations(**_decode_columns(columns)) for (columns,) in found)
 
 
 @contextmanager

@@ -1,17 +1,20 @@
 """`Store.write`: opening a `Writer`, and committing what it has collected."""
 
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from functools import cache
 from numbers import Integral
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from arrowseg.diagnostics.errors import UsageError, check_type
+from arrowseg.diagnostics.errors import UsageError, check_names, check_type
+from arrowseg.formats.coverage import with_frames
 from arrowseg.ingest.insertion import with_new_rows
+from arrowseg.ingest.intake import Intake
 from arrowseg.ingest.like import like_dataset, like_samples, like_selections
 from arrowseg.ingest.spool import SIZE_COLUMNS, Owner, WriteSpool, new_spool
 from arrowseg.ingest.writer import Writer
@@ -19,9 +22,13 @@ from arrowseg.ingest.written_labels import WrittenLabels
 from arrowseg.io.addresses import Locator, PathLike
 from arrowseg.io.location import Location
 from arrowseg.masks.codecs import check_codec
+from arrowseg.model.class_ids import fill_of, to_class_ids
+from arrowseg.model.meaning import Meaning, Task, is_background_name, is_void_name
 from arrowseg.model.records import Dataset, Sample
+from arrowseg.model.values import to_label
+from arrowseg.read.frame_rows import frames_by_sample
 from arrowseg.storage.additions import WRITE_MODES, Addition, commit_additions
-from arrowseg.storage.labels import class_map_void
+from arrowseg.storage.labels import class_map_fill
 from arrowseg.storage.selections import PartSelection, SelectedParts
 from arrowseg.storage.sink import SampleSink
 from arrowseg.storage.snapshot import Snapshot
@@ -42,39 +49,49 @@ class WriteRequest:
     images: PathLike | None
     partial: bool
     void: int | None
+    classes: object
 
 
 @contextmanager
 def write(base: Snapshot, request: WriteRequest, on_commit: Callable[[Snapshot], None]) -> Iterator[Writer]:
     _check(request)
     folder = None if request.images is None else Locator(None).source(request.images)
-    addition = Addition(base, _dataset(base, request, folder), request.mode, WRITE_MODES)
+    classes = None if request.classes is None else to_class_ids(request.classes)
+    addition = Addition(base, _dataset(base, request, folder, classes), request.mode, WRITE_MODES)
     like = (
         [] if request.like is None else like_selections(base, request.like, addition, partial=request.partial)
     )
-    stored = (
-        SelectedParts.everything(base.backend, addition.existing) if addition.existing else SelectedParts([])
-    )
+    stored = SelectedParts.everything(base.backend, addition.existing).selections if addition.existing else []
     with Transaction(base, "write") as transaction, new_spool() as spool:
-        spool.register(Owner.DATASET, stored.batches("samples", SIZE_COLUMNS))
-        spool.register(Owner.LIKE, SelectedParts(like).batches("samples", SIZE_COLUMNS))
-        labels = WrittenLabels(addition, lambda: _void(base, request, addition))
-        writer = Writer(addition, labels, spool, request.codec, folder, is_partial=request.partial)
+        for owner, selections in ((Owner.DATASET, stored), (Owner.LIKE, like)):
+            for selected in selections:
+                frames = frames_by_sample(dataclasses.replace(selected, keeps_frames=True))
+                spool.register(owner, selected.batches("samples", SIZE_COLUMNS), frames)
+        labels = WrittenLabels(addition, classes, cache(lambda: _blanks(base, request, addition, classes)))
+        intake = Intake(addition, labels, spool, is_partial=request.partial)
         try:
-            yield writer
+            yield Writer(intake, request.codec, folder)
         finally:
-            writer._end()
+            intake.end()
+
         if request.mode == "update":
-            for selected in _named(stored.selections, spool):
-                addition.rewritten[selected.part] = with_new_rows(transaction.staging, selected, spool.rows)
+            for selected in _named(stored, spool):
+                addition.rewritten[selected.part] = with_new_rows(transaction.staging, selected, spool)
         root_ids = [addition.roots.index(root) for root in addition.dataset.roots]
-        with SampleSink(transaction.staging, request.name) as sink:
+        has_videos = False
+        with SampleSink(transaction.staging, request.name, addition.id_seed) as sink:
             for selected in _named(like, spool) if request.partial else like:
-                for sample in like_samples(selected, root_ids):
-                    _drain(spool, replace(sample, labelled=True) if request.partial else sample, sink)
+                for sample, labelled_frames in like_samples(selected, root_ids):
+                    _drain(spool, replace(sample, labelled=False), labelled_frames, sink)
             for sample in spool.own_samples():
-                _drain(spool, sample, sink)
+                has_videos |= _drain(spool, sample, [], sink) > 1
         addition.parts = sink.parts
+        _settle_meaning(
+            addition,
+            is_like=request.like is not None,
+            has_videos=has_videos,
+            has_only_class_maps=intake.has_only_class_maps,
+        )
         on_commit(commit_additions(transaction, [addition]))
 
 
@@ -89,11 +106,23 @@ def _check(request: WriteRequest) -> None:
         raise UsageError("mode='update' adds rows to the dataset's own samples. Leave out like=.")
 
 
-def _dataset(base: Snapshot, request: WriteRequest, images: Location | None) -> Dataset:
-    dataset = Dataset(request.name, "arrowseg")
+def _dataset(
+    base: Snapshot, request: WriteRequest, images: Location | None, classes: Mapping[str, int] | None
+) -> Dataset:
+    dataset = Dataset(request.name, "arrowseg", meaning=Meaning(has_void=request.void is not None))
     if request.like is not None:
         model = base.dataset(request.like)
         dataset = like_dataset(replace(dataset, void_id=model.void_id), model)
+        check_names("label", classes or (), base.class_names() if classes else ())
+    elif classes and (request.mode == "replace" or not base.manifest.find(request.name)):
+        # A new dataset takes them as its own ids, unless classes share one.
+        is_distinct = len(set(classes.values())) == len(classes)
+        labels = [
+            to_label({"label": name, "label_id": id_ if is_distinct else None})
+            for name, id_ in classes.items()
+        ]
+        meaning = replace(dataset.meaning, background=next(filter(is_background_name, classes), None))
+        dataset = replace(dataset, void_id=fill_of(classes, meaning), labels=tuple(labels), meaning=meaning)
     if request.void is not None and request.void >= 0:
         dataset = replace(dataset, void_id=int(request.void))
     elif request.void is not None and request.like is None:
@@ -101,12 +130,33 @@ def _dataset(base: Snapshot, request: WriteRequest, images: Location | None) -> 
     return dataset if images is None else replace(dataset, roots=(*dataset.roots, images.address))
 
 
-def _void(base: Snapshot, request: WriteRequest, addition: Addition) -> int:
-    """The value in a class map that makes no row. By default, it is what `Frame.label_map` fills with."""
-    if request.void is not None:
-        return int(request.void)
-    model = request.like or (addition.existing and addition.existing.name)
-    return class_map_void(base.backend, base.manifest.dataset(model), base.dataset(model)) if model else 0
+def _blanks(
+    base: Snapshot, request: WriteRequest, addition: Addition, classes: Mapping[str, int] | None
+) -> set[int]:
+    """The values of a class map that make no row: the write's `void`, and the fill of `Frame.label_map`."""
+    given = set() if request.void is None else {int(request.void)}
+    name = request.like or (addition.existing and addition.existing.name)
+    if classes is not None:
+        return given | {fill_of(classes, addition.meaning)}
+    if not name:
+        return given or {0}
+    model = base.dataset(name)
+    fill = class_map_fill(base.backend, base.manifest.dataset(name), model)
+    is_class = any(label.label_id == fill for label in model.labels)
+    return given if given and is_class else given | {fill}
+
+
+def _settle_meaning(
+    addition: Addition, *, is_like: bool, has_videos: bool, has_only_class_maps: bool
+) -> None:
+    """What only the rows could show."""
+    meaning = replace(addition.meaning, videos=addition.meaning.videos or has_videos)
+    if has_only_class_maps and not addition.existing:
+        voids = [own.label for own in addition.labels if is_void_name(own.label) and not own.is_thing]
+        if not is_like:
+            meaning = replace(meaning, stuff_by_default=True, void_labels=tuple(voids))
+        meaning = replace(meaning, task=Task.SEMANTIC)
+    addition.meaning = meaning
 
 
 def _named(selections: Sequence[PartSelection], spool: WriteSpool) -> Iterator[PartSelection]:
@@ -118,9 +168,20 @@ def _named(selections: Sequence[PartSelection], spool: WriteSpool) -> Iterator[P
             yield selected.narrowed(flags, selected.owners("annotations"))
 
 
-def _drain(spool: WriteSpool, sample: Sample, sink: SampleSink) -> None:
-    chunks = spool.rows(sample.video_id)
-    if first := next(chunks, None):
-        sink.add(replace(sample, labelled=True), chain([first], chunks))
-    else:
+def _drain(spool: WriteSpool, sample: Sample, like_frames: Sequence[int], sink: SampleSink) -> int:
+    """Add a sample with the rows that wait for it. Returns how many of its frames the write has labelled."""
+    written = spool.frames(sample.video_id)
+    if written is None:
         sink.add(sample)
+        return 0
+    frames = written.named | written.with_rows
+    # A sample that was added as not labelled stays so until it gets a row or a frame.
+    sample = replace(sample, labelled=sample.labelled or bool(frames or like_frames))
+    if sample.frame_count > 1:
+        last, is_complete = sample.frame_count - 1, bool(written.named)
+        extra = with_frames(
+            sample.extra, frames or like_frames, written.with_rows, last, is_complete=is_complete
+        )
+        sample = replace(sample, extra=extra)
+    sink.add(sample, spool.rows(sample.video_id))
+    return len(frames)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from numbers import Integral
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,9 +10,9 @@ from arrowseg.diagnostics.errors import DataError, UsageError, check_type
 from arrowseg.diagnostics.limits import MAX_WRITTEN_BLOB_BYTES
 from arrowseg.diagnostics.notices import warn
 from arrowseg.formats.reshaping import fitted_to_shape, with_predicted_box
-from arrowseg.ingest.spool import Owner, WriteSpool
+from arrowseg.ingest.intake import Intake
+from arrowseg.ingest.spool import Known
 from arrowseg.ingest.written_images import to_assets
-from arrowseg.ingest.written_labels import WrittenLabels
 from arrowseg.ingest.written_maps import class_rows, panoptic_rows, read_map
 from arrowseg.io.location import Location
 from arrowseg.masks.convert import bbox
@@ -22,31 +21,22 @@ from arrowseg.model.records import Sample
 from arrowseg.model.rules import check_sample
 from arrowseg.model.values import to_annotation, to_label, to_record
 from arrowseg.query.filters import as_names
-from arrowseg.storage.additions import Addition
 
 _CHUNK_ROWS = 256
 _CHUNK_BYTES = 8 << 20
 
 
 class Writer:
-    """Collects one dataset's labels, samples and annotations. A call that raises has added nothing."""
+    """Collects one dataset's labels, samples and annotations. A call that raises has added nothing.
 
-    def __init__(
-        self,
-        addition: Addition,
-        labels: WrittenLabels,
-        spool: WriteSpool,
-        codec: str,
-        images: Location | None,
-        *,
-        is_partial: bool,
-    ) -> None:
-        self._addition = addition
-        self._labels = labels
-        self._spool: WriteSpool | None = spool
+    Threads may share it, but processes may not.
+    """
+
+    def __init__(self, intake: Intake, codec: str, images: Location | None) -> None:
+        self._intake = intake
+        self._labels = intake.labels
         self._codec = codec
         self._images = images
-        self._is_partial = is_partial
         self._warned: set[str] = set()
 
     def add_labels(self, labels: Iterable[str | Mapping[str, Any]]) -> None:
@@ -60,7 +50,7 @@ class Writer:
         >>> with store.write("mine") as writer:
         ...     writer.add_labels(["road", {"label": "car", "is_thing": True, "color": "#00008e"}])
         """
-        self._open_spool()
+        self._intake.check_open()
         check_type("labels", labels, Iterable, "a list of names or of dicts")
         self._labels.add(list(map(to_label, [labels] if isinstance(labels, str | Mapping) else labels)))
 
@@ -109,27 +99,32 @@ class Writer:
         if image is not None or images is not None:
             sample = self._with_images(sample, image if images is None else images)
         check_sample(sample)
-        if not self._open_spool().add_sample(sample):
-            raise self._taken(sample.video_id, "Give it another id.")
+        self._intake.add_sample(sample)
 
-    def add_annotations(self, annotations: Iterable[Mapping[str, Any]], video_id: str) -> None:
-        """Add rows to a sample of this write.
+    def add_annotations(
+        self, annotations: Iterable[Mapping[str, Any]], video_id: str, *, frame: int | None = None
+    ) -> None:
+        """Add rows to a sample of this write. An empty list says that it has no objects.
 
         Args:
             annotations: A dict of columns for each row. `mask` is a boolean array, a COCO RLE dict or a blob,
                 and `box` is the four corners.
             video_id: The sample's id.
+            frame: The frame that they are of. In a video, either this or each row's `start_frame` is needed.
 
         >>> with store.write("model", like="streets") as writer:
         ...     writer.add_annotations([{"label": "car", "mask": frame.masks()[0]}], "street_00")
         """
         check_type("annotations", annotations, Iterable, "a list of dicts")
-        sample = self._sample(video_id)
+        known, frame = self._intake.find(_one_id(video_id)), _frame_number(frame)
+        whose = f"for the sample {known.sample.video_id!r}"
+        if frame is not None:
+            self._intake.frame_of(known, frame, f"The call {whose}")
         rows = (
-            self._row(given, sample, f"Annotation {number} for the sample {sample.video_id!r}")
+            self._row(given, known, frame, f"Annotation {number} {whose}")
             for number, given in enumerate([annotations] if isinstance(annotations, Mapping) else annotations)
         )
-        self._add(sample, _chunks(rows))
+        self._intake.add_rows(known, _chunks(rows), frame, is_class_map=False)
 
     def add_label_map(
         self,
@@ -143,18 +138,17 @@ class Writer:
 
         Args:
             video_id: The sample's id.
-            array: The map, of the sample's size. Its values are label ids, and the write's `void` makes no
-                row.
+            array: The map, of the sample's size. Its values are label ids, or the write's `classes`. The
+                write's `void` makes no row.
             segments: For a panoptic map, a dict from each value to its label, or to a dict of columns.
-            frame: The frame that it is of. By default it is the sample's last.
+            frame: The frame that it is of. A video needs it.
 
         >>> with store.write("model", like="streets") as writer:
         ...     writer.add_label_map(frame.video_id, frame.label_map(by="label_id"))
         """
         check_type("segments", segments, Mapping | None, "a dict from the map's values to labels")
-        check_type("frame", frame, Integral | None, "a whole number")
-        sample = self._sample(video_id)
-        what = f"The map for the sample {sample.video_id!r}"
+        known, frame = self._intake.find(_one_id(video_id)), _frame_number(frame)
+        sample, what = known.sample, f"The map for the sample {known.sample.video_id!r}"
         pixels = read_map(array, sample, what)
         if segments is None:
             rows = class_rows(pixels, self._labels, self._codec, what)
@@ -162,49 +156,20 @@ class Writer:
             rows = panoptic_rows(pixels, segments, sample, self._labels, self._codec, what)
             if len(rows) < len(segments):
                 self._warn_once("segments", f"{what} lacks some of its segments. Such segments make no rows.")
-        if frame is not None:
-            rows = rows.replace(start_frame=[int(frame)] * len(rows))
-            check_sample(replace(sample, annotations=rows))
-        self._add(sample, [rows])
-
-    def _sample(self, video_id: Any) -> Sample:
-        video_id = _one_id(video_id)
-        sample, owner = self._open_spool().find(video_id) or (None, None)
-        if owner is Owner.DATASET and self._is_partial:
-            raise self._taken(video_id, "To resume a run, select the samples that it still lacks.")
-        if owner is Owner.DATASET and self._addition.mode != "update":
-            raise UsageError(
-                f"This write has no sample {video_id!r}, though its dataset does. Add rows to it with "
-                "mode='update'."
-            )
-        if sample is None:
-            raise UsageError(
-                f"This write has no sample {video_id!r}. Add it with add_sample, "
-                "or take over another dataset's samples with like=."
-            )
-        return sample
-
-    def _taken(self, video_id: str, mend: str) -> DataError:
-        return DataError(
-            f"The dataset {self._addition.dataset.name!r} already has the sample {video_id!r}. {mend}"
-        )
-
-    def _add(self, sample: Sample, chunks: Iterable[Annotations]) -> None:
-        used: dict[str, None] = {}
-
-        def noted(chunk: Annotations) -> Annotations:
-            used.update(dict.fromkeys(chunk.label))
-            return chunk
-
-        self._open_spool().add_rows(sample.video_id, map(noted, chunks))
-        self._labels.use(used)
+        starts = rows.start_frame if frame is None else [frame] * len(rows)
+        if not rows or None in starts or frame is not None:
+            usual = self._intake.frame_of(known, frame, what)
+            starts = [usual if start is None else start for start in starts]
+        self._intake.add_rows(known, [rows.replace(start_frame=starts)], frame, is_class_map=segments is None)
 
     def _with_images(self, sample: Sample, images: Any) -> Sample:
         if self._images is None:
             raise UsageError(
                 "image= is relative to a folder of images. Name it with store.write(images=...)."
             )
-        assets = to_assets(images, sample.frame_count, self._addition.roots.index(self._images.address))
+        assets = to_assets(
+            images, sample.frame_count, self._intake.addition.roots.index(self._images.address)
+        )
         frames = max([1, *(asset.frame + 1 for asset in assets)])
         if frames > sample.frame_count > 1:
             raise DataError(
@@ -216,10 +181,17 @@ class Writer:
                 self._warn_once("image", f"{file} does not exist. Its path is kept, as are any others.")
         return replace(sample, assets=assets, frame_count=max(frames, sample.frame_count))
 
-    def _row(self, given: Any, sample: Sample, what: str) -> Annotation:
+    def _row(self, given: Any, known: Known, frame: int | None, what: str) -> Annotation:
         if not isinstance(given, Mapping):
             raise UsageError(f"{what} is {type(given).__name__}, not a dict. Give a list of dicts.")
         values = {**given, "label": self._labels.name_of(given.get("label"), what)}
+        if values.get("start_frame") is None:
+            values["start_frame"] = self._intake.frame_of(known, frame, what)
+        elif frame is not None and values["start_frame"] != frame:
+            raise DataError(
+                f"{what} has the start_frame {values['start_frame']}, but frame is {frame}. Give one."
+            )
+        sample = known.sample
         has_mask = values.get("mask") is not None and values.get("kind") in (None, "mask")
         predicted = values.pop("box", None) if has_mask else None
         row = to_annotation(values, sample, self._codec, what)
@@ -244,17 +216,8 @@ class Writer:
             self._warned.add(kind)
             warn(message)
 
-    def _open_spool(self) -> WriteSpool:
-        if self._spool is None:
-            raise UsageError("This write has ended. Start another with `with store.write(...)`.")
-        return self._spool
-
-    def _end(self) -> None:
-        self._spool = None
-
 
 def _chunks(rows: Iterable[Annotation]) -> Iterator[Annotations]:
-    """The last may be empty, so there is always one."""
     chunk: list[Annotation] = []
     size = 0
     for row in rows:
@@ -268,3 +231,9 @@ def _chunks(rows: Iterable[Annotation]) -> Iterator[Annotations]:
 
 def _one_id(video_id: Any) -> str:
     return as_names("video_id", [video_id])[0]
+
+
+def _frame_number(frame: Any) -> int | None:
+    number = frame.tolist() if hasattr(frame, "tolist") else frame
+    check_type("frame", number, int | None, "a whole number")
+    return None if number is None else int(number)

@@ -38,7 +38,7 @@ def read_map(array: Any, sample: Sample, what: str) -> GivenMap:
 
 
 def class_rows(given: GivenMap, labels: WrittenLabels, codec: str, what: str) -> Annotations:
-    values = [value for value in given.values if value != labels.void]
+    values = [value for value in given.values if value not in labels.blanks()]
     names = [
         labels.name_of(value, what, " If it means no class, give it as void= to write.") for value in values
     ]
@@ -53,7 +53,7 @@ def panoptic_rows(
     """A value that `segments` lacks makes no row if it is void, 0 or negative."""
     listed = {key.tolist() if hasattr(key, "tolist") else key: entry for key, entry in segments.items()}
     if unknown := [
-        value for value in given.values if value > 0 and value not in listed and value != labels.void
+        value for value in given.values if value > 0 and value not in listed and value not in labels.blanks()
     ]:
         raise DataError(f"{what} has the value {unknown[0]}, which `segments` lacks. Add it there.")
     values, rows = [value for value in listed if value in given.values], []

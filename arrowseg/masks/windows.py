@@ -21,6 +21,16 @@ def nearest(have: int, want: int) -> _Numbers:
     return np.arange(have, 2 * want * have, 2 * have) // (2 * want)
 
 
+class Smoothing(NamedTuple):
+    """A resize that blends the pixels of an image, which no array of indices can say."""
+
+    before: Window
+    height: int
+    width: int
+    # What is then shown of the resized image.
+    after: Window
+
+
 class Window(NamedTuple):
     # For each row and column of the patch, the one of the frame that it shows, or OUTSIDE.
     rows: _Numbers
@@ -28,6 +38,8 @@ class Window(NamedTuple):
     is_mirrored: bool = False
     # What each step does to boxes. They are only applied if the boxes are asked for.
     moves: tuple[_Move, ...] = ()
+    # The last resize that is smooth for images, if there was one.
+    smoothing: Smoothing | None = None
 
     @classmethod
     def whole(cls, height: int, width: int) -> Window:
@@ -35,24 +47,32 @@ class Window(NamedTuple):
 
     def crop(self, x0: int, y0: int, x1: int, y1: int) -> Window:
         moves: tuple[_Move, ...] = (*self.moves, partial(_cropped, x0, y0, x1, y1))
-        return Window(_cut(self.rows, y0, y1), _cut(self.columns, x0, x1), self.is_mirrored, moves)
+        smoothing = self._then(lambda after: after.crop(x0, y0, x1, y1))
+        return Window(_cut(self.rows, y0, y1), _cut(self.columns, x0, x1), self.is_mirrored, moves, smoothing)
 
-    def resize(self, height: int, width: int) -> Window:
+    def resize(self, height: int, width: int, *, is_smooth: bool = False) -> Window:
         old_height, old_width = len(self.rows), len(self.columns)
         moves: tuple[_Move, ...] = (
             *self.moves,
             partial(np.multiply, (width / old_width, height / old_height) * 2),
         )
+        smoothing = self._then(lambda after: after.resize(height, width))
+        if is_smooth and (height, width) != (old_height, old_width):
+            smoothing = Smoothing(self, height, width, Window.whole(height, width))
         return Window(
             self.rows[nearest(old_height, height)],
             self.columns[nearest(old_width, width)],
             self.is_mirrored,
             moves,
+            smoothing,
         )
 
     def flip(self) -> Window:
         moves: tuple[_Move, ...] = (*self.moves, partial(_mirrored, len(self.columns)))
-        return Window(self.rows, self.columns[::-1], not self.is_mirrored, moves)
+        return Window(self.rows, self.columns[::-1], not self.is_mirrored, moves, self._then(Window.flip))
+
+    def _then(self, step: Callable[[Window], Window]) -> Smoothing | None:
+        return None if self.smoothing is None else self.smoothing._replace(after=step(self.smoothing.after))
 
     def extent(self) -> tuple[int, int, int, int]:
         """The box around all that it shows, in the frame. It is empty if that is nothing."""

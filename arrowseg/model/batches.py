@@ -28,7 +28,7 @@ class Span(NamedTuple):
 
 
 def annotations_batch(
-    dataset: str, rows: Annotations, spans: Sequence[Span], *, tool: str | None
+    dataset: str, rows: Annotations, spans: Sequence[Span], *, id_seed: str, tool: str | None = None
 ) -> pa.RecordBatch:
     """The rows as they are stored, with everything that follows from the rest worked out."""
     columns = {name: _column(rows, name) for name in DEFAULTS if name != "box"}
@@ -37,7 +37,7 @@ def annotations_batch(
     start = columns["start_frame"].fill_null(pa.array(np.array(last_frames, np.int32)[owner]))
     columns |= _geometry(columns["mask"], rows.box, columns["area"])
     columns |= {
-        "annotation_id": columns["annotation_id"].fill_null(pa.array(annotation_ids(dataset, spans))),
+        "annotation_id": columns["annotation_id"].fill_null(pa.array(_annotation_ids(id_seed, spans))),
         "dataset": pa.repeat(dataset, len(rows)),
         "video_id": pa.array(video_ids, pa.string()).take(owner),
         "start_frame": start,
@@ -47,9 +47,9 @@ def annotations_batch(
     return pa.record_batch([columns[name] for name in ANNOTATIONS.names], ANNOTATIONS)
 
 
-def annotation_ids(dataset: str, spans: Sequence[Span]) -> NDArray[np.int64]:
+def _annotation_ids(seed: str, spans: Sequence[Span]) -> NDArray[np.int64]:
     """The top 63 bits of SplitMix64, seeded for each sample with BLAKE2b, as `schema/README.md` specifies."""
-    digests = [hashlib.blake2b(f"{dataset}\0{s.video_id}".encode(), digest_size=8).digest() for s in spans]
+    digests = [hashlib.blake2b(f"{seed}\0{s.video_id}".encode(), digest_size=8).digest() for s in spans]
     counts = np.array([span.rows for span in spans], np.int64)
     shifts = np.array([span.position for span in spans], np.int64) - (np.cumsum(counts) - counts)
     steps = (np.arange(counts.sum()) + np.repeat(shifts, counts) + 1).astype(np.uint64)
@@ -117,11 +117,14 @@ def with_column(batch: pa.RecordBatch, name: str, values: pa.Array) -> pa.Record
 
 
 def values_of(column: pa.Array) -> list[Any]:
-    """`to_pylist`, several times faster for numbers."""
+    """`to_pylist`, several times faster for numbers and for text that repeats."""
     if column.null_count == len(column):
         return [None] * len(column)
     if column.null_count == 0 and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         return list(column.to_numpy().tolist())
+    if column.null_count == 0 and pa.types.is_string(column.type):
+        encoded = column.dictionary_encode()
+        return list(map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_numpy().tolist()))
     return list(column.to_pylist())
 
 

@@ -25,3 +25,8 @@ def folder_name(name: str) -> str:
     """The name of a dataset or a table as one step of a path."""
     escaped = "".join(quote(sign, safe="") if sign in "/\\" else sign for sign in name)
     return escaped if escaped.strip(".") else escaped.replace(".", "%2E")
+
+
+def prefixed(dataset: str, name: str) -> str:
+    """A name that several datasets have. It may become a file's, so the dataset's adds no folder to it."""
+    return "_".join([dataset.replace("/", "_").replace("\\", "_"), name])

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from arrowseg.model.annotations import NO_ANNOTATIONS, Annotations
+from arrowseg.model.meaning import Meaning
 
 
 class Asset(Struct, frozen=True, gc=False):
@@ -55,9 +56,12 @@ class Label(Struct, frozen=True):
     original_id: int | None = None
     extra: str | None = None
 
+    def is_stuff(self, *, by_default: bool) -> bool:
+        return by_default if self.is_thing is None else not self.is_thing
+
 
 class Dataset(Struct, frozen=True):
-    """A row of `datasets`, with its labels in stored order."""
+    """A row of `datasets`, with its labels in stored order and what they mean."""
 
     name: str
     format: str
@@ -65,6 +69,18 @@ class Dataset(Struct, frozen=True):
     void_id: int = 0
     extra: str | None = None
     labels: tuple[Label, ...] = ()
+    meaning: Meaning = Meaning()
+
+    def stuff(self) -> frozenset[str]:
+        """The labels of regions, as against objects."""
+        by_default = self.meaning.stuff_by_default
+        return frozenset(label.label for label in self.labels if label.is_stuff(by_default=by_default))
+
+    def like_no_mask(self) -> frozenset[str]:
+        """The labels whose masks say what a pixel with no mask does: void, or else background."""
+        if self.meaning.has_void:
+            return frozenset(self.meaning.void_labels)
+        return frozenset(filter(None, [self.meaning.background]))
 
 
 def with_root_ids(sample: Sample, root_ids: Sequence[int]) -> Sample:

@@ -122,4 +122,7 @@ BLOB_COLUMNS = {"annotations": "mask", "assets": "data"}
 
 KINDS = ("mask", "box", "marker", "raster")
 ORIGINS = ("human", "model", "imported", "other")
-STATUSES = ("unreviewed", "approved", "rejected")
+REJECTED = "rejected"
+STATUSES = ("unreviewed", "approved", REJECTED)
+# In the metadata of a Parquet file of `datasets`: a JSON object from each dataset's name to its meaning.
+MEANINGS_KEY = b"arrowseg.meanings"

@@ -31,5 +31,8 @@ class Choice:
             )
         return snapshot.dataset(names[0])
 
+    def as_labels(self) -> "Choice":
+        return Choice(self.engine, self.filter.as_labels())
+
     def of(self, dataset: Dataset) -> "Choice":
         return Choice(self.engine, self.filter.narrowed("dataset", (dataset.name,)))

@@ -17,13 +17,15 @@ _SUBQUERY = re.compile(r"\bfrom\b", re.IGNORECASE)
 _BLOBS = re.compile(r"(?<!')\b(mask|data|columns)\b|#", re.IGNORECASE)
 
 # Each row with the columns of its sample and its label. Those are also there whole, for `samples.extra`.
-_JOINED = """(
+JOINED_ROWS = """(
     SELECT a.*, a.file_index, a.file_row_number, s.* EXCLUDE (dataset, video_id, extra),
         l.* EXCLUDE (dataset, label, extra), s AS samples, l AS labels
     FROM {rows} AS a
     JOIN samples s ON s.dataset = a.dataset AND s.video_id = a.video_id
     JOIN labels l ON l.dataset = a.dataset AND l.label = a.label
 )"""
+# Each sample with just the columns that its rows have of it.
+SAMPLES_ALONE = "(SELECT s.* EXCLUDE (extra), s AS samples{more} FROM {rows} AS s)"
 
 
 def run_filter(
@@ -34,19 +36,22 @@ def run_filter(
     It leaves the filter's `source` and `order` to the caller. Call it inside `engine.errors()`.
     """
     filter_ = filter_.on(table)
-    _check_files(engine, filter_, files, " ".join([*filter_.conditions, tail]))
+    conditions = [condition.text for condition in filter_.conditions]
+    _check_files(engine, filter_, files, " ".join([*conditions, tail]))
     cursor = engine.cursor(filter_.tables)
     clauses = ["true"]
     for number, (keyword, names) in enumerate(filter_.values):
         # The names reach DuckDB as data, never as SQL.
         cursor.register(chosen := f"{OWN_PREFIX}{number}", pa.table({"name": pa.array(names, pa.string())}))
         clause = f"{keyword} IN (FROM {chosen})"
-        clauses.append(_sample_has("splits", clause, table) if keyword == "split" else clause)
+        clauses.append(_sample_has("splits", clause) if keyword == "split" else clause)
     for box in filter_.boxes:
-        clauses.append(_touches(box) if table == "samples" else _sample_has("samples", _touches(box), table))
-    clauses += [f"({condition}\n)" for condition in filter_.conditions]
-    rest = f"AS {table} WHERE\n" + "\nAND ".join(clauses) + f"\n{tail}"
+        clauses.append(_touches(box) if table == "samples" else _sample_has("samples", _touches(box)))
+    clauses += [f"({condition}\n)" for condition in conditions]
+    rest = "AS annotations WHERE\n" + "\nAND ".join(clauses) + f"\n{tail}"
     rows = scan(engine.snapshot.backend, files)
+    if table == "samples":
+        rows = SAMPLES_ALONE.format(rows=rows, more=", s.file_index, s.file_row_number")
     try:
         return engine.run(cursor, f"SELECT {select} FROM {rows} {rest}", filter_.params)
     except duckdb.BinderException:
@@ -54,11 +59,11 @@ def run_filter(
             raise
     # The joins are paid for only by SQL that has a name which `annotations` lacks.
     engine.check([*engine.snapshot.manifest.files("samples"), *engine.snapshot.manifest.files("labels")])
-    return engine.run(cursor, f"SELECT {select} FROM {_JOINED.format(rows=rows)} {rest}", filter_.params)
+    return engine.run(cursor, f"SELECT {select} FROM {JOINED_ROWS.format(rows=rows)} {rest}", filter_.params)
 
 
-def _sample_has(other: str, clause: str, table: str) -> str:
-    is_own = f"o.dataset = {table}.dataset AND o.video_id = {table}.video_id"
+def _sample_has(other: str, clause: str) -> str:
+    is_own = "o.dataset = annotations.dataset AND o.video_id = annotations.video_id"
     return f"EXISTS (FROM {other} o WHERE {clause} AND {is_own})"
 
 

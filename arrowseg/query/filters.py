@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,7 +15,8 @@ import pyarrow as pa
 
 from arrowseg.diagnostics.errors import UsageError, check_type, unknown_name
 from arrowseg.masks.grids import Bounds
-from arrowseg.model.tables import KINDS
+from arrowseg.model.records import Dataset, Label
+from arrowseg.model.tables import KINDS, STATUSES
 from arrowseg.query.params import Params, plain_params
 from arrowseg.query.tables import OWN_PREFIX, as_table, is_table
 from arrowseg.storage.files import read_table
@@ -21,6 +24,9 @@ from arrowseg.storage.manifest import DatasetEntry
 from arrowseg.storage.snapshot import Snapshot
 
 Names = str | int | Iterable[str | int] | duckdb.DuckDBPyRelation | None
+
+_SAMPLE_KEYWORDS = ("video_id", "split")
+_ROW_KEYWORDS = ("label", "kind", "status")
 
 
 @dataclass(frozen=True)
@@ -49,19 +55,36 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class Condition:
+    """SQL text. What it is about is known only once `query.subjects.resolved` has looked."""
+
+    text: str
+    params: Params = ()
+    # Whether it uses some columns of the sample, and no others.
+    chooses_samples: bool = False
+    names_status: bool = False
+
+
+@dataclass(frozen=True)
 class Filter:
     """A row must be in `source`, if there is one, and pass everything else here."""
 
     # Keywords, each with the names that it allows.
     values: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    conditions: tuple[str, ...] = ()
-    params: Params = ()
+    conditions: tuple[Condition, ...] = ()
     boxes: tuple[Bounds, ...] = ()
     # For the conditions and the order to use.
     tables: Mapping[str, pa.Table] = field(default_factory=dict)
     source: Draw | Limit | None = None
     # The terms of an ORDER BY, or else the samples' ids in order. With neither, rows are in stored order.
     order: str | tuple[str, ...] | None = None
+    # Whether rejected rows are passed over, as if they had been deleted.
+    hides_rejected: bool = False
+
+    @property
+    def params(self) -> Params:
+        none: Params = ()
+        return reduce(_joined, (condition.params for condition in self.conditions), none)
 
     @property
     def keywords(self) -> set[str]:
@@ -71,7 +94,31 @@ class Filter:
     def chooses_rows(self) -> bool:
         if isinstance(self.source, Limit) or (self.source and self.source.among.chooses_rows):
             return True
-        return bool(self.conditions or self.keywords & {"label", "kind"})
+        by_condition = not all(condition.chooses_samples for condition in self.conditions)
+        return by_condition or not self.keywords.isdisjoint(_ROW_KEYWORDS)
+
+    @property
+    def names_status(self) -> bool:
+        if "status" in self.keywords or any(condition.names_status for condition in self.conditions):
+            return True
+        return self.source is not None and self.source.among.names_status
+
+    @property
+    def labels(self) -> set[str] | None:
+        """The labels that `label=` allows, or None if it was not given."""
+        allowed = None if self.source is None else self.source.among.labels
+        for keyword, names in self.values:
+            if keyword == "label":
+                allowed = set(names) if allowed is None else allowed.intersection(names)
+        return allowed
+
+    def as_labels(self) -> Filter:
+        """For training, scoring and export: without rejected rows, unless it decides on them itself."""
+        return self if self.names_status else self._hiding_rejected()
+
+    def _hiding_rejected(self) -> Filter:
+        source = self.source and replace(self.source, among=self.source.among._hiding_rejected())
+        return replace(self, source=source, hides_rejected=True)
 
     @property
     def takes_whole_datasets(self) -> bool:
@@ -79,17 +126,17 @@ class Filter:
 
     def on(self, table: str) -> Filter:
         """The part of the filter that SQL applies to a dataset's rows of `samples` or `annotations`."""
-        if table == "annotations":
-            values = tuple(pair for pair in self.values if pair[0] != "dataset")
-            return Filter(values, self.conditions, self.params, self.boxes, self.tables)
+        of_rows = table == "annotations"
+        conditions = tuple(own for own in self.conditions if own.chooses_samples != of_rows)
+        keywords = (*_SAMPLE_KEYWORDS, *_ROW_KEYWORDS) if of_rows else _SAMPLE_KEYWORDS
         return Filter(
-            tuple(pair for pair in self.values if pair[0] in ("video_id", "split")), boxes=self.boxes
+            tuple(pair for pair in self.values if pair[0] in keywords), conditions, self.boxes, self.tables
         )
 
-    def allows(self, keyword: str, name: str) -> bool:
-        """False if a keyword rules the name out."""
-        is_listed = all(name in names for own, names in self.values if own == keyword)
-        return is_listed and (self.source is None or self.source.among.allows(keyword, name))
+    def kept_labels(self, dataset: Dataset) -> list[Label]:
+        """The dataset's labels, less those that `label=` leaves out."""
+        allowed = self.labels
+        return [label for label in dataset.labels if allowed is None or label.label in allowed]
 
     def datasets(self, snapshot: Snapshot) -> list[DatasetEntry]:
         """The chosen datasets, in stored order."""
@@ -101,7 +148,7 @@ class Filter:
         return entries
 
     def with_values(self, snapshot: Snapshot, **keywords: Names) -> Filter:
-        """A narrower filter. A dataset, split, label or kind that does not exist is an error."""
+        """A narrower filter. A dataset, split, label, kind or status that does not exist is an error."""
         narrowed = self
         for keyword, given in keywords.items():
             if given is not None:
@@ -127,9 +174,12 @@ class Filter:
             duckdb.SQLExpression(f"{condition}\n")
         except duckdb.Error as error:
             raise UsageError(f"{condition!r} is not one SQL condition: {error}") from error
-        return replace(
-            self, conditions=(*self.conditions, condition), params=_joined(self.params, plain_params(params))
-        )
+        own, earlier = plain_params(params), self.params
+        _joined(earlier, own)  # Refuses parameters that cannot go together.
+        if isinstance(earlier, Mapping) and (isinstance(own, Mapping) or not own):
+            used = {name.lower() for name in re.findall(r"\$(\w+)", condition)}
+            own = {name: value for name, value in earlier.items() if str(name).lower() in used} | dict(own)
+        return replace(self, conditions=(*self.conditions, Condition(condition, own)))
 
     def with_tables(self, tables: Mapping[str, pa.Table]) -> Filter:
         for name, rows in tables.items():
@@ -188,6 +238,8 @@ class Filter:
             return {entry.name for entry in snapshot.manifest.datasets}
         if keyword == "kind":
             return set(KINDS)
+        if keyword == "status":
+            return set(STATUSES)
         table = f"{keyword}s"
         files = [file for entry in self.datasets(snapshot) for file in entry.files(table)]
         columns = (read_table(snapshot.backend, file, table, [keyword])[0] for file in files)
@@ -203,7 +255,10 @@ class Filter:
             repeated = {clause(*pair) for pair in self.source.among.values}
             clauses = [f"({self.source})", *(text for text in clauses if text not in repeated)]
         clauses += [f"bbox = {tuple(box)}" for box in self.boxes]
-        text = " AND ".join([*clauses, *(f"({condition})" for condition in self.conditions)]) or "everything"
+        text = (
+            " AND ".join([*clauses, *(f"({condition.text})" for condition in self.conditions)])
+            or "everything"
+        )
         is_new_order = isinstance(self.order, str) and not (
             self.source and self.source.among.order == self.order
         )
@@ -240,6 +295,10 @@ def _joined(first: Params, second: Params) -> Params:
         return (*first, *second)
     if not first or not second:
         return dict(second) if isinstance(second, Mapping) and second else first or second
-    if isinstance(first, Mapping) and isinstance(second, Mapping) and not first.keys() & second.keys():
+    if (
+        isinstance(first, Mapping)
+        and isinstance(second, Mapping)
+        and all(first[name] is second[name] for name in first.keys() & second.keys())
+    ):
         return {**first, **second}
     raise UsageError("The conditions of one selection must all use ?, or all use $names that differ.")

@@ -27,14 +27,14 @@ _KEY = f"(file_index::BIGINT << {_ROW_BITS}) + file_row_number"
 
 
 def count_rows(engine: Engine, filter_: Filter) -> int:
-    if filter_.source:
+    if _needs_parts(filter_):
         return sum(selected.annotations.count for selected in select_parts(engine, filter_))
     return sum(count for (count,) in _summarise(engine, filter_, "count(*)"))
 
 
 def count_labels(engine: Engine, filter_: Filter) -> list[tuple[str, str, int]]:
     """The number of rows of each dataset and label, commonest first."""
-    if filter_.source is None:
+    if not _needs_parts(filter_):
         return _summarise(engine, filter_, "dataset, label, count(*)", "GROUP BY ALL ORDER BY 3 DESC, 1, 2")
     counts: Counter[tuple[str, str]] = Counter()
     for selected in select_parts(engine, filter_):
@@ -42,6 +42,11 @@ def count_labels(engine: Engine, filter_: Filter) -> list[tuple[str, str, int]]:
             for found in batch["label"].value_counts().to_pylist():
                 counts[selected.dataset, found["values"]] += found["counts"]
     return sorted(((*key, count) for key, count in counts.items()), key=lambda row: (-row[2], row))
+
+
+def _needs_parts(filter_: Filter) -> bool:
+    """Whether one query over `annotations` cannot find the rows."""
+    return bool(filter_.source or filter_.on("samples").conditions)
 
 
 def _summarise(engine: Engine, filter_: Filter, select: str, tail: str = "") -> list[Any]:
@@ -82,6 +87,10 @@ def narrow_parts(engine: Engine, filter_: Filter, among: Sequence[PartSelection]
     samples = _matches(engine, filter_, "samples", [selected.part.samples for selected in among])
     among = [replace(own, samples=own.samples & samples[own.part.samples]) for own in among]
     among = [selected for selected in among if selected.samples.count]
+    if filter_.on("samples").conditions:
+        among = [own.narrowed(own.samples.flags(), own.owners("annotations")) for own in among]
+    if filter_.hides_rejected:
+        among = [replace(own, annotations=own.annotations & own.unrejected()) for own in among]
     files = [own.part.annotations for own in among if own.part.annotations and own.annotations.count]
     rows = _matches(engine, filter_, "annotations", files)
     return [

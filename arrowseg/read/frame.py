@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import SPAN_PIXELS
 from arrowseg.masks.windows import Window
+from arrowseg.model.overlaps import painting_order
 from arrowseg.parallel.readahead import ahead
 from arrowseg.read.frame_images import SampleImages
 from arrowseg.read.frame_index import BOX, MARKER, MASK, RASTER, PartIndex
@@ -74,7 +76,8 @@ class Frame:
     def _repr_png_(self) -> bytes:
         from arrowseg.render.frames import frame_picture
 
-        return frame_picture(self, self._index.reader.dataset, *self._planes(), self._rasters)
+        rejected = self._objects("is_rejected").tolist()
+        return frame_picture(self, self._index.reader.dataset, *self._planes(), rejected, self._rasters)
 
     @property
     def dataset(self) -> str:
@@ -99,7 +102,7 @@ class Frame:
     @property
     def label_ids(self) -> NDArray[np.int64]:
         """(N,): the dataset's id of each row's label, or yours if you gave `classes`."""
-        return np.array([self._index.reader.label_ids[i] for i in self._objects("label").tolist()], np.int64)
+        return np.array(self._index.reader.ids_of(self._objects("label").tolist()), np.int64)
 
     @property
     def is_crowd(self) -> NDArray[np.bool_]:
@@ -154,27 +157,32 @@ class Frame:
         """When each of the sample's frames was captured, where that is known."""
         return self._images.dates
 
-    def crop(self, x0: int, y0: int, x1: int, y1: int) -> Frame:
+    def crop(self, x0: float, y0: float, x1: float, y1: float) -> Frame:
         """The patch from (`x0`, `y0`) up to (`x1`, `y1`), as a `Frame`. It may reach outside, where there is
-        nothing.
+        nothing. Corners with fractions, as a box has, are moved outward to whole pixels.
 
         >>> frame.crop(-10, 0, 90, 50).image().shape
         (50, 100, 3)
         """
-        x0, y0, x1, y1 = (_whole("A corner", value) for value in (x0, y0, x1, y1))
+        x0, y0 = math.floor(_corner(x0)), math.floor(_corner(y0))
+        x1, y1 = math.ceil(_corner(x1)), math.ceil(_corner(y1))
         _check_size(y1 - y0, x1 - x0)
         return self._patch(self._own_window().crop(x0, y0, x1, y1))
 
-    def resize(self, height: int, width: int) -> Frame:
-        """The frame at another `height` and `width`. Each pixel, also of the images, is taken from the one
-        under its centre.
+    def resize(self, height: int, width: int, *, resample: str = "bilinear") -> Frame:
+        """The frame at another size. Masks and rasters take the pixel under each new pixel's centre.
+
+        Args:
+            height, width: The new size.
+            resample: For images: "bilinear", which antialiases, or "nearest".
 
         >>> frame.resize(128, 256).label_map().shape
         (128, 256)
         """
         height, width = _whole("The height", height), _whole("The width", width)
         _check_size(height, width)
-        return self._patch(self._own_window().resize(height, width))
+        check_names("resample", [resample], ("bilinear", "nearest"))
+        return self._patch(self._own_window().resize(height, width, is_smooth=resample == "bilinear"))
 
     def flip(self) -> Frame:
         """The frame mirrored left and right.
@@ -199,26 +207,29 @@ class Frame:
         fill: int | None = None,
         *,
         dtype: DTypeLike | None = None,
-        order: str = "stored",
+        order: str | None = None,
     ) -> NDArray[Any]:
         """Paint the masks into one (H, W) array.
 
         Args:
             by: What each mask is painted with: its "segment_id", its "label_id", or its "index" from 1 to N.
             fill: The value of the other pixels. By default it is 0, or for "label_id" the dataset's
-                `void_id`.
+                `void_id`. With `classes` it is 0, or 255 if that is one of them.
             dtype: By default it is the smallest unsigned type that fits the whole dataset.
-            order: With "stored", later rows win overlaps. With "area", the smallest mask wins.
+            order: By default the more confident mask wins an overlap, then the smaller, then the later row.
+                With "area" the smaller wins, and with "stored" the later.
 
         >>> frame.label_map(by="label_id", fill=-100, dtype="int64").dtype
         dtype('int64')
         """
-        check_names("order", [order], ("stored", "area"))
+        check_names("order", [] if order is None else [order], ("stored", "area"))
         fill, dtype = fill_and_dtype(self._index.reader, by, fill, dtype)
         values = mask_values(self._index.reader, self._rows, by, fill, self._name)
         runs, places = self._runs()
-        if order == "area":
-            turns = np.argsort(-self._of_kind(MASK)["area"], kind="stable").tolist()
+        if order != "stored":
+            rows = self._of_kind(MASK)
+            confidences = np.ones(len(rows)) if order == "area" else rows["confidence"]
+            turns = painting_order(confidences, rows["area"]).tolist()
             places, values = [places[row] for row in turns], [values[row] for row in turns]
         return runs.label_map(places, values, self.height, self.width, fill=fill, dtype=dtype)
 
@@ -339,6 +350,15 @@ def _whole(what: str, value: Any) -> int:
     number = value.tolist() if hasattr(value, "tolist") else value
     check_type(what, number, Integral, "a whole number of pixels")
     return int(number)
+
+
+def _corner(value: Any) -> float:
+    number = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(number, int | float) or not math.isfinite(number):
+        raise UsageError(
+            f"A corner is {value!r}. Give a number of pixels. An empty mask has no box to crop to."
+        )
+    return number
 
 
 def _check_size(height: int, width: int) -> None:

@@ -58,7 +58,7 @@ class SampleImages:
             raise UsageError(f"Frame {frame} of {self.name}: {unknown_name('band', band, found)}")
         data = self.index.image_bytes(*found[band])
         pixels = decode_image(data, width=self.width, height=self.height, name=found[band][0].path)
-        pixels = self.window.of_pixels(pixels) if self.window else pixels
+        pixels = _patch(pixels, self.window) if self.window else pixels
         return pixels if mode is None else self._converted(pixels, mode)
 
     def _converted(self, pixels: NDArray[Any], mode: str) -> NDArray[Any]:
@@ -95,3 +95,24 @@ class SampleImages:
         if fill is not None and not np.can_cast(np.min_scalar_type(fill), first.dtype):
             raise UsageError(f"fill is {fill!r}, but {band!r} is {first.dtype}. Give a value that fits.")
         return np.stack([planes[frame] if frame in planes else np.full_like(first, fill) for frame in frames])
+
+
+def _patch(pixels: NDArray[Any], window: Window) -> NDArray[Any]:
+    if window.smoothing is None:
+        return window.of_pixels(pixels)
+    before, height, width, after = window.smoothing
+    return after.of_pixels(_resized(_patch(pixels, before), height, width))
+
+
+def _resized(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+    """Bilinear and antialiased, as Pillow and torchvision resize, for any bands of any depth."""
+
+    def resize(planes: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(Image.fromarray(planes).resize((width, height), Image.Resampling.BILINEAR))
+
+    if pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,)):
+        return resize(pixels)
+    if pixels.ndim == 3:  # Pillow would take a fourth band for transparency.
+        return np.stack([_resized(band, height, width) for band in np.moveaxis(pixels, 2, 0)], axis=2)
+    blended = resize(pixels.astype(np.float32))
+    return np.asarray(blended if pixels.dtype.kind == "f" else blended.round(), pixels.dtype)

@@ -11,15 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.errors import UsageError
 from arrowseg.io.backend import Backend
 from arrowseg.io.images import ImageRoots
 from arrowseg.model.batches import BOX_COLUMNS
+from arrowseg.model.class_ids import fill_of
 from arrowseg.model.records import Asset, Dataset
-from arrowseg.model.tables import KINDS
+from arrowseg.model.tables import KINDS, REJECTED
 from arrowseg.read.frame_rows import FrameRows
 from arrowseg.storage.blob_index import BLOB, BlobIndex
 from arrowseg.storage.files import read_batches
-from arrowseg.storage.labels import class_map_void, free_void
+from arrowseg.storage.labels import class_map_fill
 from arrowseg.storage.manifest import DatasetEntry, File
 from arrowseg.storage.selections import PartSelection
 
@@ -42,6 +44,7 @@ ROW = np.dtype(
         ("label", np.int32),
         ("kind", np.int8),
         ("is_crowd", np.bool_),
+        ("is_rejected", np.bool_),
     ]
 )
 # A record of BLOB.
@@ -73,31 +76,36 @@ class DatasetFacts:
     dataset: Dataset
     dtypes: dict[str, np.dtype[Any]]
     # The value of a pixel with no class, in a map by label_id.
-    void: int
+    fill: int
     asset_files: tuple[File, ...]
     # The user's ids, by label. Rows of other labels are then left out.
     classes: Mapping[str, int] | None
+    # Why its label ids cannot be used beside those of the other datasets that are read, if they cannot.
+    clash: str | None = None
 
     @classmethod
     def of(
         cls, backend: Backend, entry: DatasetEntry, dataset: Dataset, classes: Mapping[str, int] | None
     ) -> "DatasetFacts":
         if classes is None:
-            void, ids = (
-                class_map_void(backend, entry, dataset),
-                [label.label_id or 0 for label in dataset.labels],
-            )
+            fill = class_map_fill(backend, entry, dataset)
+            ids = [label.label_id or 0 for label in dataset.labels]
         else:
-            void, ids = free_void(classes.values()), list(classes.values())
+            fill, ids = fill_of(classes, dataset.meaning), list(classes.values())
         most_rows = max((part.max_sample_rows for part in entry.parts), default=0)
         highest = {
             # A mask with no id of its own takes a free one.
             "segment_id": max([most_rows, *(part.max_segment_id for part in entry.parts)]),
-            "label_id": max([void, *ids]),
+            "label_id": max([fill, *ids]),
             "index": most_rows,
         }
-        dtypes = {by: np.min_scalar_type(value) for by, value in highest.items()}
-        return cls(dataset, dtypes, void, tuple(entry.files("assets")), classes)
+        dtypes = {by: unsigned_type(value) for by, value in highest.items()}
+        return cls(dataset, dtypes, fill, tuple(entry.files("assets")), classes)
+
+
+def unsigned_type(highest: int) -> np.dtype[Any]:
+    """The smallest that fits. NumPy's own choice for 64 bits is a twin of uint64 that PyTorch refuses."""
+    return np.dtype(f"u{np.min_scalar_type(highest).itemsize}")
 
 
 class DatasetReader:
@@ -114,18 +122,28 @@ class DatasetReader:
         self.label_ids = [
             label.label_id if classes is None else classes.get(label.label) for label in self.dataset.labels
         ]
+        like_no_mask = self.dataset.like_no_mask()
+        # The labels that a map of classes shows as its fill, unless the user has given them an id.
+        self.unpainted = {number for number, name in enumerate(self.names) if name in like_no_mask}
+        if classes is not None and self.dataset.meaning.has_void:
+            self.unpainted.clear()
         self.is_kept = None if classes is None else np.array([name in classes for name in self.names])
         names = pa.array(self.names, pa.string())
         self.rows = BlobIndex(
             backend,
             "annotations",
-            (*_PLAIN_COLUMNS, "label", "kind", *BOX_COLUMNS),
+            (*_PLAIN_COLUMNS, "label", "kind", "status", *BOX_COLUMNS),
             lambda rows, blobs: _row_records(rows, blobs, names),
             groups=groups_kept,
         )
         self.assets = BlobIndex(
             backend, "assets", _ASSET_COLUMNS, _asset_records, groups=min(groups_kept, 64)
         )
+
+    def ids_of(self, labels: list[int]) -> list[int]:
+        if self.facts.clash:
+            raise UsageError(self.facts.clash)
+        return [self.label_ids[label] or 0 for label in labels]
 
     @cached_property
     def bands(self) -> set[str]:
@@ -145,6 +163,7 @@ def _row_records(rows: pa.Table, blobs: NDArray[np.void], names: pa.Array) -> ND
     # A label that the table lacks points past its end, so that using it fails instead of misleading.
     records["label"] = pc.index_in(rows["label"], names).fill_null(len(names)).to_numpy()
     records["kind"] = pc.index_in(rows["kind"], pa.array(KINDS)).fill_null(-1).to_numpy()
+    records["is_rejected"] = pc.equal(rows["status"], REJECTED).to_numpy()
     records["blob"] = blobs
     return records
 

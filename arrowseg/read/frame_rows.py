@@ -1,8 +1,12 @@
 """Which rows of a part belong to which frame. This is the one definition of a frame's rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
+from arrowseg.formats.coverage import frame_lists
+from arrowseg.model.records import Sample
 from arrowseg.storage.selections import PartSelection
 
 # A frame's key is its sample's row number, shifted by this, plus its own number.
@@ -12,16 +16,22 @@ _FRAME_BITS = 32
 class FrameRows:
     """A sample has a frame wherever a selected row starts, or else just its last frame.
 
+    If the selection `keeps_frames`, it also has its other labelled frames: those of its other rows, and those
+    that its source lists.
+
     A frame's rows are those that start on it, and the markers that span it. `samples` and `frames` list the
     frames in order. Where `in_order`, the rows of each lie from its `starts` to its `stops`.
     """
 
     def __init__(self, selected: PartSelection, frame_counts: NDArray[np.int32]) -> None:
         rows, firsts, lasts = _keys_of_rows(selected, frame_counts)
+        keys = firsts
+        if selected.keeps_frames and (frame_counts > 1).any():
+            keys = _labelled_keys(selected, frame_counts)
         is_bare = selected.samples.flags()
-        is_bare[firsts >> _FRAME_BITS] = False
+        is_bare[keys >> _FRAME_BITS] = False
         bare = np.flatnonzero(is_bare)
-        keys = np.union1d(firsts, (bare << _FRAME_BITS) + frame_counts[bare] - 1)
+        keys = np.union1d(keys, (bare << _FRAME_BITS) + frame_counts[bare] - 1)
         self.samples, self.frames = np.divmod(keys, 1 << _FRAME_BITS)
         self.in_order = bool((firsts == lasts).all() and (np.diff(firsts) >= 0).all())
         self.starts = self.stops = np.zeros(len(keys), np.int64)
@@ -42,6 +52,36 @@ class FrameRows:
 
 
 _Numbers = NDArray[np.int64]
+
+
+def framed_records(selected: PartSelection) -> Iterator[tuple[Sample, list[int]]]:
+    """The selection's records, each with its frames."""
+    frames = frames_by_sample(selected)
+    return ((sample, frames.get(sample.video_id, [0])) for sample in selected.records())
+
+
+def frames_by_sample(selected: PartSelection) -> dict[str, list[int]]:
+    """The frames of each selected sample that has more than one in all."""
+    video_ids, counts = selected.columns("samples", ["video_id", "frame_count"]).columns
+    frame_counts = counts.to_numpy()
+    if not (frame_counts > 1).any():
+        return {}
+    found = FrameRows(selected, frame_counts)
+    samples, starts = np.unique(found.samples, return_index=True)
+    each = zip(
+        samples.tolist(), video_ids.take(samples).to_pylist(), np.split(found.frames, starts)[1:], strict=True
+    )
+    return {video_id: frames.tolist() for sample, video_id, frames in each if frame_counts[sample] > 1}
+
+
+def _labelled_keys(selected: PartSelection, frame_counts: NDArray[np.int32]) -> _Numbers:
+    starts = selected.columns("annotations", ["start_frame"])[0].to_numpy()
+    pieces = [(selected.owners("annotations").astype(np.int64) << _FRAME_BITS) + starts]
+    for sample, listed in frame_lists(selected.columns("samples", ["extra"])[0]).items():
+        frames = [frame for frame in listed.frames if 0 <= frame < frame_counts[sample]]
+        pieces.append((sample << _FRAME_BITS) + np.array(frames, np.int64))
+    keys = np.concatenate(pieces)
+    return np.asarray(keys[selected.samples.flags()[keys >> _FRAME_BITS]])
 
 
 def frame_of_each_row(

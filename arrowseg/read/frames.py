@@ -2,18 +2,19 @@
 
 import operator
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
-from numbers import Integral
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError, check_names
-from arrowseg.diagnostics.notices import warn
-from arrowseg.model.records import Dataset, Label
+from arrowseg.diagnostics.notices import Notice
+from arrowseg.model.class_ids import to_class_ids
 from arrowseg.read.frame import Frame, decoded_ahead
 from arrowseg.read.frame_index import DatasetFacts, DatasetReader, PartIndex
 from arrowseg.read.order import Order, order_frames
@@ -48,7 +49,7 @@ class Frames(Sequence[Any]):
     """Frames in the selection's order, from one version of the store.
 
     It is a map-style dataset as it stands: it pickles small, and works after a fork or a spawn.
-    `unlabelled_count` is how many samples were left out because nobody labelled them.
+    `warnings` counts the samples that were left out, and `unlabelled_count` those that nobody labelled.
     """
 
     def __init__(
@@ -56,14 +57,17 @@ class Frames(Sequence[Any]):
         parts: _Parts,
         starts: list[int],
         positions: range | NDArray[np.int64],
-        unlabelled_count: int,
+        warnings: tuple[Notice, ...],
         transform: Transform | None,
     ) -> None:
         self._parts = parts
         self._transform = transform
         self._starts = starts
         self._positions = positions
-        self.unlabelled_count = unlabelled_count
+        self.warnings = warnings
+        self.unlabelled_count = sum(
+            notice.count for notice in warnings if notice.code == str(Code.UNLABELLED)
+        )
 
     def __repr__(self) -> str:
         left_out = f", leaving out {self.unlabelled_count:,} unlabelled" if self.unlabelled_count else ""
@@ -78,9 +82,7 @@ class Frames(Sequence[Any]):
     def __getitem__(self, key: slice) -> "Frames": ...
     def __getitem__(self, key: int | slice) -> Any:
         if isinstance(key, slice):
-            return Frames(
-                self._parts, self._starts, self._positions[key], self.unlabelled_count, self._transform
-            )
+            return Frames(self._parts, self._starts, self._positions[key], self.warnings, self._transform)
         if not -len(self._positions) <= operator.index(key) < len(self._positions):
             raise IndexError(f"There is no frame {key}: there are {len(self):,}.")
         frame = self._frame(self._positions[key])
@@ -103,54 +105,50 @@ def frames_of(
     selections: Sequence[PartSelection],
     order: Order | None,
     *,
-    unlabelled_count: int,
+    labels: Collection[str] | None,
+    warnings: tuple[Notice, ...],
     classes: object,
     transform: Transform | None,
 ) -> Frames:
+    """`labels` are those that the selection allows, or None for all."""
     if transform is not None and not callable(transform):
         raise UsageError(f"transform is {transform!r}. Give a function that takes a Frame.")
-    ids = None if classes is None else _class_ids(snapshot, classes)
+    ids = None if classes is None else to_class_ids(classes)
+    if ids:
+        check_names("label", ids, snapshot.class_names())
     facts = {
         name: DatasetFacts.of(snapshot.backend, snapshot.manifest.dataset(name), snapshot.dataset(name), ids)
         for name in dict.fromkeys(selected.dataset for selected in selections)
     }
-    if ids is None:
-        _warn_of_disagreeing_ids([fact.dataset for fact in facts.values()])
+    if ids is None and len(facts) > 1 and (clash := _clash(facts.values(), labels)):
+        facts = {name: replace(own, clash=clash) for name, own in facts.items()}
     parts = _Parts(selections, facts)
     starts = [0, *accumulate(len(parts.index(number).frames) for number in range(len(selections)))]
     positions = range(starts[-1]) if order is None else order_frames(selections, order).positions
-    return Frames(parts, starts, positions, unlabelled_count, transform)
+    return Frames(parts, starts, positions, warnings, transform)
 
 
-def _class_ids(snapshot: Snapshot, classes: Any) -> dict[str, int]:
-    ids = (
-        {name: number for number, name in enumerate(classes)}
-        if isinstance(classes, list | tuple)
-        else classes
-    )
-    if not isinstance(ids, Mapping) or not all(
-        isinstance(id_, Integral) and 0 <= int(id_) < 2**63 for id_ in ids.values()
-    ):
-        raise UsageError(
-            f"classes is {classes!r}. Give a dict from labels to ids from 0, or a list of labels."
-        )
-    known = {
-        label.label for entry in snapshot.manifest.datasets for label in snapshot.dataset(entry.name).labels
-    }
-    check_names("label", ids, known)
-    return {name: int(id_) for name, id_ in ids.items()}
-
-
-def _warn_of_disagreeing_ids(datasets: Sequence[Dataset]) -> None:
-    first_use: dict[object, tuple[str, Label]] = {}
-    for dataset in datasets:
-        for label in dataset.labels:
-            for key in (label.label, label.label_id):
-                other_dataset, other = first_use.setdefault(key, (dataset.name, label))
-                if (other.label, other.label_id) != (label.label, label.label_id):
-                    warn(
-                        f"These frames mix label ids: {other.label!r} is {other.label_id} in "
-                        f"{other_dataset!r}, and {label.label!r} is {label.label_id} in {dataset.name!r}. "
-                        "Give classes= for one set of ids, or select one dataset."
-                    )
-                    return
+def _clash(datasets: Iterable[DatasetFacts], allowed: Collection[str] | None) -> str | None:
+    """How the datasets' ids disagree, if they do. Only a use of the ids is then an error."""
+    ids: dict[str, tuple[int | None, str]] = {}
+    names: dict[int | None, tuple[str | None, str]] = {}
+    for facts in datasets:
+        dataset, like_no_mask = facts.dataset, facts.dataset.like_no_mask()
+        classes: dict[int | None, str | None] = {
+            label.label_id: label.label
+            for label in dataset.labels
+            if label.label not in like_no_mask and (allowed is None or label.label in allowed)
+        }
+        # A label with no rows may have the fill as its id.
+        for id_, name in (classes | {facts.fill: None}).items():
+            place = f"{'no class' if name is None else repr(name)} is {id_} in {dataset.name!r}"
+            other_name, other = names.setdefault(id_, (name, place))
+            other_id = id_
+            if name is not None and other_name == name:
+                other_id, other = ids.setdefault(name, (id_, place))
+            if (other_name, other_id) != (name, id_):
+                return (
+                    f"These frames mix label ids: {other}, and {place}. "
+                    "Give frames() classes= for one set of ids, or select one dataset."
+                )
+    return None

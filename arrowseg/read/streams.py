@@ -19,7 +19,16 @@ from arrowseg.read.order import Order, row_batches
 from arrowseg.storage.selections import PartSelection
 
 # The columns that fill the last fields of a Mask, in order.
-_FIELDS = ("label", "video_id", "annotation_id", "segment_id", "start_frame")
+_FIELDS = (
+    "label",
+    "video_id",
+    "annotation_id",
+    "segment_id",
+    "start_frame",
+    "status",
+    "confidence",
+    "track_id",
+)
 _COLUMNS = ("dataset", *_FIELDS, "kind", "mask")
 
 
@@ -28,7 +37,7 @@ class Mask(Struct, frozen=True, gc=False, eq=False):
 
     `array` is bool: the whole frame, or the crop that `box` places in it. `box` is the tight (x0, y0, x1,
     y1), or None if the mask is empty. `dataset`, `video_id`, `frame`, `label`, `annotation_id` and
-    `segment_id` say which row it is.
+    `segment_id` say which row it is, and `status`, `confidence` and `track_id` are that row's.
     """
 
     array: NDArray[np.bool_]
@@ -39,6 +48,9 @@ class Mask(Struct, frozen=True, gc=False, eq=False):
     annotation_id: int
     segment_id: int | None
     frame: int
+    status: str
+    confidence: float | None
+    track_id: int | None
 
 
 def stream_masks(

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from arrowseg import masks
 from arrowseg.model.annotations import Annotation
+from arrowseg.model.tables import REJECTED
 from arrowseg.render.style import NO_IMAGE, Color, displayable, fitted, font, ink_on, scale_colors
 from arrowseg.render.views import View
 
@@ -37,12 +38,16 @@ def draw_tile(
     anchors = []
     # Small shapes go last, so that none hides under a large one.
     for row in sorted(view.rows, key=lambda row: (row.kind != "raster", row.kind == "box", -(row.area or 0))):
+        is_filled = row.status != REJECTED
         if row.kind == "raster" and row.mask:
             canvas.raster(masks.decode(row.mask), ranges[row.label])
         elif row.kind == "mask" and row.mask and row.area:
-            anchors.append((row, canvas.mask(row.mask, colors[row.label], is_thing=row.label in things)))
+            anchor = canvas.mask(
+                row.mask, colors[row.label], is_thing=row.label in things, is_filled=is_filled
+            )
+            anchors.append((row, anchor))
         elif row.kind == "box" and row.box:
-            anchors.append((row, canvas.box(row.box, colors[row.label])))
+            anchors.append((row, canvas.box(row.box, colors[row.label], is_filled=is_filled)))
     tile = canvas.picture.reduce(_ZOOM)
     if not view.is_crop:
         markers = [(row, (0.0, 0.0, 0.0)) for row in view.rows if row.kind == "marker"]
@@ -74,7 +79,7 @@ class _Canvas:
         # Opaque, since a blend would not match the scale.
         self.picture.paste(Image.fromarray(scale_colors(shares)))
 
-    def mask(self, blob: bytes, color: Color, *, is_thing: bool) -> Anchor:
+    def mask(self, blob: bytes, color: Color, *, is_thing: bool, is_filled: bool) -> Anchor:
         crop, y0, x0 = masks.decode_crop(blob)
         left, top, right, bottom = map(round, self._placed((x0, y0, x0 + crop.shape[1], y0 + crop.shape[0])))
         size = (max(right - left, 1), max(bottom - top, 1))
@@ -92,15 +97,21 @@ class _Canvas:
             )
         inner = _eroded(covered, _OUTLINE if is_thing else _OUTLINE - 1)
         edge = _lighter(color, 0.7 if is_thing else 0.2)
-        self.picture.paste(color, (left, top), Image.fromarray(inner * np.uint8(255 * self._opacity)))
+        if is_filled:
+            self.picture.paste(color, (left, top), Image.fromarray(inner * np.uint8(255 * self._opacity)))
         self.picture.paste(edge, (left, top), Image.fromarray(covered & ~inner))
         return anchor
 
-    def box(self, box: Rectangle, color: Color) -> Anchor:
+    def box(self, box: Rectangle, color: Color, *, is_filled: bool) -> Anchor:
         limit = 2 * max(self.picture.size)
         left, top, right, bottom = np.clip(self._placed(box), -limit, limit).tolist()
         pen = ImageDraw.Draw(self.picture, "RGBA")
-        pen.rectangle((left, top, right, bottom), (*color, 50), _lighter(color, 0.2), _OUTLINE + 1)
+        pen.rectangle(
+            (left, top, right, bottom),
+            (*color, 50) if is_filled else None,
+            _lighter(color, 0.2),
+            _OUTLINE + 1,
+        )
         return (left + right) / 2 / _ZOOM, top / _ZOOM, 0
 
     def _placed(self, box: Rectangle) -> list[float]:
@@ -140,10 +151,11 @@ def _draw_tags(
     taken: list[Rectangle] = []  # Each tag, and the point that it names.
     named: set[str] = set()
     for row, (x, y, depth) in anchors:
-        if len(taken) >= 2 * _MOST_TAGS or (row.label in named and row.confidence is None):
+        name = f"rejected {row.label}" if row.status == REJECTED else row.label
+        if len(taken) >= 2 * _MOST_TAGS or (name in named and row.confidence is None):
             continue
         score = "" if row.confidence is None else f" {row.confidence:.2f}"
-        text = fitted(row.label, _TAG_SIZE, tile.width * 0.6) + score
+        text = fitted(name, _TAG_SIZE, tile.width * 0.6) + score
         width = font(_TAG_SIZE).getlength(text) + 8
         left = max(min(x - width / 2, tile.width - width - 2), 2)
         # A tag would hide a small shape, so there it goes above or below.
@@ -157,5 +169,5 @@ def _draw_tags(
                 pen.rounded_rectangle((left, top, right, bottom), 3, color, _lighter(color, 0.6))
                 pen.text((left + 4, top + height / 2), text, ink_on(color), font(_TAG_SIZE), anchor="lm")
                 taken += [(left, top, right, bottom), (x - 2, y - 2, x + 2, y + 2)]
-                named.add(row.label)
+                named.add(name)
                 break

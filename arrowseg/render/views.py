@@ -15,6 +15,7 @@ from arrowseg.diagnostics.reports import counted
 from arrowseg.io.images import band_rank
 from arrowseg.model.annotations import Annotation, Box
 from arrowseg.model.records import Asset, Dataset, Sample
+from arrowseg.read.frame_rows import framed_records
 from arrowseg.read.order import Order, order_frames, row_batches
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
@@ -151,7 +152,7 @@ def check_image_choice(views: Sequence[View], band: str | None, frame: int | Non
 
 
 def _views(dataset: Dataset, selections: Sequence[PartSelection], crops: bool) -> Iterator[View]:
-    for sample in chain.from_iterable(selected.records() for selected in selections):
+    for sample, frames in chain.from_iterable(map(framed_records, selections)):
         if crops:
             for row in sample.annotations.rows():
                 if row.box is not None:
@@ -167,7 +168,7 @@ def _views(dataset: Dataset, selections: Sequence[PartSelection], crops: bool) -
         starts, ends = (
             np.array(frames) for frames in (sample.annotations.start_frame, sample.annotations.end_frame)
         )
-        for frame in np.unique(starts).tolist() or [sample.frame_count - 1]:
+        for frame in frames:
             rows = list(
                 sample.annotations.take(np.flatnonzero((starts <= frame) & (frame <= ends)).tolist()).rows()
             )

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError, check_names
 from arrowseg.io.backend import Backend
 from arrowseg.model.batches import with_column
+from arrowseg.model.meaning import Meaning, is_background_name
 from arrowseg.model.records import Dataset, Label
+from arrowseg.storage import log
 from arrowseg.storage.files import read_batches, write_file
-from arrowseg.storage.labels import with_labels
+from arrowseg.storage.labels import merge_labels, with_labels
 from arrowseg.storage.manifest import DatasetEntry, Manifest, Part
-from arrowseg.storage.snapshot import Snapshot, read_labels
+from arrowseg.storage.snapshot import Snapshot, read_dataset
 from arrowseg.storage.transaction import Transaction
 
 MODES = ("create", "append", "replace")
@@ -31,7 +33,7 @@ class Addition:
 
     def __init__(self, base: Snapshot, dataset: Dataset, mode: str, modes: Sequence[str] = MODES) -> None:
         check_names("mode", [mode], modes)
-        _check_target(base, dataset.name, mode)
+        _check_target(base, dataset.name, mode, modes)
         self.dataset = dataset
         self.mode = mode
         self.parts: list[Part] = []
@@ -41,12 +43,25 @@ class Addition:
         self.source: str | None = None
         self._backend = base.backend
         self.existing = base.manifest.find(dataset.name) if mode in _KEEPING_MODES else None
+        self.replaces = mode == "replace" and base.manifest.find(dataset.name) is not None
+        # The dataset that the new rows join: the one that exists, or else the new one.
+        self.target = base.dataset(dataset.name) if self.existing else dataset
+        self.meaning = replace(self.target.meaning, family=self.target.meaning.family or dataset.name)
         # The roots that the `root_id`s in `parts` refer to.
         self.roots = _joined(self.existing.roots if self.existing else (), dataset.roots)
         self._checked = set(self.existing.parts if self.existing else ())
 
+        retired = log.retired(base.backend, base.manifest).get(dataset.name)
+        epoch = base.manifest.version + 1 if self.replaces else retired
+        # Whether no id was ever made under this name for a sample that is gone.
+        self.is_first = epoch is None
+        self.id_seed = dataset.name if epoch is None else f"{epoch}\0{dataset.name}"
+
+    def add_void_labels(self, names: Sequence[str]) -> None:
+        self.meaning = replace(self.meaning, void_labels=_joined(self.meaning.void_labels, names))
+
     def existing_labels(self) -> tuple[Label, ...]:
-        return read_labels(self._backend, self.existing) if self.existing else ()
+        return self.target.labels if self.existing else ()
 
     def existing_ids(self) -> pa.ChunkedArray:
         return video_ids(self._backend, self.existing.parts if self.existing else ())
@@ -54,7 +69,9 @@ class Addition:
     def apply(self, transaction: Transaction, newest: Manifest) -> DatasetEntry:
         ours = self.dataset
         entry = newest.find(ours.name) if self.mode in _KEEPING_MODES else None
-        entry = entry or DatasetEntry(ours.name, ours.format, (), ours.void_id, ours.extra, None, ())
+        entry = entry or DatasetEntry(
+            ours.name, ours.format, (), ours.void_id, ours.extra, None, (), (), self.meaning
+        )
         self._check_racing_samples([part for part in entry.parts if part not in self._checked])
         roots = _joined(entry.roots, self.roots)
         if roots[: len(self.roots)] != self.roots:
@@ -62,13 +79,32 @@ class Addition:
             moved = np.array([roots.index(root) for root in self.roots], np.int32)
             self.parts = [_with_root_ids(transaction, part, moved) for part in self.parts]
             self.roots = roots
-        entry = with_labels(transaction.staging, entry, self.labels)
+        stored = read_dataset(self._backend, entry)
+        labels = merge_labels(entry.name, stored.labels, self.labels)
+        entry = with_labels(transaction.staging, entry, labels, self._meaning_after(stored, labels))
         sources = _joined(entry.sources, [self.source] if self.source and self.source not in roots else [])
-        return msgspec.structs.replace(
+        return replace(
             entry,
             roots=roots,
             sources=sources[-_SOURCES_KEPT:],
             parts=(*(self.rewritten.get(part, part) for part in entry.parts), *self.parts),
+        )
+
+    def _meaning_after(self, stored: Dataset, labels: Sequence[Label]) -> Meaning:
+        """What is stored stands. New rows can only add to it."""
+        theirs, ours = stored.meaning, self.meaning
+        if (stored.void_id, theirs.has_void) != (self.target.void_id, ours.has_void):
+            raise ConflictError(
+                f"Another writer has just made the dataset {stored.name!r}, with another void. "
+                "Nothing was committed. Call refresh(), or run the command again."
+            )
+        new = (label for label in labels[len(stored.labels) :] if not label.is_thing)
+        named = next((label.label for label in new if is_background_name(label.label)), None)
+        return replace(
+            theirs,
+            background=theirs.background or named,
+            void_labels=_joined(theirs.void_labels, ours.void_labels),
+            videos=theirs.videos or ours.videos,
         )
 
     def _check_racing_samples(self, parts: list[Part]) -> None:
@@ -97,6 +133,7 @@ def commit_additions(transaction: Transaction, additions: Sequence[Addition], or
         lambda newest: {addition.dataset.name: addition.apply(transaction, newest) for addition in additions},
         f"{verb} {samples:,} samples and {rows:,} annotations{origin}",
         append=mode == "append",
+        removes_samples=any(addition.replaces for addition in additions),
     )
 
 
@@ -105,15 +142,16 @@ def video_ids(backend: Backend, parts: Iterable[Part]) -> pa.ChunkedArray:
     return pa.chunked_array(columns, pa.string())
 
 
-def _check_target(base: Snapshot, name: str, mode: str) -> None:
+def _check_target(base: Snapshot, name: str, mode: str, modes: Sequence[str]) -> None:
     if mode == "update":
         base.manifest.dataset(name)
     if not isinstance(name, str) or not name.strip() or not name.isprintable():
         raise UsageError(f"{name!r} cannot name a dataset. Give a name of printable text.")
     if mode == "create" and base.manifest.find(name):
+        others = ", or use mode='append' or mode='replace' (--append or --replace)"
         raise StoreError(
-            f"{base.backend.location} already has a dataset named {name!r}. Give another name, "
-            "or use mode='append' or mode='replace' (--append or --replace)."
+            f"{base.backend.location} already has a dataset named {name!r}. "
+            f"Give another name{others if 'replace' in modes else ', or drop that dataset first'}."
         )
 
 
@@ -126,4 +164,4 @@ def _with_root_ids(transaction: Transaction, part: Part, moved: NDArray[np.int32
         with_column(batch, "root_id", pa.array(moved[batch["root_id"].to_numpy()]))
         for batch in read_batches(transaction.backend, part.assets)
     )
-    return msgspec.structs.replace(part, assets=write_file(transaction.staging, "assets", batches))
+    return replace(part, assets=write_file(transaction.staging, "assets", batches))

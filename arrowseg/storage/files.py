@@ -212,6 +212,15 @@ def read_batches(
             start = stop
 
 
+def may_have(backend: Backend, file: File, column: str, value: str) -> bool:
+    """False if the footer shows that no row has this value, so that the column need not be read."""
+    with open_parquet(backend, file) as parquet:
+        place = parquet.schema_arrow.get_field_index(column)
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        ranges = (group.column(place).statistics for group in groups)
+        return any(not (own and own.has_min_max) or own.min <= value <= own.max for own in ranges)
+
+
 def read_table(
     backend: Backend, file: File | None, table: str, columns: Sequence[str] | None = None
 ) -> pa.Table:

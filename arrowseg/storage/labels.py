@@ -1,7 +1,7 @@
 """A dataset's labels: merging new ones in, and writing the table."""
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 import pyarrow as pa
@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.io.backend import Backend
+from arrowseg.model.class_ids import free_fill
+from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Dataset, Label
-from arrowseg.model.tables import LABELS
+from arrowseg.model.tables import LABELS, REJECTED
 from arrowseg.storage.files import Staging, read_batches, write_file
 from arrowseg.storage.manifest import DatasetEntry
-from arrowseg.storage.snapshot import read_labels
+from arrowseg.storage.snapshot import read_dataset
 
 
 def merge_labels(dataset: str, known: Sequence[Label], new: Iterable[Label]) -> list[Label]:
@@ -55,30 +57,25 @@ def numbered(labels: Sequence[Label], void_id: int) -> tuple[Label, ...]:
     )
 
 
-def with_labels(staging: Staging, entry: DatasetEntry, new: Iterable[Label]) -> DatasetEntry:
-    """The dataset with these labels merged in."""
-    known = read_labels(staging.backend, entry)
-    labels = numbered(merge_labels(entry.name, known, new), entry.void_id)
-    if labels == known:
-        return entry
-    rows = [{"dataset": entry.name, **msgspec.structs.asdict(label)} for label in labels]
-    file = write_file(staging, "labels", [pa.RecordBatch.from_pylist(rows, LABELS)])
-    return msgspec.structs.replace(entry, labels=file)
+def with_labels(
+    staging: Staging, entry: DatasetEntry, labels: Sequence[Label], meaning: Meaning
+) -> DatasetEntry:
+    """The dataset with just these labels, and their meaning."""
+    labels, file = numbered(labels, entry.void_id), entry.labels
+    if labels != read_dataset(staging.backend, entry).labels:
+        rows = [{"dataset": entry.name, **msgspec.structs.asdict(label)} for label in labels]
+        file = write_file(staging, "labels", [pa.RecordBatch.from_pylist(rows, LABELS)])
+    return msgspec.structs.replace(entry, labels=file, meaning=meaning)
 
 
-def class_map_void(backend: Backend, entry: DatasetEntry, dataset: Dataset) -> int:
-    """The dataset's `void_id`, unless rows have that as their label's id, as COCO's category 0 may be."""
+def class_map_fill(backend: Backend, entry: DatasetEntry, dataset: Dataset) -> int:
+    """The value of a pixel with no mask: the `void_id`, unless a class in use has it, as COCO's 0 may."""
     names = {label.label_id: label.label for label in dataset.labels}
-    if entry.void_id not in names:
+    if entry.void_id not in names or names[entry.void_id] in dataset.like_no_mask():
         return entry.void_id
-    batches = (
-        batch for file in entry.files("annotations") for batch in read_batches(backend, file, ["label"])
-    )
-    if not any(pc.any(pc.equal(batch["label"], names[entry.void_id])).as_py() for batch in batches):
-        return entry.void_id
-    return free_void(names)
-
-
-def free_void(ids: Collection[int | None]) -> int:
-    """255, or else the highest number of a wider type that is no label's id."""
-    return next(void for bits in (8, 16, 32, 64) if (void := 2**bits - 1) not in ids)
+    for file in entry.files("annotations"):
+        for batch in read_batches(backend, file, ["label", "status"]):
+            is_own = pc.equal(batch["label"], names[entry.void_id])
+            if pc.any(pc.and_(is_own, pc.not_equal(batch["status"], REJECTED))).as_py():
+                return free_fill(names)
+    return entry.void_id

@@ -12,7 +12,7 @@ import numpy as np
 from arrowseg.diagnostics.errors import StoreError, UsageError
 from arrowseg.diagnostics.reports import Version
 from arrowseg.io.backend import Backend, storage_errors
-from arrowseg.storage.manifest import FIRST_VERSION, FORMAT_VERSION, Commit, Manifest
+from arrowseg.storage.manifest import FORMAT_VERSION, WRITER_VERSION, Commit, Manifest
 
 _Decoded = TypeVar("_Decoded")
 
@@ -96,6 +96,14 @@ def history(backend: Backend, last: int) -> list[Version]:
     ]
 
 
+def retired(backend: Backend, manifest: Manifest) -> dict[str, int]:
+    """The manifest's `retired`. Where it has none, any dataset that was ever named may have lost samples."""
+    if manifest.retired is not None:
+        return manifest.retired
+    commits = (read_commit(backend, version) for version in range(manifest.version + 1))
+    return {name: version for version, commit in enumerate(commits) for name in commit.datasets}
+
+
 def publish(backend: Backend, manifest: Manifest) -> bool:
     return backend.publish(manifest_path(manifest.version), _encode(manifest))
 
@@ -104,7 +112,9 @@ def shrink(backend: Backend, version: int) -> None:
     """Keep only the history of a version that has been vacuumed."""
     manifest = _read(backend, version, Manifest)
     if manifest.datasets or manifest.tables:
-        freed = msgspec.structs.replace(manifest, oldest_version=version + 1, datasets=(), tables=())
+        freed = msgspec.structs.replace(
+            manifest, oldest_version=version + 1, datasets=(), tables=(), retired=None
+        )
         backend.replace(manifest_path(version), _encode(freed))
 
 
@@ -128,7 +138,7 @@ def start(backend: Backend) -> bool:
         commit = Commit(uuid.uuid4().hex, datetime.now(UTC), "create", (), "created the store")
         with backend.writing():
             try:
-                publish(backend, Manifest(FIRST_VERSION, FIRST_VERSION, 0, 0, commit, ()))
+                publish(backend, Manifest(FORMAT_VERSION, WRITER_VERSION, 0, 0, commit, (), retired={}))
             except OSError:
                 if not versions(backend):
                     raise

@@ -7,16 +7,12 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from arrowseg.diagnostics.errors import unknown_name
+from arrowseg.model.meaning import Meaning
 from arrowseg.model.tables import SAMPLE_TABLES
 
-# The newest that this release knows. A store's own rise only once it uses something that needs them.
+# What a reader and a writer must know of every manifest that this release writes.
 FORMAT_VERSION = 2
-WRITER_VERSION = 2
-FIRST_VERSION = 1
-# Samples may have a coordinate system of their own.
-GRIDS_VERSION = 2
-# The writer version of a store that has tables of the user's own.
-USER_TABLES_VERSION = 2
+WRITER_VERSION = 3
 
 FILE_TABLES = (*SAMPLE_TABLES, "labels")
 # The folders of `_data/`: one for each of our tables, and one for all of the user's.
@@ -47,8 +43,6 @@ class Part(Struct, frozen=True, omit_defaults=True):
     # Upper bounds, from which a label map's dtype is chosen without reading the rows.
     max_segment_id: Count
     max_sample_rows: Count
-    # The least that a reader must know to take these rows rightly.
-    format_version: int = FIRST_VERSION
 
     def file(self, table: str) -> File | None:
         file: File | None = getattr(self, table)
@@ -71,6 +65,8 @@ class DatasetEntry(Struct, frozen=True, omit_defaults=True):
     parts: tuple[Part, ...]
     # What it was ingested from, where that is no root, so that no export overwrites it. It may be dropped.
     sources: tuple[str, ...] = ()
+    # Absent if arrowseg 0.1 or 0.2 made the dataset, and its labels have not changed since.
+    meaning: Meaning | None = None
 
     def files(self, table: str) -> list[File]:
         found = [self.labels] if table == "labels" else [part.file(table) for part in self.parts]
@@ -112,6 +108,9 @@ class Manifest(Struct, frozen=True):
     commit: Commit
     datasets: tuple[DatasetEntry, ...]
     tables: tuple[TableEntry, ...] = ()
+    # For each name of a dataset that has lost samples, the last version in which it did. Ids that are made
+    # later depend on that, so that none comes twice. It is null if arrowseg 0.1 or 0.2 wrote the manifest.
+    retired: dict[str, int] | None = None
 
     def find(self, name: str) -> DatasetEntry | None:
         return next((entry for entry in self.datasets if entry.name == name), None)

@@ -1,7 +1,7 @@
 """Chosen rows of one part: small enough to send to a worker, and readable there with no SQL."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any, Generic, Self, TypeVar
 
@@ -16,7 +16,8 @@ from arrowseg.io.backend import Backend
 from arrowseg.model import batches
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
-from arrowseg.storage.files import read_batches, read_table, unreadable
+from arrowseg.model.tables import REJECTED
+from arrowseg.storage.files import may_have, read_batches, read_table, unreadable
 from arrowseg.storage.manifest import DatasetEntry, Part
 
 Flags = NDArray[np.bool_]
@@ -62,6 +63,8 @@ class PartSelection:
     part: Part
     samples: RowSet
     annotations: RowSet
+    # Whether each sample has all of its labelled frames, or only those on which a chosen row starts.
+    keeps_frames: bool = False
 
     @classmethod
     def everything(cls, backend: Backend, dataset: str, part: Part) -> Self:
@@ -72,7 +75,21 @@ class PartSelection:
         """The selection without the other samples and their rows."""
         kept = self.annotations.flags() & samples[owners]
         chosen = RowSet.of(self.samples.flags() & samples)
-        return PartSelection(self.backend, self.dataset, self.part, chosen, RowSet.of(kept))
+        return replace(self, samples=chosen, annotations=RowSet.of(kept))
+
+    def unrejected(self) -> RowSet:
+        """The part's rows that are not rejected, chosen or not."""
+        file = self.part.annotations
+        if file is None or not may_have(self.backend, file, "status", REJECTED):
+            return RowSet.everything(self.annotations.size)
+        return RowSet.of(pc.not_equal(self.columns("annotations", ["status"])[0], REJECTED).to_numpy())
+
+    def other_classes(self, labels: Collection[str]) -> RowSet:
+        """The masks of the chosen samples that have none of these labels, and are not rejected."""
+        label, kind = self.columns("annotations", ["label", "kind"]).columns
+        is_other = pc.and_not(pc.equal(kind, "mask"), pc.is_in(label, pa.array(labels, pa.string())))
+        in_samples = self.samples.flags()[self.owners("annotations")]
+        return RowSet.of(is_other.to_numpy().astype(bool) & in_samples) & self.unrejected()
 
     def cut(self, spans: Sequence[slice]) -> Iterator[tuple[slice, "PartSelection"]]:
         """For each span of the part's samples, the selection narrowed to it."""

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, Self
 
-from arrowseg.masks.grids import overriding_grid
 from arrowseg.model import batches
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
 from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter, Staging
-from arrowseg.storage.manifest import FIRST_VERSION, GRIDS_VERSION, Part
+from arrowseg.storage.manifest import Part
 
 # A part ends with the sample that takes it past either. An edit rewrites a whole part's file.
 PART_ROWS = 1 << 17
@@ -20,18 +19,18 @@ PART_BYTES = 64 << 20
 class SampleSink:
     """Writes samples of one dataset. When the block ends, `parts` describes the files."""
 
-    def __init__(self, staging: Staging, dataset: str, *, tool: str | None = None) -> None:
+    def __init__(self, staging: Staging, dataset: str, id_seed: str, *, tool: str | None = None) -> None:
         self.parts: list[Part] = []
         # The labels that rows use, in the order of their first use.
         self.labels: dict[str, None] = {}
         self._staging = staging
         self._dataset = dataset
+        self._id_seed = id_seed
         self._tool = tool
         self._samples: list[Sample] = []
         self._chunks: list[Annotations] = []
         self._spans: list[batches.Span] = []
         self._rows = self._bytes = self._max_sample_rows = 0
-        self._format_version = FIRST_VERSION
         self._start_part()
 
     def __enter__(self) -> Self:
@@ -55,8 +54,6 @@ class SampleSink:
             if self._rows >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
                 self._flush()
         self._max_sample_rows = max(self._max_sample_rows, position)
-        if sample.west is not None and overriding_grid(sample.extra):
-            self._format_version = GRIDS_VERSION
         self._samples.append(sample)
         self._bytes += sum([len(asset.data or "") for asset in sample.assets])
         if len(self._samples) >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
@@ -70,7 +67,6 @@ class SampleSink:
         self._writers = {t: self._stack.enter_context(FileWriter(self._staging, t)) for t in SAMPLE_TABLES}
         self._max_segment_id: int = 0
         self._max_sample_rows = 0
-        self._format_version = FIRST_VERSION
         self._full: bool = False
 
     def _end_part(self) -> None:
@@ -79,21 +75,15 @@ class SampleSink:
         samples, annotations, splits, assets = (writer.file for writer in self._writers.values())
         if samples:
             self.parts.append(
-                Part(
-                    samples,
-                    annotations,
-                    splits,
-                    assets,
-                    self._max_segment_id,
-                    self._max_sample_rows,
-                    self._format_version,
-                )
+                Part(samples, annotations, splits, assets, self._max_segment_id, self._max_sample_rows)
             )
 
     def _flush(self) -> None:
         if self._rows:
             rows = Annotations.concatenate(self._chunks)
-            batch = batches.annotations_batch(self._dataset, rows, self._spans, tool=self._tool)
+            batch = batches.annotations_batch(
+                self._dataset, rows, self._spans, id_seed=self._id_seed, tool=self._tool
+            )
             self.labels.update(dict.fromkeys(batch["label"].unique().to_pylist()))
             highest = batch["segment_id"].drop_null().to_numpy().max(initial=self._max_segment_id)
             self._max_segment_id = int(highest)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import msgspec
 import pyarrow as pa
 
 from arrowseg.diagnostics.reports import DatasetSize
@@ -10,7 +11,8 @@ from arrowseg.io.addresses import PathLike
 from arrowseg.io.backend import Backend, storage_errors
 from arrowseg.io.stores import backend_for
 from arrowseg.model.records import Dataset, Label
-from arrowseg.model.tables import DATASETS, SAMPLE_TABLES
+from arrowseg.model.released import released_meaning
+from arrowseg.model.tables import DATASETS, MEANINGS_KEY, SAMPLE_TABLES
 from arrowseg.storage import log
 from arrowseg.storage.files import read_table, unreadable
 from arrowseg.storage.manifest import DATA_FOLDERS, DatasetEntry, File, Manifest, Part
@@ -22,16 +24,23 @@ class Snapshot:
     manifest: Manifest
 
     def dataset(self, name: str) -> Dataset:
-        entry = self.manifest.dataset(name)
-        labels = read_labels(self.backend, entry)
-        return Dataset(entry.name, entry.format, entry.roots, entry.void_id, entry.extra, labels)
+        return read_dataset(self.backend, self.manifest.dataset(name))
+
+    def class_names(self) -> set[str]:
+        """The labels of all the datasets, and their backgrounds."""
+        datasets = [self.dataset(entry.name) for entry in self.manifest.datasets]
+        names = {label.label for dataset in datasets for label in dataset.labels}
+        return names.union(filter(None, (dataset.meaning.background for dataset in datasets)))
 
     def datasets_table(self) -> pa.Table:
         rows = [
             {"dataset": e.name, "format": e.format, "roots": e.roots, "void_id": e.void_id, "extra": e.extra}
             for e in self.manifest.datasets
         ]
-        return pa.Table.from_pylist(rows, DATASETS)
+        meanings = {entry.name: entry.meaning for entry in self.manifest.datasets if entry.meaning}
+        return pa.Table.from_pylist(
+            rows, DATASETS.with_metadata({MEANINGS_KEY: msgspec.json.encode(meanings)})
+        )
 
     def mismatched_files(self) -> Iterator[tuple[File, int | None]]:
         """Each file whose size is not the manifest's, with the size that it has (None if it is missing)."""
@@ -56,9 +65,11 @@ def describe(entry: DatasetEntry, parts: Sequence[Part]) -> DatasetSize:
     return DatasetSize(entry.name, entry.format, samples, rows, labels, images, size)
 
 
-def read_labels(backend: Backend, entry: DatasetEntry) -> tuple[Label, ...]:
+def read_dataset(backend: Backend, entry: DatasetEntry) -> Dataset:
     rows = read_table(backend, entry.labels, "labels", Label.__struct_fields__)
-    return tuple(Label(**row) for row in rows.to_pylist())
+    labels = tuple(Label(**row) for row in rows.to_pylist())
+    dataset = Dataset(entry.name, entry.format, entry.roots, entry.void_id, entry.extra, labels)
+    return msgspec.structs.replace(dataset, meaning=entry.meaning or released_meaning(dataset))
 
 
 def open_snapshot(path: PathLike, version: int | None) -> Snapshot:

@@ -17,8 +17,7 @@ from arrowseg.storage.current import update_current
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import (
     DATA_FOLDERS,
-    FIRST_VERSION,
-    USER_TABLES_VERSION,
+    FORMAT_VERSION,
     WRITER_VERSION,
     Commit,
     DatasetEntry,
@@ -71,6 +70,7 @@ class Transaction:
         summary: str,
         *,
         append: bool = False,
+        removes_samples: bool = False,
         oldest_version: int = 0,
         swept: Sequence[str] = (),
         tables: Mapping[str, File | None] | None = None,
@@ -98,7 +98,10 @@ class Transaction:
                 self._check_history(commit, newest, since=checked)
                 checked = newest.version
                 oldest = max(oldest_version, newest.oldest_version)
-                self._offer(_following(newest, commit, oldest, changes(newest), tables))
+                retired = log.retired(self.backend, newest)
+                if removes_samples:
+                    retired = retired | dict.fromkeys(datasets, newest.version + 1)
+                self._offer(_following(newest, commit, oldest, changes(newest), tables, retired))
         with storage_errors(
             f"flush version {self._committed.version}, which is visible but may not be durable"
         ):
@@ -174,6 +177,7 @@ def _following(
     oldest_version: int,
     changed_datasets: Mapping[str, DatasetEntry | None],
     changed_tables: Mapping[str, File | None],
+    retired: dict[str, int],
 ) -> Manifest:
     # A restore names every dataset, in the order that they had.
     carried = () if commit.operation == "restore" else newest.datasets
@@ -181,13 +185,9 @@ def _following(
     datasets = tuple(entry for entry in entries.values() if entry)
     files = {**{entry.name: entry.file for entry in newest.tables}, **changed_tables}
     tables = tuple(TableEntry(name, file) for name, file in files.items() if file)
-    # Neither version ever falls, since the earlier manifests are still there to be read.
-    format_version = max(
-        [newest.format_version, *(p.format_version for entry in datasets for p in entry.parts)]
-    )
-    writer_version = max(newest.writer_version, USER_TABLES_VERSION if tables else FIRST_VERSION)
+    version = newest.version + 1
     return Manifest(
-        format_version, writer_version, newest.version + 1, oldest_version, commit, datasets, tables
+        FORMAT_VERSION, WRITER_VERSION, version, oldest_version, commit, datasets, tables, retired
     )
 
 

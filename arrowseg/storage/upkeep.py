@@ -25,7 +25,8 @@ from arrowseg.storage.transaction import Transaction
 def drop(base: Snapshot, name: str) -> Snapshot:
     samples = sum(part.samples.rows for part in base.manifest.dataset(name).parts)
     with Transaction(base, "drop") as transaction:
-        return transaction.commit([name], lambda newest: {name: None}, f"dropped {samples:,} samples")
+        summary = f"dropped {samples:,} samples"
+        return transaction.commit([name], lambda newest: {name: None}, summary, removes_samples=True)
 
 
 def restore(base: Snapshot, version: int) -> Snapshot:
@@ -38,7 +39,11 @@ def restore(base: Snapshot, version: int) -> Snapshot:
     tables = {name: then.get(name) for name in (*now, *then) if then.get(name) != now.get(name)}
     with Transaction(base, "restore") as transaction:
         return transaction.commit(
-            changed, lambda newest: restored, f"restored version {version}", tables=tables
+            changed,
+            lambda newest: restored,
+            f"restored version {version}",
+            tables=tables,
+            removes_samples=True,
         )
 
 
@@ -110,7 +115,6 @@ def _merge(staging: Staging, parts: list[Part], codec: str | None) -> Part:
         parts[0],
         **{table: merged(table) for table in SAMPLE_TABLES},
         max_segment_id=max(part.max_segment_id for part in parts),
-        format_version=max(part.format_version for part in parts),
         max_sample_rows=max(part.max_sample_rows for part in parts),
     )
 

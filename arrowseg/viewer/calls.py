@@ -39,10 +39,10 @@ def python_of(start: str, calls: Sequence[Call]) -> str:
 def calls_of_query(query: Query) -> list[Call]:
     # The dataset comes last, since a label or a split that it lacks would be refused after it.
     calls = [
-        _choose(name, names) for name in ("label", "split", "dataset") if (names := getattr(query, name))
+        _choose(name, names)
+        for name in ("label", "split", "dataset", "status")
+        if (names := getattr(query, name))
     ]
-    if query.status:
-        calls.append(Call("where", (f"status IN ({', '.join(map(repr, query.status))})",)))
     if query.where.strip():
         calls.append(Call("where", (query.where,)))
     if query.order.strip():
@@ -81,11 +81,10 @@ def calls_of_filter(filter_: Filter) -> list[Call] | None:
             calls = [*before, Call("sample", (source.count,), {"seed": source.seed})]
     calls += [_choose(*pair) for pair in filter_.values if pair not in inherited.values]
     calls += [Call("where", (), {"bbox": tuple(box)}) for box in filter_.boxes]
-    if filter_.params:
-        joined = " AND ".join(f"({condition}\n)" for condition in filter_.conditions)
-        calls.append(Call("where", (joined,), {"params": filter_.params}))
-    else:
-        calls += [Call("where", (condition,)) for condition in filter_.conditions]
+    for condition in filter_.conditions:
+        calls.append(
+            Call("where", (condition.text,), {"params": condition.params} if condition.params else {})
+        )
     if filter_.order != inherited.order:
         calls.append(Call("order_by", (filter_.order,)))
     return calls

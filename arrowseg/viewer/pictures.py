@@ -90,21 +90,25 @@ def _paint(
     light = (palette + (255 - palette) * lightness).astype(np.uint8)
     masks = np.flatnonzero(rows["kind"] == MASK)
     runs = Runs.decode_patch(index.blobs(rows[masks]), window, *window.extent()[1::2])
-    owners = runs.label_map(
-        range(len(masks)),
-        (masks + 1).tolist(),
-        picture.height,
-        picture.width,
-        fill=0,
-        dtype=np.dtype(np.uint32),
-    )
+
+    def owners_among(flags: NDArray[np.bool_]) -> NDArray[Any]:
+        """For each pixel, the place of its mask in the palette."""
+        places, values = np.flatnonzero(flags).tolist(), (masks[flags] + 1).tolist()
+        return runs.label_map(places, values, picture.height, picture.width, fill=0, dtype=np.uint32)
+
     if is_crop and len(masks):
         darker = picture.point(lambda value: value * _SURROUNDINGS)
-        picture.paste(darker, mask=Image.fromarray(owners == 0))
-    is_edge = _edges(owners)
-    cover = np.where(is_edge, 255, round(255 * opacity)).astype(np.uint8) * (owners > 0)
-    paint = np.vstack([palette, light]).take(owners + is_edge * len(palette), axis=0)
-    picture.paste(Image.fromarray(paint), mask=Image.fromarray(cover))
+        picture.paste(darker, mask=Image.fromarray(owners_among(np.ones(len(masks), bool)) == 0))
+    # A rejected mask is only an outline, over the others.
+    is_rejected = rows["is_rejected"][masks]
+    for flags, inside in ((~is_rejected, round(255 * opacity)), (is_rejected, 0)):
+        if flags.any():
+            owners = owners_among(flags)
+            is_edge = _edges(owners)
+            cover = np.where(is_edge, 255, inside).astype(np.uint8) * (owners > 0)
+            paint = np.vstack([palette, light]).take(owners + is_edge * len(palette), axis=0)
+            picture.paste(Image.fromarray(paint), mask=Image.fromarray(cover))
+
     # A mask that falls between the thumbnail's pixels is drawn as its box, so that it can be seen.
     is_boxed = rows["kind"] == BOX
     is_speck = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) < _SPECK_PIXELS

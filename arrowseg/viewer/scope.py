@@ -12,8 +12,9 @@ from arrowseg.query.engine import Head
 from arrowseg.query.filters import Filter
 from arrowseg.query.locked import LockedEngine
 from arrowseg.query.matching import check_sql, find_order, narrow_parts, select_parts
+from arrowseg.query.subjects import resolved
 from arrowseg.read.order import Order
-from arrowseg.selection import Selection, choice_of
+from arrowseg.selection import Selection, choice_of, given_filter
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection
 from arrowseg.viewer.calls import apply, calls_of_query
@@ -76,7 +77,7 @@ class Scope:
 
     def _filter(self, query: Query) -> Filter:
         everything = Selection(Head(self.library.snapshot), Filter())
-        return choice_of(apply(everything, calls_of_query(query))).filter
+        return resolved(self._locked, given_filter(apply(everything, calls_of_query(query))))
 
     def _match(self, query: Query) -> Matching:
         filter_ = self._filter(query)

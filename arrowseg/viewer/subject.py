@@ -112,7 +112,8 @@ class Comparison:
                     "partner": None if match[other] is None else str(match[other]),
                 }
                 for match in found
-                if match[own] is not None
+                # A false positive names the truth that it lies on, which has an outcome of its own.
+                if match[own] is not None and not (own == "truth_id" and match["outcome"] == "fp")
             }
             for own, other in (("truth_id", "prediction_id"), ("prediction_id", "truth_id"))
         ]

@@ -18,6 +18,7 @@ from arrowseg.formats.common.pairing import (
 from arrowseg.io.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
+from arrowseg.model.meaning import Meaning, Task
 
 _TREES, _PHOTOS = ("gtFine", "gtCoarse"), "leftImg8bit"
 # The kinds of map, of which the first that a sample has is read.
@@ -84,10 +85,11 @@ def plan(
         Item(video_id, MapFiles(name, photos.get(video_id), _split(source.path / name)), _FRAME_PIXELS)
         for video_id, name in maps.items()
     ]
-    read = MapReader(source.path, root, _Meaning(all_classes))
-    return [
-        DatasetPlan(source.path.name, items, read, "cityscapes", root, labels(all_classes=all_classes), VOID)
-    ]
+    read = MapReader(source.path, root, _Rows(all_classes))
+    unscored = tuple(own.name for own in CLASSES if all_classes and own.train_id is None)
+    meaning = Meaning(Task.PANOPTIC, has_void=True, unscored_labels=unscored)
+    kept = labels(all_classes=all_classes)
+    return [DatasetPlan(source.path.name, items, read, "cityscapes", root, kept, VOID, meaning=meaning)]
 
 
 def _find_maps(source: Source) -> dict[str, str]:
@@ -141,7 +143,7 @@ def _split(file: Location) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class _Meaning:
+class _Rows:
     all_classes: bool
 
     def __call__(self, pixels: LabelMap, files: MapFiles, context: ReadContext) -> Annotations | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.common.interface import Rows
@@ -64,16 +65,14 @@ def samples_by_image_id(rows: Rows) -> dict[str, str]:
     return {key: video_id for key, video_id in others.items() if video_id} | by_name
 
 
-def numeric_image_ids(samples: pa.Table) -> list[int]:
-    """The number by which COCO's evaluators order each of some rows of `samples`."""
-    numbers = []
-    for row, (video_id, frames) in enumerate(
-        zip(samples["video_id"].to_pylist(), samples["frame_count"].to_pylist(), strict=True)
-    ):
-        own = (
-            None
-            if video_id.isdecimal()
-            else source_image_id(video_id, unpack_extra(KEY, samples["extra"][row].as_py()))
-        )
-        numbers.append(own if type(own) is int and abs(own) < 2**63 else made_image_id(video_id, frames))
-    return numbers
+def image_ids(samples: pa.Table) -> list[int | str]:
+    """The id by which COCO's evaluators order each of some rows of `samples`."""
+    extras, ids = samples["extra"], []
+    may_be_text = pc.match_substring_regex(extras, r'"id":\s*"').fill_null(False).to_pylist()
+    columns = (samples[name].to_pylist() for name in ("video_id", "frame_count"))
+    for row, (video_id, frames) in enumerate(zip(*columns, strict=True)):
+        own = None
+        if may_be_text[row] or not video_id.isdecimal():
+            own = source_image_id(video_id, unpack_extra(KEY, extras[row].as_py()))
+        ids.append(made_image_id(video_id, frames) if own is None else own)
+    return ids

@@ -1,6 +1,6 @@
 """The format `coco`: instances as polygons, RLE or boxes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -28,8 +28,10 @@ from arrowseg.formats.common.interface import (
     WriteContext,
 )
 from arrowseg.formats.common.writing import kinds_of
+from arrowseg.formats.coverage import frequency
 from arrowseg.io.location import Location
-from arrowseg.model.records import Sample
+from arrowseg.model.meaning import Meaning, Task
+from arrowseg.model.records import Label, Sample
 
 # A byte of annotations is about as much work as this many pixels of a label map.
 _PIXELS_TO_A_BYTE = 20
@@ -69,9 +71,25 @@ def plan_truth(
     names = label_names(source.like.labels if source.like and not labels else labels)
     items = items_of(documents, found.same_photo, source.notices)
     truth = DatasetPlan(
-        name, items, partial(read, found, names), kind, found.root, labels, extra=dataset_extra(documents)
+        name,
+        items,
+        partial(read, found, names),
+        kind,
+        found.root,
+        labels,
+        extra=dataset_extra(documents),
+        meaning=_meaning(labels),
     )
     return truth, names
+
+
+def _meaning(labels: Sequence[Label]) -> Meaning:
+    if any(map(frequency, labels)):
+        return Meaning(Task.FEDERATED)
+    # Stuff is meant to cover the photo, so what it leaves is not known.
+    if any(label.is_thing is False for label in labels):
+        return Meaning(has_void=True)
+    return Meaning(Task.INSTANCES)
 
 
 def _measured(item: Item[Entries]) -> Item[Entries]:

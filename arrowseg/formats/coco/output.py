@@ -23,7 +23,7 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.photos import check_openable, place_photo
 from arrowseg.formats.common.spool import Spool
-from arrowseg.formats.common.writing import source_names, stuff_labels
+from arrowseg.formats.common.writing import source_names
 from arrowseg.io.pixels import PhotoSize
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.records import Sample
@@ -102,7 +102,7 @@ class CocoWriter(FormatWriter[None]):
         if type(others) is dict and type(others.get(split or "")) is dict:
             head = others[split or ""]
         panoptic = self.stem == "panoptic"
-        stuff = stuff_labels(self.job.dataset)
+        stuff = self.job.dataset.stuff()
         labels = [replace(label, is_thing=label.label not in stuff) for label in self.job.dataset.labels]
         names = source_names(labels)
         categories = [describe_category(label, names[label.label], panoptic=panoptic) for label in labels]

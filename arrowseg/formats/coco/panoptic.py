@@ -1,6 +1,7 @@
 """The format `coco-panoptic`: a colour PNG of segment ids for each image, and a JSON that lists them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import msgspec
@@ -31,11 +32,12 @@ from arrowseg.formats.common.interface import (
     WriteContext,
 )
 from arrowseg.formats.common.reading import blame
-from arrowseg.formats.common.writing import flatten, stuff_labels, write_png
+from arrowseg.formats.common.writing import flatten, write_png
 from arrowseg.io.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.meaning import PANOPTIC_MAPS
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Sample
 
@@ -60,7 +62,7 @@ def detect(path: Location) -> bool:
 
 def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:
     truth, _ = plan_truth(source, PANOPTIC, _read, images)
-    return [truth]
+    return [replace(truth, meaning=PANOPTIC_MAPS)]
 
 
 def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context: ReadContext) -> Sample:
@@ -139,13 +141,13 @@ class PanopticWriter(CocoWriter):
         if job.file:
             raise UsageError("COCO panoptic has a PNG for each image beside its JSON. Export it to a folder.")
         super().__init__(job, rows, notices)
-        self.stuff = stuff_labels(job.dataset)
+        self.stuff = job.dataset.stuff()
 
     def annotations(self, sample: Sample, image: Entry, shard: WriteContext) -> list[Entry]:
         if not sample.labelled:
             return []
         rows, ids = sample.annotations, self._segment_ids(sample, shard.notices)
-        pixels = flatten(sample, rows.runs(), ids, shard.notices, fill=0, dtype=np.uint32)
+        pixels = flatten(sample, rows, ids, shard.notices, fill=0, dtype=np.uint32)
         firsts = np.sort(np.unique(ids, return_index=True)[1]).tolist()
         rows, ids = rows.take(firsts), [ids[first] for first in firsts]
         # panopticapi takes the union from `area`, so that must be the PNG's own.
@@ -162,7 +164,7 @@ class PanopticWriter(CocoWriter):
             if area
         ]
         message = "Masks that are empty, or wholly covered by others, were left out."
-        shard.notices.add(Code.EMPTY_MASKS, message, sample.video_id, count=len(rows) - len(segments))
+        shard.notices.add(Code.EMPTY_SHAPES, message, sample.video_id, count=len(rows) - len(segments))
         kept = unpack_extra(KEY, sample.extra).get(ANNOTATION)
         kept = kept if type(kept) is dict else {}
         name = self.names.png_name(sample, kept.get("file_name"), image["file_name"], shard.notices)
@@ -190,5 +192,5 @@ def _distinct_ids(sample: Sample, notices: NoticeLog) -> Sequence[int]:
         return usable
     changed = sum(number not in (None, place) for place, number in enumerate(own, 1))
     message = "Segment ids that a PNG cannot tell apart were numbered from 1."
-    notices.add(Code.RENUMBERED_SEGMENTS, message, sample.video_id, count=changed)
+    notices.add(Code.RENUMBERED, message, sample.video_id, count=changed)
     return range(1, len(own) + 1)

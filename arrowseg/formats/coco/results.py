@@ -30,6 +30,7 @@ from arrowseg.formats.common.reading import read_json
 from arrowseg.formats.common.writing import kinds_of
 from arrowseg.io.location import Location
 from arrowseg.model.extras import unpack_extra
+from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Sample
 
 
@@ -61,6 +62,7 @@ def plan(source: Source) -> list[DatasetPlan[Entries]]:
             read,
             RESULTS,
             parts[0].file.parent,
+            meaning=Meaning(Task.INSTANCES),
             lists_only_positives=True,
         )
     ]

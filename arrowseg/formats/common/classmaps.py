@@ -10,40 +10,24 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.interface import ReadContext
+from arrowseg.formats.common.interface import LEFT_OUT, ReadContext
 from arrowseg.formats.common.reading import distinct_labels
 from arrowseg.formats.common.writing import flatten
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.raster import encode_raster
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations
+from arrowseg.model.meaning import made_up_name
 from arrowseg.model.records import Label, Sample
 
 PNG_VALUES = range(2**16)
-
-_BACKGROUNDS = {"background", "bg", "void", "invalid", "ignore", "none", "unknown", "unlabeled", "unlabelled"}
-
-
-def is_background(name: str) -> bool:
-    return name.strip("_").lower() in _BACKGROUNDS
-
-
-def note_void_class(name: str, value: int, notices: NoticeLog, *, mend: str = "") -> None:
-    """A list of names that starts at the wrong value would shift every class in silence."""
-    if not is_background(name):
-        notices.add(
-            Code.VOID_CLASS,
-            f"Value {value} is void and makes no rows, but the list of classes gives it a name.{mend} The "
-            "first name is for value 0: if your classes start at 1, put 'background' before them.",
-            name,
-        )
 
 
 def unnamed_label(
     number: int, label_id: int | None, declared: Iterable[Label], context: ReadContext, *, mend: str
 ) -> Label:
     """Register `class_<number>` for a class that nobody named."""
-    label = distinct_labels([*declared, Label(f"class_{number}", label_id)])[-1]
+    label = distinct_labels([*declared, Label(made_up_name(number), label_id)])[-1]
     context.labels[label.label] = label
     context.notices.add(
         Code.UNNAMED_CLASS, f"Classes without a name were named class_<n>. {mend}", label.label
@@ -98,12 +82,17 @@ def class_masks(
             "Relabel it as one of those, leave it out of the selection, or choose another format."
         )
     runs = rows.runs()
-    drawn = list(itertools.compress(rows.label, runs.areas.tolist()))
+    own = [
+        (label, area)
+        for label, area in zip(rows.label, runs.areas.tolist(), strict=True)
+        if label != LEFT_OUT
+    ]
+    drawn = [label for label, area in own if area]
     notices.add(
-        Code.EMPTY_MASKS,
+        Code.EMPTY_SHAPES,
         "A class map cannot hold a mask without pixels, so these were left out.",
         sample.video_id,
-        count=len(rows) - len(drawn),
+        count=len(own) - len(drawn),
     )
     notices.add(
         Code.MERGED_MASKS,
@@ -115,8 +104,17 @@ def class_masks(
 
 
 def class_map(
-    sample: Sample, rows: Annotations, values: Mapping[str, int], notices: NoticeLog, *, void: int
+    sample: Sample,
+    rows: Annotations,
+    values: Mapping[str, int],
+    notices: NoticeLog,
+    *,
+    fill: int,
+    in_stored_order: bool = False,
 ) -> NDArray[Any]:
     """The rows as one picture: 8 bits deep, or 16 where a value needs it."""
     runs, painted = class_masks(sample, rows, values, notices)
-    return flatten(sample, runs, painted, notices, fill=void, dtype=np.min_scalar_type(max([void, *painted])))
+    dtype = np.min_scalar_type(max([fill, *painted]))
+    return flatten(
+        sample, rows, painted, notices, fill=fill, dtype=dtype, runs=runs, in_stored_order=in_stored_order
+    )

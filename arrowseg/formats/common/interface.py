@@ -5,9 +5,9 @@ and may run twice, so whatever reaches a shard must pickle, and a shard may only
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 from msgspec import Struct
@@ -16,6 +16,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.spool import Spool, Spooled
 from arrowseg.io.location import Location
 from arrowseg.io.output_folder import OutputFolder
+from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Asset, Dataset, Label, Sample
 from arrowseg.model.tables import KINDS
 from arrowseg.parallel.shards import SAMPLE_WORK
@@ -25,9 +26,13 @@ Result = TypeVar("Result")
 
 # Every name that `FormatWriter.holds` can have.
 EVERYTHING = frozenset(
-    {*KINDS, "unlabelled", "frames", "splits", "georeference", "images", "extra"}
+    {*KINDS, "rejected", "unlabelled", "frames", "splits", "georeference", "images", "extra"}
     | {"track_id", "view_id", "origin", "author", "confidence", "status", "is_crowd"}
 )
+
+
+# The label of the masks that a writer with `paints_left_out` gets for the classes that `label=` left out.
+LEFT_OUT = ""
 
 
 class Rows(Protocol):
@@ -46,8 +51,12 @@ class Source:
     # The dataset that `like=` names, and its rows.
     like: Dataset | None
     like_rows: Rows
-    # Given a plan's name, the labels of the dataset that it is appended to or is like. Those keep their ids.
-    labels_in_use: Callable[[str], Sequence[Label]]
+    # Given a plan's name, the dataset that it is appended to or is like. Its labels keep their ids, and its
+    # `void_id` is the value that makes no row.
+    follows: Callable[[str], Dataset | None]
+
+    def labels_in_use(self, name: str) -> Sequence[Label]:
+        return dataset.labels if (dataset := self.follows(name)) else ()
 
 
 class Item(Struct, Generic[Payload], frozen=True):
@@ -75,6 +84,8 @@ class ReadContext:
     like: Sample | None = None
     # Add the labels that only show up in the files. A row's label that nobody declares is registered bare.
     labels: dict[str, Label] = field(default_factory=dict)
+    # For a plan that has a `review`, add the values that its maps have.
+    values: set[int] = field(default_factory=set)
     # The reader's own, for what one sample of the shard can pass on to the next.
     memory: dict[str, Any] = field(default_factory=dict)
 
@@ -99,6 +110,8 @@ class DatasetPlan(Generic[Payload]):
     # The value of an unlabelled pixel. With None it is that of the dataset that `like=` names, or else 0.
     void_id: int | None = None
     extra: str | None = None
+    # With `like=`, only a task is taken from here, and the rest from that dataset.
+    meaning: Meaning = field(default_factory=Meaning)
     # With `like=`, whether a sample that the source does not mention is a negative, or else not labelled.
     lists_only_positives: bool = False
     # Set by a source that holds a dataset of a store. It keeps its format and roots, and its rows' ids too
@@ -107,6 +120,17 @@ class DatasetPlan(Generic[Payload]):
     # For work that is quicker on many samples at once. Given some items and the codec, it returns the items
     # that `read` gets in their place. It leaves every fault to `read`.
     prepare: Prepare[Payload] | None = None
+    # For a source whose meaning shows only in all of its files together. It gets the `values` that were read,
+    # and whether those are of every file.
+    review: "Callable[[Set[int], bool], Review] | None" = None
+    # What the report says of how the source was understood.
+    notes: Sequence[str] = ()
+
+
+class Review(NamedTuple):
+    plan: DatasetPlan[Any]
+    # Whether it would give other rows than the plan before it.
+    reads_otherwise: bool
 
 
 class WriteContext(Rows, Protocol):
@@ -146,6 +170,8 @@ class ExportJob:
     """The export of one dataset."""
 
     dataset: Dataset
+    # Its labels, less those that `label=` leaves out.
+    labels: Sequence[Label]
     # Set when the user named one file with the writer's `file_suffix`. Write just that, under this name.
     file: str | None
     # Whether a row filter applies, so that a sample may have rows that are not exported.
@@ -179,6 +205,8 @@ class FormatWriter(ABC, Generic[Result]):
     # Whether several datasets go into one folder. Otherwise each gets a subfolder of its name.
     shares_folder: ClassVar[bool] = False
     file_suffix: ClassVar[str | None] = None
+    # Whether its samples also get masks labelled LEFT_OUT, where it would take those pixels for void.
+    paints_left_out: ClassVar[bool] = False
 
     @classmethod
     def check(cls, rows: Rows) -> None:

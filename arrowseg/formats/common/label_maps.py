@@ -31,7 +31,7 @@ class Segment(NamedTuple):
 
 
 # Gives a map's rows, or None if the map says that nobody labelled the sample.
-Meaning = Callable[[LabelMap, MapFiles, ReadContext], Annotations | None]
+RowsOfMap = Callable[[LabelMap, MapFiles, ReadContext], Annotations | None]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class MapReader:
 
     maps: Location
     photos: Location
-    meaning: Meaning
+    rows_of: RowsOfMap
     decode: Callable[[bytes], LabelMap] = LabelMap.from_png
 
     def __call__(self, item: Item[MapFiles], context: ReadContext) -> Sample:
@@ -48,7 +48,7 @@ class MapReader:
         if files.map is not None:
             with blame(file := self.maps / files.map):
                 pixels = self.decode(file.read())
-                rows = self.meaning(pixels, files, context)
+                rows = self.rows_of(pixels, files, context)
             width, height = pixels.width, pixels.height
         else:
             width, height = image_size(self.photos / (files.photo or "")).upright

@@ -10,13 +10,14 @@ from PIL import Image
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.interface import Rows
+from arrowseg.formats.common.interface import LEFT_OUT, Rows
 from arrowseg.io.images import band_rank
 from arrowseg.io.output_folder import OutputFolder
 from arrowseg.masks.runs import Runs
-from arrowseg.model.extras import unpack_extra
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.names import check_relative
-from arrowseg.model.records import Asset, Dataset, Label, Sample
+from arrowseg.model.overlaps import painting_order
+from arrowseg.model.records import Asset, Label, Sample
 
 
 def check_listable(name: str, *, what: str) -> str:
@@ -36,18 +37,35 @@ def write_png(folder: OutputFolder, name: str, pixels: NDArray[Any]) -> None:
 
 
 def flatten(
-    sample: Sample, runs: Runs, values: Sequence[int], notices: NoticeLog, *, fill: int, dtype: DTypeLike
+    sample: Sample,
+    rows: Annotations,
+    values: Sequence[int],
+    notices: NoticeLog,
+    *,
+    fill: int,
+    dtype: DTypeLike,
+    runs: Runs | None = None,
+    in_stored_order: bool = False,
 ) -> NDArray[Any]:
-    """One value per pixel. Later masks win, and the pixels that they cover are counted."""
-    pixels = runs.label_map(range(len(runs)), values, sample.height, sample.width, fill=fill, dtype=dtype)
-    painted = sum(area for area, value in zip(runs.areas.tolist(), values, strict=True) if value != fill)
-    notices.add(
-        Code.COVERED_PIXELS,
-        "The format has one id per pixel, so later masks cover these pixels of earlier ones.",
-        sample.video_id,
-        count=painted - int(np.count_nonzero(pixels != fill)),
-    )
-    return pixels
+    """One value per pixel, from mask rows. Give their `runs` if they are decoded already.
+
+    The pixels that one mask hides of another are counted. Masks that are LEFT_OUT lie under all others.
+    """
+    runs = rows.runs() if runs is None else runs
+    turns = range(len(rows)) if in_stored_order else painting_order(rows.confidence, runs.areas).tolist()
+    labels = rows.label
+    own = [row for row in turns if labels[row] != LEFT_OUT]
+    turns = [*(row for row in turns if labels[row] == LEFT_OUT), *own]
+    if len(own) > 1:
+        shown = runs.take(own)
+        notices.add(
+            Code.COVERED_PIXELS,
+            "The format has one id per pixel, so these pixels of masks lie under other masks.",
+            sample.video_id,
+            count=int(shown.areas.sum() - shown.unite([len(own)]).areas[0]),
+        )
+    painted = [values[row] for row in turns]
+    return runs.label_map(turns, painted, sample.height, sample.width, fill=fill, dtype=dtype)
 
 
 def photo(sample: Sample) -> Asset | None:
@@ -61,17 +79,6 @@ def source_names(labels: Sequence[Label]) -> dict[str, str]:
     names = {label.label for label in labels}
     bare = {label.label: label.label.removesuffix(f"#{label.label_id}") for label in labels}
     return {label: name if name in names else label for label, name in bare.items()}
-
-
-def stuff_labels(dataset: Dataset) -> frozenset[str]:
-    """The labels of regions, as against objects: those marked so, and a class map's that are not marked."""
-    task_type = unpack_extra("satlas", dataset.extra).get("type")
-    of_class_maps = dataset.format in ("png", "geotiff") or task_type in ("segment", "bin_segment")
-    return frozenset(
-        label.label
-        for label in dataset.labels
-        if label.is_thing is False or (label.is_thing is None and of_class_maps)
-    )
 
 
 def kinds_of(rows: Rows) -> set[str]:

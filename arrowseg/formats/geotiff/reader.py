@@ -27,8 +27,9 @@ from arrowseg.formats.geotiff.headers import (
 )
 from arrowseg.formats.geotiff.scenes import pair_by_ground
 from arrowseg.formats.png.layouts import PHOTO_FOLDERS, Layout, find_pairs, read_layout
-from arrowseg.formats.png.legend import IMAGES, SPLITS, choose_naming
-from arrowseg.formats.png.meaning import ClassMeaning, raster_label
+from arrowseg.formats.png.legend import IMAGES, SPLITS, read_declared
+from arrowseg.formats.png.rows import ClassRows, raster_label
+from arrowseg.formats.png.values import Key, decide, with_review
 from arrowseg.io.location import Location
 from arrowseg.io.rasters import open_raster
 from arrowseg.masks.grids import GRID_KEY
@@ -71,20 +72,22 @@ def plan(
         layout = read_layout(path, SUFFIXES, images, splits, source.notices, classes=classes, by_name=False)
     samples = _with_scenes(source, folder, layout, are_named=images is not None)
     first = _first_header(folder, samples)
-    stated = first.nodata if first and first.nodata is not None and void is None else void
     classes = layout.class_file if classes is None else classes
-    naming = choose_naming(
-        source, classes, None if stated is None else void_id_for(stated, first.dtype if first else "")
-    )
-    labels = {label.label_id: label for label in naming.labels}
-    meaning = ClassMeaning(
-        labels, naming.void, naming.is_default_void, raster_label(source) if classes is None else None
-    )
-    read = _Reader(folder, layout.photos, meaning, void, naming.void if stated is None else stated)
+    dtype, nodata = (first.dtype, first.nodata) if first else ("", None)
+    declared = read_declared(source, name, classes, None if void is None else void_id_for(void, dtype))
+    stated = void
+    if void is None and nodata is not None and not declared.follows:
+        stated, declared = nodata, declared._replace(void=void_id_for(nodata, dtype))
     pixels = first.width * first.height if first else 0
     items = [Item(video_id, files, pixels) for video_id, files in samples.items()]
-    extra = None if stated in (None, naming.void) else pack_extra(GRID_KEY, {"void": stated})
-    return [DatasetPlan(name, items, read, "geotiff", layout.photos, naming.labels, naming.void, extra)]
+    extra = None if stated in (None, declared.void) else pack_extra(GRID_KEY, {"void": stated})
+    amounts = raster_label(source) if classes is None else None
+
+    def build(key: Key) -> DatasetPlan[MapFiles]:
+        read = _Reader(folder, layout.photos, ClassRows(key, declared.is_settled, amounts), void, stated)
+        return DatasetPlan(name, items, read, "geotiff", layout.photos, extra=extra)
+
+    return [with_review(declared, build, decide(declared, frozenset()))]
 
 
 def _with_scenes(source: Source, folder: Location, layout: Layout, *, are_named: bool) -> dict[str, MapFiles]:
@@ -121,10 +124,10 @@ def _first_header(folder: Location, samples: dict[str, MapFiles]) -> Header | No
 class _Reader:
     maps: Location
     photos: Location
-    meaning: ClassMeaning
+    rows_of: ClassRows
     # The user's void, which holds beside a file's nodata, and that of a file with neither.
     given_void: int | None
-    usual_void: int
+    usual_void: int | None
 
     def __call__(self, item: Item[MapFiles], context: ReadContext) -> Sample:
         files, rows = item.payload, NO_ANNOTATIONS
@@ -133,19 +136,19 @@ class _Reader:
         else:
             with blame(file := self.maps / files.map), open_raster(file.read(), "it") as raster:
                 header = header_of(raster)
-                meaning = replace(
-                    self.meaning, raster_label=raster.tags().get(RASTER_TAG, self.meaning.raster_label)
+                rows_of = replace(
+                    self.rows_of, raster_label=raster.tags().get(RASTER_TAG, self.rows_of.raster_label)
                 )
-                values = _values(raster)
-                if not meaning.raster_label:
-                    values, meaning = self._with_one_void(values, raster, header, meaning)
+                values, nodata = _values(raster), None
+                if not rows_of.raster_label:
+                    values, nodata = self._with_one_void(values, raster, header)
                 elif values.min() < 0 or values.max() >= 2**16:
                     raise DataError(
                         "it has amounts outside 0 to 65,535, which a raster cannot hold. Rescale it."
                     )
                 elif values.dtype != np.uint8:
                     values = values.astype(np.uint16)
-                rows = meaning(LabelMap.from_array(values), files, context)
+                rows = rows_of(LabelMap.from_array(values), files, context, nodata)
         bounds = header.grid.bounds(header.width, header.height) if header.grid else None
         if bounds is None:
             message = (
@@ -165,14 +168,15 @@ class _Reader:
         )
 
     def _with_one_void(
-        self, values: NDArray[Any], raster: Any, header: Header, meaning: ClassMeaning
-    ) -> tuple[NDArray[Any], ClassMeaning]:
-        """The values with all that is void made one number from 0, and a meaning that knows it."""
-        voids = {header.nodata, self.given_void} - {None} or {self.usual_void}
-        meaning = replace(meaning, is_default_void=meaning.is_default_void and header.nodata is None)
+        self, values: NDArray[Any], raster: Any, header: Header
+    ) -> tuple[NDArray[Any], int | None]:
+        """The values with all that is void made one number from 0, and that number if the file has a void."""
+        voids = {header.nodata, self.given_void} - {None} or {self.usual_void} - {None}
         has_mask = any(flag.name == "per_dataset" for flag in raster.mask_flag_enums[0])
-        if len(voids) == 1 and not has_mask and values.dtype.kind == "u":
-            return values, replace(meaning, void=voids.pop() or 0)
+        if len(voids) <= 1 and not has_mask and values.dtype.kind == "u":
+            return values, next(iter(voids), None)
+        if has_mask and not voids and self.rows_of.key.meaning.has_void:
+            voids = {self.rows_of.key.blank}
         is_void = np.isin(values, list(voids))  # type: ignore[arg-type]
         if has_mask:
             is_void |= raster.read_masks(1) == 0
@@ -182,9 +186,12 @@ class _Reader:
                 f"it has the negative value {lowest}, which cannot be a class. "
                 f"If it means no class, give void={lowest} (--void={lowest})."
             )
-        values = values.astype(np.min_scalar_type(highest + 1))
-        values[is_void] = highest + 1
-        return values, replace(meaning, void=highest + 1)
+        if not voids and not has_mask:
+            return values.astype(np.min_scalar_type(highest)), None
+        spare = max(highest, self.rows_of.key.blank) + 1
+        values = values.astype(np.min_scalar_type(spare))
+        values[is_void] = spare
+        return values, spare
 
 
 def _values(raster: Any) -> NDArray[Any]:

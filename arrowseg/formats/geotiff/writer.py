@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import import_extra
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common import classmaps
-from arrowseg.formats.common.interface import ExportJob, Rows, WriteContext
+from arrowseg.formats.common.interface import LEFT_OUT, ExportJob, Rows, WriteContext
 from arrowseg.formats.geotiff.headers import RASTER_TAG, check_void
 from arrowseg.formats.png.writer import ClassMapWriter
 from arrowseg.io.rasters import geotiff_bytes
@@ -31,19 +30,17 @@ class GeoTiffWriter(ClassMapWriter):
         import_extra("rasterio", extra="geo", purpose="GeoTIFF export")
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int | None = None) -> None:
-        dataset, chosen = job.dataset, check_void(void)
-        self.nodata: int = (
-            unpack_extra(GRID_KEY, dataset.extra).get("void", dataset.void_id) if chosen is None else chosen
-        )
-        # A negative void is painted as a value that no class has, and then replaced.
-        free = max([dataset.void_id, *(label.label_id or 0 for label in dataset.labels)]) + 1
-        super().__init__(
-            job,
-            rows,
-            notices,
-            void=self.nodata if self.nodata >= 0 else min(free, _VALUES[-1]),
-            allowed=_VALUES,
-        )
+        dataset, nodata = job.dataset, check_void(void)
+        if nodata is None and dataset.meaning.has_void:
+            nodata = unpack_extra(GRID_KEY, dataset.extra).get("void")
+        void = nodata
+        if nodata is not None and nodata < 0:
+            # A negative void is painted as a value that no class has, and then replaced.
+            void = min(
+                max([dataset.void_id, *(label.label_id or 0 for label in dataset.labels)]) + 1, _VALUES[-1]
+            )
+        super().__init__(job, rows, notices, void=void, allowed=_VALUES)
+        self.nodata = self.numbering.legend.void if nodata is None else nodata
 
     def write_map(self, shard: WriteContext, sample: Sample) -> None:
         masks, rasters = sample.annotations.of_kind("mask"), sample.annotations.of_kind("raster")
@@ -59,8 +56,8 @@ class GeoTiffWriter(ClassMapWriter):
             sample.video_id,
             *(f"{sample.video_id}.raster{number + 1}" for number in range(len(rasters))),
         ]
-        if masks or not rasters:
-            pixels = classmaps.class_map(sample, masks, self.values, shard.notices, void=self.void)
+        if not rasters or any(label != LEFT_OUT for label in masks.label):
+            pixels = self.class_map(sample, masks, shard.notices)
             shard.folder.write(
                 f"{names.pop(0)}.tif",
                 geotiff_bytes(self._with_nodata(pixels), {}, nodata=self.nodata, **place),
@@ -71,11 +68,13 @@ class GeoTiffWriter(ClassMapWriter):
             )
 
     def _with_nodata(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        if self.nodata >= 0:
+        if self.nodata is None:
             return pixels
-        highest = max(self.values.values(), default=0)
+        if self.nodata >= 0:
+            return pixels.astype(np.promote_types(pixels.dtype, np.min_scalar_type(self.nodata)), copy=False)
+        highest = max(self.numbering.values.values(), default=0)
         signed = pixels.astype(np.int16 if max(highest, -self.nodata - 1) < 2**15 else np.int32)
-        signed[pixels == self.void] = self.nodata
+        signed[pixels == self.numbering.legend.void] = self.nodata
         return signed
 
 

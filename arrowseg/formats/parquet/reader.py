@@ -23,8 +23,10 @@ from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model import batches
 from arrowseg.model.annotations import Annotations
+from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Dataset, Label, Sample
-from arrowseg.model.tables import SAMPLE_TABLES, SCHEMAS
+from arrowseg.model.released import released_meaning
+from arrowseg.model.tables import MEANINGS_KEY, SAMPLE_TABLES, SCHEMAS
 
 
 class _Span(NamedTuple):
@@ -69,9 +71,12 @@ def plan(source: Source) -> list[DatasetPlan[list[_Span]]]:
     for row in _all_rows(root, "labels", files["labels"]):
         labels[row.pop("dataset")].append(Label(**row))
     plans = []
+    meanings = _meanings(root, files["datasets"])
     for row in _all_rows(root, "datasets", files["datasets"]):
         name = row["dataset"]
-        original = Dataset(name, row["format"], tuple(row["roots"]), row["void_id"], row["extra"])
+        original = Dataset(
+            name, row["format"], tuple(row["roots"]), row["void_id"], row["extra"], tuple(labels[name])
+        )
         items = [Item(video_id, own) for video_id, own in spans.pop(name, {}).items()]
         read = _Reader(root, len(original.roots))
         plans.append(
@@ -84,6 +89,7 @@ def plan(source: Source) -> list[DatasetPlan[list[_Span]]]:
                 labels[name],
                 original.void_id,
                 original.extra,
+                meanings.get(name) or released_meaning(original),
                 original=original,
             )
         )
@@ -122,6 +128,15 @@ def _all_rows(root: Location, table: str, names: Sequence[str]) -> list[dict[str
         with _opened(root / table / name, table) as parquet:
             rows += _typed(parquet.read(use_threads=False), table).to_pylist()
     return rows
+
+
+def _meanings(root: Location, names: Sequence[str]) -> dict[str, Meaning]:
+    meanings: dict[str, Meaning] = {}
+    for name in names:
+        with _opened(root / "datasets" / name, "datasets") as parquet:
+            text = (parquet.schema_arrow.metadata or {}).get(MEANINGS_KEY, b"{}")
+            meanings |= msgspec.json.decode(text, type=dict[str, Meaning])
+    return meanings
 
 
 def _spans(root: Location, table: str, name: str) -> list[tuple[str, str, _Span]]:

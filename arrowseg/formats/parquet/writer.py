@@ -12,7 +12,8 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.formats.common.interface import EVERYTHING, FinishContext, FormatWriter, WriteContext
 from arrowseg.io.images import ImageRoots
 from arrowseg.model.batches import asset_records, with_column
-from arrowseg.model.tables import SAMPLE_TABLES, SCHEMAS
+from arrowseg.model.names import check_relative
+from arrowseg.model.tables import MEANINGS_KEY, SAMPLE_TABLES, SCHEMAS
 
 _IMAGES_PER_GROUP = 64
 # Version 1 pages are the ones that every engine reads.
@@ -26,6 +27,9 @@ class ParquetWriter(FormatWriter[set[str]]):
     shares_folder = True
 
     def write(self, shard: WriteContext) -> set[str]:
+        for batch in shard.batches("samples", ["video_id"]):
+            for video_id in batch[0].to_pylist():
+                check_relative(video_id)  # Ingest would refuse it.
         written = set()
         for table in SAMPLE_TABLES:
             batches = self._assets(shard) if table == "assets" else shard.batches(table)
@@ -51,8 +55,10 @@ class ParquetWriter(FormatWriter[set[str]]):
             if table in rows or not any(table in written for written in results):
                 named = [{**row, "dataset": dataset.name} for row in rows.get(table, [])]
                 name = f"{table}/dataset-{uuid.uuid5(uuid.NAMESPACE_OID, dataset.name).hex[:16]}.parquet"
+                meanings = msgspec.json.encode({dataset.name: dataset.meaning})
+                own = schema.with_metadata({MEANINGS_KEY: meanings}) if table == "datasets" else schema
                 with output.folder.create(name) as sink:
-                    pq.write_table(pa.Table.from_pylist(named, schema), sink, **_OPTIONS)
+                    pq.write_table(pa.Table.from_pylist(named, own), sink, **_OPTIONS)
 
     def _assets(self, shard: WriteContext) -> Iterator[pa.RecordBatch]:
         roots = ImageRoots(self.job.dataset.roots)

@@ -20,13 +20,13 @@ from arrowseg.formats.common.pairing import (
     read_split_lists,
 )
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_lines
-from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS
+from arrowseg.formats.png.legend import ADE20K_CLASSES, CLASSES, IMAGES, SPLITS
 from arrowseg.io.location import Location
 
 PHOTO_FOLDERS = ("images", "image", "img", "imgs", "img_dir", "photos", "jpegimages")
 _MAP_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "ann_dir")
 # Roboflow's list of classes, ADE20K's, and the usual names.
-_CLASS_FILES = ("_classes.csv", "objectInfo150.txt", "class_dict.csv", "classes.csv", "classes.txt")
+_CLASS_FILES = ("_classes.csv", ADE20K_CLASSES, "class_dict.csv", "classes.csv", "classes.txt")
 _MASK_ENDING = re.compile(r"_(mask|label|gt|seg)$")
 _GLANCE = 200
 

@@ -1,4 +1,4 @@
-"""What the values of a folder's maps mean, by `classes.json` or otherwise."""
+"""What is declared of the values of a folder's maps: by options, by `classes.json` or by another dataset."""
 
 from typing import Annotated, NamedTuple
 
@@ -8,12 +8,13 @@ from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.formats.common import classmaps
 from arrowseg.formats.common.class_lists import Classes, ClassList, read_classes
 from arrowseg.formats.common.interface import Source
-from arrowseg.formats.common.reading import distinct_labels, read_json
-from arrowseg.model.records import Label
+from arrowseg.formats.common.reading import read_json
+from arrowseg.io.location import Location
+from arrowseg.model.records import Dataset, Label
 
 CLASSES, IMAGES, SPLITS = "classes.json", "images", "splits"
-
-_VOID_MEND = " If it is a class, give void=255 (--void 255)."
+# ADE20K's list starts at 1, and its 0 is void.
+ADE20K_CLASSES = "objectInfo150.txt"
 
 _Value = Annotated[int, Meta(ge=0, lt=2**32)]
 
@@ -26,8 +27,9 @@ class LegendClass(Struct, omit_defaults=True):
     original_id: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
 
 
-class Legend(Struct):
-    void: _Value
+class Legend(Struct, kw_only=True):
+    void: _Value | None = None
+    background: _Value | None = None
     classes: list[LegendClass]
 
 
@@ -37,48 +39,39 @@ def check_void(void: int | None) -> int | None:
     return None if void is None else int(void)
 
 
-class Naming(NamedTuple):
-    # The void value may have a label here, for the sake of its colour.
+class Declared(NamedTuple):
+    # It may name the void and the background too.
     listed: ClassList
-    void: int
-    # Whether nothing but the default says which value is void.
-    is_default_void: bool
+    void: int | None
+    background: int | None
+    # The dataset that the maps are appended to or are like. What is not declared is as it is there.
+    follows: Dataset | None
+    is_appended: bool
+    # Whether the user or a legend has said how to read the values, so that none needs a second look.
+    is_settled: bool
 
-    @property
-    def labels(self) -> list[Label]:
-        return distinct_labels(label for label in self.listed.labels if label.label_id != self.void)
 
-
-def choose_naming(source: Source, classes: Classes | None, void: int | None) -> Naming:
-    """The labels and the void value: from the options, else `classes.json`, else the dataset of `like`."""
-    file = source.path / CLASSES
-    listed = ClassList(list(source.like.labels) if source.like else [], has_ids=True)
-    stated_void = source.like.void_id if source.like else None
-    if file.exists() and file != classes and (classes is None or void is None):
+def read_declared(source: Source, name: str, classes: Classes | None, void: int | None) -> Declared:
+    """The options win over `classes.json`, which wins over the dataset that is followed."""
+    follows, file = source.follows(name), source.path / CLASSES
+    listed, background = ClassList(list(follows.labels) if follows else [], has_ids=True), None
+    if file.exists() and (file != classes or _is_legend(file)) and (classes is None or void is None):
         legend = read_json(file, Legend)
         labels = [Label(c.name, c.id, c.is_thing, c.color, c.original_id) for c in legend.classes]
-        listed, stated_void = ClassList(labels, has_ids=True), legend.void
         if len({label.label_id for label in labels}) < len(labels):
             raise DataError(f"{file}: two classes have the same id. Give each its own.")
+        listed, background = ClassList(labels, has_ids=True), legend.background
+        void = legend.void if void is None else void
+    is_settled = void is not None or background is not None
     if classes is not None:
         listed = read_classes(classes)
-        if stated_void is None and (listed.has_ids or listed.by_colour()):
-            stated_void = _void_of(listed.labels)
-        names = {label.label_id: label.label for label in listed.labels}
-        if void is None and (stated_void or 0) in names:
-            classmaps.note_void_class(
-                names[stated_void or 0], stated_void or 0, source.notices, mend=_VOID_MEND
-            )
-    is_default = void is None and stated_void is None and classes is None
-    return Naming(listed, (stated_void or 0) if void is None else void, is_default)
+    if void is None and isinstance(classes, Location) and classes.name == ADE20K_CLASSES:
+        void = 0
+    is_appended = follows is not None and (source.like is None or follows.name != source.like.name)
+    return Declared(listed, void, background, follows, is_appended, is_settled)
 
 
-def _void_of(labels: list[Label]) -> int:
-    """The last class that is named like void, so `ignore` goes before `background`. Else a free value."""
-    named = [label.label_id or 0 for label in labels if classmaps.is_background(label.label)]
-    taken = {label.label_id for label in labels}
-    return (
-        max(named)
-        if named
-        else next(value for value in (0, 255, 65535, *range(len(labels))) if value not in taken)
-    )
+def _is_legend(file: Location) -> bool:
+    """A file of that name that is given as `classes` may be in any form of a list."""
+    document = read_json(file)
+    return isinstance(document, dict) and "void" in document and "classes" in document

@@ -13,8 +13,16 @@ from arrowseg.formats.common.pairing import with_ids_of_like
 from arrowseg.formats.common.reading import blame, read_json, read_label_map
 from arrowseg.formats.png import doubts
 from arrowseg.formats.png.layouts import PHOTO_FOLDERS, find_pairs, first_files, read_layout
-from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, Legend, check_void, choose_naming
-from arrowseg.formats.png.meaning import ClassMeaning, raster_label
+from arrowseg.formats.png.legend import (
+    CLASSES,
+    IMAGES,
+    SPLITS,
+    Legend,
+    check_void,
+    read_declared,
+)
+from arrowseg.formats.png.rows import ClassRows, raster_label
+from arrowseg.formats.png.values import Key, decide, with_review
 from arrowseg.io.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.png import Png
@@ -87,29 +95,25 @@ def plan(
     folder, void = source.path, check_void(void)
     layout = read_layout(folder, _SUFFIXES, images, splits, source.notices, classes=classes)
     classes = layout.class_file if classes is None else classes
-    naming = choose_naming(source, classes, void)
+    declared = read_declared(source, folder.name, classes, void)
+    colours = {colour: label.label_id or 0 for colour, label in declared.listed.by_colour().items()}
+    decode = partial(_values, colours, by_palette=not declared.listed.has_ids)
     first = next((files.map for files in layout.samples.values() if files.map), None)
-    if first and first.endswith(_CITYSCAPES_ENDINGS) and classes is None and source.like is None:
-        message = (
-            "These look like Cityscapes's maps. "
-            "With format='cityscapes' (--format), its classes get their names."
-        )
-        source.notices.add(Code.OTHER_FORMAT, message, first)
-    colours = {colour: label.label_id or 0 for colour, label in naming.listed.by_colour().items()}
-    decode = partial(_values, colours, by_palette=not naming.listed.has_ids)
     palette = None
-    with suppress(DataError), blame(folder):
-        palette = decode((folder / first).read()).palette if first else None
-    meaning = ClassMeaning(
-        {label.label_id: label for label in naming.labels},
-        naming.void,
-        naming.is_default_void,
-        raster_label(source) if classes is None else None,
-        palette,
-    )
+    if first and not declared.is_settled and classes is None and source.like is None:
+        if first.endswith(_CITYSCAPES_ENDINGS):
+            message = "These look like Cityscapes's maps. format='cityscapes' (--format) names its classes."
+            source.notices.add(Code.OTHER_FORMAT, message, first)
+        with suppress(DataError), blame(folder):
+            palette = decode((folder / first).read()).palette
     items = with_ids_of_like([Item(video_id, files) for video_id, files in layout.samples.items()], source)
-    read = MapReader(folder, layout.photos, meaning, decode)
-    return [DatasetPlan(folder.name, items, read, "png", layout.photos, naming.labels, naming.void)]
+    amounts = raster_label(source) if classes is None else None
+
+    def build(key: Key) -> DatasetPlan[MapFiles]:
+        read = MapReader(folder, layout.photos, ClassRows(key, declared.is_settled, amounts, palette), decode)
+        return DatasetPlan(folder.name, items, read, "png", layout.photos)
+
+    return [with_review(declared, build, decide(declared, frozenset()))]
 
 
 def _values(colours: Mapping[int, int], data: bytes, *, by_palette: bool) -> LabelMap:

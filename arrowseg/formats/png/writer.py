@@ -2,8 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
+from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
@@ -18,18 +20,27 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.photos import photo_name, place_photo
 from arrowseg.formats.common.writing import check_listable, write_png
-from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, Legend, LegendClass, check_void
+from arrowseg.formats.png.legend import CLASSES, IMAGES, SPLITS, check_void
+from arrowseg.formats.png.numbering import number_classes
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
 
 
 class ClassMapWriter(FormatWriter[None]):
     """A file for each sample, beside `classes.json`, `images/` and `splits/`."""
 
-    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int, allowed: range) -> None:
+    paints_left_out = True
+
+    def __init__(
+        self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int | None, allowed: range
+    ) -> None:
         super().__init__(job, rows, notices)
-        self.void = void
-        self.values = classmaps.class_values(job.dataset.labels, allowed, void=void)
-        classmaps.note_renumbered(job.dataset.labels, self.values, notices)
+        self.numbering = number_classes(job, rows, notices, void=void, allowed=allowed)
+
+    def class_map(self, sample: Sample, masks: Annotations, notices: NoticeLog) -> NDArray[Any]:
+        return classmaps.class_map(
+            sample, masks, self.numbering.values, notices, fill=self.numbering.fill(sample)
+        )
 
     @abstractmethod
     def write_map(self, shard: WriteContext, sample: Sample) -> None: ...
@@ -53,12 +64,7 @@ class ClassMapWriter(FormatWriter[None]):
         for split in output.spooled.splits(SPLITS):
             with output.folder.create(f"{SPLITS}/{split}.txt") as stream:
                 stream.writelines(output.spooled.read(SPLITS, split=split))
-        classes = [
-            LegendClass(self.values[label.label], label.label, label.is_thing, label.color, label.original_id)
-            for label in self.job.dataset.labels
-            if label.label in self.values
-        ]
-        legend = msgspec.json.format(msgspec.json.encode(Legend(self.void, classes)))
+        legend = msgspec.json.format(msgspec.json.encode(self.numbering.legend))
         output.folder.write(CLASSES, legend + b"\n")
 
 
@@ -66,10 +72,8 @@ class PngWriter(ClassMapWriter):
     holds = frozenset({"mask", "splits", "images"})
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int | None = None) -> None:
-        chosen = check_void(void)
-        void = min(job.dataset.void_id, classmaps.PNG_VALUES[-1]) if chosen is None else chosen
-        super().__init__(job, rows, notices, void=void, allowed=classmaps.PNG_VALUES)
+        super().__init__(job, rows, notices, void=check_void(void), allowed=classmaps.PNG_VALUES)
 
     def write_map(self, shard: WriteContext, sample: Sample) -> None:
-        pixels = classmaps.class_map(sample, sample.annotations, self.values, shard.notices, void=self.void)
+        pixels = self.class_map(sample, sample.annotations, shard.notices)
         write_png(shard.folder, f"{sample.video_id}.png", pixels)

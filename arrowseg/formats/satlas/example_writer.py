@@ -138,7 +138,9 @@ class ExampleWriter:
                 Code.BLANK_RASTER, "Labelled samples without a raster got one of zeros.", sample.video_id
             )
         if self.task.type != "bin_segment":
-            return class_map(sample, held, self._numbers, notices, void=0)
+            # Satlas's own script paints its shapes in the order of their file.
+            is_own = all((tool or "").startswith(KEY) for tool in held.tool)
+            return class_map(sample, held, self._numbers, notices, fill=0, in_stored_order=is_own)
         runs, bits = class_masks(sample, held, self._numbers, notices)
         field = np.zeros((sample.height, sample.width), np.min_scalar_type(1 << max(bits, default=0)))
         for row, bit in enumerate(bits):
@@ -159,7 +161,7 @@ class ExampleWriter:
             sample.north,
         ):
             notices.add(
-                Code.GEOREFERENCE,
+                Code.GEOREFERENCE_LOST,
                 "Satlas takes the georeference from a folder's name, and these names do not give theirs.",
                 sample.video_id,
             )

@@ -13,7 +13,7 @@ from arrowseg.model.records import Label
 def pixel_rows(task: Task, pixels: LabelMap, context: ReadContext) -> Annotations:
     if task.type == "regress":
         return raster_row(pixels, task.name)
-    numbers = [int(value) for value in pixels.values() if value]
+    numbers = [int(value) for value in pixels.values() if value != task.void_id]
     if task.type == "bin_segment":
         present = int(np.bitwise_or.reduce([0, *numbers]))
         numbers = [bit for bit in range(present.bit_length()) if present >> bit & 1]

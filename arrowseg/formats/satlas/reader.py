@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.formats.common.class_lists import Classes, read_classes
-from arrowseg.formats.common.classmaps import note_void_class
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.reading import note_unknown
 from arrowseg.formats.satlas.examples import ExampleReader
@@ -14,6 +12,7 @@ from arrowseg.formats.satlas.splits import SplitFiles, find_splits, read_splits
 from arrowseg.formats.satlas.tasks import KEY, TYPES, Task, declare, first_id, published, read_config
 from arrowseg.io.location import Location
 from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.meaning import is_void_name
 from arrowseg.model.records import Dataset, Label
 
 __all__ = ["detect", "plan"]
@@ -47,7 +46,7 @@ def plan(
         task = declared.get(folder) or published(name) or _like(name, source.like)
         task = task or Task(name, _USUAL_TYPES[file or "gt.png"])
         if name == chosen:
-            task = _override(task, task_type, names, source)
+            task = _override(task, task_type, names)
         file = file or TYPES[task.type]
         plans.append(_plan_task(source, folder, task, file, examples, split_files[folder]))
     return plans
@@ -74,7 +73,9 @@ def _plan_task(
         tool="satlas",
         root=source.path,
         labels=labels,
+        void_id=task.void_id or None,
         extra=pack_extra(KEY, kept),
+        meaning=task.meaning(),
     )
 
 
@@ -100,7 +101,10 @@ def _configured(
     """The tasks that the user's config declares, or else `configs/<dataset>.json`, which export writes."""
     given = {} if config is None else read_config(config)
     if config is not None and not any(folder.path.name in given for folder in folders):
-        source.notices.add(Code.UNUSED_CONFIG, "The config describes none of the source's tasks.", config)
+        raise UsageError(
+            f"{config} describes {', '.join(given) or 'no task'}, and the source has "
+            f"{', '.join(folder.path.name for folder in folders)}. Correct its Name, or leave out config=."
+        )
     declared = {}
     beside = {folder.root / "configs" / f"{folder.dataset}.json": folder for folder in folders}
     for file, folder in beside.items():
@@ -126,15 +130,18 @@ def _task_for_options(folders: Sequence[TaskFolder], declared: dict[TaskFolder, 
     )
 
 
-def _override(task: Task, task_type: str | None, names: list[str] | None, source: Source) -> Task:
+def _override(task: Task, task_type: str | None, names: list[str] | None) -> Task:
     task_type = task_type or task.type
     if names is None:
         return task if task_type == task.type else Task(task.name, task_type)
     if task_type == "regress":
         raise UsageError(f"{task.name!r} is a regress task, which has no classes. Leave classes out.")
-    if task_type == "segment":
-        note_void_class(names[0], 0, source.notices)
-    return declare(task.name, task_type, names)
+    # Satlas calls the background of some tasks invalid, so for those the name says nothing.
+    known = published(task.name)
+    has_void = task_type == "segment" and (
+        known.background_invalid if known and names[0] == "invalid" else is_void_name(names[0])
+    )
+    return declare(task.name, task_type, names, has_void=has_void)
 
 
 def _like(name: str, like: Dataset | None) -> Task | None:

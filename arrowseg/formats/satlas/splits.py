@@ -54,7 +54,7 @@ def read_splits(
         lists[split] += entries
         absent = [entry for entry in entries if entry not in index]
         notices.add(
-            Code.SPLIT_WITHOUT_SAMPLE,
+            Code.UNKNOWN_ID,
             "Split files list examples that are not there.",
             *(f"{file.name}: {msgspec.json.encode(entry).decode()}" for entry in absent[:5]),
             count=len(absent),

@@ -7,10 +7,12 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.common.classmaps import is_background
 from arrowseg.formats.common.reading import distinct_labels, read_json
 from arrowseg.formats.common.writing import source_names
 from arrowseg.io.location import Location
+from arrowseg.model import meaning
+from arrowseg.model.class_ids import free_fill
+from arrowseg.model.meaning import Meaning, is_background_name, is_void_name
 from arrowseg.model.palette import label_rgb
 from arrowseg.model.records import Label
 
@@ -30,6 +32,14 @@ TYPES = {
 }
 
 
+_MEANT = {
+    "segment": meaning.Task.SEMANTIC,
+    "bin_segment": meaning.Task.LAYERS,
+    "detect": meaning.Task.POINTS,
+    "instance": meaning.Task.INSTANCES,
+}
+
+
 class Task(Struct, frozen=True):
     """`classes` is keyed by the number in the label file: a pixel value, a bit or an index."""
 
@@ -38,6 +48,20 @@ class Task(Struct, frozen=True):
     classes: Mapping[int, Label] = {}
     # Whether training ignores the pixels of value 0.
     background_invalid: bool = False
+    # What its categories call the value 0 of a class map, if that is the background.
+    background: str | None = None
+
+    @property
+    def void_id(self) -> int:
+        """Where 0 is a class, a pixel with no mask needs another value."""
+        return free_fill(self.classes) if self.type == "segment" and 0 in self.classes else 0
+
+    def meaning(self) -> Meaning:
+        task = _MEANT.get(self.type)
+        has_void = self.background_invalid or self.void_id != 0
+        is_class_map = self.type in ("segment", "bin_segment")
+        voids = [label.label for label in self.classes.values() if is_class_map and is_void_name(label.label)]
+        return Meaning(task, is_class_map, has_void, self.background, void_labels=tuple(voids))
 
 
 def first_id(task_type: str) -> int:
@@ -45,10 +69,19 @@ def first_id(task_type: str) -> int:
     return int(task_type == "bin_segment")
 
 
-def declare(name: str, task_type: str, categories: Sequence[str], colors: Sequence[str] = ()) -> Task:
-    """A task from its `categories`, in which a name's position is its number."""
+def declare(
+    name: str,
+    task_type: str,
+    categories: Sequence[str],
+    colors: Sequence[str] = (),
+    *,
+    has_void: bool = False,
+) -> Task:
+    """A task from its `categories`, in which a name's position is its number. With `has_void`, 0 is void."""
     names = dict(enumerate(categories))
-    if task_type == "segment" or (TYPES[task_type] == "gt.json" and is_background(names.get(0, ""))):
+    zero = names.get(0, "")
+    is_no_class = has_void or is_background_name(zero) or is_void_name(zero)
+    if is_no_class and (task_type == "segment" or TYPES[task_type] == "gt.json"):
         names.pop(0, None)
     # `class_<n>` in its own place is a gap in the numbers, and is what such a value is named anyway.
     names = {number: text for number, text in names.items() if text != f"class_{number}"}
@@ -56,7 +89,8 @@ def declare(name: str, task_type: str, categories: Sequence[str], colors: Sequen
     labels = distinct_labels(
         Label(text, n + first_id(task_type), color=shades.get(n)) for n, text in names.items()
     )
-    return Task(name, task_type, dict(zip(names, labels, strict=True)))
+    background = zero if task_type == "segment" and is_background_name(zero) and not has_void else None
+    return Task(name, task_type, dict(zip(names, labels, strict=True)), has_void, background)
 
 
 def _published(task_type: str, **tasks: str) -> dict[str, Task]:
@@ -167,8 +201,9 @@ def read_config(file: Location) -> dict[str, Task]:
                 f"Change it to one of {', '.join(TYPES)}."
             )
         colors = [f"#{bytes(color).hex()}" for color in entry.task.colors]
-        task = declare(entry.name, entry.task.type, entry.task.categories, colors)
-        task = replace(task, background_invalid=entry.task.background_invalid)
+        task = declare(
+            entry.name, entry.task.type, entry.task.categories, colors, has_void=entry.task.background_invalid
+        )
         if tasks.setdefault(entry.name, task) != task:
             raise DataError(f"{file}: it declares {entry.name!r} twice, in different ways. Remove one.")
     return tasks

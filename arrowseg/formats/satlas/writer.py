@@ -63,10 +63,8 @@ class SatlasWriter(FormatWriter[None]):
             if label.label in self.ids
         }
         # Satlas trains on value 0 as a class unless it is told not to.
-        has_void = dataset.void_id != 0 or dataset.format == "coco-panoptic"
-        known = published(self.kept.get("task", ""))
-        void_is_invalid = self.kept.get("background_invalid", known.background_invalid if known else has_void)
-        self.task = Task(task_name, task_type, classes, void_is_invalid and TYPES[task_type] == "gt.png")
+        has_void = dataset.meaning.has_void and TYPES[task_type] == "gt.png"
+        self.task = Task(task_name, task_type, classes, has_void)
         self.declared = not self.kept or bool(self.kept.get("declared"))
         self.examples = ExampleWriter(
             folder=f"{self.group}/{task_name}",

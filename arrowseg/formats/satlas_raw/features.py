@@ -59,6 +59,7 @@ def feature_rows(
     entries: list[list[Any]] = []
     places, markers = [], []
     for category in chosen:
+        context.labels[category] = Label(category, original_id=_ORIGINAL_IDS.get(category))
         with blame(f"{file}, {category}"):
             features = msgspec.json.decode(vectors.categories[category], type=list[_Feature] | None) or []
             if category in _MARKERS:
@@ -69,8 +70,6 @@ def feature_rows(
                 continue
             entries += [_entry(feature, category) for feature in features]
         places += [(category, number) for number in range(len(features))]
-        if features:
-            context.labels[category] = Label(category, original_id=_ORIGINAL_IDS.get(category))
     with blame(file):
         rows = vector_rows(
             entries, TILE_PIXELS, TILE_PIXELS, context.codec, name=lambda at: "{}[{}]".format(*places[at])

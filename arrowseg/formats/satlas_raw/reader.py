@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError, check_type
+from arrowseg.diagnostics.errors import DataError, check_type, unknown_name
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import note_other_entries
@@ -21,8 +22,10 @@ from arrowseg.formats.satlas.tiles import ZOOM, Tile, parent_tile, place
 from arrowseg.formats.satlas_raw.features import CATEGORIES, TILE_PIXELS, feature_rows, read_vector_file
 from arrowseg.formats.satlas_raw.scenes import NAIP, SENSORS, find_captures
 from arrowseg.io.location import Location
+from arrowseg.model import meaning
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
+from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Asset, Label, Sample
 
 _NAME = "satlas-raw"
@@ -95,14 +98,26 @@ def plan(
         "If the scenes are elsewhere, name them with images=."
     )
     notices.add(Code.NO_IMAGE, message, *bare[:5], count=len(bare))
-    tasks, categories = _chosen(only, [name for name in items if name not in _GROUPS], notices)
+    vector_files = (
+        root / item.payload.path / _VECTORS
+        for name in _GROUPS
+        for item in items.get(name, ())
+        if item.payload.has_vectors
+    )
+    tasks, categories = _chosen(only, [name for name in items if name not in _GROUPS], vector_files)
     plans = []
     for name in _GROUPS if categories is None or categories else ():
         extra = pack_extra(KEY, {"task": name, "type": "instance", "file": "gt.json", "declared": True})
         if name in items:
             plans.append(
                 DatasetPlan(
-                    name, items[name], _VectorReader(root, categories), _NAME, images or root, extra=extra
+                    name,
+                    items[name],
+                    _VectorReader(root, categories),
+                    _NAME,
+                    images or root,
+                    extra=extra,
+                    meaning=Meaning(meaning.Task.INSTANCES),
                 )
             )
     return plans + [_plan_task(name, items[name], root, images or root) for name in tasks]
@@ -118,11 +133,13 @@ def _plan_task(
     )
     labels = [Label(name, 1)] if task.type == "regress" else list(task.classes.values())
     extra = pack_extra(KEY, {"task": name, "type": task.type, "file": "gt.png"})
-    return DatasetPlan(name, items, _PngReader(root, task), _NAME, images, labels, extra=extra)
+    return DatasetPlan(
+        name, items, _PngReader(root, task), _NAME, images, labels, extra=extra, meaning=task.meaning()
+    )
 
 
 def _chosen(
-    only: Sequence[str] | None, tasks: Sequence[str], notices: NoticeLog
+    only: Sequence[str] | None, tasks: Sequence[str], vector_files: Iterable[Location]
 ) -> tuple[list[str], frozenset[str] | None]:
     """The tasks to read, and the categories, of which None means all."""
     if only is None:
@@ -131,11 +148,14 @@ def _chosen(
     names = {only} if isinstance(only, str) else set(only)
     # A task's name may be a category's too, as solar_farm is.
     categories = frozenset(name for name in names if name in CATEGORIES or name not in (*tasks, *PUBLISHED))
-    unknown = sorted(names - CATEGORIES - set(tasks))
-    message = (
-        "These names are no task of the source, and no category that Satlas publishes. Check their spelling."
-    )
-    notices.add(Code.UNKNOWN_NAME, message, *unknown, count=len(unknown))
+    unknown = categories - CATEGORIES
+    for file in vector_files if unknown else ():
+        with suppress(DataError):  # Reading its tile says why.
+            unknown -= read_vector_file(file).categories.keys()
+        if not unknown:
+            break
+    if unknown:
+        raise unknown_name("category or task for only=", min(unknown), CATEGORIES.union(tasks))
     return sorted(names.intersection(tasks)), categories
 
 

@@ -20,6 +20,7 @@ from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
+from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Asset, Label, Sample
 
 
@@ -89,8 +90,11 @@ def plan(source: Source) -> list[DatasetPlan[_Files]]:
         void = distinct_labels([*labels, Label("void", VOID)])[-1]
         names[VOID] = void.label
     folder = _Folder(root, names, void)
+    meaning = Meaning(Task.PANOPTIC, has_void=True, void_labels=(void.label,) if void else ())
     return [
-        DatasetPlan(root.name, items, folder.read, NAME, root, labels, VOID, extra, prepare=folder.prepare)
+        DatasetPlan(
+            root.name, items, folder.read, NAME, root, labels, VOID, extra, meaning, prepare=folder.prepare
+        )
     ]
 
 

@@ -24,7 +24,7 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.photos import photo_name, place_photo
 from arrowseg.formats.common.spool import Spool
-from arrowseg.formats.common.writing import check_listable, source_names, stuff_labels, write_png
+from arrowseg.formats.common.writing import check_listable, source_names, write_png
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, from_json, write_meta
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.runs import Runs
@@ -37,7 +37,7 @@ _MAX_SEGMENTS = 2**16 - 1
 _MAX_KEPT_LAYER = 255
 _LAYERS_MESSAGE = (
     "These images have several layers, which seamseg's instance model takes and its panoptic model does not. "
-    "For one layer, in which later masks win, export with flatten=True (--flatten)."
+    "For one layer, export with flatten=True (--flatten)."
 )
 
 
@@ -49,7 +49,7 @@ class SeamsegWriter(FormatWriter[int]):
         super().__init__(job, rows, notices)
         self.flatten = flatten
         self.names = source_names(job.dataset.labels)
-        stuff = stuff_labels(job.dataset)
+        stuff = job.dataset.stuff()
         labels = [replace(label, is_thing=label.label not in stuff) for label in job.dataset.labels]
         void = [label for label in labels if label.label_id == VOID and self.names[label.label] == "void"]
         self.labels = _categories([label for label in labels if label not in void], job, rows, notices)
@@ -64,7 +64,9 @@ class SeamsegWriter(FormatWriter[int]):
             rows = _in_id_order(sample, shard.notices)
             runs, ids = rows.runs(), range(1, len(rows) + 1)
             if self.flatten:
-                layers = [writing.flatten(sample, runs, ids, shard.notices, fill=0, dtype=np.uint16)]
+                layers = [
+                    writing.flatten(sample, rows, ids, shard.notices, fill=0, dtype=np.uint16, runs=runs)
+                ]
                 runs = LabelMap.from_array(layers[0]).split(ids)
             else:
                 layers = _layers(sample, rows, runs)
@@ -178,7 +180,7 @@ def _in_id_order(sample: Sample, notices: NoticeLog) -> Annotations:
         return rows.take(np.argsort(np.array(rows.segment_id)).tolist())
     changed = sum(own not in (None, number) for number, own in enumerate(rows.segment_id, 1))
     message = "seamseg numbers an image's segments from 1 without gaps, so these have new ids."
-    notices.add(Code.RENUMBERED_SEGMENTS, message, sample.video_id, count=changed)
+    notices.add(Code.RENUMBERED, message, sample.video_id, count=changed)
     return rows
 
 

@@ -22,6 +22,7 @@ from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.batches import annotation_columns
+from arrowseg.model.meaning import Meaning
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Label, Sample
 from arrowseg.model.tables import ANNOTATIONS, VIDLABEL_ANNOTATIONS
@@ -69,6 +70,9 @@ def plan(source: Source) -> list[DatasetPlan[str]]:
         del manifest["videos"], vocab["labels"]
         stored, ours = extra.from_document({**manifest, "views": views, "vocab": vocab})
         void_id = msgspec.convert(ours.get("void_id", 0), int)
+        meaning = Meaning(has_void=any(label.is_thing is False for label in labels), videos=True)
+        if "meaning" in ours:
+            meaning = msgspec.convert(ours["meaning"], Meaning)
     listed = set(known.videos)
     for entry in (root / "videos").entries():
         if not (entry.is_folder and entry.name in listed):
@@ -77,7 +81,11 @@ def plan(source: Source) -> list[DatasetPlan[str]]:
         if entry.name not in ("manifest.json", "vocab.json", "videos", "views", "media"):
             note_unknown(notices, root / entry.name)
     items = [Item(_original_id(root, name), name) for name in known.videos]
-    return [DatasetPlan(root.name, items, partial(_read, root), None, root, labels, max(void_id, 0), stored)]
+    return [
+        DatasetPlan(
+            root.name, items, partial(_read, root), None, root, labels, max(void_id, 0), stored, meaning
+        )
+    ]
 
 
 def _label(entry: dict[str, Any]) -> Label:

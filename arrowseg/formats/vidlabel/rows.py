@@ -27,7 +27,7 @@ def allowed_rows(sample: Sample, notices: NoticeLog) -> Annotations:
     rows = sample.annotations
     is_empty = [kind == "mask" and not area for kind, area in zip(rows.kind, rows.area, strict=True)]
     is_flat = [box is not None and (box[0] >= box[2] or box[1] >= box[3]) for box in rows.box]
-    notices.add(Code.EMPTY_MASK_LOST, "vidlabel allows no empty mask.", sample.video_id, count=sum(is_empty))
+    notices.add(Code.EMPTY_SHAPES, "vidlabel allows no empty mask.", sample.video_id, count=sum(is_empty))
     notices.add(
         Code.EMPTY_SHAPES, "vidlabel allows no box without area.", sample.video_id, count=sum(is_flat)
     )

@@ -26,6 +26,7 @@ from arrowseg.formats.vidlabel import extra
 from arrowseg.formats.vidlabel.rows import allowed_rows, to_table
 from arrowseg.io.output_folder import OutputFolder
 from arrowseg.model.extras import unpack_extra
+from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Asset, Sample
 
 _GEOREFERENCE = ("tile_x", "tile_y", "zoom", "west", "south", "east", "north")
@@ -61,7 +62,12 @@ class VidlabelWriter(FormatWriter[list[str]]):
     def finish(self, results: Sequence[list[str]], output: FinishContext) -> None:
         dataset, folder, notices = self.job.dataset, output.folder, output.notices
         videos = [name for names in results for name in names]
-        manifest = extra.to_document(dataset.extra, {"void_id": dataset.void_id or None}, own=self._own)
+        is_usual = self._own and replace(dataset.meaning, family="") == Meaning(videos=True)
+        ours = {
+            "void_id": dataset.void_id or None,
+            "meaning": None if is_usual else msgspec.to_builtins(dataset.meaning),
+        }
+        manifest = extra.to_document(dataset.extra, ours, own=self._own)
         vocab = {"version": manifest.get("vocab_version", 1), **manifest.pop("vocab", {})}
         vocab["version"] = str(vocab["version"])
         manifest["vocab_version"] = str(manifest.get("vocab_version", vocab["version"]))

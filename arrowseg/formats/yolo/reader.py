@@ -25,6 +25,7 @@ from arrowseg.io.images import image_size
 from arrowseg.io.location import Location
 from arrowseg.masks.shapes import Rule, draw
 from arrowseg.model.annotations import Annotations
+from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Asset, Label, Sample
 
 _BOX_NUMBERS = 4
@@ -82,9 +83,8 @@ def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[
     labels = distinct_labels(Label(name, number, is_thing=True) for number, name in config.names.items())
     read = _Reader(root, images or root, {label.label_id: label.label for label in labels})
     void = max([255, *(number + 1 for number in config.names)])
-    return [
-        DatasetPlan(root.name, items, read, "yolo", images or root, labels, None if source.like else void)
-    ]
+    void_id, meaning = None if source.like else void, Meaning(Task.INSTANCES)
+    return [DatasetPlan(root.name, items, read, "yolo", images or root, labels, void_id, meaning=meaning)]
 
 
 def _find_files(

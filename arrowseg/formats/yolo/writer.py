@@ -21,7 +21,7 @@ from arrowseg.formats.common.interface import (
     WriteContext,
 )
 from arrowseg.formats.common.photos import check_openable, photo_name, place_photo
-from arrowseg.formats.common.writing import kinds_of, photo, source_names, stuff_labels
+from arrowseg.formats.common.writing import kinds_of, photo, source_names
 from arrowseg.formats.yolo.roles import Roles
 from arrowseg.io.pixels import PhotoSize
 from arrowseg.masks.outlines import loops, share_texts
@@ -56,7 +56,7 @@ class YoloWriter(FormatWriter[_Written]):
         self.boxes = shapes == "boxes"
         self.labels = sorted(job.dataset.labels, key=lambda label: label.label_id or 0)
         self.classes = {label.label: number for number, label in enumerate(self.labels)}
-        self.stuff = stuff_labels(job.dataset)
+        self.stuff = job.dataset.stuff()
         self.roles = Roles.of(rows)
         note_renumbered(self.labels, self.classes, notices)
 
