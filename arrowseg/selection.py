@@ -241,7 +241,8 @@ class Selection:
         Rejected rows are left out, unless the selection names `status` or the format is parquet or vidlabel.
 
         Args:
-            out: A path or an `s3://` URL. It appears complete or not at all.
+            out: A path or an `s3://` URL. It appears complete or not at all. One that ends in .zip,
+                .tar or .tar.gz is that archive.
             format: The format's name, such as "coco".
             images: "copy", "link" or "none".
             overwrite: Whether to replace an output that exists.

@@ -377,7 +377,7 @@ class Store:
         self._head.move(upkeep.restore(self._snapshot, version))
 
     def relocate(self, old: PathLike, new: PathLike) -> None:
-        """Mend the references to images that have moved from the folder or archive `old` to `new`.
+        """Mend the references to images or sources that have moved from the folder or archive `old` to `new`.
 
         >>> import shutil
         >>> store.ingest("arrowseg-demo/streets", name="moving").samples

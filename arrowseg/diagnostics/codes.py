@@ -40,7 +40,7 @@ class Code(Enum):
     IMAGES_LEFT_OUT = "Images in a compressed tar cannot be referred to, and were not embedded."
     IMAGES_LOST = "The format has no place for images."
     IMAGES_NOT_LINKED = (
-        "A link cannot lead into an archive or a bucket, or lie in a bucket, so images were copied."
+        "A link can neither lie in an archive or a bucket nor lead into one, so images were copied."
     )
     IRREGULAR_METADATA = (
         "Keys of seamseg's `metadata.bin` do not fit its categories. They are kept in `extra`."

@@ -52,6 +52,7 @@ def copy(engine: Engine, filter_: Filter, request: CopyRequest) -> tuple[Snapsho
     }
     origins = origins_of(datasets, request.classes, filter_.labels, used)
     addition = Addition(base, merged_dataset(request.name, list(origins.values())), "create", ["create"])
+    addition.sources += [source for name in origins for source in base.manifest.dataset(name).sources]
     groups = find_groups(selections, origins, request.join)
 
     stuff = addition.dataset.stuff()

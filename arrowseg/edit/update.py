@@ -136,7 +136,9 @@ def _has_other_pixels(blobs: pa.Array, has_same_area: pa.Array, blob: bytes) -> 
 
 def _updated(values: Mapping[str, pa.Scalar], batch: pa.RecordBatch, flags: Flags) -> pa.RecordBatch:
     for name, value in values.items():
-        batch = with_column(batch, name, pc.if_else(flags, value, batch[name]))
+        batch = with_column(
+            batch, name, pc.replace_with_mask(batch[name], flags, pa.repeat(value, int(flags.sum())))
+        )
     if "area" in values:
         extras = pa.array(map(without_shape, batch["extra"].filter(flags).to_pylist()), pa.string())
         batch = with_column(batch, "extra", pc.replace_with_mask(batch["extra"], flags, extras))

@@ -30,12 +30,7 @@ _keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def reduce_to_format(
-    sample: Sample,
-    frames: Sequence[int],
-    writer: type[FormatWriter[Any]],
-    notices: NoticeLog,
-    *,
-    images: bool,
+    sample: Sample, frames: Sequence[int], writer: FormatWriter[Any], notices: NoticeLog
 ) -> Iterator[Sample]:
     """The sample as the writer can take it: one sample, or one for each labelled frame of a video."""
     holds, name = writer.holds, sample.video_id

@@ -108,7 +108,7 @@ class _ShardContext:
                 self.folder.link(name, source)
                 return True
             message = (
-                "A link cannot lead into an archive or a bucket, or lie in a bucket, so images were copied."
+                "A link can neither lie in an archive or a bucket nor lead into one, so images were copied."
             )
             self.notices.add(Code.IMAGES_NOT_LINKED, message, source)
         self.folder.copy(name, source)

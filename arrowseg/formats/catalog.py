@@ -7,8 +7,6 @@ named and not imported, so that it loads only when it is used.
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from arrowseg.diagnostics.errors import unknown_name
-
 
 class Takes(Enum):
     """What an option's value is. A reader gets each path as a `Location` that is known to exist."""
@@ -247,13 +245,6 @@ FORMATS = (
 
 READINGS = {format_.name: format_.reading for format_ in FORMATS if format_.reading}
 WRITINGS = {format_.name: format_.writing for format_ in FORMATS if format_.writing}
-
-
-def find_format(name: str) -> Format:
-    for format_ in FORMATS:
-        if format_.name == name:
-            return format_
-    raise unknown_name("format", name, (format_.name for format_ in FORMATS))
 
 
 def users_of_options(formats: dict[str, Reading] | dict[str, Writing]) -> dict[Option, list[str]]:

@@ -57,6 +57,12 @@ def read_options(name: str, options: Mapping[str, Any], locator: Locator) -> dic
     return {option.name: _located(option, value, locator) for option, value in given.items()}
 
 
+def named_places(options: Mapping[str, Any]) -> list[Location]:
+    """The files and folders among what `read_options` gave."""
+    values = (item for value in options.values() for item in (value if isinstance(value, list) else [value]))
+    return [value for value in values if isinstance(value, Location)]
+
+
 def write_options(name: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return {option.name: value for option, value in _given(name, WRITINGS[name].options, options).items()}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +18,7 @@ from arrowseg.diagnostics.reports import IngestReport, Skipped
 from arrowseg.formats.catalog import READINGS
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.detection import find_reader
-from arrowseg.formats.loading import read_options
+from arrowseg.formats.loading import named_places, read_options
 from arrowseg.ingest.like import like_dataset, like_selections
 from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
 from arrowseg.io.addresses import Locator, PathLike, is_compressed_tar, plain_location
@@ -54,12 +54,20 @@ class IngestRequest:
     options: Mapping[str, Any]
 
 
+class _Found(NamedTuple):
+    """A source, as it was found."""
+
+    path: Location
+    format: str
+    # The path, and those that the options name.
+    places: list[Location]
+
+
 @dataclass
 class _Target:
     """One dataset of the ingest."""
 
-    source: Location
-    format: str
+    source: _Found
     plan: DatasetPlan[Any]
     addition: Addition
     items: list[Item[Any]] = field(default_factory=list)
@@ -87,7 +95,7 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
             _collect(target, notices, skipped)
             _check_replacement(target.addition, skipped)
         additions = [target.addition for target in targets]
-        sources = ", ".join(dict.fromkeys(str(target.source) for target in targets))
+        sources = ", ".join(dict.fromkeys(str(target.source.path) for target in targets))
         snapshot = commit_additions(transaction, additions, f" from {sources}")
     datasets = tuple(describe(snapshot.manifest.dataset(a.dataset.name), a.parts) for a in additions)
     samples, rows = sum(d.samples for d in datasets), sum(d.annotations for d in datasets)
@@ -135,7 +143,7 @@ def _review(
     if target.plan.review is None or not values:
         return False
     target.plan, reads_otherwise = target.plan.review(values, is_whole)
-    target.addition = _addition(base, request, target.source, target.format, target.plan)
+    target.addition = _addition(base, request, target.source, target.plan)
     return reads_otherwise
 
 
@@ -163,22 +171,20 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
             dataset, void_id=class_map_fill(base.backend, base.manifest.dataset(followed), dataset)
         )
 
-    planned: list[tuple[Location, str, DatasetPlan[Any]]] = []
+    planned: list[tuple[_Found, DatasetPlan[Any]]] = []
     for source in request.sources:
         path = locator.source(source)
         if str(path) != printable(path):
             raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
         reader = find_reader(path, request.format, request.options)
-        plans = reader.plan(
-            Source(path, notices, like, like_rows, cache(follows)),
-            **read_options(reader.name, request.options, locator),
-        )
+        options = read_options(reader.name, request.options, locator)
+        plans = reader.plan(Source(path, notices, like, like_rows, cache(follows)), **options)
         if not plans:
             raise DataError(
                 f"{path} holds no {reader.name} dataset. Looked for {READINGS[reader.name].looks_for}."
             )
-        planned += [(path, reader.name, plan) for plan in plans]
-    names = [plan.name for _, _, plan in planned]
+        planned += [(_Found(path, reader.name, [path, *named_places(options)]), plan) for plan in plans]
+    names = [plan.name for _, plan in planned]
     if request.name is not None and len(names) > 1:
         raise UsageError(
             f"One name cannot serve {len(names)} datasets ({', '.join(names)}). Ingest each alone."
@@ -189,28 +195,28 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
     return [_Target(*entry, _addition(base, request, *entry)) for entry in planned]
 
 
-def _addition(
-    base: Snapshot, request: IngestRequest, source: Location, format_: str, plan: DatasetPlan[Any]
-) -> Addition:
+def _addition(base: Snapshot, request: IngestRequest, found: _Found, plan: DatasetPlan[Any]) -> Addition:
     name = plan.name if request.name is None else request.name
     like = None if request.like is None else base.dataset(request.like)
     void_id = plan.void_id
     if void_id is None:
         void_id = like.void_id if like else 0
     roots = plan.original.roots if plan.original else (str(plan.root),)
-    format_ = plan.original.format if plan.original else format_
+    format_ = plan.original.format if plan.original else found.format
     dataset = Dataset(name, format_, roots, void_id, plan.extra, tuple(plan.labels), plan.meaning)
     for label in dataset.labels:
         check_label(label)
     addition = Addition(base, like_dataset(dataset, like) if like else dataset, request.mode)
     merge_labels(name, addition.existing_labels(), addition.labels)  # Fails before the work, not after it.
-    addition.source = source.address
+    if request.like is not None:
+        addition.sources += base.manifest.dataset(request.like).sources
+    addition.sources += [place.address for place in found.places]
     addition.add_void_labels(plan.meaning.void_labels)
     if addition.existing and addition.existing.format == format_ and addition.existing.void_id != void_id:
         fill = class_map_fill(base.backend, addition.existing, addition.target)
         if void_id != fill:
             raise DataError(
-                f"{source} has the void value {void_id}, but in the dataset {name!r} it is {fill} that makes "
+                f"{found.path} has the void value {void_id}, but in the dataset {name!r} it is {fill} that makes "
                 "no row. Make them agree, or put the new data in its own dataset."
             )
     return addition
@@ -241,7 +247,7 @@ def _admitted(
             for key in ids.filter(pc.invert(pc.is_in(ids, pa.chunked_array(known, pa.string())))).to_pylist():
                 faults[key] = f"is not in the dataset {request.like!r}{some}. Check what like= names"
     for key, fault in faults.items():
-        reason = f"{target.source}: the sample {key!r} {fault}."
+        reason = f"{target.source.path}: the sample {key!r} {fault}."
         if request.on_error == "stop":
             raise DataError(reason)
         skipped.append(Skipped(name, key, reason))
@@ -259,7 +265,7 @@ def _shards(
         addition.id_seed,
         plan.meaning,
         addition.meaning,
-        str(target.source),
+        str(target.source.path),
         plan.read,
         plan.prepare,
         plan.tool,

@@ -205,8 +205,9 @@ def _compare_sizes(settings: IngestSettings, sample: Sample, notices: NoticeLog)
     )
     if size == (sample.height, sample.width):
         raise DataError(
-            f"{file} is {size[0]} x {size[1]}, but its labels are {sample.width} x {sample.height}. Swap their "
-            "width and height, or turn the photo. on_error='skip' (--on-error skip) leaves such samples out."
+            f"{file} is {size[0]} x {size[1]}, but its labels are {sample.width} x {sample.height}. "
+            "Swap their width and height, or turn the photo. To leave such samples out, give "
+            "on_error='skip' (--on-error skip)."
         )
     if size and not is_reduced_capture:
         message = (

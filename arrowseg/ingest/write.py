@@ -58,6 +58,8 @@ def write(base: Snapshot, request: WriteRequest, on_commit: Callable[[Snapshot],
     folder = None if request.images is None else Locator(None).source(request.images)
     classes = None if request.classes is None else to_class_ids(request.classes)
     addition = Addition(base, _dataset(base, request, folder, classes), request.mode, WRITE_MODES)
+    if request.like is not None:
+        addition.sources += base.manifest.dataset(request.like).sources
     like = (
         [] if request.like is None else like_selections(base, request.like, addition, partial=request.partial)
     )

@@ -1,20 +1,17 @@
 """A filter as a DuckDB query over some data files."""
 
-import re
 from collections.abc import Sequence
 
 import duckdb
 import pyarrow as pa
 
 from arrowseg.masks.grids import Bounds
-from arrowseg.query.engine import Engine, scan
+from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
+from arrowseg.query.references import filter_blobs_read
 from arrowseg.query.tables import OWN_PREFIX
+from arrowseg.query.views import scan
 from arrowseg.storage.manifest import File
-
-_SUBQUERY = re.compile(r"\bfrom\b", re.IGNORECASE)
-# What may read a column of blobs: its name, its number, or a pattern. The text 'mask' is a kind.
-_BLOBS = re.compile(r"(?<!')\b(mask|data|columns)\b|#", re.IGNORECASE)
 
 # Each row with the columns of its sample and its label. Those are also there whole, for `samples.extra`.
 JOINED_ROWS = """(
@@ -37,8 +34,9 @@ def run_filter(
     """
     filter_ = filter_.on(table)
     conditions = [condition.text for condition in filter_.conditions]
-    _check_files(engine, filter_, files, " ".join([*conditions, tail]))
     cursor = engine.cursor(filter_.tables)
+    # The views of the other tables check themselves.
+    engine.check(files, with_blobs=table in filter_blobs_read(cursor, table, conditions, tail))
     clauses = ["true"]
     for number, (keyword, names) in enumerate(filter_.values):
         # The names reach DuckDB as data, never as SQL.
@@ -58,7 +56,6 @@ def run_filter(
         if table != "annotations":
             raise
     # The joins are paid for only by SQL that has a name which `annotations` lacks.
-    engine.check([*engine.snapshot.manifest.files("samples"), *engine.snapshot.manifest.files("labels")])
     return engine.run(cursor, f"SELECT {select} FROM {JOINED_ROWS.format(rows=rows)} {rest}", filter_.params)
 
 
@@ -71,15 +68,3 @@ def _touches(box: Bounds) -> str:
     west, south, east, north = (f"'{side!r}'::DOUBLE" for side in box)
     turns = (f"(west + {turn} <= {east} AND east + {turn} >= {west})" for turn in (0, 360, -360))
     return f"(south <= {north} AND north >= {south} AND ({' OR '.join(turns)}))"
-
-
-def _check_files(engine: Engine, filter_: Filter, files: Sequence[File], text: str) -> None:
-    """Check whatever the filter may read. In doubt, a word is taken for a column or a query."""
-    manifest = engine.snapshot.manifest
-    if _SUBQUERY.search(text.replace(f"(FROM {OWN_PREFIX}", "")):
-        files = [file for _, file in manifest.all_files()]
-    engine.check(files, with_blobs=bool(_BLOBS.search(text)))
-    if "split" in filter_.keywords:
-        engine.check(manifest.files("splits"))
-    if filter_.boxes:
-        engine.check(manifest.files("samples"))

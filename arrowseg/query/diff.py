@@ -6,8 +6,9 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from arrowseg.model.tables import ANNOTATIONS
-from arrowseg.query.engine import Engine, scan
+from arrowseg.query.engine import Engine
 from arrowseg.query.tables import OWN_PREFIX
+from arrowseg.query.views import scan
 from arrowseg.storage import log
 from arrowseg.storage.manifest import File
 from arrowseg.storage.snapshot import Snapshot

@@ -20,7 +20,6 @@ from arrowseg.query.references import blobs_read
 from arrowseg.query.statements import defines_sql, is_query, refuse_lost_work
 from arrowseg.query.tables import Tables, as_tables
 from arrowseg.query.views import FORKED, Views
-from arrowseg.query.views import scan as scan
 from arrowseg.storage import log
 from arrowseg.storage.files import check_file
 from arrowseg.storage.manifest import File

@@ -1,4 +1,4 @@
-"""Which tables' blobs a piece of SQL may read, so that their files can be hashed before it runs."""
+"""What a piece of SQL may read, from DuckDB's own parse of it."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ def syntax_tree(cursor: duckdb.DuckDBPyConnection, query: str) -> Node:
 
 
 def blobs_read(cursor: duckdb.DuckDBPyConnection, query: str) -> set[str]:
-    """The tables whose blobs may be read. If the text is not all SELECTs, they are those that it names."""
+    """The tables whose blobs may be read, and so must be hashed. Without a parse, all that it names."""
     if not _mentioned(query) and not any(name in query.lower() for name in _INDIRECT):
         return set()
     try:
@@ -48,6 +48,16 @@ def filter_blobs_read(
         return set()
     where = " AND ".join(["true", *(f"({condition}\n)" for condition in conditions)])
     return blobs_read(cursor, f"SELECT 1 FROM {table} WHERE {where}\n{tail}")
+
+
+def takes_whole_rows(cursor: duckdb.DuckDBPyConnection, condition: str) -> bool:
+    """Whether a condition has a form that takes whatever columns its row has."""
+    return any(
+        node.get("class") == "POSITIONAL_REFERENCE"
+        or (node.get("class") == "STAR" and node["columns"])
+        or [name.lower() for name in node.get("column_names", ())] == ["annotations"]
+        for node in _nodes(syntax_tree(cursor, f"SELECT 1 WHERE ({condition}\n)"))
+    )
 
 
 def _mentioned(text: str) -> set[str]:

@@ -3,10 +3,7 @@
 DuckDB's binder tells. A condition is tried on empty tables that lack some columns, and fails if it needs one.
 """
 
-import json
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -15,6 +12,7 @@ from arrowseg.model.tables import ANNOTATIONS, SAMPLES
 from arrowseg.query.conditions import JOINED_ROWS, SAMPLES_ALONE
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Condition, Filter
+from arrowseg.query.references import takes_whole_rows
 from arrowseg.query.tables import OWN_PREFIX
 
 _SAMPLES, _ROWS = f"{OWN_PREFIX}no_samples", f"{OWN_PREFIX}no_rows"
@@ -48,29 +46,7 @@ def _resolved(engine: Engine, filter_: Filter, condition: Condition) -> Conditio
 
     with engine.errors():
         cursor = engine.cursor({**filter_.tables, **_EMPTY})
-        if binds(_SAMPLE_COLUMNS) and not _takes_whole_rows(cursor, condition.text):
+        if binds(_SAMPLE_COLUMNS) and not takes_whole_rows(cursor, condition.text):
             return Condition(condition.text, condition.params, chooses_samples=not binds(_NO_COLUMN))
         names_status = "status" in condition.text.lower() and not binds(_NO_STATUS)
     return Condition(condition.text, condition.params, names_status=names_status)
-
-
-def _takes_whole_rows(cursor: duckdb.DuckDBPyConnection, condition: str) -> bool:
-    """Whether it has a form that takes whatever columns there are, and so binds to any."""
-    [(tree,)] = cursor.execute("SELECT json_serialize_sql(?)", [f"SELECT 1 WHERE ({condition}\n)"]).fetchall()
-    return any(
-        node.get("class") == "POSITIONAL_REFERENCE"
-        or (node.get("class") == "STAR" and node["columns"])
-        or [name.lower() for name in node.get("column_names", ())] == ["annotations"]
-        for node in _nodes(json.loads(tree))
-    )
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    unseen = [tree]
-    while unseen:
-        node = unseen.pop()
-        if isinstance(node, dict):
-            yield node
-            unseen += node.values()
-        elif isinstance(node, list):
-            unseen += node

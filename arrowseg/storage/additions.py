@@ -40,7 +40,8 @@ class Addition:
         # In an update: the parts that have gained rows, and what they have become.
         self.rewritten: dict[Part, Part] = {}
         self.labels = list(dataset.labels)
-        self.source: str | None = None
+        # What the rows were read from, which no export may overwrite.
+        self.sources: list[str] = []
         self._backend = base.backend
         self.existing = base.manifest.find(dataset.name) if mode in _KEEPING_MODES else None
         self.replaces = mode == "replace" and base.manifest.find(dataset.name) is not None
@@ -82,7 +83,7 @@ class Addition:
         stored = read_dataset(self._backend, entry)
         labels = merge_labels(entry.name, stored.labels, self.labels)
         entry = with_labels(transaction.staging, entry, labels, self._meaning_after(stored, labels))
-        sources = _joined(entry.sources, [self.source] if self.source and self.source not in roots else [])
+        sources = _joined(entry.sources, [source for source in self.sources if source not in roots])
         return replace(
             entry,
             roots=roots,

@@ -8,7 +8,8 @@ from arrowseg.io.local import LocalBackend
 from arrowseg.model.records import Label
 from arrowseg.model.rules import label_fault
 from arrowseg.parallel.shards import Runner
-from arrowseg.query.engine import connect, scan
+from arrowseg.query.engine import connect
+from arrowseg.query.views import scan
 from arrowseg.storage import log
 from arrowseg.storage.current import is_behind, lost_manifest
 from arrowseg.storage.manifest import DatasetEntry, File
