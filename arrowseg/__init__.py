@@ -30,12 +30,12 @@ if TYPE_CHECKING:
         Version,
     )
     from arrowseg.evaluation import Evaluation
-    from arrowseg.ingest.writer import Writer
     from arrowseg.read.frame import Frame
     from arrowseg.read.frames import Frames
     from arrowseg.read.streams import Mask
     from arrowseg.selection import Selection
     from arrowseg.store import Store
+    from arrowseg.write.writer import Writer
 
 __version__ = "0.2.0"
 
@@ -84,7 +84,7 @@ _MODULES = {
     "Mask": "read.streams",
     "Selection": "selection",
     "Store": "store",
-    "Writer": "ingest.writer",
+    "Writer": "write.writer",
 }
 
 

@@ -12,13 +12,13 @@ import pyarrow as pa
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.diagnostics.notices import Notice
 from arrowseg.diagnostics.reports import counted
-from arrowseg.evaluate.matches import Outcome, matches_table
-from arrowseg.evaluate.plan import ScoreReport, ScoreRequest, evaluate
 from arrowseg.model.tables import STATUSES
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.filters import Filter, check_count
 from arrowseg.render.scores import scores_html
-from arrowseg.selection import Selection, choice_of, head_of
+from arrowseg.scoring.matches import Outcome, matches_table
+from arrowseg.scoring.plan import ScoreReport, ScoreRequest, evaluate
+from arrowseg.selection import Selection, bound_filter, head_of
 
 if TYPE_CHECKING:
     from arrowseg.viewer.widget import Viewer
@@ -46,8 +46,8 @@ class Scoring:
 
     @classmethod
     def run(cls, predictions: Selection, truth: Selection, request: ScoreRequest, runner: Runner) -> Scoring:
-        chosen = choice_of(truth)
-        report = evaluate(choice_of(predictions), chosen, request, runner)
+        chosen = bound_filter(truth)
+        report = evaluate(bound_filter(predictions), chosen, request, runner)
         return cls(predictions, truth, request, report, chosen.engine.snapshot.manifest.version)
 
     def again(self) -> Scoring:
@@ -83,7 +83,7 @@ class Scoring:
         side, dataset = (
             (self.truth, self.report.truth) if is_truth else (self.predictions, self.report.predictions)
         )
-        return Selection(head_of(side), _in_order(choice_of(side).filter, dataset, self.worst_ids()))
+        return Selection(head_of(side), _in_order(bound_filter(side).filter, dataset, self.worst_ids()))
 
 
 def _in_order(filter_: Filter, dataset: str, video_ids: tuple[str, ...]) -> Filter:
@@ -217,7 +217,7 @@ class Evaluation:
         matches = self._scores.matches
         ids = matches[column][matches["outcome"] == outcome]
         chosen = Filter().narrowed("dataset", (dataset,)).with_ids(outcome.name.lower(), ids)
-        if choice_of(side).filter.names_status:  # Rejected rows may have been scored, so they stay.
+        if bound_filter(side).filter.names_status:  # Rejected rows may have been scored, so they stay.
             chosen = chosen.narrowed("status", STATUSES)
         return Selection(head_of(side), chosen)
 

@@ -22,14 +22,14 @@ from arrowseg.edit.update import update
 from arrowseg.export.plan import ExportRequest, export
 from arrowseg.model.tables import ANNOTATIONS
 from arrowseg.parallel.shards import Runner
-from arrowseg.query.choice import Choice
+from arrowseg.query.bound_filter import BoundFilter
+from arrowseg.query.condition_columns import resolved
 from arrowseg.query.engine import Head
+from arrowseg.query.filter_rows import count_labels, count_rows, find_order, select_parts
 from arrowseg.query.filters import Filter, Names, as_names
-from arrowseg.query.matching import count_labels, count_rows, find_order, select_parts
+from arrowseg.query.frame_samples import select_samples
 from arrowseg.query.output_guard import guarded_output
 from arrowseg.query.params import Params
-from arrowseg.query.scope import select_samples
-from arrowseg.query.subjects import resolved
 from arrowseg.query.tables import Tables, as_tables
 from arrowseg.read.frame import Frame
 from arrowseg.read.frames import Frames, frames_of
@@ -297,7 +297,7 @@ class Selection:
         )
         left_out = not_drawn(views, selections, crops=crops)
         if compare is not None:
-            other = choice_of(as_selection(self._head, compare, "compare"))
+            other = bound_filter(as_selection(self._head, compare, "compare"))
             name = other.dataset("dataset to compare").name
             views = beside(
                 views,
@@ -455,6 +455,6 @@ def given_filter(selection: Selection) -> Filter:
     return selection._given
 
 
-def choice_of(selection: Selection) -> Choice:
+def bound_filter(selection: Selection) -> BoundFilter:
     """The selection at the version that its store is on now."""
-    return Choice(selection._head.engine, selection._filter)
+    return BoundFilter(selection._head.engine, selection._filter)

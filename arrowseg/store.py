@@ -14,13 +14,10 @@ import pyarrow as pa
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
 from arrowseg.edit.tables import drop_table, save_table
-from arrowseg.evaluate.plan import ScoreRequest
 from arrowseg.evaluation import Evaluation, Scoring
 from arrowseg.ingest.plan import IngestRequest, ingest
-from arrowseg.ingest.write import WriteRequest, write
-from arrowseg.ingest.writer import Writer
-from arrowseg.io.addresses import PathLike, several_paths
-from arrowseg.io.stores import backend_for
+from arrowseg.io.volumes.addresses import PathLike, several_paths
+from arrowseg.io.volumes.stores import backend_for
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.diff import diff
 from arrowseg.query.engine import Head
@@ -29,12 +26,15 @@ from arrowseg.query.info import store_info
 from arrowseg.query.params import Params
 from arrowseg.query.tables import Tables
 from arrowseg.render.notebook import THUMBNAILS, store_html
+from arrowseg.scoring.plan import ScoreRequest
 from arrowseg.selection import Selection, as_selection
 from arrowseg.storage import log, upkeep
 from arrowseg.storage.snapshot import Snapshot, open_snapshot
 from arrowseg.storage.transaction import refresh_current
 from arrowseg.storage.vacuum import DEFAULT_RETENTION, vacuum
 from arrowseg.validate.plan import validate
+from arrowseg.write.plan import WriteRequest, write
+from arrowseg.write.writer import Writer
 
 if TYPE_CHECKING:
     from arrowseg.viewer.widget import Viewer

@@ -27,7 +27,7 @@ class _Commands(click.Group):
             click.echo("Error: Out of memory. Use fewer workers, or a machine with more.", err=True)
             ctx.exit(1)
         except KeyboardInterrupt:
-            from arrowseg.io.scratch import remove_temporary_paths
+            from arrowseg.io.volumes.scratch import remove_temporary_paths
             from arrowseg.parallel.workers import release_semaphores
 
             click.echo("Interrupted.", err=True)

@@ -202,7 +202,7 @@ def changing(path: str) -> Iterator[Store]:
     if store.version == before:
         click.echo("There was nothing to change.")
         return
-    from arrowseg.io.stores import backend_for
+    from arrowseg.io.volumes.stores import backend_for
     from arrowseg.storage.log import read_version
 
     with after_commit():

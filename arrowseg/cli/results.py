@@ -9,8 +9,8 @@ import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.io.addresses import plain_location
-from arrowseg.io.scratch import Scratch
+from arrowseg.io.volumes.addresses import plain_location
+from arrowseg.io.volumes.scratch import Scratch
 from arrowseg.query.engine import Engine
 from arrowseg.query.output_guard import guarded_output
 from arrowseg.query.tables import OWN_PREFIX, quoted

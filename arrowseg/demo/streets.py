@@ -4,7 +4,7 @@ import numpy as np
 import umsgpack
 from PIL import Image, ImageDraw
 
-from arrowseg.io.output_folder import OutputFolder
+from arrowseg.io.outputs.folder import OutputFolder
 
 WIDTH, HEIGHT, COUNT = 640, 400, 12
 _HORIZON, _KERB = 232, 272

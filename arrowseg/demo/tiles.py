@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from arrowseg.io.output_folder import OutputFolder
+from arrowseg.io.outputs.folder import OutputFolder
 
 _SIDE = 512
 _TILES = {(4267, 2839): "train", (4268, 2839): "train", (4267, 2840): "val"}

@@ -8,10 +8,10 @@ import numpy as np
 from arrowseg.demo.streets import write_streets
 from arrowseg.demo.tiles import write_tiles
 from arrowseg.diagnostics.errors import StoreError
-from arrowseg.io.disk import DISK
-from arrowseg.io.location import Location
-from arrowseg.io.output_folder import OutputFolder
-from arrowseg.io.targets import contents, find_target, output_to
+from arrowseg.io.outputs.folder import OutputFolder
+from arrowseg.io.outputs.targets import contents, find_target, output_to
+from arrowseg.io.volumes.disk import DISK
+from arrowseg.io.volumes.location import Location
 from arrowseg.store import Store
 
 _NOTICE = "SYNTHETIC.txt"

@@ -14,11 +14,11 @@ from arrowseg.edit.merged_labels import Origin, merged_dataset, origins_of
 from arrowseg.edit.renaming import names_in_use
 from arrowseg.edit.stuff import with_stuff_united
 from arrowseg.formats import coverage
-from arrowseg.io.scratch import new_spill
+from arrowseg.io.volumes.scratch import new_spill
 from arrowseg.model.records import Sample, with_root_ids
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
-from arrowseg.query.scope import select_samples
+from arrowseg.query.frame_samples import select_samples
 from arrowseg.read.frame_rows import framed_records
 from arrowseg.storage.additions import Addition, commit_additions
 from arrowseg.storage.selections import PartSelection, SelectedParts

@@ -10,8 +10,8 @@ from arrowseg.edit.commit import Edit
 from arrowseg.formats.coverage import with_frames
 from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.query.engine import Engine
+from arrowseg.query.filter_rows import select_parts
 from arrowseg.query.filters import Filter
-from arrowseg.query.matching import select_parts
 from arrowseg.read.frame_rows import frames_by_sample
 from arrowseg.storage.files import Staging, read_batches, write_file
 from arrowseg.storage.manifest import Part

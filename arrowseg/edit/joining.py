@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.edit.merged_labels import Origin
 from arrowseg.formats.coverage import frame_list, own_void, with_frames, with_void
-from arrowseg.io.images import ImageRoots
-from arrowseg.io.location import Location
+from arrowseg.io.images.files import ImageRoots
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.batches import asset_records
 from arrowseg.model.extras import extra_text

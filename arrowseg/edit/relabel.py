@@ -21,8 +21,8 @@ from arrowseg.model.annotations import Annotations
 from arrowseg.model.batches import Span, annotation_columns, annotations_batch, with_column
 from arrowseg.model.records import Dataset, Label
 from arrowseg.query.engine import Engine
+from arrowseg.query.filter_rows import select_parts
 from arrowseg.query.filters import Filter
-from arrowseg.query.matching import select_parts
 from arrowseg.storage.files import Staging, read_batches, write_file
 from arrowseg.storage.labels import free_label_ids
 from arrowseg.storage.manifest import Part

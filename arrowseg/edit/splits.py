@@ -14,8 +14,8 @@ from arrowseg.diagnostics.reports import counted
 from arrowseg.edit.commit import Edit
 from arrowseg.model.tables import SPLITS
 from arrowseg.query.engine import Engine
+from arrowseg.query.filter_rows import select_parts
 from arrowseg.query.filters import Filter
-from arrowseg.query.matching import select_parts
 from arrowseg.storage.files import Staging, write_file
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import Flags, PartSelection, RowSet

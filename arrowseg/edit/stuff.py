@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from arrowseg.formats.reshaping import without_shape
+from arrowseg.formats.kept_shapes import without_shape
 from arrowseg.masks.codecs import DEFAULT_CODEC
 from arrowseg.model.annotations import DEFAULTS, Annotation, Annotations
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from arrowseg.diagnostics.errors import DataError, UsageError, check_names
 from arrowseg.diagnostics.reports import counted
 from arrowseg.edit.commit import Edit, with_changes
-from arrowseg.formats.reshaping import without_shape
+from arrowseg.formats.kept_shapes import without_shape
 from arrowseg.masks.codecs import DEFAULT_CODEC, MASK_CODECS, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
@@ -22,8 +22,8 @@ from arrowseg.model.batches import BOX_COLUMNS, Span, annotations_batch, with_co
 from arrowseg.model.records import Sample
 from arrowseg.model.values import to_annotation
 from arrowseg.query.engine import Engine
+from arrowseg.query.filter_rows import select_parts
 from arrowseg.query.filters import Filter
-from arrowseg.query.matching import select_parts
 from arrowseg.storage.files import Staging, write_file
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import Flags, PartSelection, RowSet

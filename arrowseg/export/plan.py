@@ -16,15 +16,15 @@ from arrowseg.export.shard import IMAGE_MODES, ExportShard, WrittenShard, write_
 from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter
 from arrowseg.formats.common.spool import Spooled
 from arrowseg.formats.loading import load_writer, write_options
-from arrowseg.io.addresses import PathLike, plain_location
-from arrowseg.io.location import Location
-from arrowseg.io.outputs import FILES, SCRATCH, Output
+from arrowseg.io.outputs.output import FILES, SCRATCH, Output
+from arrowseg.io.volumes.addresses import PathLike, plain_location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.names import folder_name
 from arrowseg.parallel.shards import SAMPLE_WORK, Cutter, Runner
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
+from arrowseg.query.frame_samples import select_samples
 from arrowseg.query.output_guard import guarded_output
-from arrowseg.query.scope import select_samples
 from arrowseg.storage.selections import PartSelection, SelectedParts
 
 

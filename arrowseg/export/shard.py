@@ -12,10 +12,10 @@ from arrowseg.diagnostics.notices import Notice, NoticeLog
 from arrowseg.export.losses import reduce_to_format
 from arrowseg.formats.common.interface import LEFT_OUT, FormatWriter
 from arrowseg.formats.common.spool import Blocks, Spool
-from arrowseg.io.disk import Disk
-from arrowseg.io.images import ImageRoots
-from arrowseg.io.location import Location
-from arrowseg.io.outputs import Output, Piece
+from arrowseg.io.images.files import ImageRoots
+from arrowseg.io.outputs.output import Output, Piece
+from arrowseg.io.volumes.disk import Disk
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Sample

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.classmaps.map_reader import Segment, segment_rows
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.label_maps import Segment, segment_rows
 from arrowseg.formats.common.pairing import (
     SPLIT_FOLDER,
     files_by_stem,
@@ -19,8 +19,8 @@ from arrowseg.formats.common.pairing import (
     read_split_lists,
 )
 from arrowseg.formats.common.reading import read_json, read_label_map
-from arrowseg.io.images import image_size
-from arrowseg.io.location import Location
+from arrowseg.io.images.files import image_size
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
 from arrowseg.model.meaning import Meaning, Task

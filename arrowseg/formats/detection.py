@@ -6,7 +6,7 @@ from typing import Any
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.catalog import READINGS
 from arrowseg.formats.loading import Reader, load_reader
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 
 _FOLDERS_SEARCHED = 200
 _OTHER_ARCHIVES = (".7z", ".rar", ".bz2", ".xz", ".zst", ".gz", ".zip", ".tar")

@@ -17,9 +17,9 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import FinishContext, FormatWriter, Rows, WriteContext
-from arrowseg.io.output_folder import OutputFolder
-from arrowseg.masks.geo import latitude, longitude
-from arrowseg.masks.grids import overriding_grid
+from arrowseg.geo.grids import overriding_grid
+from arrowseg.geo.mercator import latitude, longitude
+from arrowseg.io.outputs.folder import OutputFolder
 from arrowseg.masks.outlines import outlines
 from arrowseg.model.annotations import DEFAULTS, Annotations
 from arrowseg.model.batches import BOX_COLUMNS

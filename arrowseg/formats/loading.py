@@ -9,8 +9,8 @@ from typing import Any
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.formats.catalog import FORMATS, READINGS, WRITINGS, Option, Takes
 from arrowseg.formats.common.interface import DatasetPlan, FormatWriter
-from arrowseg.io.addresses import Locator, several_paths
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.addresses import Locator, several_paths
+from arrowseg.io.volumes.location import Location
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from arrowseg.formats.coco.objects import ObjectReader
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import files_by_stem, note_unpaired, photos_by_stem
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, read_json
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import pack_extra
 from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Asset, Label, Sample

@@ -10,11 +10,11 @@ from msgspec import Meta, Struct
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, unknown_name
+from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader, Segment, segment_rows
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.label_maps import MapFiles, MapReader, Segment, segment_rows
 from arrowseg.formats.common.pairing import files_by_stem, note_unlabelled, note_unpaired, photos_by_stem
 from arrowseg.formats.common.reading import distinct_labels, read_json
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra

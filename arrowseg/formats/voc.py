@@ -6,7 +6,7 @@ from functools import partial
 from itertools import product
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.common.class_lists import (
+from arrowseg.formats.classmaps.class_lists import (
     ClassEntry,
     Classes,
     ClassList,
@@ -15,9 +15,9 @@ from arrowseg.formats.common.class_lists import (
     read_classes,
     unknown_colour,
 )
-from arrowseg.formats.common.classmaps import unnamed_label
+from arrowseg.formats.classmaps.class_masks import unnamed_label
+from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.label_maps import MapFiles, MapReader
 from arrowseg.formats.common.pairing import (
     files_by_stem,
     note_unlabelled,
@@ -26,7 +26,7 @@ from arrowseg.formats.common.pairing import (
     read_split_lists,
 )
 from arrowseg.formats.common.reading import blame, distinct_labels, read_lines
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.png import Png
 from arrowseg.masks.runs import Keep, Runs

@@ -1,1 +1,1 @@
-"""Adding datasets to a store: from a source folder, or from Python values."""
+"""Adding datasets to a store from a source's files."""

@@ -19,16 +19,16 @@ from arrowseg.formats.catalog import READINGS
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.detection import find_reader
 from arrowseg.formats.loading import named_places, read_options
-from arrowseg.ingest.like import like_dataset, like_selections
 from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
-from arrowseg.io.addresses import Locator, PathLike, is_compressed_tar, plain_location
-from arrowseg.io.images import ImageRoots
-from arrowseg.io.location import Location
-from arrowseg.io.scratch import Scratch
+from arrowseg.io.images.files import ImageRoots
+from arrowseg.io.volumes.addresses import Locator, PathLike, is_compressed_tar, plain_location
+from arrowseg.io.volumes.location import Location
+from arrowseg.io.volumes.scratch import Scratch
 from arrowseg.masks.codecs import check_codec
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.rules import check_label
 from arrowseg.parallel.shards import SAMPLE_WORK, Cutter, Runner
+from arrowseg.read.like import like_dataset, like_selections
 from arrowseg.storage.additions import Addition, commit_additions
 from arrowseg.storage.labels import class_map_fill, merge_labels
 from arrowseg.storage.selections import SelectedParts
@@ -216,8 +216,8 @@ def _addition(base: Snapshot, request: IngestRequest, found: _Found, plan: Datas
         fill = class_map_fill(base.backend, addition.existing, addition.target)
         if void_id != fill:
             raise DataError(
-                f"{found.path} has the void value {void_id}, but in the dataset {name!r} it is {fill} that makes "
-                "no row. Make them agree, or put the new data in its own dataset."
+                f"{found.path} has the void value {void_id}, but in the dataset {name!r} it is {fill} "
+                "that makes no row. Make them agree, or put the new data in its own dataset."
             )
     return addition
 

@@ -14,13 +14,13 @@ from arrowseg.diagnostics.reports import Skipped
 from arrowseg.formats import coverage
 from arrowseg.formats.common.interface import Item, Prepare, ReadContext
 from arrowseg.formats.common.writing import photo
-from arrowseg.ingest.like import like_samples
-from arrowseg.io.images import ImageRoots, band_rank, other_size
+from arrowseg.io.images.files import ImageRoots, band_rank, other_size
 from arrowseg.model.meaning import Meaning
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Label, Sample, with_root_ids
 from arrowseg.model.rules import check_label, check_sample
 from arrowseg.parallel.shards import Cutter
+from arrowseg.read.like import like_samples
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.diagnostics.notices import warn
-from arrowseg.masks import geo
+from arrowseg.geo import mercator
+from arrowseg.geo.grids import overriding_grid
 from arrowseg.masks.columns import over_rows
-from arrowseg.masks.grids import overriding_grid
 from arrowseg.masks.measures import check_sizes
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.types import Mask, Masks, Number, Numbers, SampleRow
@@ -83,7 +83,7 @@ def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> object:
                 found.append(grid.area(own, box))
             else:
                 y, x0, x1 = own.T
-                row_areas = geo.pixel_areas(np.arange(box[1], box[3]), **place)
+                row_areas = mercator.pixel_areas(np.arange(box[1], box[3]), **place)
                 found.append(float(row_areas[y - box[1]] @ (x1 - x0)))
         return found
 
@@ -96,9 +96,9 @@ def _degrees(sample: SampleRow | pa.Table, axis: int, coordinate: Any, other: An
             np.asarray(column, np.float64) for column in (*columns[:2], *columns[3:])
         )
         if axis == _X:
-            found = geo.longitude(own, width=width, west=west, east=east)
+            found = mercator.longitude(own, width=width, west=west, east=east)
         else:
-            found = geo.latitude(own, height=height, north=north, south=south)
+            found = mercator.latitude(own, height=height, north=north, south=south)
         extras = columns[2].dictionary_encode()
         numbers = extras.indices.to_numpy()
         groups = np.split(np.argsort(numbers), np.cumsum(np.bincount(numbers))[:-1])

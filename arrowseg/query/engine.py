@@ -11,8 +11,8 @@ from typing import Any
 import duckdb
 
 from arrowseg.diagnostics.errors import ArrowsegError, DataError, StoreError, UsageError
-from arrowseg.io.backend import Backend
-from arrowseg.io.scratch import unused_temporary_path
+from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.scratch import unused_temporary_path
 from arrowseg.query import functions
 from arrowseg.query.interrupts import interruptible, watch
 from arrowseg.query.params import Params, as_literals, plain_params

@@ -14,7 +14,7 @@ import duckdb
 import pyarrow as pa
 
 from arrowseg.diagnostics.errors import UsageError, check_type, unknown_name
-from arrowseg.masks.grids import Bounds
+from arrowseg.geo.grids import Bounds
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.tables import KINDS, STATUSES
 from arrowseg.query.params import Params, plain_params
@@ -56,7 +56,7 @@ class Limit:
 
 @dataclass(frozen=True)
 class Condition:
-    """SQL text. What it is about is known only once `query.subjects.resolved` has looked."""
+    """SQL text. What it is about is known only once `condition_columns.resolved` has looked."""
 
     text: str
     params: Params = ()

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from arrowseg.diagnostics.errors import StoreError, UsageError
-from arrowseg.io.addresses import PathLike, plain_location
-from arrowseg.io.backend import storage_errors
-from arrowseg.io.location import Location
-from arrowseg.io.outputs import Output
-from arrowseg.io.targets import Waypoint, contents, find_target, has_folder, output_to, working_folder
+from arrowseg.io.outputs.output import Output
+from arrowseg.io.outputs.targets import Waypoint, contents, find_target, has_folder, output_to, working_folder
+from arrowseg.io.volumes.addresses import PathLike, plain_location
+from arrowseg.io.volumes.backend import storage_errors
+from arrowseg.io.volumes.location import Location
 from arrowseg.query.engine import Engine
 
 _FIRST_MANIFEST = "/_log/00000000000000000000.json"

@@ -17,7 +17,7 @@ import duckdb
 import pyarrow as pa
 
 from arrowseg.diagnostics.errors import StoreError, UsageError
-from arrowseg.io.backend import Backend
+from arrowseg.io.volumes.backend import Backend
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.query.tables import OWN_PREFIX, quoted
 from arrowseg.storage.files import check_file

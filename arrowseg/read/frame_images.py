@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from arrowseg.diagnostics.errors import DataError, UsageError, check_names, check_type, unknown_name
-from arrowseg.io.images import band_rank
-from arrowseg.io.pixels import decode_image
+from arrowseg.io.images.files import band_rank
+from arrowseg.io.images.pixels import decode_image
 from arrowseg.masks.windows import Window
 from arrowseg.read.frame_index import PartIndex
 

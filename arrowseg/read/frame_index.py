@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.io.backend import Backend
-from arrowseg.io.images import ImageRoots
+from arrowseg.io.images.files import ImageRoots
+from arrowseg.io.volumes.backend import Backend
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.class_ids import fill_of
 from arrowseg.model.records import Asset, Dataset

@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw, ImageOps
 
 from arrowseg import masks
 from arrowseg.diagnostics.errors import DataError, MissingExtraError, UsageError
-from arrowseg.io.addresses import PathLike, plain_location
-from arrowseg.io.images import ImageRoots
-from arrowseg.io.pixels import decode_image
+from arrowseg.io.images.files import ImageRoots
+from arrowseg.io.images.pixels import decode_image
+from arrowseg.io.volumes.addresses import PathLike, plain_location
 from arrowseg.model.palette import shared_colors
 from arrowseg.model.records import Asset
 from arrowseg.render.overlay import draw_tile

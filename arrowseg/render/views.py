@@ -12,7 +12,7 @@ from msgspec import structs
 
 from arrowseg.diagnostics.errors import DataError, UsageError, check_type, unknown_name
 from arrowseg.diagnostics.reports import counted
-from arrowseg.io.images import band_rank
+from arrowseg.io.images.files import band_rank
 from arrowseg.model.annotations import Annotation, Box
 from arrowseg.model.records import Asset, Dataset, Sample
 from arrowseg.read.frame_rows import framed_records

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError, check_names
-from arrowseg.io.backend import Backend
+from arrowseg.io.volumes.backend import Backend
 from arrowseg.model.batches import with_column
 from arrowseg.model.meaning import Meaning, is_background_name
 from arrowseg.model.records import Dataset, Label

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from arrowseg.io.backend import Backend
+from arrowseg.io.volumes.backend import Backend
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.storage.files import open_parquet, read_group, reading, unreadable
 from arrowseg.storage.manifest import File

@@ -13,7 +13,7 @@ from typing import Any
 import deflate
 import pyarrow.parquet as pq
 
-from arrowseg.io.backend import Backend
+from arrowseg.io.volumes.backend import Backend
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.storage.manifest import File
 

@@ -6,9 +6,9 @@ from posixpath import basename
 
 import pyarrow.parquet as pq
 
-from arrowseg.io.backend import Backend
-from arrowseg.io.links import replace_linked_folder, tag_of
-from arrowseg.io.local import LocalBackend
+from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.links import replace_linked_folder, tag_of
+from arrowseg.io.volumes.local import LocalBackend
 from arrowseg.model.names import folder_name
 from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage import log

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import ArrowsegError, StoreError
-from arrowseg.io.backend import Backend, storage_errors
+from arrowseg.io.volumes.backend import Backend, storage_errors
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.storage import checksums
 from arrowseg.storage.manifest import USER_TABLES, File

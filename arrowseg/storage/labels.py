@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.io.backend import Backend
+from arrowseg.io.volumes.backend import Backend
 from arrowseg.model.class_ids import free_fill
 from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Dataset, Label

@@ -11,7 +11,7 @@ import numpy as np
 
 from arrowseg.diagnostics.errors import StoreError, UsageError
 from arrowseg.diagnostics.reports import Version
-from arrowseg.io.backend import Backend, storage_errors
+from arrowseg.io.volumes.backend import Backend, storage_errors
 from arrowseg.storage.manifest import FORMAT_VERSION, WRITER_VERSION, Commit, Manifest
 
 _Decoded = TypeVar("_Decoded")

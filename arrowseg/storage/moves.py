@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import msgspec
 
 from arrowseg.diagnostics.errors import ArrowsegError, DataError
-from arrowseg.io.addresses import locate, names_compressed_tar, outer_file, plain_location
-from arrowseg.io.archives.volume import SUFFIX
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.addresses import locate, names_compressed_tar, outer_file, plain_location
+from arrowseg.io.volumes.archives.volume import SUFFIX
+from arrowseg.io.volumes.location import Location
 from arrowseg.storage.manifest import DatasetEntry
 
 

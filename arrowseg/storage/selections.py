@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import zstandard
 from numpy.typing import NDArray
 
-from arrowseg.io.backend import Backend
+from arrowseg.io.volumes.backend import Backend
 from arrowseg.model import batches
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample

@@ -7,9 +7,9 @@ import msgspec
 import pyarrow as pa
 
 from arrowseg.diagnostics.reports import DatasetSize
-from arrowseg.io.addresses import PathLike
-from arrowseg.io.backend import Backend, storage_errors
-from arrowseg.io.stores import backend_for
+from arrowseg.io.volumes.addresses import PathLike
+from arrowseg.io.volumes.backend import Backend, storage_errors
+from arrowseg.io.volumes.stores import backend_for
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.released import released_meaning
 from arrowseg.model.tables import DATASETS, MEANINGS_KEY, SAMPLE_TABLES

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError
 from arrowseg.diagnostics.notices import warn
-from arrowseg.io.backend import Backend, storage_errors
-from arrowseg.io.local import LocalBackend
+from arrowseg.io.volumes.backend import Backend, storage_errors
+from arrowseg.io.volumes.local import LocalBackend
 from arrowseg.storage import log
 from arrowseg.storage.current import update_current
 from arrowseg.storage.files import Staging

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError, unknown_name
-from arrowseg.io.addresses import PathLike, plain_location
+from arrowseg.io.volumes.addresses import PathLike, plain_location
 from arrowseg.masks.codecs import check_codec, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans

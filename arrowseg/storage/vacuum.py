@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError
 from arrowseg.diagnostics.reports import VacuumReport
-from arrowseg.io.backend import Backend, StoredFile, storage_errors
+from arrowseg.io.volumes.backend import Backend, StoredFile, storage_errors
 from arrowseg.storage import log
 from arrowseg.storage.current import lost_manifest
 from arrowseg.storage.files import check_file, unreadable

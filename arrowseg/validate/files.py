@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.io.backend import Backend
+from arrowseg.io.volumes.backend import Backend
 from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage import checksums
 from arrowseg.storage.files import open_parquet, reading

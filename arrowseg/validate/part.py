@@ -11,8 +11,8 @@ import pyarrow as pa
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import Notice, NoticeLog
-from arrowseg.io.backend import Backend
-from arrowseg.io.images import ImageRoots
+from arrowseg.io.images.files import ImageRoots
+from arrowseg.io.volumes.backend import Backend
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model import batches, rules

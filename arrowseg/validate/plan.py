@@ -4,7 +4,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ValidationReport
-from arrowseg.io.local import LocalBackend
+from arrowseg.io.volumes.local import LocalBackend
 from arrowseg.model.records import Label
 from arrowseg.model.rules import label_fault
 from arrowseg.parallel.shards import Runner

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arrowseg.io.images import band_rank
+from arrowseg.io.images.files import band_rank
 from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
 from arrowseg.storage.files import read_batches
-from arrowseg.viewer.library import FoundSample
+from arrowseg.viewer.sample_index import FoundSample
 from arrowseg.viewer.sides import Side, pictured
 
 # The page gets a raster's values whole, so that it can say each one.

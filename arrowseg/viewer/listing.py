@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from arrowseg.model.tables import STATUSES
 from arrowseg.read.order import Order, order_frames
-from arrowseg.viewer.library import FoundSample
 from arrowseg.viewer.messages import Query
+from arrowseg.viewer.sample_index import FoundSample
 from arrowseg.viewer.scope import Scope
 
 # A tile's key is the number of its part's selection, shifted by this, plus its sample's or its row's number.

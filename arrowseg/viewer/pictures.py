@@ -16,8 +16,8 @@ from arrowseg.read.frame_index import BOX, MASK, RASTER
 from arrowseg.render.style import NO_IMAGE, Color, displayable, scale_colors
 from arrowseg.render.views import around
 from arrowseg.viewer.details import on_frame
-from arrowseg.viewer.library import FoundSample
 from arrowseg.viewer.messages import LARGEST_PHOTO, Photo, Reply, Thumbnail
+from arrowseg.viewer.sample_index import FoundSample
 from arrowseg.viewer.sides import Side, pictured
 
 _GAP = 4

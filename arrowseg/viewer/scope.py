@@ -8,18 +8,18 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from arrowseg.query.condition_columns import resolved
 from arrowseg.query.engine import Head
+from arrowseg.query.filter_rows import check_sql, find_order, narrow_parts, select_parts
 from arrowseg.query.filters import Filter
 from arrowseg.query.locked import LockedEngine
-from arrowseg.query.matching import check_sql, find_order, narrow_parts, select_parts
-from arrowseg.query.subjects import resolved
 from arrowseg.read.order import Order
-from arrowseg.selection import Selection, choice_of, given_filter
+from arrowseg.selection import Selection, bound_filter, given_filter
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection
 from arrowseg.viewer.calls import apply, calls_of_query
-from arrowseg.viewer.library import FoundSample, Library
 from arrowseg.viewer.messages import Query
+from arrowseg.viewer.sample_index import FoundSample, Library
 
 _QUERIES_KEPT = 16
 
@@ -46,7 +46,7 @@ class Scope:
     def __init__(
         self, selection: Selection, library: Library, locked: LockedEngine, *, keep_empty: bool
     ) -> None:
-        self._given = choice_of(selection)
+        self._given = bound_filter(selection)
         self._locked = locked
         self._hides_empty = self._given.filter.chooses_rows and not keep_empty
         self.library = library

@@ -14,8 +14,8 @@ from arrowseg.storage import log
 from arrowseg.viewer import details, messages, pictures
 from arrowseg.viewer.calls import apply, calls_of_picks, calls_of_query
 from arrowseg.viewer.counts import counts
+from arrowseg.viewer.edits import Mender
 from arrowseg.viewer.listing import Listing
-from arrowseg.viewer.mending import Mender
 from arrowseg.viewer.messages import Query, Reply, json_reply
 from arrowseg.viewer.sides import Scopes, pictured
 from arrowseg.viewer.subject import OUTCOMES, Comparison, is_truth, python_from_store, subject_of

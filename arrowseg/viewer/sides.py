@@ -10,9 +10,9 @@ from arrowseg.query.engine import Engine
 from arrowseg.query.locked import LockedEngine
 from arrowseg.read.frame_index import NO_ROWS
 from arrowseg.render.style import Color
-from arrowseg.selection import Selection, choice_of
-from arrowseg.viewer.library import FoundSample, Library
+from arrowseg.selection import Selection, bound_filter
 from arrowseg.viewer.messages import Item, Query, Rows
+from arrowseg.viewer.sample_index import FoundSample, Library
 from arrowseg.viewer.scope import Scope
 from arrowseg.viewer.subject import Comparison, Plain, is_truth
 
@@ -47,7 +47,7 @@ class Scopes:
         selection = self.selection(rows)
         # A sample with no truth may still have false positives to show.
         keep_empty = isinstance(self.subject, Comparison) and rows == ""
-        return self._scope(selection, choice_of(selection).engine, keep_empty)
+        return self._scope(selection, bound_filter(selection).engine, keep_empty)
 
     @property
     def colors(self) -> dict[str, Color]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.evaluation import Evaluation, Scoring, scoring_of
 from arrowseg.query.filters import Filter
-from arrowseg.selection import Selection, choice_of, head_of
+from arrowseg.selection import Selection, bound_filter, head_of
 from arrowseg.viewer.calls import Call, calls_of_filter, python_of
 from arrowseg.viewer.messages import Rows
 
@@ -24,7 +24,7 @@ class Plain:
         return self._selection
 
     def python(self, rows: Rows, calls: list[Call]) -> str:
-        given = calls_of_filter(choice_of(self._selection).filter)
+        given = calls_of_filter(bound_filter(self._selection).filter)
         if given is None:
             return f"# `viewed` is the selection whose view() this is.\n{python_of('viewed', calls)}"
         return python_from_store(self._selection, [*given, *calls])
@@ -51,7 +51,7 @@ class Comparison:
 
     def python(self, rows: Rows, calls: list[Call]) -> str:
         truth, predictions = self.scoring.truth, self.scoring.predictions
-        sides = [calls_of_filter(choice_of(side).filter) for side in (predictions, truth)]
+        sides = [calls_of_filter(bound_filter(side).filter) for side in (predictions, truth)]
         if sides[0] is None or sides[1] is None or not self.scoring.is_one_store:
             opening = "# `result` is the evaluation whose view() this is, of `predictions` against `truth`."
         else:
@@ -137,5 +137,5 @@ def python_from_store(selection: Selection, calls: list[Call]) -> str:
 
 
 def _opening(selection: Selection) -> str:
-    location = choice_of(selection).engine.snapshot.backend.location
+    location = bound_filter(selection).engine.snapshot.backend.location
     return f"from arrowseg import Store\n\nstore = Store.open({location!r})"

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from arrowseg import DataError, Store
-from arrowseg.io.rasters import geotiff_bytes
+from arrowseg.io.images.rasters import geotiff_bytes
 from tests.builders import counts, rectangle
 
 MASK = rectangle(2, 2, 10, 8) | rectangle(20, 14, 30, 22)

@@ -7,7 +7,7 @@ from PIL import Image
 from arrowseg import Store
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.formats.png.reader import detect
-from arrowseg.io.addresses import locate
+from arrowseg.io.volumes.addresses import locate
 from tests.builders import counts
 from tests.formats.satlas.folders import IDS, TCI, build, contents, ingest, label_masks, pixels, query
 

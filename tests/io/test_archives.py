@@ -8,8 +8,8 @@ import zipfile
 import pytest
 
 from arrowseg import DataError
-from arrowseg.io.addresses import Locator, locate
-from arrowseg.io.scratch import Scratch
+from arrowseg.io.volumes.addresses import Locator, locate
+from arrowseg.io.volumes.scratch import Scratch
 from tests.builders import files_of, write_seamseg
 from tests.io.places import ARCHIVES, pack
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from arrowseg import DataError, Store, StoreError, UsageError
 from arrowseg.formats.catalog import WRITINGS
-from arrowseg.io.bucket import Bucket
+from arrowseg.io.volumes.bucket import Bucket
 from tests.builders import counts, files_of, rectangle, run
 from tests.io.places import objects, upload
 

@@ -11,15 +11,15 @@ from pathlib import Path
 import pytest
 
 from arrowseg import StoreError
-from arrowseg.io.targets import find_target, output_to
+from arrowseg.io.outputs.targets import find_target, output_to
 from tests.builders import files_of, run
 from tests.io.places import objects
 
 # Replaces the output with a folder of two files, and is killed before the given change to the disk.
 KILLED = """
 import itertools, os, signal, sys
-from arrowseg.io import disk_output
-from arrowseg.io.targets import find_target, output_to
+from arrowseg.io.outputs import disk as disk_output
+from arrowseg.io.outputs.targets import find_target, output_to
 
 out, fatal, can_swap = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "True"
 calls = itertools.count()
@@ -79,7 +79,7 @@ def test_the_old_output_is_kept_aside_while_it_cannot_be_put_back(streets, tmp_p
         rename(source, target)
 
     with monkeypatch.context() as patch:
-        patch.setattr("arrowseg.io.disk_output._exchange", lambda *names: False)
+        patch.setattr("arrowseg.io.outputs.disk._exchange", lambda *names: False)
         patch.setattr(os, "rename", failing)
         patch.setattr(os, "replace", failing)
         with pytest.raises(StoreError, match="has gone"):
@@ -117,7 +117,7 @@ def test_another_machines_workspace_goes_only_after_a_long_silence(streets, tmp_
         assert is_killed(out)
     streets[0].select().export(out, "coco")
     assert objects(f"{bucket}/x/.arrowseg-")
-    monkeypatch.setattr("arrowseg.io.bucket_output._SILENCE_OF_THE_DEAD", timedelta(0))
+    monkeypatch.setattr("arrowseg.io.outputs.bucket._SILENCE_OF_THE_DEAD", timedelta(0))
     streets[0].select().export(out, "coco", overwrite=True)
     assert list(objects(f"{bucket}/")) == ["x/a.json"]
 

@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 from arrowseg import DataError
-from arrowseg.io.addresses import Locator
-from arrowseg.io.scratch import Scratch
+from arrowseg.io.volumes.addresses import Locator
+from arrowseg.io.volumes.scratch import Scratch
 from tests.io.places import KINDS, placed
 
 FILES = {

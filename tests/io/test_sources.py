@@ -11,8 +11,8 @@ from PIL import Image
 
 from arrowseg import DataError, Store, StoreError, UsageError
 from arrowseg.formats.catalog import READINGS, WRITINGS
-from arrowseg.io.archives import volume
-from arrowseg.io.bucket import Bucket
+from arrowseg.io.volumes.archives import volume
+from arrowseg.io.volumes.bucket import Bucket
 from tests.builders import TABLES, counts, files_of, photo_of, rows_of, run, write_seamseg
 from tests.io.places import ARCHIVES, KINDS, pack, placed
 

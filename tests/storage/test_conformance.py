@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from arrowseg import ConflictError, DataError, Store, StoreError
-from arrowseg.io.stores import backend_for
+from arrowseg.io.volumes.stores import backend_for
 from tests.builders import append, effort, photo_of, rows_of, run, write_seamseg
 
 RACER = """

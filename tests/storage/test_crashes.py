@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrowseg import Store, StoreError
-from arrowseg.io.local import LocalBackend
+from arrowseg.io.volumes.local import LocalBackend
 from tests.builders import TABLES, append, effort, files_of, large_source
 
 CALLS = {

@@ -6,8 +6,8 @@ import pytest
 from werkzeug.serving import WSGIRequestHandler
 
 from arrowseg import Store, StoreError, UsageError
-from arrowseg.io.s3 import S3Backend
-from arrowseg.io.stores import backend_for
+from arrowseg.io.volumes.s3 import S3Backend
+from arrowseg.io.volumes.stores import backend_for
 from tests.builders import append
 
 

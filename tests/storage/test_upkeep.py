@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from arrowseg import DataError, Store, StoreError, UsageError
-from arrowseg.io.local import LocalBackend
+from arrowseg.io.volumes.local import LocalBackend
 from tests.builders import append, files_of, photo_of, rows_of, seamseg_store
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.cityscapes.classes import CLASSES, SCORED, VOID, CityClass, labels
+from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader, Segment, segment_rows
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.label_maps import MapFiles, MapReader, Segment, segment_rows
 from arrowseg.formats.common.pairing import (
     SPLIT_FOLDER,
     note_other_entries,
@@ -15,7 +15,7 @@ from arrowseg.formats.common.pairing import (
     note_unpaired,
     photos_by_stem,
 )
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.meaning import Meaning, Task

@@ -11,7 +11,7 @@ from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import Source
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_json
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 
 INSTANCES, PANOPTIC, RESULTS = "coco", "coco-panoptic", "coco-results"
 

@@ -15,7 +15,7 @@ from arrowseg.formats.coco.image_ids import id_text
 from arrowseg.formats.coco.shares import keys_in_shares
 from arrowseg.formats.common.interface import Item
 from arrowseg.formats.common.reading import blame, read_json
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
 

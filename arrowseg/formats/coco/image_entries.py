@@ -16,8 +16,8 @@ from arrowseg.formats.coco.documents import CocoFile, Document, Entries
 from arrowseg.formats.coco.image_ids import id_text
 from arrowseg.formats.common.interface import Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame
-from arrowseg.io.images import image_size
-from arrowseg.io.location import Location
+from arrowseg.io.images.files import image_size
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import pack_extra
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Sample

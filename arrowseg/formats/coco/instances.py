@@ -29,7 +29,7 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.writing import kinds_of
 from arrowseg.formats.coverage import frequency
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Label, Sample
 

@@ -24,7 +24,7 @@ from arrowseg.formats.common.interface import (
 from arrowseg.formats.common.photos import check_openable, place_photo
 from arrowseg.formats.common.spool import Spool
 from arrowseg.formats.common.writing import source_names
-from arrowseg.io.pixels import PhotoSize
+from arrowseg.io.images.pixels import PhotoSize
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.records import Sample
 

@@ -33,7 +33,7 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.common.writing import flatten, write_png
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra, unpack_extra

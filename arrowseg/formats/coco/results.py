@@ -28,7 +28,7 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.reading import read_json
 from arrowseg.formats.common.writing import kinds_of
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Sample

@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.spool import Spool, Spooled
-from arrowseg.io.location import Location
-from arrowseg.io.output_folder import OutputFolder
+from arrowseg.io.outputs.folder import OutputFolder
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Asset, Dataset, Label, Sample
 from arrowseg.model.tables import KINDS

@@ -13,7 +13,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import Item, Payload, Source
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_lines
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import unpack_extra
 
 SPLIT_FOLDER = re.compile(r"(train|val|test)\w*", re.IGNORECASE)

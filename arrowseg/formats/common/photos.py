@@ -13,10 +13,10 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, StoreError
 from arrowseg.formats.common.interface import WriteContext
 from arrowseg.formats.common.writing import photo
-from arrowseg.io.images import image_size
-from arrowseg.io.location import Location
-from arrowseg.io.photo_headers import JPEG_START, PNG_START, without_exif
-from arrowseg.io.pixels import PhotoSize, decode_image
+from arrowseg.io.images.files import image_size
+from arrowseg.io.images.headers import JPEG_START, PNG_START, without_exif
+from arrowseg.io.images.pixels import PhotoSize, decode_image
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.records import Asset, Sample
 
 _WITHOUT_PHOTOS = 'or export with images="none" (--images none)'

@@ -12,7 +12,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, StoreError
 from arrowseg.diagnostics.limits import MAX_NESTING
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.records import Label
 

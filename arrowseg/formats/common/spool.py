@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 
 # A section of a file, and the split that the file is for.
 Key = tuple[str, str | None]

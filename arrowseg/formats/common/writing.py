@@ -11,8 +11,8 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import LEFT_OUT, Rows
-from arrowseg.io.images import band_rank
-from arrowseg.io.output_folder import OutputFolder
+from arrowseg.io.images.files import band_rank
+from arrowseg.io.outputs.folder import OutputFolder
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.names import check_relative

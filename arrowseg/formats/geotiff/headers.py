@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.formats.common.classmaps import PNG_VALUES
-from arrowseg.io.location import Location
-from arrowseg.io.rasters import open_tiff_header
-from arrowseg.masks.grids import Grid
+from arrowseg.formats.classmaps.class_masks import PNG_VALUES
+from arrowseg.geo.grids import Grid
+from arrowseg.io.images.rasters import open_tiff_header
+from arrowseg.io.volumes.location import Location
 
 SUFFIXES = (".tif", ".tiff")
 # Its value is the label of a file that holds amounts, and not classes.

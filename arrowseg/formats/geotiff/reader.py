@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.common.class_lists import Classes
+from arrowseg.formats.classmaps.class_lists import Classes
+from arrowseg.formats.classmaps.layouts import PHOTO_FOLDERS, Layout, find_pairs, read_layout
+from arrowseg.formats.classmaps.legend import IMAGES, SPLITS, read_declared
+from arrowseg.formats.classmaps.map_reader import MapFiles
+from arrowseg.formats.classmaps.rows import ClassRows, raster_label
+from arrowseg.formats.classmaps.values import Key, decide, with_review
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.label_maps import MapFiles
 from arrowseg.formats.common.pairing import note_unpaired, photos_by_stem, read_split_lists
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.geotiff.headers import (
@@ -26,13 +30,9 @@ from arrowseg.formats.geotiff.headers import (
     void_id_for,
 )
 from arrowseg.formats.geotiff.scenes import pair_by_ground
-from arrowseg.formats.png.layouts import PHOTO_FOLDERS, Layout, find_pairs, read_layout
-from arrowseg.formats.png.legend import IMAGES, SPLITS, read_declared
-from arrowseg.formats.png.rows import ClassRows, raster_label
-from arrowseg.formats.png.values import Key, decide, with_review
-from arrowseg.io.location import Location
-from arrowseg.io.rasters import open_raster
-from arrowseg.masks.grids import GRID_KEY
+from arrowseg.geo.grids import GRID_KEY
+from arrowseg.io.images.rasters import open_raster
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import NO_ANNOTATIONS
 from arrowseg.model.extras import pack_extra

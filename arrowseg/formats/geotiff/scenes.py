@@ -10,7 +10,7 @@ import numpy as np
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.geotiff.headers import SUFFIXES, Header, read_header
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 
 # Two files cover the same ground if their corners agree to this share of a label's pixel.
 _TOLERANCE = 0.1

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import import_extra
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.classmaps.writer import ClassMapWriter
 from arrowseg.formats.common.interface import LEFT_OUT, ExportJob, Rows, WriteContext
 from arrowseg.formats.geotiff.headers import RASTER_TAG, check_void
-from arrowseg.formats.png.writer import ClassMapWriter
-from arrowseg.io.rasters import geotiff_bytes
-from arrowseg.masks.geo import web_mercator
-from arrowseg.masks.grids import GRID_KEY, WEB_MERCATOR, Grid, grid_of
+from arrowseg.geo.grids import GRID_KEY, WEB_MERCATOR, Grid, grid_of
+from arrowseg.geo.mercator import web_mercator
+from arrowseg.io.images.rasters import geotiff_bytes
 from arrowseg.masks.raster import decode_raster
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.records import Sample

@@ -17,7 +17,7 @@ from arrowseg.diagnostics.errors import ArrowsegError, DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import files_by_stem, note_other_entries
 from arrowseg.formats.common.reading import blame
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.codecs import DEFAULT_CODEC, RASTER_CODEC, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.formats.common.interface import EVERYTHING, FinishContext, FormatWriter, WriteContext
-from arrowseg.io.images import ImageRoots
+from arrowseg.io.images.files import ImageRoots
 from arrowseg.model.batches import asset_records, with_column
 from arrowseg.model.names import check_relative
 from arrowseg.model.tables import MEANINGS_KEY, SAMPLE_TABLES, SCHEMAS

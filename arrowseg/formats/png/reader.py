@@ -6,14 +6,10 @@ from functools import partial
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.common.class_lists import Classes, unknown_colour
-from arrowseg.formats.common.interface import DatasetPlan, Item, Source
-from arrowseg.formats.common.label_maps import MapFiles, MapReader
-from arrowseg.formats.common.pairing import with_ids_of_like
-from arrowseg.formats.common.reading import blame, read_json, read_label_map
-from arrowseg.formats.png import doubts
-from arrowseg.formats.png.layouts import PHOTO_FOLDERS, find_pairs, first_files, read_layout
-from arrowseg.formats.png.legend import (
+from arrowseg.formats.classmaps import heuristics
+from arrowseg.formats.classmaps.class_lists import Classes, unknown_colour
+from arrowseg.formats.classmaps.layouts import PHOTO_FOLDERS, find_pairs, first_files, read_layout
+from arrowseg.formats.classmaps.legend import (
     CLASSES,
     IMAGES,
     SPLITS,
@@ -21,9 +17,13 @@ from arrowseg.formats.png.legend import (
     check_void,
     read_declared,
 )
-from arrowseg.formats.png.rows import ClassRows, raster_label
-from arrowseg.formats.png.values import Key, decide, with_review
-from arrowseg.io.location import Location
+from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader
+from arrowseg.formats.classmaps.rows import ClassRows, raster_label
+from arrowseg.formats.classmaps.values import Key, decide, with_review
+from arrowseg.formats.common.interface import DatasetPlan, Item, Source
+from arrowseg.formats.common.pairing import with_ids_of_like
+from arrowseg.formats.common.reading import blame, read_json, read_label_map
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.png import Png
 
@@ -71,7 +71,7 @@ def doubt(path: Location) -> str | None:
     values = pixels.values()
     if (
         path.name.lower() in PHOTO_FOLDERS
-        or doubts.doubt_values(values, pixels.split(values)) == doubts.PHOTOS
+        or heuristics.doubt_values(values, pixels.split(values)) == heuristics.PHOTOS
     ):
         return "It seems to hold photos."
     return None

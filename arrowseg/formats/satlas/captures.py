@@ -7,8 +7,8 @@ from posixpath import splitext
 
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown
-from arrowseg.io.images import image_size
-from arrowseg.io.location import Location
+from arrowseg.io.images.files import image_size
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.records import Asset
 
 _DEFAULT_SIZE = (512, 512)

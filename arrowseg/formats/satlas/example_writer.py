@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.classmaps import class_map, class_masks
+from arrowseg.formats.classmaps.class_masks import class_map, class_masks
 from arrowseg.formats.common.interface import WriteContext
 from arrowseg.formats.common.photos import look_at, plain_pixels
 from arrowseg.formats.common.writing import write_png
@@ -24,7 +24,7 @@ from arrowseg.formats.satlas.markers import index_line, plain_line
 from arrowseg.formats.satlas.tasks import KEY, Task
 from arrowseg.formats.satlas.tiles import locate
 from arrowseg.formats.satlas.vectors import vector_entries
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.raster import decode_raster
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import unpack_extra

@@ -13,7 +13,7 @@ from arrowseg.formats.satlas.pixels import pixel_rows, task_label
 from arrowseg.formats.satlas.tasks import KEY, Task
 from arrowseg.formats.satlas.tiles import locate
 from arrowseg.formats.satlas.vectors import read_vectors
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
 from arrowseg.model.records import Sample

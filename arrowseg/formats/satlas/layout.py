@@ -9,7 +9,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.catalog import READINGS
 from arrowseg.formats.common.reading import note_unknown
 from arrowseg.formats.satlas.tiles import parent_tile
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 
 LABEL_FILES = ("gt.json", "gt.txt", "gt.png")
 _SPELLINGS = (*LABEL_FILES, "gt.JSON", "gt.TXT", "gt.PNG")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.reading import read_lines
 from arrowseg.formats.satlas.tasks import KEY, MULTI_LABEL, Task
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.records import Label

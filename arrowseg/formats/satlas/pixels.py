@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arrowseg.formats.common.classmaps import class_rows, raster_row, unnamed_label
+from arrowseg.formats.classmaps.class_masks import class_rows, raster_row, unnamed_label
 from arrowseg.formats.common.interface import ReadContext
 from arrowseg.formats.satlas.tasks import Task, class_label, first_id
 from arrowseg.masks.labelmap import LabelMap

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from arrowseg.diagnostics.errors import UsageError, unknown_name
-from arrowseg.formats.common.class_lists import Classes, read_classes
+from arrowseg.formats.classmaps.class_lists import Classes, read_classes
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.reading import note_unknown
 from arrowseg.formats.satlas.examples import ExampleReader
 from arrowseg.formats.satlas.layout import TaskFolder, detect, find_tasks, usual_label_file
 from arrowseg.formats.satlas.splits import SplitFiles, find_splits, read_splits
 from arrowseg.formats.satlas.tasks import KEY, TYPES, Task, declare, first_id, published, read_config
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.meaning import is_void_name
 from arrowseg.model.records import Dataset, Label

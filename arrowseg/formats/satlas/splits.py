@@ -12,7 +12,7 @@ from arrowseg.formats.common.reading import note_unknown, read_json
 from arrowseg.formats.satlas.layout import MODES, TaskFolder
 from arrowseg.formats.satlas.tasks import PUBLISHED
 from arrowseg.formats.satlas.tiles import Tile, parent_tile
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 
 SplitEntry = str | Tile
 # A task's split files, each with the name of its split.

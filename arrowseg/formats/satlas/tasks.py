@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.reading import distinct_labels, read_json
 from arrowseg.formats.common.writing import source_names
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model import meaning
 from arrowseg.model.class_ids import free_fill
 from arrowseg.model.meaning import Meaning, is_background_name, is_void_name

@@ -13,7 +13,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.formats.common.writing import shortest
 from arrowseg.formats.satlas.tasks import KEY
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.runs import Keep, Runs
 from arrowseg.masks.shapes import MAX_COORDINATE, Rule, ShapeError, draw
 from arrowseg.model.annotations import Annotations, Box

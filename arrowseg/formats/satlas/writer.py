@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.classmaps import PNG_VALUES, class_values, note_renumbered
+from arrowseg.formats.classmaps.class_masks import PNG_VALUES, class_values, note_renumbered
 from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,

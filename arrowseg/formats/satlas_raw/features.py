@@ -11,7 +11,7 @@ from arrowseg.formats.common.interface import ReadContext
 from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.formats.satlas.tasks import KEY, PUBLISHED
 from arrowseg.formats.satlas.vectors import vector_rows
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
 from arrowseg.model.records import Label

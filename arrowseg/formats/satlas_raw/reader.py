@@ -21,7 +21,7 @@ from arrowseg.formats.satlas.tasks import KEY, PUBLISHED, TYPES, Task
 from arrowseg.formats.satlas.tiles import ZOOM, Tile, parent_tile, place
 from arrowseg.formats.satlas_raw.features import CATEGORIES, TILE_PIXELS, feature_rows, read_vector_file
 from arrowseg.formats.satlas_raw.scenes import NAIP, SENSORS, find_captures
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model import meaning
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra

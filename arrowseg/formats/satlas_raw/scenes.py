@@ -9,7 +9,7 @@ from posixpath import splitext
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_json
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.records import Asset
 
 SENSORS = ("sentinel2", "sentinel1", "landsat")

@@ -9,7 +9,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_lines
 from arrowseg.formats.seamseg.metadata import FILE
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 
 _RANK = {suffix[1:]: rank for rank, suffix in enumerate(IMAGE_SUFFIXES)}
 

@@ -15,7 +15,7 @@ from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, So
 from arrowseg.formats.common.reading import blame, distinct_labels, read_label_map
 from arrowseg.formats.seamseg.folders import find_images, find_masks, find_splits, note_strangers
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, fields, read_meta, take, text, to_json
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations

@@ -16,7 +16,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame, note_unknown, read_json
 from arrowseg.formats.vidlabel import extra
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.codecs import DEFAULT_CODEC, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans

@@ -24,7 +24,7 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.vidlabel import extra
 from arrowseg.formats.vidlabel.rows import allowed_rows, to_table
-from arrowseg.io.output_folder import OutputFolder
+from arrowseg.io.outputs.folder import OutputFolder
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Asset, Sample

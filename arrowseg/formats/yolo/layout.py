@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.reading import blame, read_lines, read_yaml
-from arrowseg.io.location import Location
+from arrowseg.io.volumes.location import Location
 
 # The folder of the samples that are in no split.
 NO_SPLIT = "unsplit"

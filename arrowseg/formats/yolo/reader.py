@@ -21,8 +21,8 @@ from arrowseg.formats.common.pairing import (
 )
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, blame, distinct_labels, read_lines
 from arrowseg.formats.yolo.layout import LABELS, NO_SPLIT, PHOTOS, Key, find_configs, key_of, read_config
-from arrowseg.io.images import image_size
-from arrowseg.io.location import Location
+from arrowseg.io.images.files import image_size
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.shapes import Rule, draw
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.meaning import Meaning, Task

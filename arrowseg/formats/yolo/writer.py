@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.classmaps import note_renumbered
+from arrowseg.formats.classmaps.class_masks import note_renumbered
 from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,
@@ -23,7 +23,7 @@ from arrowseg.formats.common.interface import (
 from arrowseg.formats.common.photos import check_openable, photo_name, place_photo
 from arrowseg.formats.common.writing import kinds_of, photo, source_names
 from arrowseg.formats.yolo.roles import Roles
-from arrowseg.io.pixels import PhotoSize
+from arrowseg.io.images.pixels import PhotoSize
 from arrowseg.masks.outlines import loops, share_texts
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample

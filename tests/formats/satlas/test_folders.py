@@ -7,7 +7,7 @@ from pyproj import Transformer
 
 from arrowseg.diagnostics.errors import ArrowsegError, DataError, UsageError
 from arrowseg.formats.satlas.layout import detect
-from arrowseg.io.addresses import locate
+from arrowseg.io.volumes.addresses import locate
 from tests.builders import counts
 from tests.formats.satlas.folders import IDS, TCI, build, ingest, query
 

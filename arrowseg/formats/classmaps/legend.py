@@ -1,0 +1,77 @@
+"""What is declared of the values of a folder's maps: by options, by `classes.json` or by another dataset."""
+
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
+
+from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.formats.classmaps import class_masks
+from arrowseg.formats.classmaps.class_lists import Classes, ClassList, read_classes
+from arrowseg.formats.common.interface import Source
+from arrowseg.formats.common.reading import read_json
+from arrowseg.io.volumes.location import Location
+from arrowseg.model.records import Dataset, Label
+
+CLASSES, IMAGES, SPLITS = "classes.json", "images", "splits"
+# ADE20K's list starts at 1, and its 0 is void.
+ADE20K_CLASSES = "objectInfo150.txt"
+
+_Value = Annotated[int, Meta(ge=0, lt=2**32)]
+
+
+class LegendClass(Struct, omit_defaults=True):
+    id: _Value
+    name: Annotated[str, Meta(min_length=1)]
+    is_thing: bool | None = None
+    color: Annotated[str, Meta(pattern=r"^#[0-9a-f]{6}\Z")] | None = None
+    original_id: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
+
+
+class Legend(Struct, kw_only=True):
+    void: _Value | None = None
+    background: _Value | None = None
+    classes: list[LegendClass]
+
+
+def check_void(void: int | None) -> int | None:
+    if void is not None and (isinstance(void, bool | float) or void not in class_masks.PNG_VALUES):
+        raise UsageError(f"void is {void!r}. Give a pixel value from 0 to {class_masks.PNG_VALUES[-1]}.")
+    return None if void is None else int(void)
+
+
+class Declared(NamedTuple):
+    # It may name the void and the background too.
+    listed: ClassList
+    void: int | None
+    background: int | None
+    # The dataset that the maps are appended to or are like. What is not declared is as it is there.
+    follows: Dataset | None
+    is_appended: bool
+    # Whether the user or a legend has said how to read the values, so that none needs a second look.
+    is_settled: bool
+
+
+def read_declared(source: Source, name: str, classes: Classes | None, void: int | None) -> Declared:
+    """The options win over `classes.json`, which wins over the dataset that is followed."""
+    follows, file = source.follows(name), source.path / CLASSES
+    listed, background = ClassList(list(follows.labels) if follows else [], has_ids=True), None
+    if file.exists() and (file != classes or _is_legend(file)) and (classes is None or void is None):
+        legend = read_json(file, Legend)
+        labels = [Label(c.name, c.id, c.is_thing, c.color, c.original_id) for c in legend.classes]
+        if len({label.label_id for label in labels}) < len(labels):
+            raise DataError(f"{file}: two classes have the same id. Give each its own.")
+        listed, background = ClassList(labels, has_ids=True), legend.background
+        void = legend.void if void is None else void
+    is_settled = void is not None or background is not None
+    if classes is not None:
+        listed = read_classes(classes)
+    if void is None and isinstance(classes, Location) and classes.name == ADE20K_CLASSES:
+        void = 0
+    is_appended = follows is not None and (source.like is None or follows.name != source.like.name)
+    return Declared(listed, void, background, follows, is_appended, is_settled)
+
+
+def _is_legend(file: Location) -> bool:
+    """A file of that name that is given as `classes` may be in any form of a list."""
+    document = read_json(file)
+    return isinstance(document, dict) and "void" in document and "classes" in document

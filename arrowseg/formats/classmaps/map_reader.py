@@ -1,0 +1,75 @@
+"""What the formats of label maps share. Each says only where its files are, and what their values mean."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from arrowseg.formats.common.interface import Item, ReadContext
+from arrowseg.formats.common.reading import blame
+from arrowseg.io.images.files import image_size
+from arrowseg.io.volumes.location import Location
+from arrowseg.masks.labelmap import LabelMap
+from arrowseg.model.annotations import NO_ANNOTATIONS, Annotations
+from arrowseg.model.records import Asset, Sample
+
+
+class MapFiles(Struct, frozen=True):
+    """A sample's files, below the folders of its `MapReader`. With no map, the sample is not labelled."""
+
+    map: str | None
+    photo: str | None
+    splits: Sequence[str] = ()
+
+
+class Segment(NamedTuple):
+    """What one value of a map stands for."""
+
+    label: str
+    is_crowd: bool = False
+
+
+# Gives a map's rows, or None if the map says that nobody labelled the sample.
+RowsOfMap = Callable[[LabelMap, MapFiles, ReadContext], Annotations | None]
+
+
+@dataclass(frozen=True)
+class MapReader:
+    """The `read` of a plan whose samples are one map and one photo each."""
+
+    maps: Location
+    photos: Location
+    rows_of: RowsOfMap
+    decode: Callable[[bytes], LabelMap] = LabelMap.from_png
+
+    def __call__(self, item: Item[MapFiles], context: ReadContext) -> Sample:
+        files, rows = item.payload, None
+        if files.map is not None:
+            with blame(file := self.maps / files.map):
+                pixels = self.decode(file.read())
+                rows = self.rows_of(pixels, files, context)
+            width, height = pixels.width, pixels.height
+        else:
+            width, height = image_size(self.photos / (files.photo or "")).upright
+        return Sample(
+            item.video_id,
+            width,
+            height,
+            labelled=rows is not None,
+            splits=files.splits,
+            assets=[Asset(files.photo)] if files.photo else (),
+            annotations=rows or NO_ANNOTATIONS,
+        )
+
+
+def segment_rows(pixels: LabelMap, segment_of: Callable[[int], Segment | None], codec: str) -> Annotations:
+    """A mask for each value that stands for a segment, from one pass. Its `segment_id` is the value."""
+    segments = {value: segment for value in pixels.values() if (segment := segment_of(value))}
+    return Annotations.of_masks(
+        pixels.split(list(segments)),
+        codec,
+        [segment.label for segment in segments.values()],
+        segment_id=list(segments),
+        is_crowd=[segment.is_crowd for segment in segments.values()],
+    )

@@ -1,0 +1,195 @@
+"""Which value of a dataset's maps is void and which is background. It is decided once, for all of them."""
+
+from collections.abc import Callable, Collection, Mapping, Set
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.classmaps.legend import Declared
+from arrowseg.formats.common.interface import DatasetPlan, Review
+from arrowseg.formats.common.reading import distinct_labels
+from arrowseg.model.class_ids import free_fill
+from arrowseg.model.meaning import Meaning, Task, is_background_name, is_void_name, made_up_name
+from arrowseg.model.records import Label
+
+# Among the values that were seen, this stands for a file's nodata.
+NODATA = -1
+# The label of such pixels, in a dataset that was made without any.
+NODATA_LABEL = "no_data"
+_WHITE = 255
+# COCO-Stuff's last index.
+_HIGHEST_USUAL_INDEX = 181
+# Greys that are meant to be told apart by eye are not all darker than the first, nor nearer than the second.
+_DARK, _NEAR = 64, 16
+# Blue, red, magenta, green, cyan and yellow, as a conversion to grey rounds them down or up.
+_GREYS_OF_COLOURS = {29, 76, 105, 149, 150, 178, 179, 225, 226}
+
+
+@dataclass(frozen=True)
+class Key:
+    """How each value is read."""
+
+    # The one value that makes no row.
+    blank: int
+    # The other values that have names.
+    labels: Mapping[int, Label]
+    meaning: Meaning
+
+    def describe(self, value: int) -> str:
+        meaning = self.meaning
+        if value == self.blank:
+            return "void" if meaning.has_void else "background"
+        name = self.labels[value].label if value in self.labels else made_up_name(value)
+        if name in meaning.void_labels:
+            return "void"
+        return "background" if name == meaning.background else f"the class {name!r}"
+
+
+def with_review(
+    declared: Declared, build: Callable[[Key], DatasetPlan[Any]], key: Key, seen: Set[int] = frozenset()
+) -> DatasetPlan[Any]:
+    """The plan that `build` makes of a key, which is put right once the values of the maps are known."""
+    plan = build(key)
+
+    def review(values: Set[int], is_whole: bool) -> Review:
+        new = decide(declared, values, str(plan.name) if is_whole else None)
+        differs = (new.blank, new.meaning.has_void) != (key.blank, key.meaning.has_void)
+        return Review(with_review(declared, build, new, values), differs)
+
+    readings = " and ".join(f"{value} as {key.describe(value)}" for value in (0, _WHITE) if value in seen)
+    note = f"Read {readings}. To change that, give void= (--void), or names in classes= (--classes)."
+    return replace(
+        plan,
+        labels=list(key.labels.values()),
+        void_id=key.blank,
+        meaning=key.meaning,
+        review=review,
+        notes=[note] if readings else [],
+    )
+
+
+def decide(declared: Declared, seen: Set[int], whole_of: str | None = None) -> Key:
+    """`whole_of` names the dataset if `seen` has all its values. Only then is doubt an error."""
+    named = {label.label_id or 0: label for label in declared.listed.labels}
+    follows = declared.follows
+    if follows and declared.void is None and declared.background is None and _can_follow(declared, named):
+        blank, meaning = follows.void_id, follows.meaning
+        white_is_void = blank != _WHITE and _is_white_void(declared, named, seen, whole_of)
+        voids = list(meaning.void_labels)
+    else:
+        white_is_void = _is_white_void(declared, named, seen, whole_of)
+        blank, meaning = _first_reading(declared, named, seen, white_is_void)
+        voids = []
+
+    labels = {label.label_id or 0: label for label in distinct_labels(named[v] for v in named if v != blank)}
+    voids += [label.label for value, label in labels.items() if _is_void(named[value])]
+    if white_is_void and blank != _WHITE:
+        voids.append(made_up_name(_WHITE))
+    if NODATA in seen and not meaning.has_void:
+        voids.append(NODATA_LABEL)
+    meaning = msgspec.structs.replace(meaning, task=Task.SEMANTIC, void_labels=tuple(dict.fromkeys(voids)))
+    return Key(blank, labels, meaning)
+
+
+def _is_void(label: Label) -> bool:
+    return is_void_name(label.label) and not label.is_thing
+
+
+def _is_background(label: Label) -> bool:
+    return is_background_name(label.label) and not label.is_thing
+
+
+def _can_follow(declared: Declared, named: Mapping[int, Label]) -> bool:
+    """False if the maps' own classes have the value that makes no row in the dataset that they follow."""
+    assert declared.follows is not None
+    follows, own = declared.follows, named.get(declared.follows.void_id)
+    if own is None or own in follows.labels or _is_void(own) or _is_background(own):
+        return True
+    if declared.is_appended:
+        raise DataError(
+            f"The value {follows.void_id} makes no row in the dataset {follows.name!r}, but the classes name "
+            f"it {own.label!r}. Ingest the whole dataset again with mode='replace' (--replace)."
+        )
+    return False
+
+
+def _first_reading(
+    declared: Declared, named: Mapping[int, Label], seen: Set[int], white_is_void: bool
+) -> tuple[int, Meaning]:
+    """The value that makes no row, and what the maps mean."""
+    unused = free_fill({*named, *seen})
+    void = declared.void
+    if void is None:
+        voids = [value for value, label in named.items() if _is_void(label)]
+        void = max(voids, default=_WHITE if white_is_void else unused if NODATA in seen else None)
+
+    background = declared.background
+    if background is None:
+        backgrounds = [value for value, label in named.items() if _is_background(label) and value != void]
+        # Where 255 is void, the classes are indices, which start at 0.
+        zero_is_class = 0 in named or void == 0 or white_is_void or (void == _WHITE and _WHITE not in named)
+        background = min(backgrounds, default=None if zero_is_class else 0)
+
+    name = named[background].label if background is not None and background in named else None
+    if void is None and background is not None:
+        return background, Meaning(stuff_by_default=True, background=name)
+    is_unnamed = background is not None and name is None
+    meaning = Meaning(
+        stuff_by_default=True,
+        has_void=True,
+        background=made_up_name(background) if background is not None and is_unnamed else name,
+        background_is_unnamed=is_unnamed,
+    )
+    return unused if void is None else void, meaning
+
+
+def _is_white_void(
+    declared: Declared, named: Mapping[int, Label], seen: Set[int], whole_of: str | None
+) -> bool:
+    """Whether the maps have an unnamed 255 beside class indices."""
+    if _WHITE not in seen or declared.is_settled:
+        return False
+    if _WHITE in named:
+        return False
+    others = seen - {NODATA, 0, _WHITE}
+    # Black and white may stand for a list of two classes, but not for a longer one.
+    if declared.is_appended or (len(named) > 2 and not declared.follows):
+        others |= named.keys() - {0}
+    if not others or max(others) > _WHITE:
+        return False
+    if others <= named.keys() and not _are_greys(others):
+        return True
+    if _are_greys(others):
+        return False
+    if _are_indices(others):
+        return True
+    if whole_of is not None:
+        listed = ", ".join(map(str, sorted(seen - {NODATA})[:12]))
+        raise DataError(
+            f"The maps of {whole_of!r} have the values {listed}, which may be class indices or shades of "
+            "grey, so 255 may be void or a class. If it is void, give void=255 (--void 255). If it is a "
+            "class, name it in classes= (--classes), or give the value that is void as void=."
+        )
+    return False
+
+
+def _are_greys(values: Collection[int]) -> bool:
+    """Whether they are spread evenly from black towards white, or are what pure colours become."""
+    shades = sorted(values)
+    step = shades[-1] / len(shades)
+    is_even = all(abs(shade - step * place) <= 2 for place, shade in enumerate(shades, 1))
+    reaches_white = (
+        step >= _NEAR / 2 and _WHITE - shades[-1] <= 1.5 * step and (len(shades) > 1 or step <= 128)
+    )
+    return (is_even and reaches_white) or (len(shades) > 1 and _GREYS_OF_COLOURS.issuperset(shades))
+
+
+def _are_indices(values: Collection[int]) -> bool:
+    indices = sorted(values)
+    close = sum(second - first < _NEAR for first, second in pairwise([0, *indices]))
+    if indices[-1] <= _HIGHEST_USUAL_INDEX:
+        return indices[-1] < _DARK or close > 0
+    return close >= _NEAR

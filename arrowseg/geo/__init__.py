@@ -1,0 +1,1 @@
+"""Places on the Earth: projections, grids and the areas of pixels. It knows no masks."""

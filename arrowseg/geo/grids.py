@@ -1,0 +1,145 @@
+"""Where pixels lie on Earth, in a frame that has a coordinate system of its own, as a GeoTIFF does."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+from numpy.polynomial import chebyshev
+from numpy.typing import ArrayLike, NDArray
+
+from arrowseg.diagnostics.errors import DataError, import_extra
+from arrowseg.geo.mercator import ECCENTRICITY, EQUATOR_RADIUS
+
+# The key of a sample's `extra` that holds its grid.
+GRID_KEY = "geotiff"
+WEB_MERCATOR = "EPSG:3857"
+
+# A pixel's area changes so smoothly that a polynomial through this many points a side fits half the globe.
+_NODES = 10
+_RUNS_AT_ONCE = 1 << 16
+
+_Floats = NDArray[np.float64]
+
+
+class Bounds(NamedTuple):
+    west: float
+    south: float
+    east: float
+    north: float
+
+
+class Grid(Struct, frozen=True):
+    """The pixel coordinates (x, y) lie at (a x + b y + c, d x + e y + f) in `crs`."""
+
+    crs: str | None
+    transform: tuple[float, float, float, float, float, float]
+
+    @property
+    def follows_from_bounds(self) -> bool:
+        """Whether the frame lies as every frame with no grid does: in Web Mercator, with north up."""
+        a, b, _, d, e, _ = self.transform
+        return self.crs == WEB_MERCATOR and b == d == 0 and a > 0 > e
+
+    def on_map(self, x: ArrayLike, y: ArrayLike) -> tuple[_Floats, _Floats]:
+        a, b, c, d, e, f = self.transform
+        x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
+        return a * x + b * y + c, d * x + e * y + f
+
+    def degrees(self, x: ArrayLike, y: ArrayLike, *, east: ArrayLike = 180) -> tuple[_Floats, _Floats]:
+        """Longitudes and latitudes. In a frame whose `east` is past 180, so are the longitudes near it."""
+        lon, lat = map(np.asarray, _in_proj_thread(_to_degrees(self.crs).transform, *self.on_map(x, y)))
+        return np.where(np.greater(east, 180) & (lon < np.subtract(east, 359)), lon + 360, lon), lat
+
+    def bounds(self, width: int, height: int) -> Bounds | None:
+        """None if the coordinate system is not tied to the Earth."""
+        xs, ys = self.on_map([0, width, 0, width], [0, 0, height, height])
+        try:
+            west, south, east, north = _in_proj_thread(
+                _to_degrees(self.crs).transform_bounds, xs.min(), ys.min(), xs.max(), ys.max()
+            )
+        except (DataError, _pyproj().exceptions.ProjError):
+            return None
+        found = Bounds(west, max(south, -90.0), east + 360 if east < west else east, min(north, 90.0))
+        return found if -360 <= found.west < found.east <= 360 and found.south < found.north else None
+
+    def area(self, runs: NDArray[np.int32], box: NDArray[np.int64]) -> float:
+        """The square metres of a mask's runs on the WGS 84 ellipsoid. `box` is the mask's own."""
+        if not len(runs):
+            return 0.0
+        centre, reach = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) / 2
+        nodes = chebyshev.chebpts1(_NODES)
+        xs, ys = np.meshgrid(centre[0] + reach[0] * nodes, centre[1] + reach[1] * nodes, indexing="ij")
+        along_x = chebyshev.chebfit(nodes, self._pixel_areas(xs, ys), _NODES - 1)
+        fitted = chebyshev.chebfit(nodes, along_x.T, _NODES - 1).T
+        integral = chebyshev.chebint(chebyshev.chebint(fitted, scl=reach[0]), scl=reach[1], axis=1)
+
+        def between(start: NDArray[np.int32], stop: NDArray[np.int32], axis: int) -> _Floats:
+            low, high = (
+                chebyshev.chebvander((at - centre[axis]) / reach[axis], _NODES) for at in (start, stop)
+            )
+            return np.asarray(high - low)
+
+        total = 0.0
+        for start in range(0, len(runs), _RUNS_AT_ONCE):
+            y, x0, x1 = runs[start : start + _RUNS_AT_ONCE].T
+            total += float((between(x0, x1, 0) @ integral * between(y, y + 1, 1)).sum())
+        return total
+
+    def _pixel_areas(self, x: _Floats, y: _Floats) -> _Floats:
+        """For pixels with these centres. Measured in space, so that no pole or date line is special."""
+        step = 1 / 64
+        across = self._in_space(x + step, y) - self._in_space(x - step, y)
+        down = self._in_space(x, y + step) - self._in_space(x, y - step)
+        return np.asarray(np.linalg.norm(np.cross(across, down), axis=-1) / (2 * step) ** 2)
+
+    def _in_space(self, x: _Floats, y: _Floats) -> _Floats:
+        lon, lat = np.radians(self.degrees(x, y))
+        if not np.isfinite(lon + lat).all():
+            raise DataError("a mask's box reaches off the Earth, so it has no area. Measure its components.")
+        radius = EQUATOR_RADIUS / np.sqrt(1 - ECCENTRICITY**2 * np.sin(lat) ** 2)
+        unit = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), (1 - ECCENTRICITY**2) * np.sin(lat)]
+        return np.stack([radius * axis for axis in unit], axis=-1)
+
+
+def grid_of(extra: str | None) -> Grid | None:
+    """The grid in a sample's `extra`, if it has one."""
+    if not extra or f'"{GRID_KEY}"' not in extra:
+        return None
+    try:
+        return msgspec.convert(msgspec.json.decode(extra).get(GRID_KEY), Grid | None)
+    except msgspec.ValidationError:
+        return None
+
+
+def overriding_grid(extra: str | None) -> Grid | None:
+    """A sample's grid, if its bounds alone would put its pixels in the wrong places."""
+    grid = grid_of(extra)
+    return grid if grid and grid.crs and not grid.follows_from_bounds else None
+
+
+def _pyproj() -> Any:
+    return import_extra("pyproj", extra="geo", purpose="A frame with a coordinate system of its own")
+
+
+@lru_cache(maxsize=256)
+def _to_degrees(crs: str | None) -> Any:
+    try:
+        return _in_proj_thread(_pyproj().Transformer.from_crs, crs, "EPSG:4326", always_xy=True)
+    except _pyproj().exceptions.ProjError as error:
+        raise DataError(f"the coordinate system {crs!r} gives no place on Earth: {error}") from error
+
+
+def _in_proj_thread(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
+    """pyproj keeps state for each thread, and crashes in DuckDB's, whose Python state lasts for one call."""
+    return _proj_thread(os.getpid()).submit(function, *arguments, **keywords).result()
+
+
+@cache
+def _proj_thread(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork does not inherit it."""
+    return ThreadPoolExecutor(1, "arrowseg-proj")

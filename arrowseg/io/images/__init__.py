@@ -1,0 +1,1 @@
+"""Photos and satellite bands: their files, headers and pixels."""

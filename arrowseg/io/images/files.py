@@ -1,0 +1,101 @@
+"""Photos and satellite bands: finding their bytes."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+from arrowseg.diagnostics.errors import ArrowsegError, DataError, StoreError
+from arrowseg.io.images.headers import stored_size
+from arrowseg.io.images.pixels import PhotoSize, photo_size
+from arrowseg.io.volumes.addresses import locate
+from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume
+from arrowseg.model.records import Asset
+
+_USUAL_HEADER_BYTES = 2048
+
+
+def band_rank(band: str) -> int:
+    """A sort key that puts colour first."""
+    return band not in ("rgb", "tci")
+
+
+class _Embedded(Volume):
+    """The one file that a row of `assets` holds."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    def kind(self, address: str) -> Kind:
+        return Kind.FILE
+
+    def entries(self, address: str) -> Iterator[FolderEntry]:
+        return iter(())
+
+    def size(self, address: str) -> int:
+        return len(self._data)
+
+    def open(self, address: str) -> BinaryIO:
+        return io.BytesIO(self._data)
+
+    def read(self, address: str) -> bytes:
+        return self._data
+
+
+class ImageRoots:
+    """The folders that a dataset's images are relative to. Each is opened when it is first needed."""
+
+    def __init__(self, addresses: Sequence[str], opened: Iterable[Location] = ()) -> None:
+        self.addresses = addresses
+        self._opened = {root.address: root for root in opened}
+
+    def root(self, root_id: int) -> Location:
+        address = self.addresses[root_id]
+        if address not in self._opened:
+            self._opened[address] = locate(address)
+        return self._opened[address]
+
+    def file(self, asset: Asset) -> Location:
+        if asset.data is not None:
+            return Location(_Embedded(asset.data), asset.path)
+        return self.root(asset.root_id) / asset.path
+
+    def read(self, asset: Asset) -> bytes:
+        file = self.file(asset)
+        try:
+            return file.read()
+        except DataError as error:
+            raise DataError(f"{file}: {error}") from error
+        except ArrowsegError:
+            raise
+        except OSError as error:
+            raise DataError(
+                f"{file} cannot be read ({error.strerror}). "
+                "If the images have moved, mend the store with relocate(old, new)."
+            ) from error
+
+
+def image_size(file: Location) -> PhotoSize:
+    """The width and height that a file's header gives."""
+    try:
+        with file.open() as stream:
+            return photo_size(stream, name=str(file))
+    except ArrowsegError:
+        raise
+    except OSError as error:
+        raise DataError(f"{file} is not a readable image ({error}). Replace it or remove it.") from error
+
+
+def other_size(file: Location, size: tuple[int, int]) -> tuple[int, int] | None:
+    """A photo's width and height, if they differ from `size` both as stored and upright.
+
+    A file that is no image gives None too, since reading it later says why.
+    """
+    try:
+        if stored_size(file.read_start(_USUAL_HEADER_BYTES)) == size:
+            return None
+        header = image_size(file)
+    except StoreError:
+        raise
+    except (DataError, OSError):
+        return None
+    return None if size in (header.stored, header.upright) else header.stored

@@ -1,0 +1,114 @@
+"""The bytes of a photo or a satellite band as pixels that line up with the masks, and a photo's size."""
+
+import io
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.limits import check_frame
+from arrowseg.io.images.rasters import open_raster
+from arrowseg.masks.windows import nearest
+
+# What Pillow raises for a file that it cannot decode.
+_PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+# The EXIF orientations that swap width and height.
+_SIDEWAYS = (5, 6, 7, 8)
+
+
+class PhotoSize(NamedTuple):
+    """Width and height as the pixels are stored, and once they are turned as the photo's EXIF asks."""
+
+    stored: tuple[int, int]
+    upright: tuple[int, int]
+    # Whether its EXIF asks for any turn or mirror, also one that keeps the size.
+    is_turned: bool
+    is_rgb: bool
+
+
+def photo_size(stream: IO[bytes], *, name: str) -> PhotoSize:
+    """Reads only the header of a stream that can seek, and leaves the stream open."""
+    try:
+        image = _open(stream)
+        # A PNG's own getexif() decodes all its pixels, in case the EXIF comes after them.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except _PILLOW_ERRORS as error:
+        raise DataError(f"{name} is not a readable image ({error}). Replace it or remove it.") from error
+    stored = upright = image.size
+    if orientation in _SIDEWAYS and image.format == "TIFF":
+        stored = (image.height, image.width)  # Pillow reports a TIFF's upright size.
+    elif orientation in _SIDEWAYS:
+        upright = (image.height, image.width)
+    return PhotoSize(stored, upright, is_turned=orientation in range(2, 9), is_rgb=image.mode == "RGB")
+
+
+def decode_image(data: bytes, *, width: int, height: int, name: str) -> NDArray[Any]:
+    """Pixels of shape (height, width) or (height, width, channels), in the file's own depth."""
+    try:
+        pixels = _through_pillow(data, (width, height))
+    except _PILLOW_ERRORS as error:
+        if isinstance(error, DataError) or not data.startswith(_TIFF_STARTS):
+            raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
+        pixels = None
+    if pixels is None:
+        pixels = _through_gdal(data, name)
+    rows, columns = pixels.shape[:2]
+    if (rows, columns) == (height, width):
+        return pixels
+    # A reduced copy has the frame's shape, give or take a pixel. Anything else is another picture.
+    if rows > height or columns > width or abs(rows * width - columns * height) > max(width, height):
+        raise DataError(
+            f"{name} is {columns} x {rows} pixels, but its labels are {width} x {height}. "
+            "Replace it with the image that was labelled."
+        )
+    return pixels[nearest(rows, height)][:, nearest(columns, width)]
+
+
+def _through_pillow(data: bytes, size: tuple[int, int]) -> NDArray[Any] | None:
+    """None where Pillow would drop bands or bits in silence."""
+    image = _open(io.BytesIO(data))
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        bands = image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1)
+        bits = max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,)))
+        if bands != len(image.getbands()) or (bands > 1 and bits > 8):
+            return None
+    packing = image.tile[0].args if image.format == "PNG" else None
+    if packing == "LA;16B":
+        return None
+    if packing not in ("RGB;16B", "RGBA;16B"):
+        return _lined_up(image, size)
+    # Pillow keeps each value's first byte. Told that the bytes are in the other order, it keeps the second.
+    again = _open(io.BytesIO(data))
+    again.tile = [again.tile[0]._replace(args=f"{image.mode};16L")]
+    return np.asarray(_lined_up(image, size).astype(np.uint16) << 8 | _lined_up(again, size))
+
+
+def _lined_up(image: Image.Image, size: tuple[int, int]) -> NDArray[Any]:
+    # Labels are drawn on the stored pixels or on the rotated ones; only the shape tells which.
+    if abs(image.height * size[0] - image.width * size[1]) > max(size):
+        image = ImageOps.exif_transpose(image)
+    if image.mode in ("P", "CMYK", "YCbCr"):
+        image = image.convert("RGB")
+    return np.array(image)
+
+
+def _through_gdal(data: bytes, name: str) -> NDArray[Any]:
+    purpose = f"{name} has more bands or bits than Pillow reads, or is damaged. Reading it"
+    with open_raster(data, name, purpose=purpose) as raster:
+        bands = raster.read()
+    return np.ascontiguousarray(bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1))
+
+
+def _open(stream: IO[bytes]) -> ImageFile.ImageFile:
+    # Image.open applies Pillow's process-wide pixel limit, which is lower than ours and not ours to change.
+    plugin = {b"\x89P": PngImagePlugin.PngImageFile, b"\xff\xd8": JpegImagePlugin.JpegImageFile}
+    opener: Any = plugin.get(stream.read(2), Image.open)
+    stream.seek(0)
+    image: ImageFile.ImageFile = opener(stream)
+    check_frame(image.height, image.width)
+    return image

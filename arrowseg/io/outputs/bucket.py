@@ -1,0 +1,180 @@
+"""An output in a bucket. S3 has no rename, so its files are copied into place behind a marker."""
+
+import os
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+from arrowseg.diagnostics.errors import StoreError
+from arrowseg.io.outputs.folder import name_clash
+from arrowseg.io.outputs.output import FILES, Output
+from arrowseg.io.outputs.workspaces import abandoned, claimed
+from arrowseg.io.volumes.addresses import UNFINISHED
+from arrowseg.io.volumes.archives.packing import pack
+from arrowseg.io.volumes.bucket import Bucket, bucket_errors
+from arrowseg.io.volumes.disk import DISK
+from arrowseg.io.volumes.location import Location
+from arrowseg.io.volumes.s3_client import bucket_and_key, list_pages
+
+_REQUESTS_AT_ONCE = 10
+# Stands in the workspace for an empty folder, which has no key. It is clutter, so no writer uses it.
+_EMPTY_FOLDER = "._empty"
+# A bucket has no locks, so another machine's workspace is dead only when nothing has come to it for so long.
+_SILENCE_OF_THE_DEAD = timedelta(days=7)
+
+
+class BucketOutput(Output):
+    """Its workspace has a twin in this machine's temporary folder, which shows whether its owner lives."""
+
+    @property
+    def can_link(self) -> bool:
+        return False
+
+    @property
+    def _bucket(self) -> Bucket:
+        assert isinstance(self.target.volume, Bucket)
+        return self.target.volume
+
+    @property
+    def _twin_prefix(self) -> str:
+        return f"arrowseg-output-{zlib.crc32(os.fsencode(self.target.address)):08x}"
+
+    def recover(self) -> None:
+        for twin in abandoned(tempfile.gettempdir(), self._twin_prefix):
+            self._clear(twin)
+        with suppress(OSError, StoreError):
+            for name in self._silent_workspaces():
+                self._bucket.remove((self.target.parent / name).address)
+
+    def _silent_workspaces(self) -> set[str]:
+        start, since = self.target.parent / self._prefix, datetime.now(UTC) - _SILENCE_OF_THE_DEAD
+        depth = bucket_and_key(start.address)[1].count("/")
+        found, active = set(), set()
+        for page in list_pages(self._bucket.client, start.address):
+            for item in page.get("Contents", ()):
+                found.add(name := item["Key"].split("/")[depth])
+                if item["LastModified"] > since:
+                    active.add(name)
+        return found - active
+
+    @contextmanager
+    def _own_workspace(self) -> Iterator[None]:
+        twin = self._twin()
+        try:
+            with claimed(twin):
+                self._put((self.workspace / UNFINISHED).address)
+                yield
+        finally:
+            self._clear(twin)
+
+    def _twin(self) -> str:
+        return f"{tempfile.gettempdir()}/{self._twin_prefix}{self.workspace.name}"
+
+    def _clear(self, twin: str) -> None:
+        name = os.path.basename(twin).removeprefix(self._twin_prefix)
+        with suppress(OSError, StoreError):
+            self._bucket.remove((self.target.parent / name).address)
+        with suppress(OSError):
+            DISK.remove(twin)
+
+    @contextmanager
+    def _local_folder(self, place: Location) -> Iterator[str]:
+        # A worker on another machine has no twin.
+        twin = self._twin() if os.path.isdir(self._twin()) else None
+        with tempfile.TemporaryDirectory(prefix="arrowseg-", dir=twin) as top:
+            yield top
+            uploads: dict[str, str] = {}
+            for folder, subfolders, names in os.walk(top):
+                if not subfolders and not names and folder != f"{top}/{FILES}":
+                    names = [_EMPTY_FOLDER]
+                    open(f"{folder}/{_EMPTY_FOLDER}", "x").close()
+                uploads |= {f"{place}{folder[len(top) :]}/{name}": f"{folder}/{name}" for name in names}
+            self._each(self._bucket.client.put_file, uploads)
+
+    def publish_folder(self, pieces: Sequence[tuple[Location, str]]) -> None:
+        copies = self._copies(pieces)
+        if self._archive:
+            self._publish_archive(copies, self._archive)
+        else:
+            self._publish_files(copies)
+
+    def _publish_archive(self, copies: Mapping[str, str], name: str) -> None:
+        """Any machine may have written the pieces, so they are fetched. One upload replaces the target."""
+        with tempfile.TemporaryDirectory(dir=self._twin()) as local:
+            os.mkdir(joined := f"{local}/joined")
+            paths = {joined + key.removeprefix(self.target.address): staged for key, staged in copies.items()}
+            for path in paths:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+            files = {path: staged for path, staged in paths.items() if not path.endswith("/")}
+            self._each(self._bucket.client.get_file, files)
+            self._each(self._bucket.client.put_file, {self.target.address: pack(joined, local, name)})
+        self._bucket.remove_keys(self._bucket.keys_below(self.target.address))
+
+    def _publish_files(self, copies: Mapping[str, str]) -> None:
+        marker = (self.target / UNFINISHED).address
+        self._put(marker)
+        # The workspace of an output to the top of a bucket lies inside it.
+        old = [
+            key
+            for key in self._bucket.keys_below(self.target.address)
+            if key != marker and not key.startswith(f"{self.workspace}/")
+        ]
+        self._bucket.remove_keys([*old, self.target.address])
+        try:
+            self._each(self._copy, copies)
+            self._bucket.remove_keys([marker])
+        except BaseException:
+            # If this fails too, the marker stays to say what the files are.
+            with suppress(OSError):
+                self._put(marker)
+            with suppress(OSError):
+                self._bucket.remove_keys(list(copies))
+                self._bucket.remove_keys([marker])
+            raise
+
+    def _copies(self, pieces: Sequence[tuple[Location, str]]) -> dict[str, str]:
+        """The key in the workspace of each key of the output, in the order of the pieces."""
+        copies: dict[str, str] = {}
+        for place, subfolder in pieces:
+            top = (place / FILES).address
+            for staged in self._bucket.keys_below(top):
+                name = staged.removeprefix(top)
+                is_folder = name.endswith(f"/{_EMPTY_FOLDER}")
+                final = f"{self.target / subfolder}{name.removesuffix(_EMPTY_FOLDER) if is_folder else name}"
+                if final in copies and not is_folder:
+                    raise name_clash(final)
+                copies[final] = staged
+        # A folder needs a key of its own only if no piece has put anything in it.
+        for key, following in pairwise(sorted(copies)):
+            if key.endswith("/") and following.startswith(key):
+                del copies[key]
+        return copies
+
+    def publish_file(self, file: Location) -> None:
+        self._each(self._copy, {self.target.address: file.address})
+        self._bucket.remove_keys(self._bucket.keys_below(self.target.address))
+
+    def _put(self, address: str) -> None:
+        bucket, key = bucket_and_key(address)
+        with bucket_errors(f"write {self.target}"):
+            self._bucket.client.call_s3("put_object", Bucket=bucket, Key=key, Body=b"")
+
+    def _copy(self, staged: str, final: str) -> None:
+        if final.endswith("/"):
+            self._put(final)
+        else:
+            self._bucket.client.cp_file(staged, final)
+
+    def _each(self, transfer: Callable[[str, str], object], sources: Mapping[str, str]) -> None:
+        """Call `transfer(source, destination)` for each destination. None is under way when this ends."""
+        pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
+        try:
+            with bucket_errors(f"write {self.target}"):
+                for _ in pool.map(transfer, sources.values(), sources):
+                    pass
+        finally:
+            pool.shutdown(cancel_futures=True)

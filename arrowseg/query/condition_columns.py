@@ -1,0 +1,52 @@
+"""What each condition of a filter is about: rows or samples, and whether it names `status`.
+
+DuckDB's binder tells. A condition is tried on empty tables that lack some columns, and fails if it needs one.
+"""
+
+from dataclasses import replace
+
+import duckdb
+import pyarrow as pa
+
+from arrowseg.model.tables import ANNOTATIONS, SAMPLES
+from arrowseg.query.engine import Engine
+from arrowseg.query.filter_sql import JOINED_ROWS, SAMPLES_ALONE
+from arrowseg.query.filters import Condition, Filter
+from arrowseg.query.references import takes_whole_rows
+from arrowseg.query.tables import OWN_PREFIX
+
+_SAMPLES, _ROWS = f"{OWN_PREFIX}no_samples", f"{OWN_PREFIX}no_rows"
+_NUMBERS = pa.schema([("file_index", pa.int64()), ("file_row_number", pa.int64())])
+_EMPTY = {
+    _SAMPLES: SAMPLES.empty_table(),
+    _ROWS: pa.schema([field for field in (*ANNOTATIONS, *_NUMBERS) if field.name != "status"]).empty_table(),
+}
+
+_NO_COLUMN = "SELECT 1"
+_SAMPLE_COLUMNS = f"SELECT 1 FROM {SAMPLES_ALONE.format(rows=_SAMPLES, more='')} AS annotations"
+# A subquery's `annotations` lacks it too.
+_NO_STATUS = (
+    f"WITH annotations AS (FROM {_ROWS}) SELECT 1 FROM {JOINED_ROWS.format(rows=_ROWS)} AS annotations"
+)
+
+
+def resolved(engine: Engine, filter_: Filter) -> Filter:
+    source = filter_.source and replace(filter_.source, among=resolved(engine, filter_.source.among))
+    conditions = tuple(_resolved(engine, filter_, condition) for condition in filter_.conditions)
+    return replace(filter_, source=source, conditions=conditions)
+
+
+def _resolved(engine: Engine, filter_: Filter, condition: Condition) -> Condition:
+    def binds(select: str) -> bool:
+        try:
+            engine.run(cursor, f"{select} WHERE ({condition.text}\n) LIMIT 0", condition.params)
+        except duckdb.Error:  # Any other fault comes again when the filter runs.
+            return False
+        return True
+
+    with engine.errors():
+        cursor = engine.cursor({**filter_.tables, **_EMPTY})
+        if binds(_SAMPLE_COLUMNS) and not takes_whole_rows(cursor, condition.text):
+            return Condition(condition.text, condition.params, chooses_samples=not binds(_NO_COLUMN))
+        names_status = "status" in condition.text.lower() and not binds(_NO_STATUS)
+    return Condition(condition.text, condition.params, names_status=names_status)

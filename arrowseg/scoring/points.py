@@ -1,0 +1,118 @@
+"""Satlas's F1 for detected points: the centres of boxes, matched one to one."""
+
+import numpy as np
+import pyarrow as pa
+
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.masks.matching import Candidates, match_most
+from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, Scores, Settings, Tally
+from arrowseg.scoring.matches import (
+    Findings,
+    Matches,
+    Outcome,
+    count_outcomes,
+    new_matches,
+    object_confusion,
+    sample_mistakes,
+)
+from arrowseg.scoring.means import class_lines, labels_table, mean, ratio
+from arrowseg.scoring.objects import Objects, ranking_scores, read_objects
+from arrowseg.scoring.overlaps import Placed, meeting_boxes
+from arrowseg.scoring.searched import standing
+
+KINDS: tuple[str, ...] = ("box", "mask")
+
+_THRESHOLDS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95], np.float32)
+
+
+def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
+    predicted, truth, found = chunk.predicted, chunk.truth, read_objects(chunk.predicted)
+    scores = ranking_scores(chunk, found, notices)
+    takes_part, is_excused = standing(chunk, settings, notices)
+    # An empty mask is nowhere.
+    takes_part &= np.asarray(predicted.rows["x0"].is_valid())
+    exists = np.asarray(truth.rows["x0"].is_valid())
+    ours, theirs = _centres(found), _centres(read_objects(truth))
+    reach = np.array([-1, -1, 1, 1]) * (settings.distance / 2 + 1)
+    pairs, _ = meeting_boxes(
+        Placed(predicted.frame, np.tile(ours, 2) + reach), Placed(truth.frame, np.tile(theirs, 2) + reach)
+    )
+    distances = np.sqrt(((ours[pairs.first] - theirs[pairs.second]) ** 2).sum(axis=1))
+    is_near = (distances < settings.distance) & takes_part[pairs.first] & exists[pairs.second]
+    turn_of = np.argsort(np.argsort(-scores, kind="stable"))
+    usable = np.flatnonzero(is_near & (predicted.label[pairs.first] == truth.label[pairs.second]))
+    usable = usable[np.lexsort((distances[usable], turn_of[pairs.first[usable]]))]
+    partners = match_most(
+        Candidates(turn_of[pairs.first[usable]], pairs.second[usable], len(predicted)), len(truth)
+    )[turn_of]
+    is_missed = exists.copy()
+    is_missed[partners[partners != NONE]] = False
+    outcomes = np.select(
+        [partners != NONE, takes_part & ~is_excused], [Outcome.TP, Outcome.FP], Outcome.IGNORED
+    )
+    # For the reasons, a point that is near enough counts as a full overlap.
+    matches = new_matches(
+        chunk,
+        Findings(outcomes, partners, np.zeros(len(predicted)), is_missed),
+        pairs,
+        is_near.astype(np.float64),
+    )
+    matches["iou"] = np.nan
+    return {
+        "matches": matches,
+        "scores": np.concatenate([scores.clip(-1, 2), np.ones(is_missed.sum())]).astype(np.float32),
+    }
+
+
+def _centres(objects: Objects) -> Floats:
+    return objects.boxes[:, :2] + objects.boxes[:, 2:] / 2
+
+
+def finish(tally: Tally, settings: Settings, video_ids: pa.Array) -> Scores:
+    matches, scores, size = tally["matches"], tally["scores"], len(settings.labels)
+    whole = count_outcomes(matches, "label", size)
+    truths = whole["tp"] + whole["fn"]
+    f1s = []
+    for threshold in _THRESHOLDS:
+        counts = count_outcomes(matches[scores >= threshold], "label", size)
+        f1s.append(ratio(2 * counts["tp"], counts["tp"] + counts["fp"] + truths, 0))
+    thresholds = _THRESHOLDS[np.argmax(f1s, axis=0)]
+    matches = _without(matches, scores < thresholds[matches["label"]])
+    counts = count_outcomes(matches, "label", size)
+    is_present = truths + whole["fp"] > 0
+    values = _rates(counts["tp"], counts["fp"], truths, is_present)
+    summary = {name: mean(column) for name, column in values.items()}
+    labels = labels_table(
+        settings, is_present, {**values, "threshold": thresholds.astype(np.float64).round(2), **counts}
+    )
+    return Scores(
+        summary,
+        class_lines(labels, summary),
+        labels,
+        *sample_mistakes(matches, video_ids),
+        object_confusion(matches, settings),
+        matches,
+    )
+
+
+def _rates(tp: Numbers, fp: Numbers, truths: Numbers, is_present: Flags) -> dict[str, Floats]:
+    rates = {
+        "F1": ratio(2 * tp, tp + fp + truths, 0),
+        "precision": ratio(tp, tp + fp, 0),
+        "recall": ratio(tp, truths, 0),
+    }
+    return {name: np.where(is_present, values, np.nan) for name, values in rates.items()}
+
+
+def _without(matches: Matches, is_weak: Flags) -> Matches:
+    """Predictions under their class's threshold are ignored, and the truths that they took are missed."""
+    missed = matches[is_weak & (matches["outcome"] == Outcome.TP)]
+    missed["prediction_id"], missed["confidence"], missed["outcome"] = NONE, np.nan, Outcome.FN
+    for name, value in (
+        ("outcome", Outcome.IGNORED),
+        ("truth_id", NONE),
+        ("truth_label", NONE),
+        ("reason", NONE),
+    ):
+        matches[name][is_weak] = value
+    return np.concatenate([matches, missed])

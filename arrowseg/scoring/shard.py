@@ -1,0 +1,150 @@
+"""One shard of an evaluation: both sides' rows, brought together frame by frame in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.coverage import frame_list
+from arrowseg.masks.spans import SPAN_PIXELS, decodable_spans
+from arrowseg.model.batches import BOX_COLUMNS
+from arrowseg.parallel.readahead import ahead
+from arrowseg.read.frame_rows import FrameRows
+from arrowseg.read.order import Order, row_batches
+from arrowseg.scoring import ap, iou, mae, points, pq
+from arrowseg.scoring.interface import Chunk, Metric, Numbers, Settings, Side, Tally
+from arrowseg.storage.files import projected
+from arrowseg.storage.selections import PartSelection, SelectedParts
+
+METRICS: dict[str, Metric] = {"ap": ap, "lvis": ap, "pq": pq, "iou": iou, "points": points, "mae": mae}
+
+_SAMPLE_COLUMNS = ("video_id", "width", "height", "frame_count", "extra")
+_PLACE_COLUMNS = ("video_id", "start_frame", *BOX_COLUMNS)
+_ROW_COLUMNS = ("annotation_id", "label", "kind", "is_crowd", "area", "confidence", "extra", *BOX_COLUMNS)
+# A frame's key is its sample's place in the shard, shifted by this, plus its index.
+_FRAME_BITS = 32
+# Beside its pixels, each row takes this share of what a chunk may hold.
+_ROW_PIXELS = SPAN_PIXELS >> 13
+# Only the masks that meet another are decoded, and their runs take far less than their boxes' pixels.
+_PIXELS_TO_A_UNIT = 4
+
+
+@dataclass(frozen=True)
+class ScoreShard:
+    settings: Settings
+    # The number of its first sample among all that are scored.
+    first: int
+    truth: Sequence[PartSelection]
+    predicted: Sequence[PartSelection]
+
+
+def score_shard(shard: ScoreShard) -> tuple[Tally, NoticeLog]:
+    def score(chunk: Chunk) -> tuple[Tally, NoticeLog]:
+        own = NoticeLog()
+        return METRICS[shard.settings.metric].score(chunk, shard.settings, own), own
+
+    notices = NoticeLog()
+    return joined([*ahead(score, _chunks(shard, notices)), ({}, notices)])
+
+
+def joined(results: list[tuple[Tally, NoticeLog]]) -> tuple[Tally, NoticeLog]:
+    """The results are used up, so that no array is held twice."""
+    notices = NoticeLog()
+    for _, own in results:
+        notices.merge(own)
+    tallies = [tally for tally, _ in results if tally]
+    return {
+        name: np.concatenate([tally.pop(name) for tally in tallies]) for name in list(tallies[0])
+    }, notices
+
+
+class _Stream:
+    """One side's rows in order of their frames' keys, which are known before any blob is read."""
+
+    def __init__(self, selections: Sequence[PartSelection], video_ids: pa.Array, settings: Settings) -> None:
+        places = _read(selections, "annotations", _PLACE_COLUMNS)
+        keys = pc.index_in(places["video_id"], video_ids).to_numpy().astype(np.int64) << _FRAME_BITS
+        keys += places["start_frame"].to_numpy()
+        x0, y0, x1, y1 = (places[name].fill_null(0).to_numpy() for name in BOX_COLUMNS)
+        in_order = np.argsort(keys, kind="stable")
+        self.keys: Numbers = keys[in_order]
+        self.weights = (np.minimum((x1 - x0) * (y1 - y0) / _PIXELS_TO_A_UNIT, SPAN_PIXELS) + _ROW_PIXELS)[
+            in_order
+        ]
+        columns = [*_ROW_COLUMNS, *(["mask"] if settings.shape == "mask" else [])]
+        order = Order(np.argsort(in_order)) if (np.diff(keys) < 0).any() else None
+        self._batches = row_batches(selections, columns, order)
+        self._waiting = pa.RecordBatch.from_pylist([], projected("annotations", columns))
+        self._names = settings.names
+        self._position = 0
+
+    def take(self, frame_keys: Numbers) -> Side:
+        """The rows of these frames. Those of earlier frames that were not asked for are passed over."""
+        stop = int(self.keys.searchsorted(frame_keys[-1], "right"))
+        keys, pieces = self.keys[self._position : stop], [self._waiting[:0]]
+        while self._position < stop:
+            self._waiting = self._waiting or next(self._batches)
+            pieces.append(self._waiting[: stop - self._position])
+            self._waiting = self._waiting[len(pieces[-1]) :]
+            self._position += len(pieces[-1])
+        rows, frames = pa.concat_batches(pieces), frame_keys.searchsorted(keys)
+        if not (is_wanted := frame_keys[frames] == keys).all():
+            rows, frames = rows.filter(is_wanted), frames[is_wanted]
+        return Side(rows, frames, pc.index_in(rows["label"], self._names).to_numpy().astype(np.int64))
+
+
+def _read(selections: Sequence[PartSelection], table: str, columns: Sequence[str]) -> pa.Table:
+    return pa.Table.from_batches(SelectedParts(selections).batches(table, columns), projected(table, columns))
+
+
+def _chunks(shard: ScoreShard, notices: NoticeLog) -> Iterator[Chunk]:
+    samples = _read(shard.truth, "samples", _SAMPLE_COLUMNS).combine_chunks()
+    ids = samples["video_id"].combine_chunks()
+    truth, predicted = (_Stream(side, ids, shard.settings) for side in (shard.truth, shard.predicted))
+    keys = _frame_keys(samples, _labelled_keys(shard.truth), predicted.keys, notices)
+    weights = np.full(len(keys), _ROW_PIXELS, np.float64)
+    for side in (truth, predicted):
+        weights += np.bincount(
+            np.minimum(keys.searchsorted(side.keys), len(keys) - 1), side.weights, len(keys)
+        )
+    for span in decodable_spans(weights):
+        places, frames = np.divmod(keys[span], 1 << _FRAME_BITS)
+        yield Chunk(
+            truth.take(keys[span]),
+            predicted.take(keys[span]),
+            places + shard.first,
+            frames,
+            samples.take(places),
+        )
+
+
+def _labelled_keys(truth: Sequence[PartSelection]) -> Numbers:
+    keys, start = [], 0
+    for selected in truth:
+        found = FrameRows(selected, selected.columns("samples", ["frame_count"])[0].to_numpy())
+        places = start + np.cumsum(selected.samples.flags()) - 1
+        keys.append((places[found.samples] << _FRAME_BITS) + found.frames)
+        start += selected.samples.count
+    return np.concatenate(keys)
+
+
+def _frame_keys(samples: pa.Table, known: Numbers, predicted: Numbers, notices: NoticeLog) -> Numbers:
+    """The frames that the truth labels, and those with predictions in a video that lists no frames."""
+    others = np.setdiff1d(predicted, known)
+    places = others >> _FRAME_BITS
+    is_kept = np.ones(len(others), bool)
+    for start, stop in pairwise([*np.unique(places, return_index=True)[1].tolist(), len(places)]):
+        video_id, extra = (samples[name][int(places[start])].as_py() for name in ("video_id", "extra"))
+        if frame_list(extra).is_complete:
+            is_kept[start:stop] = False
+            message = "Predictions on frames that the truth does not label were not scored."
+            notices.add(Code.UNANNOTATED, message, video_id, count=stop - start)
+        else:
+            message = "These videos list no labelled frames, so a frame with no rows has no objects."
+            notices.add(Code.FRAMES_WITHOUT_TRUTH, message, video_id, count=stop - start)
+    return np.union1d(known, others[is_kept])

@@ -1,0 +1,1 @@
+"""`Store.write`: a dataset from Python values."""
