@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import UsageError, check_names, check_type
-from arrowseg.formats.coverage import with_frames
+from arrowseg.formats.coverage import frame_list, with_frames
 from arrowseg.io.volumes.addresses import Locator, PathLike
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.codecs import check_codec
@@ -181,9 +181,8 @@ def _drain(spool: WriteSpool, sample: Sample, like_frames: Sequence[int], sink: 
     sample = replace(sample, labelled=sample.labelled or bool(frames or like_frames))
     if sample.frame_count > 1:
         last, is_complete = sample.frame_count - 1, bool(written.named)
-        extra = with_frames(
-            sample.extra, frames or like_frames, written.with_rows, last, is_complete=is_complete
-        )
+        labelled = (frames or like_frames) if like_frames else frames.union(frame_list(sample.extra).frames)
+        extra = with_frames(sample.extra, labelled, written.with_rows, last, is_complete=is_complete)
         sample = replace(sample, extra=extra)
     sink.add(sample, spool.rows(sample.video_id))
     return len(frames)

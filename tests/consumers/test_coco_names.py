@@ -106,4 +106,4 @@ def test_new_names_and_the_splits_of_one_file_are_counted(tmp_path):
 
 def test_segment_ids_that_a_png_cannot_hold_are_counted(tmp_path):
     both = merged(tmp_path, [(1, "a.png", 256**3)]).select(dataset="all")
-    assert counts(both.export(tmp_path / "o", "coco-panoptic"))["renumbered_segments"] == 1
+    assert counts(both.export(tmp_path / "o", "coco-panoptic"))["renumbered"] == 1

@@ -78,7 +78,7 @@ def test_panoptic_segments_are_those_of_the_png_with_one_for_each_stuff_class(st
         grass = [{"label": "grass", "mask": rectangle(x, 0, x + 5, 24)} for x in (0, 20)]
         writer.add_annotations([CAR, *grass, CAR], "a")
     report = store.select().export(tmp_path / "out", "coco-panoptic")
-    assert (counts(report)["merged_masks"], counts(report)["empty_masks"]) == (1, 1)
+    assert (counts(report)["merged_masks"], counts(report)["empty_shapes"]) == (1, 1)
     [entry] = json.loads((tmp_path / "out/annotations/panoptic.json").read_text())["annotations"]
     ids = np.array(Image.open(tmp_path / "out/annotations/panoptic/a.png")) @ (1, 256, 256**2)
     assert {s["id"]: s["area"] for s in entry["segments_info"]} == {

@@ -79,10 +79,10 @@ def test_satlas_gets_an_rgb_png_or_jpg(store, tmp_path, name, mode):
         assert np.array_equal(np.array(image)[..., 2] > 127, APART)
 
 
-@pytest.mark.parametrize(("void", "is_invalid"), [(255, True), (0, None)])
+@pytest.mark.parametrize(("void", "is_invalid"), [(255, True), (None, None)])
 def test_satlas_is_told_the_chip_size_and_what_is_void(store, tmp_path, void, is_invalid):
     (tmp_path / "in").mkdir()
-    Image.fromarray(np.array([[0, 1], [void, 1]], np.uint8)).save(tmp_path / "in/a.png")
+    Image.fromarray(np.array([[0, 1], [void or 0, 1]], np.uint8)).save(tmp_path / "in/a.png")
     store.ingest(tmp_path / "in", classes=["background", "water"], void=void)
     store.select().export(tmp_path / "out", "satlas")
     store.ingest(tmp_path / "out", name="again")
@@ -110,4 +110,4 @@ def test_seamsegs_layers_are_reported_and_can_be_flattened(store, tmp_path):
     assert counts(store.select().export(tmp_path / "layers", "seamseg"))["layers"] == 1
     assert counts(store.select().export(tmp_path / "flat", "seamseg", flatten=True))["covered_pixels"] == 25
     [file] = (tmp_path / "flat/msk").iterdir()
-    assert np.array_equal(np.array(Image.open(file)), np.where(second, 2, first))
+    assert np.array_equal(np.array(Image.open(file)), np.where(first, 1, 2 * second))

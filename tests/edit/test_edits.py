@@ -168,13 +168,12 @@ def test_a_diff_compares_content_and_reads_only_changed_files(store):
         store.diff(4, 5)
 
 
-def test_a_sample_that_is_added_again_is_compared_by_its_pixels(store):
-    for shift in (0, 1):
-        with store.write("again", mode="replace") as writer:
-            writer.add_sample("a", width=32, height=24)
-            writer.add_annotations(
-                [{"label": "x", "mask": rectangle(0, 0, 9, 9) ^ rectangle(2, 2 + shift, 3, 3 + shift)}], "a"
-            )
+def test_a_mask_with_the_same_area_and_box_is_compared_by_its_pixels(store):
+    rings = [rectangle(0, 0, 9, 9) ^ rectangle(2, 2 + shift, 3, 3 + shift) for shift in (0, 1)]
+    with store.write("again") as writer:
+        writer.add_sample("a", width=32, height=24)
+        writer.add_annotations([{"label": "x", "mask": rings[0]}], "a")
+    assert store.select(dataset="again").update(mask=rings[1]) == 1
     assert store.diff(2, 3).select(["change", "columns"]).to_pylist() == [
         {"change": "changed", "columns": ["mask"]}
     ]

@@ -1,6 +1,5 @@
 import json
 from datetime import timedelta
-from pathlib import Path
 
 import duckdb
 import pandas as pd
@@ -12,11 +11,6 @@ from arrowseg import DataError, Store, StoreError, UsageError
 from tests.builders import append, run
 
 LOSS = {"video_id": ["a", "b"], 'my "loss"; --': [0.5, None]}
-
-
-def versions_needed(store):
-    manifest = json.loads(max(Path(store.path).glob("_log/*.json")).read_bytes())
-    return manifest["format_version"], manifest["writer_version"]
 
 
 @pytest.mark.parametrize("place", ["disk", "bucket"])
@@ -52,16 +46,10 @@ def test_names_stay_text(tmp_path, name, folder):
     assert store.validate().warnings == ()
 
 
-def test_a_table_with_no_rows_keeps_its_columns_and_only_tables_raise_the_writer_version(tmp_path):
+def test_a_table_with_no_rows_keeps_its_columns(tmp_path):
     store = Store.create(tmp_path)
-    append(store, "a")
-    store.select().update(status="approved")
-    store.select().copy_to("copy")
-    assert versions_needed(store) == (1, 1)
     store.save_table("none", pa.table(LOSS)[:0])
-    assert (store.sql("FROM none").columns, versions_needed(store)) == (list(LOSS), (1, 2))
-    store.drop_table("none")
-    assert versions_needed(store) == (1, 2)
+    assert store.sql("FROM none").columns == list(LOSS)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_no_output_replaces_an_image_behind_a_link(streets, tmp_path, link):
 
 
 def test_a_filter_counts_the_samples_that_it_empties(streets, tmp_path):
-    selection = streets[0].select("video_id < '0002'")
+    selection = streets[0].select("video_id < '0002' AND area >= 0")
     assert counts(selection.export(tmp_path / "a", "seamseg")) == {"filtered_samples": 4}
     assert counts(selection.export(tmp_path / "b", "seamseg", keep_empty=True)) == {}
 

@@ -173,7 +173,7 @@ def test_results_take_their_samples_from_like_and_keep_their_scores(store, tmp_p
     assert exported(store, tmp_path, "coco-results", dataset="guess") == results
 
 
-def test_later_masks_win_in_a_panoptic_png_and_the_covered_pixels_are_counted(store, tmp_path):
+def test_smaller_masks_win_in_a_panoptic_png_and_the_covered_pixels_are_counted(store, tmp_path):
     first, second = rectangle(0, 0, 10, 10), rectangle(5, 5, 20, 20)
     with store.write("overlap") as writer:
         writer.add_sample("a", width=32, height=24)
@@ -182,7 +182,7 @@ def test_later_masks_win_in_a_panoptic_png_and_the_covered_pixels_are_counted(st
         )
     assert counts(store.select().export(tmp_path / "out", "coco-panoptic")) == {"covered_pixels": 25}
     ids = np.array(Image.open(tmp_path / "out/annotations/panoptic/a.png")) @ (1, 256, 256**2)
-    assert np.array_equal(ids, np.where(second, 3, first * 70000))
+    assert np.array_equal(ids, np.where(first, 70000, second * 3))
 
 
 def by_id(value):

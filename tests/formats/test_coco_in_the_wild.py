@@ -81,13 +81,19 @@ def test_roboflows_root_gives_way_to_the_class_unless_the_dataset_has_it_otherwi
 
 @pytest.mark.parametrize(
     ("size", "orientation", "codes"),
-    [((8, 6), 1, set()), ((6, 8), 6, set()), ((6, 8), 1, {"photo_size"}), ((4, 3), 1, {"photo_size"})],
+    [((8, 6), 1, set()), ((6, 8), 6, set()), ((9, 8), 1, {"photo_size"}), ((4, 3), 1, {"photo_size"})],
 )
 def test_a_photos_size_is_compared_with_its_labels(store, tmp_path, size, orientation, codes):
     exif = Image.Exif()
     exif[0x0112] = orientation
     Image.new("RGB", size).save(new(tmp_path / "in/a.jpg"), exif=exif)
     assert said(store.ingest(coco(tmp_path / "in/c.json"))) == codes
+
+
+def test_a_width_and_a_height_that_are_swapped_are_refused(store, tmp_path):
+    Image.new("RGB", (6, 8)).save(new(tmp_path / "in/a.jpg"))
+    with pytest.raises(DataError, match=r"a.jpg is 6 x 8, but its labels are 8 x 6. Swap"):
+        store.ingest(coco(tmp_path / "in/c.json"))
 
 
 def test_two_file_names_never_share_a_photo(store, tmp_path):

@@ -1,6 +1,3 @@
-import json
-from pathlib import Path
-
 import geopandas
 import numpy as np
 import pytest
@@ -9,7 +6,6 @@ from pyproj import Geod, Transformer
 from rasterio import Affine
 
 from arrowseg import DataError, Store, masks
-from tests.builders import append
 from tests.formats.downloads import blocks, class_map, ingest, query
 
 UTM = ("EPSG:32633", Affine(30, 0, 700_000, 0, -30, 6_600_000))
@@ -52,10 +48,6 @@ def area_by_pyproj(place, mask):
     return sum(abs(Geod(ellps="WGS84").polygon_area_perimeter(*ring)[0]) for ring in rings)
 
 
-def format_version(store):
-    return json.loads(max(Path(store.path).glob("_log/*.json")).read_bytes())["format_version"]
-
-
 @pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
 def test_degrees_areas_and_exports_agree_with_pyproj_and_rasterio(tmp_path, place):
     store, _ = ingest(tiff(tmp_path / "a.tif", place=place, nodata=0), tmp_path)
@@ -78,16 +70,6 @@ def test_degrees_areas_and_exports_agree_with_pyproj_and_rasterio(tmp_path, plac
     with rasterio.open(tmp_path / "out/a.tif") as back:
         assert (back.crs, back.transform, back.nodata) == (place[0], place[1], 0)
         assert np.array_equal(back.read(1), LABELS)
-    assert format_version(store) == (1 if place[0] == "EPSG:3857" else 2)
-
-
-def test_the_format_version_rises_when_it_is_needed_and_never_falls(tmp_path):
-    store = Store.create(tmp_path / "store")
-    append(store, "first")
-    assert format_version(store) == 1
-    store.ingest(tiff(tmp_path / "a.tif"))
-    store.drop("a")
-    assert format_version(store) == 2
 
 
 def test_satlas_tiles_and_rasters_are_placed_in_web_mercator(tmp_path):

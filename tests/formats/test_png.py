@@ -32,10 +32,10 @@ def test_void_frees_value_0_for_a_class(read):
     assert not report.warnings
 
 
-def test_unnamed_values_and_a_named_void_are_warnings(read):
+def test_unnamed_values_are_counted_and_a_named_0_is_a_class(read):
     store, report = read({"a.png": IDS * np.uint16(1000), "notes.txt": ""}, classes=["sky"])
-    assert list(label_masks(store)) == ["class_1000", "class_2000", "class_3000"]
-    assert counts(report) == {"void_class": 1, "unnamed_class": 3, "unknown_file": 1}
+    assert list(label_masks(store)) == ["sky", "class_1000", "class_2000", "class_3000"]
+    assert counts(report) == {"unnamed_class": 3, "unknown_file": 1}
 
 
 def test_a_palette_png_gives_its_indices(tmp_path, read):
@@ -55,7 +55,7 @@ def test_images_and_splits_may_be_elsewhere(tmp_path, read):
     assert np.array_equal(
         store.select(video_id="x/a").frames()[0].image(), pixels(tmp_path / "photos/x/a.JPG")
     )
-    assert counts(report) == {"unknown_file": 1, "no_image": 1, "unknown_id": 1, "default_void": 24}
+    assert counts(report) == {"unknown_file": 1, "no_image": 1, "unknown_id": 1}
 
 
 def test_photos_may_lie_among_the_maps(tmp_path, read):

@@ -239,10 +239,11 @@ def test_strings_stored_as_bytes_read_the_same(folder):
         return value.encode() if isinstance(value, str) else value
 
     folder.ingest()
-    clean = rows_of(folder.store), rows_of(folder.store, "labels")
+    queries = ("SELECT * EXCLUDE annotation_id FROM annotations", "FROM labels")
+    clean = [folder.store.sql(query).fetchall() for query in queries]
     (folder.path / "metadata.bin").write_bytes(umsgpack.packb(as_bytes(folder.edit(len))))
     folder.ingest()
-    assert (rows_of(folder.store), rows_of(folder.store, "labels")) == clean
+    assert [folder.store.sql(query).fetchall() for query in queries] == clean
 
 
 def test_absent_keys_unknown_keys_and_repeated_names_come_back(folder):
@@ -261,7 +262,7 @@ def test_absent_keys_unknown_keys_and_repeated_names_come_back(folder):
 def test_a_subset_has_contiguous_segment_ids(folder):
     folder.ingest()
     chosen = folder.store.select("segment_id > 1")
-    assert "renumbered_segments" in counts(chosen.export(folder.out, "seamseg"))
+    assert "renumbered" in counts(chosen.export(folder.out, "seamseg"))
     for image in umsgpack.unpackb((folder.out / "metadata.bin").read_bytes())["images"]:
         pixels, categories = folder.scenes[image["id"]]
         assert image["cat"] == [255, *categories[2:]]

@@ -88,7 +88,7 @@ def test_other_data_keeps_the_validators_rules(streets, tmp_path):
     empty = store.select("area = 0").count()
     assert counts(store.select().export(tmp_path / "out", "vidlabel")) == {
         "renamed": 1,
-        "empty_mask_lost": empty,
+        "empty_shapes": empty,
     }
     manifest = json.loads((tmp_path / "out/manifest.json").read_text())
     assert manifest.keys() == DOCUMENTS["manifest.json"].keys()

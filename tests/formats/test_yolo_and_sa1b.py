@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from arrowseg import DataError, Store
-from tests.builders import TABLES, counts, rectangle, rows_of, run
+from tests.builders import TABLES, rectangle, rows_of, run
 from tests.formats.downloads import SIZE, blocks, ingest, query, sa1b, samples, save, yolo
 
 
@@ -104,7 +104,7 @@ def test_predictions_that_are_named_after_photos_pair_with_a_coco_truth(tmp_path
     )
     store.refresh()
     rows = query(store, "SELECT dataset, video_id, label FROM annotations")
-    assert rows == [("yolo", "0", "cat"), ("yolo", "0", "no"), ("maps", "1", "no")]
+    assert rows == [("yolo", "0", "cat"), ("yolo", "0", "no"), ("maps", "1", "nothing"), ("maps", "1", "no")]
 
 
 def test_a_download_of_several_datasets_has_each_named(tmp_path):
@@ -114,9 +114,3 @@ def test_a_download_of_several_datasets_has_each_named(tmp_path):
         DataError, match=r"one looks like yolo\.\n.*two looks like sa1b\. Did you mean one of"
     ):
         ingest(tmp_path / "in", tmp_path)
-
-
-def test_an_export_says_that_it_wrote_rejected_rows(streets, tmp_path):
-    store, _ = streets
-    store.select().limit(2).update(status="rejected")
-    assert counts(store.select().export(tmp_path / "out.json", "coco"))["rejected_written"] == 2

@@ -134,4 +134,4 @@ def test_an_append_must_agree_on_the_void_value(streets, tmp_path):
     store, _ = streets
     store.ingest(tmp_path / "streets/msk", "png", void=255)
     with pytest.raises(DataError, match="void value 0"):
-        store.ingest(tmp_path / "streets/msk", "png", mode="append")
+        store.ingest(tmp_path / "streets/msk", "png", mode="append", void=0)

@@ -72,7 +72,7 @@ def test_a_panoptic_map_takes_its_segments(streets, caplog):
         (np.zeros((24, 32)), {}, "argmax"),
         (np.ones((24, 32), int), {"segments": {2: "car"}}, "value 1, which `segments` lacks"),
         (np.ones((24, 32), int), {"segments": {1: {"label": "car", "confidence": 7}}}, "bad_confidence"),
-        (np.ones((24, 32), int), {"frame": 1}, "bad_frame_range"),
+        (np.ones((24, 32), int), {"frame": 1}, "has frames 0 to 0"),
     ],
 )
 def test_a_bad_map_adds_nothing_and_takes_over_no_sample(streets, array, options, words):

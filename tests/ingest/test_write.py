@@ -158,6 +158,8 @@ def test_like_takes_over_samples_splits_labels_and_images(streets):
     store, _ = streets
     with store.write("guess", like="streets") as w:
         w.add_annotations([{"label": "car", "mask": MASK, "origin": "model"}], "0003")
+        for video_id in streets[1]:
+            w.add_annotations([], video_id)
     for table in ("samples", "splits", "labels", "assets"):
         truth, guess = (
             f"SELECT * EXCLUDE dataset FROM {table} WHERE dataset = '{n}'" for n in ("streets", "guess")

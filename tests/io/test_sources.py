@@ -40,7 +40,7 @@ def everything(store):
 def test_the_corpus_is_the_same_from_every_place(corpus, tmp_path, request, name, kind):
     local, said = ingested(tmp_path / "local", corpus / name, workers=1)
     source = placed(kind, corpus / name, request)
-    store, report = ingested(tmp_path / "store", source, embed=kind == "tar.gz", workers=1)
+    store, report = ingested(tmp_path / "store", source, workers=1)
     assert everything(store) == everything(local)
     assert counts(report) == counts(said)
 
@@ -59,7 +59,7 @@ def test_each_format_is_detected_and_read_from_an_archive_and_a_bucket(
 @pytest.mark.parametrize("kind", KINDS[1:])
 def test_workers_read_every_kind_of_place(streets, tmp_path, request, kind):
     source = placed(kind, tmp_path / "streets", request)
-    store, report = ingested(tmp_path / "other", source, workers=2, embed=kind.endswith("gz"))
+    store, report = ingested(tmp_path / "other", source, workers=2)
     assert (everything(store), report.warnings) == (everything(streets[0]), ())
     assert np.array_equal(store.select().frames()[2].image(), photo_of(streets[1]["0002"][0]))
     assert store.validate(deep=True).warnings == ()
@@ -99,10 +99,14 @@ def test_an_archive_with_no_top_folder_names_the_dataset(tmp_path):
     assert [dataset.name for dataset in Store.open(tmp_path / "store").info().datasets] == ["town"]
 
 
-def test_images_in_a_compressed_tar_are_counted_and_no_temporary_file_stays(streets, tmp_path, monkeypatch):
+def test_images_in_a_compressed_tar_that_are_not_embedded_are_counted_and_no_temporary_file_stays(
+    streets, tmp_path, monkeypatch
+):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
-    store, report = ingested(tmp_path / "other", pack(tmp_path / "streets", tmp_path / "a.tar.gz"))
+    store, report = ingested(
+        tmp_path / "other", pack(tmp_path / "streets", tmp_path / "a.tar.gz"), embed=False
+    )
     assert (counts(report), rows_of(store, "assets")) == ({"images_left_out": 6}, [])
     assert rows_of(store) == rows_of(streets[0])
     assert list((tmp_path / "temporary").iterdir()) == []

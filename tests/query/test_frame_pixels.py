@@ -77,15 +77,18 @@ def test_masks_with_no_id_or_id_0_show_in_a_label_map(store):
     ]
 
 
-def test_frames_of_datasets_whose_ids_disagree_say_so_once(store, caplog):
+def test_frames_of_datasets_whose_ids_disagree_give_ids_only_with_classes(store):
     for name, labels in (("a", ["car", "bus"]), ("same", ["car"]), ("b", ["bus", "car"])):
         with store.write(name) as writer:
             writer.add_labels(labels)
             writer.add_sample("x", width=1, height=1)
-    store.select(dataset=["a", "same"]).frames()
-    assert caplog.messages == []
-    store.select().frames()
-    assert ["'bus' is 2 in 'a', and 'bus' is 1 in 'b'" in message for message in caplog.messages] == [True]
+    assert store.select(dataset=["a", "same"]).frames()[0].label_map("label_id").tolist() == [[0]]
+    frame = store.select().frames()[0]
+    assert (frame.labels, frame.label_map("index").tolist()) == ([], [[0]])
+    for use in (lambda: frame.label_ids, lambda: frame.label_map("label_id")):
+        with pytest.raises(UsageError, match=r"'car' is 1 in 'a', and 'bus' is 1 in 'b'.*classes="):
+            use()
+    assert store.select().frames(classes=["car", "bus"])[0].label_map("label_id").tolist() == [[255]]
 
 
 def test_write_warns_once_of_what_it_ignores_and_goes_on(store, tmp_path, caplog):
@@ -118,6 +121,6 @@ def test_a_videos_rows_in_any_order_give_the_frames_that_a_plain_loop_does(store
     expected = []
     for name, rows in videos.items():
         chosen = [row for row in rows if not where or row[2] % 3]
-        for frame in sorted({start for start, _, _ in chosen}) or [39]:
+        for frame in sorted({start for start, _, _ in rows}) or [39]:
             expected.append((name, frame, [str(n) for start, end, n in chosen if start <= frame <= end]))
     assert [(f.video_id, f.frame, f.markers) for f in store.select(where).frames(keep_empty=True)] == expected

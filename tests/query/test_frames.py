@@ -55,7 +55,7 @@ def test_a_video_gives_its_frames_with_rows_and_a_negative_its_last(video):
     assert listed(video.select()) == [("clip", 2), ("clip", 7), ("negative", 3)]
     assert listed(video.select(), unlabelled=True)[-1] == ("unseen", 0)
     assert listed(video.select(label="dog")) == [("clip", 2)]
-    assert listed(video.select(label="dog"), keep_empty=True) == [("clip", 2), ("negative", 3)]
+    assert listed(video.select(label="dog"), keep_empty=True) == listed(video.select())
     assert video.select().frames().unlabelled_count == 1
 
 
@@ -69,7 +69,7 @@ def test_boxes_masks_and_markers_line_up(video):
     boxes = [(0, 0, 10, 10), (1, 2, 3, 4), (5, 5, 20, 20), [np.nan] * 4]
     assert np.array_equal(first.boxes, boxes, equal_nan=True)
     assert np.array_equal(first.masks(), [A, 0 * A, B, 0 * A])
-    assert np.array_equal(first.label_map("index", fill=300), np.where(B, 3, np.where(A, 1, 300)))
+    assert np.array_equal(first.label_map("index", fill=300), np.where(A, 1, np.where(B, 3, 300)))
     assert (negative.masks().shape, negative.boxes.shape) == ((0, 24, 32), (0, 4))
 
 

@@ -72,7 +72,7 @@ def test_any_chain_equals_numpy_on_the_full_masks(frame, steps):
     for name, *numbers in steps:
         if name == "crop":
             numbers = [*numbers[:2], numbers[0] + numbers[2], numbers[1] + numbers[3]]
-        patch = getattr(patch, name)(*numbers)
+        patch = getattr(patch, name)(*numbers, **({"resample": "nearest"} if name == "resize" else {}))
     expected = by_numpy(MASKS, steps)
     assert (patch.height, patch.width) == expected.shape[1:]
     assert np.array_equal(patch.masks(), [expected[0] * 0, *expected])
@@ -88,6 +88,42 @@ def test_any_chain_equals_numpy_on_the_full_masks(frame, steps):
     assert np.array_equal(patch.label_map("index", -100, dtype="int64", order="area"), painted)
     assert np.array_equal(patch.raster(), by_numpy(RASTER[None], steps)[0])
     assert np.array_equal(patch.captures()[0], by_numpy(PHOTO.transpose(2, 0, 1), steps))
+
+
+@settings(max_examples=40)
+@given(steps=st.lists(STEPS, min_size=1, max_size=5))
+def test_any_chain_gives_the_photo_that_pillow_does_and_still_the_nearest_masks(frame, steps):
+    patch, photo = frame, Image.fromarray(PHOTO)
+    for name, *numbers in steps:
+        if name == "crop":
+            numbers = [*numbers[:2], numbers[0] + numbers[2], numbers[1] + numbers[3]]
+            photo = photo.crop(numbers)
+        elif name == "resize":
+            photo = photo.resize(numbers[::-1], Image.Resampling.BILINEAR)
+        else:
+            photo = photo.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        patch = getattr(patch, name)(*numbers)
+    assert np.array_equal(patch.image(), photo)
+    assert np.array_equal(patch.masks()[1:], by_numpy(MASKS, steps))
+    assert np.array_equal(patch.raster(), by_numpy(RASTER[None], steps)[0])
+
+
+@pytest.mark.parametrize(
+    "stripe", [np.uint16(60_000), np.uint8([200, 100, 50, 2])], ids=["deep", "four bands"]
+)
+def test_bands_of_any_depth_are_blended_each_by_itself(tmp_path, stripe):
+    pixels = np.zeros((8, 8, *stripe.shape), stripe.dtype)
+    pixels[:, ::2] = stripe
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    store = Store.create(tmp_path / "store")
+    with store.write("d", images=tmp_path) as writer:
+        writer.add_sample("a", width=8, height=8, image="a.png")
+    small = store.select().frames()[0].resize(4, 4).image()
+    assert (small.dtype, small[1, 1].tolist()) == (stripe.dtype, (stripe // 2).tolist())
+
+
+def test_a_crop_to_a_box_with_fractions_holds_all_of_it(frame):
+    assert np.array_equal(frame.crop(*np.float32([1.5, 2, 8.25, 9])).image(), PHOTO[2:9, 1:9])
 
 
 def test_a_box_moves_with_the_pixels_and_is_cut_at_a_crop(frame):
@@ -108,7 +144,8 @@ def test_a_map_may_be_signed(frame, dtype):
     "call",
     [
         lambda frame: frame.crop(5, 5, 5, 9),
-        lambda frame: frame.crop(0.5, 0, 9, 9),
+        lambda frame: frame.crop(np.nan, 0, 9, 9),
+        lambda frame: frame.resize(9, 9, resample="cubic"),
         lambda frame: frame.resize(0, 9),
         lambda frame: frame.resize(2**20, 2**20),
         lambda frame: frame.label_map(fill=-1, dtype="uint8"),

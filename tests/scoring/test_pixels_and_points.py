@@ -38,10 +38,14 @@ def random_store(folder, seed):
     return store, list(zip(scenes["truth"].values(), scenes["model"].values(), strict=True))
 
 
+def smallest_last(rows):
+    return sorted(enumerate(rows), key=lambda pair: -pair[1][2].sum())
+
+
 def segments(rows):
     """As a label map leaves them, with each stuff class whole."""
     owner = np.full((24, 32), -1)
-    for number, (label, _, mask) in enumerate(rows):
+    for number, (label, _, mask) in smallest_last(rows):
         owner[mask] = number if label > 1 else [row[0] for row in rows].index(label)
     return [
         (label, crowd, owner == n) for n, (label, crowd, _) in enumerate(rows) if (owner == n).any() or crowd
@@ -115,7 +119,7 @@ def test_iou_agrees_with_numpy(tmp_path, seed, uncovered):
     maps = np.full((len(scenes), 2, 24, 32), 4)
     for pair, own in zip(scenes, maps, strict=True):
         for rows, pixels in zip(pair, own, strict=True):
-            for label, _, mask in rows:
+            for _, (label, _, mask) in smallest_last(rows):
                 pixels[mask] = label
     matrix = np.bincount((maps[:, 0] * 5 + maps[:, 1]).ravel(), minlength=25).reshape(5, 5)
     ignored = matrix[4].sum()
@@ -184,6 +188,8 @@ def test_points_agree_with_an_optimal_assignment(tmp_path, seed):
         rng.integers(0, [3, 2, 25, 25, 20], (count, 5)) * [1, 1, 4, 4, 0.05] for count in (70, 110)
     )
     found[:, 4] = found[:, 4].round(2)
+    if not seed % 2:
+        truths = truths[truths[:, :2].any(axis=1)]
     for name, points in (("truth", truths), ("model", found)):
         with store.write(name) as writer:
             for sample in range(3):
@@ -216,4 +222,5 @@ def test_points_agree_with_an_optimal_assignment(tmp_path, seed):
     result = store.evaluate("model", "truth", "points")
     assert {row["label"]: row["F1"] for row in result.labels.to_pylist()} == pytest.approx(best)
     assert result.summary["F1"] == pytest.approx(np.mean(list(best.values())))
-    assert Counter(Counter(result.matches["truth_id"].drop_null().to_pylist()).values()) == {1: 70}
+    truth_ids = [row["truth_id"] for row in result.matches.to_pylist() if row["outcome"] in ("tp", "fn")]
+    assert Counter(Counter(truth_ids).values()) == {1: len(truths)}

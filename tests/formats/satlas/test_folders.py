@@ -184,7 +184,7 @@ def test_splits_list_tiles_or_names_and_the_longest_task_name_wins(tmp_path):
         ("a", "1_2_y", "train"),
         ("a_b", "1_23", "my_val"),
     ]
-    assert counts(report) == {"split_without_sample": 1}
+    assert counts(report) == {"unknown_id": 1}
 
 
 @pytest.mark.parametrize(

@@ -97,9 +97,11 @@ def test_a_task_can_be_declared(read, tmp_path, by, task_type, classes, rows):
     assert not report.warnings
 
 
-def test_classes_that_leave_out_value_0_get_a_warning(read):
-    _, report = read("ponds", {"gt.png": IDS % 2}, classes=["pond", "lake"])
-    assert counts(report) == {"void_class": 1}
+def test_a_value_0_that_has_a_name_is_a_class(read):
+    store, report = read("ponds", {"gt.png": IDS % 2}, classes=["pond", "lake"])
+    [frame] = store.select().frames()
+    assert (frame.labels, frame.label_map("label_id").tolist()) == (["pond", "lake"], (IDS % 2).tolist())
+    assert counts(report) == {}
 
 
 def test_options_go_to_the_one_unknown_task(read, tmp_path):

@@ -3,8 +3,10 @@ import json
 import tracemalloc
 
 import numpy as np
+import pytest
 import skimage.draw
 
+from arrowseg import Store, UsageError
 from tests.formats.downloads import ingest, query, samples, satlas_raw
 
 
@@ -44,8 +46,10 @@ def test_a_tile_gives_its_features_its_tasks_and_what_was_annotated(tmp_path):
 
 
 def test_only_picks_categories_and_tasks(tmp_path):
-    store, said = ingest(satlas_raw(tmp_path / "data"), tmp_path, only=["wind_turbine", "wind_mill"])
+    with pytest.raises(UsageError, match="no category or task for only= 'wind_mill'"):
+        Store.create(tmp_path / "other").ingest(satlas_raw(tmp_path / "data"), only=["wind_mill"])
+    store, said = ingest(tmp_path / "data", tmp_path, only=["wind_turbine"])
     assert (query(store, "SELECT dataset, label FROM annotations"), said) == (
         [("static", "wind_turbine")],
-        {"unknown_name": 1},
+        {},
     )

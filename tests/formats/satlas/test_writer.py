@@ -157,7 +157,7 @@ def test_foreign_masks_become_a_class_map_with_their_names(tmp_path, export):
         "renamed": 1,
         "renumbered_labels": 1,
         "merged_masks": 1,
-        "empty_masks": 1,
+        "empty_shapes": 1,
         "covered_pixels": 4,
         "chip_sizes": 1,
     }
@@ -184,7 +184,10 @@ def test_a_video_gives_an_example_per_frame_with_rows(tmp_path, export):
 
 
 def test_a_name_that_passes_for_a_tile_is_reported(tmp_path, export):
-    assert export(written(tmp_path, [], video_id="12_34").select())[1] == {"georeference": 1, "chip_sizes": 1}
+    assert export(written(tmp_path, [], video_id="12_34").select())[1] == {
+        "georeference_lost": 1,
+        "chip_sizes": 1,
+    }
 
 
 def test_photos_become_the_tci_band(tmp_path, export):
@@ -205,7 +208,8 @@ def test_vector_classes_have_satlas_numbers_unless_the_dataset_has_its_own(tmp_p
         writer.add_labels(["silo"])
     store.ingest(tmp_path / "in")
     store.ingest(tmp_path / "in", name="older", mode="append")
-    assert [frame.label_ids.tolist() for frame in store.select().frames()] == [[1, 3], [20, 3]]
+    frames = [store.select(dataset=name).frames()[0] for name in ("older", "polygon")]
+    assert [frame.label_ids.tolist() for frame in frames] == [[1, 3], [20, 3]]
 
 
 def test_a_polygon_that_was_stored_with_its_outline_is_exported_as_its_vertices(tmp_path):

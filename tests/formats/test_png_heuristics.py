@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from arrowseg import DataError, Store
-from tests.builders import counts, rows_of
+from tests.builders import rows_of
 
 DISC = Image.fromarray(np.uint8(255) * (np.hypot(*np.mgrid[-40:40, -40:40]) < 30))
 NOISE = np.random.default_rng(0).integers(0, 256, (16, 16), np.uint8)
@@ -25,36 +25,32 @@ def save(file, pixels, palette=None):
     return file.parent
 
 
-def test_the_default_void_is_said_once_with_its_share(store, tmp_path):
-    save(tmp_path / "in/a.png", [[0, 0, 1, 255]])
-    report = store.ingest(save(tmp_path / "in/b.png", [[1] * 12]), workers=2)
-    assert counts(report) == {"unnamed_class": 3, "default_void": 2, "likely_void": 1}
-    assert "12.5% of the pixels" in str(report)
-    assert counts(store.ingest(tmp_path / "in", name="b", void=255, classes=["road", "car"])) == {}
-
-
 @pytest.mark.parametrize(
     ("pixels", "words"),
     [
         (NOISE, "photo"),
         (np.array(DISC.resize((67, 67), Image.Resampling.BILINEAR)), "soft edges"),
-        (np.array([[7, 26000, 26001]], np.uint16), "instance ids"),
+        (np.array([[7, 26000, 26001]], np.uint16), "ids of objects"),
     ],
 )
-def test_values_that_are_no_classes_are_named_for_what_they_seem(store, tmp_path, pixels, words):
-    report = store.ingest(save(tmp_path / "in/a.png", pixels))
-    assert [words in warning.message for warning in report.warnings if warning.code == "many_values"] == [
-        True
-    ]
+def test_values_that_are_no_classes_are_refused_until_an_option_says_that_they_are(
+    store, tmp_path, pixels, words
+):
+    source = save(tmp_path / "in/a.png", pixels)
+    with pytest.raises(DataError, match=rf"a.png: .*{words}.*classes="):
+        store.ingest(source)
+    assert store.ingest(source, void=0).annotations == np.count_nonzero(np.unique(pixels))
 
 
 def test_palettes_may_differ_only_in_colours_that_are_not_used(store, tmp_path):
     save(tmp_path / "in/a.png", [[0, 1]], [0, 0, 0, 255, 0, 0, 9, 9, 9])
-    assert "palettes_differ" not in counts(
-        store.ingest(save(tmp_path / "in/b.png", [[1]], [0, 0, 0, 255, 0, 0]))
+    assert store.ingest(save(tmp_path / "in/b.png", [[1]], [0, 0, 0, 255, 0, 0])).annotations == 2
+    with pytest.raises(DataError, match=r"c.png: its palette gives the value 1 another colour"):
+        store.ingest(save(tmp_path / "in/c.png", [[1]], [0, 0, 0, 0, 255, 0]), mode="replace")
+    store.ingest(
+        tmp_path / "in", mode="replace", classes={"bg": "#000000", "red": "#ff0000", "green": "#00ff00"}
     )
-    report = store.ingest(save(tmp_path / "in/c.png", [[1]], [0, 0, 0, 0, 255, 0]), mode="replace")
-    assert counts(report)["palettes_differ"] == 1
+    assert [row["label"] for row in rows_of(store)] == ["red", "red", "green"]
 
 
 def test_a_refusal_names_its_cause_and_recommends_no_photos(store, tmp_path):
