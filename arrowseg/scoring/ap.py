@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.coco.image_ids import image_ids
 from arrowseg.formats.coverage import FREQUENCIES, frequency
+from arrowseg.formats.image_ids import image_ids
 from arrowseg.masks.matching import Candidates, Lanes, match_greedily, precision_curves
 from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, Scores, Settings, Tally
 from arrowseg.scoring.matches import (

@@ -11,10 +11,10 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY
-from arrowseg.formats.coco.image_ids import id_text
 from arrowseg.formats.coco.shares import keys_in_shares
 from arrowseg.formats.common.interface import Item
 from arrowseg.formats.common.reading import blame, read_json
+from arrowseg.formats.image_ids import id_text
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra

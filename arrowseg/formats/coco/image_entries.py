@@ -13,9 +13,9 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.documents import CocoFile, Document, Entries
-from arrowseg.formats.coco.image_ids import id_text
 from arrowseg.formats.common.interface import Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame
+from arrowseg.formats.image_ids import id_text
 from arrowseg.io.images.files import image_size
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import pack_extra

@@ -12,7 +12,6 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.coco.categories import KEY, category_label
 from arrowseg.formats.coco.documents import Entries
-from arrowseg.formats.coco.image_ids import id_text
 from arrowseg.formats.coco.repairs import repair_flags, repair_object
 from arrowseg.formats.coco.rotation import turn_box
 from arrowseg.formats.coco.scores import take_confidence
@@ -29,6 +28,7 @@ from arrowseg.formats.coco.shapes import (
 from arrowseg.formats.coco.shares import scale_to_pixels
 from arrowseg.formats.common.interface import ReadContext
 from arrowseg.formats.common.reading import blame
+from arrowseg.formats.image_ids import id_text
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.shapes import MAX_COORDINATE, Rule, ShapeError, draw
 from arrowseg.model.annotations import Annotations, Box
