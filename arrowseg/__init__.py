@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from arrowseg.store import Store
     from arrowseg.write.writer import Writer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ArrowsegError",

@@ -1,6 +1,6 @@
 """Every released name, argument, default, flag, option and warning code is still there.
 
-`released_interface.json` was written from the released package. It may grow, and nothing may leave it.
+`released_interface.json` was written from the released package. What leaves it has a step in the changelog.
 """
 
 import json

@@ -81,6 +81,6 @@ def vacuum(store: str, retain_days: float, yes: bool, as_json: bool) -> None:
 @click.argument("old")
 @click.argument("new")
 def relocate(store: str, old: str, new: str) -> None:
-    """Mend the references to images that moved from OLD to NEW."""
+    """Mend the references to images or sources that moved from OLD to NEW."""
     with options.changing(store) as opened:
         opened.relocate(old, new)
