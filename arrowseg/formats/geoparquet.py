@@ -18,7 +18,7 @@ from arrowseg.diagnostics.errors import DataError, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import FinishContext, FormatWriter, Rows, WriteContext
 from arrowseg.geo.grids import overriding_grid
-from arrowseg.geo.mercator import latitude, longitude
+from arrowseg.geo.places import Place
 from arrowseg.io.outputs.folder import OutputFolder
 from arrowseg.masks.outlines import outlines
 from arrowseg.model.annotations import DEFAULTS, Annotations
@@ -116,8 +116,7 @@ def _write(folder: OutputFolder, name: str, groups: Iterable[pa.RecordBatch]) ->
 
 def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Sequence[Any]]:
     """The file's columns for one sample."""
-    west, south, east, north = sample.west, sample.south, sample.east, sample.north
-    if west is None or south is None or east is None or north is None:
+    if (place := Place.of(sample)) is None:
         notices.add(Code.NO_GEOREFERENCE, "Samples without a georeference were left out.", sample.video_id)
         return {}
     if not sample.annotations:
@@ -126,23 +125,11 @@ def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Seq
         )
         return {}
 
-    grid = overriding_grid(sample.extra)
-
-    def to_degrees(points: NDArray[np.float64]) -> NDArray[np.float64]:
-        if grid:
-            return np.column_stack(grid.degrees(*points.T, east=east))
-        x = longitude(points[:, 0], width=sample.width, west=west, east=east)
-        # Far outside the frame the Mercator formula overflows, to the right answer: a pole.
-        with np.errstate(over="ignore"):
-            return np.column_stack(
-                [x, latitude(points[:, 1], height=sample.height, north=north, south=south)]
-            )
-
     shapely = _shapely()
     shapes = _multipolygons(sample.annotations)
-    if grid:
+    if overriding_grid(sample.extra):
         # Straight edges bend on the way to degrees. A box may be far larger than its frame.
-        step = max(_STRAIGHT_DEGREES * sample.height / (north - south), 1)
+        step = max(_STRAIGHT_DEGREES * sample.height / (place.north - place.south), 1)
         longest = np.where(
             sample.annotations.has_mask, step, np.maximum(step, shapely.length(shapes) / _MOST_BOX_POINTS)
         )
@@ -151,7 +138,7 @@ def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Seq
             shapely.multipolygons(shapely.get_parts(bent))
             for bent in shapely.segmentize(shapes[is_bent], longest[is_bent])
         ]
-    shapes = shapely.orient_polygons(shapely.transform(shapes, to_degrees))
+    shapes = shapely.orient_polygons(shapely.transform(shapes, place.degrees))
     has_area = shapely.area(shapes) > 0
     message = "Empty masks and boxes without area were left out."
     notices.add(Code.EMPTY_SHAPES, message, sample.video_id, count=int((~has_area).sum()))

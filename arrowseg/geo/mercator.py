@@ -36,12 +36,8 @@ def _northing(degrees: ArrayLike) -> NDArray[np.float64]:
     return northing
 
 
-def pixel_areas(
-    rows: ArrayLike, *, width: int, height: int, west: float, south: float, east: float, north: float
-) -> NDArray[np.float64]:
-    """Square metres that one pixel of each of these rows covers on the WGS 84 ellipsoid."""
-    sine = np.sin(np.radians(latitude(np.add.outer(rows, [0, 1]), height=height, north=north, south=south)))
-    # The area from the equator to a latitude, for each radian of longitude.
-    zone = sine / (1 - (ECCENTRICITY * sine) ** 2) + np.arctanh(ECCENTRICITY * sine) / ECCENTRICITY
-    areas: NDArray[np.float64] = (zone[:, 0] - zone[:, 1]) * _POLAR_RADIUS**2 / 2
-    return areas * float(np.radians(east - west)) / width
+def zone_areas(latitudes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The square metres of the WGS 84 ellipsoid from each latitude down to the next, for one radian."""
+    sine = np.sin(np.radians(latitudes))
+    from_equator = sine / (1 - (ECCENTRICITY * sine) ** 2) + np.arctanh(ECCENTRICITY * sine) / ECCENTRICITY
+    return np.asarray(-np.diff(from_equator) * _POLAR_RADIUS**2 / 2)

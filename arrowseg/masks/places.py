@@ -1,4 +1,4 @@
-"""Where a sample's pixels lie on Earth, and how much ground they cover.
+"""The public functions of `geo`: where a sample's pixels lie, and how much ground a mask covers.
 
 A `sample` is a row of `samples` as a dict, or an Arrow table of such rows. Given a table or a column, a
 function returns an Arrow array.
@@ -17,6 +17,7 @@ from arrowseg.diagnostics.errors import UsageError
 from arrowseg.diagnostics.notices import warn
 from arrowseg.geo import mercator
 from arrowseg.geo.grids import overriding_grid
+from arrowseg.geo.places import Place
 from arrowseg.masks.columns import over_rows
 from arrowseg.masks.measures import check_sizes
 from arrowseg.masks.runs import Runs
@@ -76,15 +77,12 @@ def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> object:
 
     def areas(blobs: pa.Array, extras: pa.Array, *columns: pa.Array) -> list[float]:
         runs, found = Runs.decode(blobs), []
-        for row, place in enumerate(pa.table(columns, PLACE).to_pylist()):
-            check_sizes(runs.sizes[row : row + 1], np.array([[place["height"], place["width"]]]))
-            own, box = runs.of_mask(row), runs.boxes[row]
-            if grid := overriding_grid(extras[row].as_py()):
-                found.append(grid.area(own, box))
-            else:
-                y, x0, x1 = own.T
-                row_areas = mercator.pixel_areas(np.arange(box[1], box[3]), **place)
-                found.append(float(row_areas[y - box[1]] @ (x1 - x0)))
+        for row, values in enumerate(
+            zip(*(column.to_pylist() for column in (*columns, extras)), strict=True)
+        ):
+            place = Place(*values)
+            check_sizes(runs.sizes[row : row + 1], np.array([[place.height, place.width]]))
+            found.append(place.area(runs.of_mask(row), runs.boxes[row]))
         return found
 
     return over_rows(areas, pa.float64(), [mask], _place(sample))

@@ -101,7 +101,7 @@ def test_samples_without_a_georeference_are_counted(tmp_path, load):
     features, report = export(store.select(), tmp_path / "out")
     assert list(features.video_id) == ["1_2"]
     assert counts(report) == {"no_georeference": 2}
-    with pytest.raises(DataError, match="georeference_lost"):
+    with pytest.raises(DataError, match="has a georeference"):
         export(store.select(video_id=["x", "y"]), tmp_path / "none")
     assert not (tmp_path / "none").exists()
 

@@ -17,7 +17,7 @@ RASTER_TAG = "ARROWSEG_RASTER"
 _NOWHERE = (1, 0, 0, 0, 1, 0)
 
 
-class Header(NamedTuple):
+class TiffHeader(NamedTuple):
     width: int
     height: int
     grid: Grid | None
@@ -25,18 +25,18 @@ class Header(NamedTuple):
     dtype: str
 
 
-def header_of(raster: Any) -> Header:
+def header_of(raster: Any) -> TiffHeader:
     code = raster.crs.to_epsg(confidence_threshold=100) if raster.crs else None
     crs = f"EPSG:{code}" if code else raster.crs.to_wkt() if raster.crs else None
     transform = tuple(raster.transform)[:6]
     grid = None if transform == _NOWHERE or not np.isfinite(transform).all() else Grid(crs, transform)
     is_whole = raster.nodata is not None and float(raster.nodata).is_integer()
-    return Header(
+    return TiffHeader(
         raster.width, raster.height, grid, int(raster.nodata) if is_whole else None, raster.dtypes[0]
     )
 
 
-def read_header(file: Location) -> Header:
+def read_header(file: Location) -> TiffHeader:
     with open_tiff_header(file) as raster:
         return header_of(raster)
 

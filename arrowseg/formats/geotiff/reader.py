@@ -23,7 +23,7 @@ from arrowseg.formats.common.reading import blame
 from arrowseg.formats.geotiff.headers import (
     RASTER_TAG,
     SUFFIXES,
-    Header,
+    TiffHeader,
     check_void,
     header_of,
     read_header,
@@ -112,7 +112,7 @@ def _with_scenes(source: Source, folder: Location, layout: Layout, *, are_named:
     }
 
 
-def _first_header(folder: Location, samples: dict[str, MapFiles]) -> Header | None:
+def _first_header(folder: Location, samples: dict[str, MapFiles]) -> TiffHeader | None:
     for files in samples.values():
         if files.map:
             with suppress(DataError):
@@ -168,7 +168,7 @@ class _Reader:
         )
 
     def _with_one_void(
-        self, values: NDArray[Any], raster: Any, header: Header
+        self, values: NDArray[Any], raster: Any, header: TiffHeader
     ) -> tuple[NDArray[Any], int | None]:
         """The values with all that is void made one number from 0, and that number if the file has a void."""
         voids = {header.nodata, self.given_void} - {None} or {self.usual_void} - {None}

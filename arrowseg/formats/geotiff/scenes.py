@@ -9,7 +9,7 @@ from posixpath import splitext
 import numpy as np
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.geotiff.headers import SUFFIXES, Header, read_header
+from arrowseg.formats.geotiff.headers import SUFFIXES, TiffHeader, read_header
 from arrowseg.io.volumes.location import Location
 
 # Two files cover the same ground if their corners agree to this share of a label's pixel.
@@ -56,36 +56,36 @@ def pair_by_ground(
     return found
 
 
-def _placed(file: Location) -> Header | None:
+def _placed(file: Location) -> TiffHeader | None:
     with suppress(DataError):
         header = read_header(file)
         return header if header.grid else None
     return None
 
 
-def _corners(header: Header) -> np.ndarray:
+def _corners(header: TiffHeader) -> np.ndarray:
     assert header.grid is not None
     return np.array(header.grid.on_map([0, header.width, 0], [0, 0, header.height]))
 
 
-def _pixel_size(header: Header) -> float:
+def _pixel_size(header: TiffHeader) -> float:
     origin, right, _ = _corners(header).T
     return float(np.linalg.norm(right - origin)) / header.width
 
 
-def _cell_size(label: Header) -> float:
+def _cell_size(label: TiffHeader) -> float:
     """A power of two, so that labels of nearly one pixel size share an index."""
     return float(2 ** np.ceil(np.log2(max(_pixel_size(label), 1e-12))))
 
 
-def _index(scenes: Mapping[str, Header], size: float) -> dict[tuple[float, ...], list[str]]:
+def _index(scenes: Mapping[str, TiffHeader], size: float) -> dict[tuple[float, ...], list[str]]:
     cells = defaultdict(list)
     for name, header in scenes.items():
         cells[tuple(np.floor(_corners(header)[:, 0] / size))].append(name)
     return cells
 
 
-def _is_same_ground(label: Header, scene: Header) -> bool:
+def _is_same_ground(label: TiffHeader, scene: TiffHeader) -> bool:
     assert label.grid is not None
     assert scene.grid is not None
     apart = np.abs(_corners(label) - _corners(scene)).max()

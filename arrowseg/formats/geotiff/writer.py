@@ -11,8 +11,8 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps.writer import ClassMapWriter
 from arrowseg.formats.common.interface import LEFT_OUT, ExportJob, Rows, WriteContext
 from arrowseg.formats.geotiff.headers import RASTER_TAG, check_void
-from arrowseg.geo.grids import GRID_KEY, WEB_MERCATOR, Grid, grid_of
-from arrowseg.geo.mercator import web_mercator
+from arrowseg.geo.grids import GRID_KEY, grid_of
+from arrowseg.geo.places import Place
 from arrowseg.io.images.rasters import geotiff_bytes
 from arrowseg.masks.raster import decode_raster
 from arrowseg.model.extras import unpack_extra
@@ -44,9 +44,9 @@ class GeoTiffWriter(ClassMapWriter):
 
     def write_map(self, shard: WriteContext, sample: Sample) -> None:
         masks, rasters = sample.annotations.of_kind("mask"), sample.annotations.of_kind("raster")
-        grid = grid_of(sample.extra) or _grid_of_bounds(sample)
+        grid = ground.grid() if (ground := Place.of(sample)) else grid_of(sample.extra)
         place = {"crs": grid.crs, "transform": grid.transform} if grid else {}
-        if sample.west is None:
+        if ground is None:
             shard.notices.add(
                 Code.NO_GEOREFERENCE,
                 "These samples have no place on the map, so their files have none.",
@@ -76,15 +76,3 @@ class GeoTiffWriter(ClassMapWriter):
         signed = pixels.astype(np.int16 if max(highest, -self.nodata - 1) < 2**15 else np.int32)
         signed[pixels == self.numbering.legend.void] = self.nodata
         return signed
-
-
-def _grid_of_bounds(sample: Sample) -> Grid | None:
-    if sample.west is None or sample.south is None or sample.east is None or sample.north is None:
-        return None
-    (left, top), (right, bottom) = (
-        web_mercator(sample.west, sample.north),
-        web_mercator(sample.east, sample.south),
-    )
-    return Grid(
-        WEB_MERCATOR, ((right - left) / sample.width, 0, left, 0, (bottom - top) / sample.height, top)
-    )

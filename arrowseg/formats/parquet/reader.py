@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,16 +11,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from arrowseg.diagnostics.errors import ArrowsegError, DataError
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import files_by_stem, note_other_entries
 from arrowseg.formats.common.reading import blame
+from arrowseg.formats.common.stored_rows import measure, open_table, typed
 from arrowseg.io.volumes.location import Location
-from arrowseg.masks.codecs import DEFAULT_CODEC, RASTER_CODEC, headers
-from arrowseg.masks.runs import Runs
-from arrowseg.masks.spans import decodable_spans
 from arrowseg.model import batches
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.meaning import Meaning
@@ -78,20 +75,10 @@ def plan(source: Source) -> list[DatasetPlan[list[_Span]]]:
             name, row["format"], tuple(row["roots"]), row["void_id"], row["extra"], tuple(labels[name])
         )
         items = [Item(video_id, own) for video_id, own in spans.pop(name, {}).items()]
-        read = _Reader(root, len(original.roots))
+        meaning = meanings.get(name) or released_meaning(original)
+        plan = DatasetPlan(name, items, _Reader(root, len(original.roots)), None, root, labels[name])
         plans.append(
-            DatasetPlan(
-                name,
-                items,
-                read,
-                None,
-                root,
-                labels[name],
-                original.void_id,
-                original.extra,
-                meanings.get(name) or released_meaning(original),
-                original=original,
-            )
+            replace(plan, void_id=row["void_id"], extra=row["extra"], meaning=meaning, original=original)
         )
     if spans:
         raise DataError(
@@ -102,31 +89,15 @@ def plan(source: Source) -> list[DatasetPlan[list[_Span]]]:
 
 @contextmanager
 def _opened(file: Location, table: str) -> Iterator[Any]:
-    with blame(file), file.open() as stream:
-        try:
-            parquet = pq.ParquetFile(stream, pre_buffer=False)
-            if differing := set(parquet.schema_arrow.names) ^ set(SCHEMAS[table].names):
-                raise DataError(
-                    f"it must have the columns of {table}. Add or remove {', '.join(sorted(differing))}."
-                )
-            yield parquet
-        except ArrowsegError:
-            raise
-        except (pa.ArrowException, ValueError, OSError) as error:
-            raise DataError(f"it is not a table of {table} ({error}). Export it again.") from error
-
-
-def _typed(rows: pa.Table, table: str) -> pa.Table:
-    typed = rows.select(SCHEMAS[table].names).cast(SCHEMAS[table]).combine_chunks()
-    typed.validate(full=True)
-    return typed
+    with blame(file), file.open() as stream, open_table(stream, SCHEMAS[table], table) as parquet:
+        yield parquet
 
 
 def _all_rows(root: Location, table: str, names: Sequence[str]) -> list[dict[str, Any]]:
     rows = []
     for name in names:
         with _opened(root / table / name, table) as parquet:
-            rows += _typed(parquet.read(use_threads=False), table).to_pylist()
+            rows += typed(parquet.read(use_threads=False), SCHEMAS[table]).to_pylist()
     return rows
 
 
@@ -187,30 +158,21 @@ class _Reader:
         place, rows = context.memory.get(span.table, (None, None))
         if place != (span.file, span.group):
             with _opened(self.root / span.table / span.file, span.table) as parquet:
-                [rows] = _typed(
-                    parquet.read_row_group(span.group, use_threads=False), span.table
-                ).to_batches()
+                group = parquet.read_row_group(span.group, use_threads=False)
+                [rows] = typed(group, SCHEMAS[span.table]).to_batches()
             context.memory[span.table] = (span.file, span.group), rows
         return rows
 
 
 def _checked(rows: Annotations, codec: str) -> Annotations:
-    """The rows, once each blob is known to be what its row says. The default codec leaves blobs alone."""
-    masked = rows.where(rows.has_mask)
-    blobs = [blob for blob in masked.mask if blob is not None]
-    found, stored = headers(blobs), []
-    is_raster = np.array([name == RASTER_CODEC for name in found.codecs], bool)
-    for span in decodable_spans(found.crop_pixels):
-        runs = Runs.decode(blobs[span])
-        is_tight = (found.crop_boxes[span] == runs.boxes).all(axis=1) | is_raster[span]
-        if runs.areas.tolist() != list(masked.area[span]) or not is_tight.all():
+    """The rows, once each blob is known to be what its row says."""
+    masked, stored = rows.where(rows.has_mask), []
+    measured = measure([blob for blob in masked.mask if blob is not None], codec)
+    for kind, given_area, given_box, (blob, area, box) in zip(
+        masked.kind, masked.area, masked.box, measured, strict=True
+    ):
+        if area != given_area or (kind == "mask" and given_box not in (None, box)):
             raise DataError("the area or the box of a mask is not that of its pixels. Export it again.")
-        if codec != DEFAULT_CODEC:
-            stored += [
-                old if raster else new
-                for old, new, raster in zip(blobs[span], runs.encode(codec), is_raster[span], strict=True)
-            ]
-    if not stored:
-        return rows
-    recoded = iter(stored)
-    return rows.replace(mask=[blob and next(recoded) for blob in rows.mask], mask_codec=[None] * len(rows))
+        stored.append(blob)
+    blobs = iter(stored)
+    return rows.replace(mask=[blob and next(blobs) for blob in rows.mask], mask_codec=[None] * len(rows))

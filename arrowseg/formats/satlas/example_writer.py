@@ -24,6 +24,7 @@ from arrowseg.formats.satlas.markers import index_line, plain_line
 from arrowseg.formats.satlas.tasks import KEY, Task
 from arrowseg.formats.satlas.tiles import locate
 from arrowseg.formats.satlas.vectors import vector_entries
+from arrowseg.geo.grids import Bounds
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.raster import decode_raster
 from arrowseg.model.annotations import Annotations
@@ -154,12 +155,7 @@ class ExampleWriter:
     def _check_place(self, sample: Sample, name: str, files: set[str], notices: NoticeLog) -> None:
         centred = "gt.txt" in (files or [self.usual_file])
         read = locate(Sample(name, sample.width, sample.height), task=self.task.name, centred=centred)
-        if (read.west, read.south, read.east, read.north) != (
-            sample.west,
-            sample.south,
-            sample.east,
-            sample.north,
-        ):
+        if any(getattr(read, side) != getattr(sample, side) for side in Bounds._fields):
             notices.add(
                 Code.GEOREFERENCE_LOST,
                 "Satlas takes the georeference from a folder's name, and these names do not give theirs.",

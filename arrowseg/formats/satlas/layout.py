@@ -39,7 +39,7 @@ class TaskFolder:
 
 
 def detect(path: Location) -> bool:
-    try:
+    with suppress(DataError):
         if _is_task(path) or any(_is_task(folder) for folder in _glance(path)):
             return True
         tasks = [folder for group in GROUPS for folder in _glance(path / group)]
@@ -47,8 +47,7 @@ def detect(path: Location) -> bool:
         empty = bool(tasks) and (path / "splits").is_folder() and not any(task.entries(1) for task in tasks)
         declared = any((path / "configs" / f"{task.name}.json").is_file() for task in tasks)
         return empty or declared or any(map(_is_task, tasks))
-    except DataError:
-        return False
+    return False
 
 
 def find_tasks(path: Location, notices: NoticeLog) -> list[TaskFolder]:

@@ -63,7 +63,7 @@ def _plan_task(
         kept["declared"] = True
         if task.background_invalid or published(task.name):
             kept["background_invalid"] = task.background_invalid
-    labels = [Label(task.name, 1)] if task.type == "regress" else list(task.classes.values())
+    labels = task.labels()
     if TYPES[task.type] == "gt.json" and task == published(task.name):
         labels = _around(labels, source.labels_in_use(folder.dataset))
     return DatasetPlan(

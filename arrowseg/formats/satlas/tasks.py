@@ -56,6 +56,9 @@ class Task(Struct, frozen=True):
         """Where 0 is a class, a pixel with no mask needs another value."""
         return free_fill(self.classes) if self.type == "segment" and 0 in self.classes else 0
 
+    def labels(self) -> list[Label]:
+        return [Label(self.name, 1)] if self.type == "regress" else list(self.classes.values())
+
     def meaning(self) -> Meaning:
         task = _MEANT.get(self.type)
         has_void = self.background_invalid or self.void_id != 0

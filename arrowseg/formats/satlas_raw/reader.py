@@ -22,11 +22,9 @@ from arrowseg.formats.satlas.tiles import ZOOM, Tile, parent_tile, place
 from arrowseg.formats.satlas_raw.features import CATEGORIES, TILE_PIXELS, feature_rows, read_vector_file
 from arrowseg.formats.satlas_raw.scenes import NAIP, SENSORS, find_captures
 from arrowseg.io.volumes.location import Location
-from arrowseg.model import meaning
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
-from arrowseg.model.meaning import Meaning
-from arrowseg.model.records import Asset, Label, Sample
+from arrowseg.model.records import Asset, Sample
 
 _NAME = "satlas-raw"
 _GROUPS = _STATIC, _DYNAMIC = ("static", "dynamic")
@@ -105,36 +103,31 @@ def plan(
         if item.payload.has_vectors
     )
     tasks, categories = _chosen(only, [name for name in items if name not in _GROUPS], vector_files)
-    plans = []
-    for name in _GROUPS if categories is None or categories else ():
-        extra = pack_extra(KEY, {"task": name, "type": "instance", "file": "gt.json", "declared": True})
-        if name in items:
-            plans.append(
-                DatasetPlan(
-                    name,
-                    items[name],
-                    _VectorReader(root, categories),
-                    _NAME,
-                    images or root,
-                    extra=extra,
-                    meaning=Meaning(meaning.Task.INSTANCES),
-                )
-            )
+    plans = [
+        _plan_vectors(name, items[name], _VectorReader(root, categories), images or root)
+        for name in _GROUPS
+        if name in items and categories != frozenset()
+    ]
     return plans + [_plan_task(name, items[name], root, images or root) for name in tasks]
+
+
+def _plan_vectors(
+    name: str, items: list[Item[_Folder]], read: "_VectorReader", images: Location
+) -> DatasetPlan[_Folder]:
+    extra = pack_extra(KEY, {"task": name, "type": "instance", "file": "gt.json", "declared": True})
+    return DatasetPlan(
+        name, items, read, _NAME, images, extra=extra, meaning=Task(name, "instance").meaning()
+    )
 
 
 def _plan_task(
     name: str, items: list[Item[_Folder]], root: Location, images: Location
 ) -> DatasetPlan[_Folder]:
-    task = (
-        PUBLISHED[name]
-        if name in PUBLISHED and TYPES[PUBLISHED[name].type] == "gt.png"
-        else Task(name, "segment")
-    )
-    labels = [Label(name, 1)] if task.type == "regress" else list(task.classes.values())
+    is_known = name in PUBLISHED and TYPES[PUBLISHED[name].type] == "gt.png"
+    task = PUBLISHED[name] if is_known else Task(name, "segment")
     extra = pack_extra(KEY, {"task": name, "type": task.type, "file": "gt.png"})
     return DatasetPlan(
-        name, items, _PngReader(root, task), _NAME, images, labels, extra=extra, meaning=task.meaning()
+        name, items, _PngReader(root, task), _NAME, images, task.labels(), extra=extra, meaning=task.meaning()
     )
 
 

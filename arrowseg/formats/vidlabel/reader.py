@@ -6,20 +6,17 @@ from functools import partial
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from msgspec import Struct
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame, note_unknown, read_json
+from arrowseg.formats.common.stored_rows import measure, open_table, typed
 from arrowseg.formats.vidlabel import extra
 from arrowseg.io.volumes.location import Location
-from arrowseg.masks.codecs import DEFAULT_CODEC, headers
-from arrowseg.masks.runs import Runs
-from arrowseg.masks.spans import decodable_spans
+from arrowseg.masks.codecs import DEFAULT_CODEC
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.batches import annotation_columns
 from arrowseg.model.meaning import Meaning
@@ -136,19 +133,8 @@ def _read(root: Location, item: Item[str], context: ReadContext) -> Sample:
 
 
 def _stored_rows(file: Location, video_id: str) -> Annotations:
-    data = file.read()
-    try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
-        if differing := set(table.column_names) ^ set(VIDLABEL_ANNOTATIONS.names):
-            raise DataError(
-                f"it must have vidlabel's 21 columns. Add or remove {', '.join(sorted(differing))}."
-            )
-        table = table.select(VIDLABEL_ANNOTATIONS.names).cast(VIDLABEL_ANNOTATIONS)
-        table.validate(full=True)
-    except DataError:
-        raise
-    except (pa.ArrowException, ValueError, OSError) as error:
-        raise DataError(f"it is not a vidlabel table ({error}). Write it again with vidlabel.") from error
+    with open_table(pa.BufferReader(file.read()), VIDLABEL_ANNOTATIONS, "vidlabel") as parquet:
+        table = typed(parquet.read(use_threads=False), VIDLABEL_ANNOTATIONS)
     if strangers := set(table["video_id"].unique().to_pylist()) - {video_id}:
         raise DataError(f"it has rows of the video {strangers.pop()!r}. Move them to that video's folder.")
     for name in ("area", "is_crowd", "segment_id"):
@@ -192,27 +178,15 @@ def _restored(rows: Annotations, codec: str) -> Annotations:
 
 
 def _measured(rows: Annotations, codec: str) -> list[tuple[bytes, int]]:
-    """Each mask as it is stored, with its area. A video may have more than can be decoded together."""
-    blobs = [blob for blob in rows.mask if blob is not None]
+    """Each mask as it is stored, with its area."""
     try:
-        found = headers(blobs)
-        measured = []
-        for span in decodable_spans(found.crop_pixels):
-            runs = Runs.decode(blobs[span])
-            _check_masks(rows.span(span.start, span.stop), runs)
-            # A blob from elsewhere may have a loose crop, and a stored one may not.
-            is_tight = np.array_equal(found.crop_boxes[span], runs.boxes)
-            stored = blobs[span] if is_tight and codec == DEFAULT_CODEC else runs.encode(codec)
-            measured += list(zip(stored, runs.areas.tolist(), strict=True))
+        measured = list(measure([blob for blob in rows.mask if blob is not None], codec))
+        for named, given, (_, _, box) in zip(rows.mask_codec, rows.box, measured, strict=True):
+            if named != DEFAULT_CODEC or given not in (None, box):
+                raise DataError(f"its mask_codec or its box does not match its mask, whose box is {box}.")
     except DataError as error:
         if len(rows) == 1:
             raise DataError(f"annotation {rows.annotation_id[0]}: {error} Correct that row.") from error
         half = len(rows) // 2
         return _measured(rows.span(0, half), codec) + _measured(rows.span(half, len(rows)), codec)
-    return measured
-
-
-def _check_masks(rows: Annotations, runs: Runs) -> None:
-    for named, given, box in zip(rows.mask_codec, rows.box, map(tuple, runs.boxes.tolist()), strict=True):
-        if named != DEFAULT_CODEC or given not in (None, box):
-            raise DataError(f"its mask_codec or its box does not match its mask, whose box is {box}.")
+    return [(blob, area) for blob, area, _ in measured]

@@ -90,11 +90,7 @@ class VidlabelWriter(FormatWriter[list[str]]):
             document = extra.to_document(label.extra, {} if self._own else columns, own=self._own)
             labels.append({"name": label.label, "parent": None, "description": None, **document})
         _write_json(folder, "vocab.json", {**vocab, "labels": labels})
-        head = {
-            "spec_version": "0.6.0",
-            "videos": videos,
-            "views": list(views),
-        }
+        head = {"spec_version": "0.6.0", "videos": videos, "views": list(views)}
         _write_json(folder, "manifest.json", {**head, **manifest})
         folder.make_folder("videos")
 
