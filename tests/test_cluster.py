@@ -81,7 +81,7 @@ def test_a_cluster_reads_archives_and_buckets_and_writes_to_a_bucket(
         store.ingest(source, **where)
         store.select().export(f"{bucket}/out", "seamseg", **where)
     assert same_rows(store, tmp_path / "streets", tmp_path)
-    assert store._snapshot.backend.names("_data/scratch") == []
+    assert (store._snapshot.home / "_data/scratch").names() == []
     store.select().export(tmp_path / "out", "seamseg")
     assert objects(f"{bucket}/out/") == {str(name): data for name, data in files_of(tmp_path / "out").items()}
 

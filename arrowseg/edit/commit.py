@@ -52,7 +52,7 @@ def with_changes(
 ) -> Iterator[pa.RecordBatch]:
     """All of a part's annotations. Each batch that has selected rows goes through `change`."""
     chosen, start = selected.annotations.flags(), 0
-    for batch in read_batches(selected.backend, selected.part.annotations):
+    for batch in read_batches(selected.home, selected.part.annotations):
         flags = chosen[start : start + len(batch)]
         yield change(batch, flags) if flags.any() else batch
         start += len(batch)

@@ -46,7 +46,7 @@ def copy(engine: Engine, filter_: Filter, request: CopyRequest) -> tuple[Snapsho
     datasets = [base.dataset(name) for name in dict.fromkeys(selected.dataset for selected in selections)]
     used = {
         dataset.name: names_in_use(
-            dataset, SelectedParts.everything(base.backend, base.manifest.dataset(dataset.name))
+            dataset, SelectedParts.everything(base.home, base.manifest.dataset(dataset.name))
         )
         for dataset in datasets
     }

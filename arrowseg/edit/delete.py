@@ -45,9 +45,7 @@ def _without_rows(staging: Staging, selected: PartSelection) -> Part:
 def _without(staging: Staging, selected: PartSelection, tables: tuple[str, ...]) -> Part:
     kept = {table: ~selected.flags(table) for table in tables}
     files = {
-        table: write_file(
-            staging, table, read_batches(selected.backend, selected.part.file(table), keep=keep)
-        )
+        table: write_file(staging, table, read_batches(selected.home, selected.part.file(table), keep=keep))
         for table, keep in kept.items()
         if not np.all(keep)
     }

@@ -57,7 +57,7 @@ def relabel(engine: Engine, filter_: Filter, names: str | Mapping[str, str]) -> 
 
     plans, selections, extras = {}, [], {}
     for name in chosen:
-        everything = SelectedParts.everything(base.backend, base.manifest.dataset(name))
+        everything = SelectedParts.everything(base.home, base.manifest.dataset(name))
         own = [matching.get(whole.part) or _no_rows(whole) for whole in everything.selections]
         plan = plans[name] = _plan(
             datasets[name], datasets, everything, own, mapping, asked if takes_classes else set()
@@ -244,7 +244,7 @@ def _with_groups_united(
         np.flatnonzero(later).tolist(),
         (
             row
-            for batch in read_batches(selected.backend, selected.part.annotations, keep=later)
+            for batch in read_batches(selected.home, selected.part.annotations, keep=later)
             for row in annotation_columns(batch).rows()
         ),
         strict=True,

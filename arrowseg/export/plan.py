@@ -66,7 +66,7 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     writers: dict[str, FormatWriter[Any]] = {}
     for name in names:
         dataset, images = snapshot.dataset(name), "none" if file else request.images
-        everything = SelectedParts.everything(snapshot.backend, snapshot.manifest.dataset(name))
+        everything = SelectedParts.everything(snapshot.home, snapshot.manifest.dataset(name))
         if filter_.hides_rejected:
             everything = SelectedParts(
                 [replace(own, annotations=own.unrejected()) for own in everything.selections]

@@ -21,7 +21,7 @@ from arrowseg.formats.detection import find_reader
 from arrowseg.formats.loading import named_places, read_options
 from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
 from arrowseg.io.images.files import ImageRoots
-from arrowseg.io.volumes.addresses import Locator, PathLike, is_compressed_tar, plain_location
+from arrowseg.io.volumes.addresses import Locator, PathLike, is_compressed_tar
 from arrowseg.io.volumes.location import Location
 from arrowseg.io.volumes.scratch import Scratch
 from arrowseg.masks.codecs import check_codec
@@ -81,7 +81,7 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
     notices = NoticeLog()
     skipped: list[Skipped] = []
     # An executor's workers may be on other machines, and the store is the one place that all of them reach.
-    shared = None if runner.executor is None else plain_location(base.backend.url(SCRATCH_FOLDER))
+    shared = None if runner.executor is None else base.home / SCRATCH_FOLDER
     with Transaction(base, "ingest") as transaction, Scratch(shared) as scratch:
         targets = _plan(base, request, Locator(scratch), notices)
         for target in targets:
@@ -159,7 +159,7 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
     like = None if request.like is None else base.dataset(request.like)
     like_rows = SelectedParts([])
     if request.like is not None:
-        like_rows = SelectedParts.everything(base.backend, base.manifest.dataset(request.like))
+        like_rows = SelectedParts.everything(base.home, base.manifest.dataset(request.like))
 
     def follows(planned_name: str) -> Dataset | None:
         name = planned_name if request.name is None else request.name
@@ -167,9 +167,7 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
         if followed is None:
             return None
         dataset = base.dataset(followed)
-        return replace(
-            dataset, void_id=class_map_fill(base.backend, base.manifest.dataset(followed), dataset)
-        )
+        return replace(dataset, void_id=class_map_fill(base.home, base.manifest.dataset(followed), dataset))
 
     planned: list[tuple[_Found, DatasetPlan[Any]]] = []
     for source in request.sources:
@@ -213,7 +211,7 @@ def _addition(base: Snapshot, request: IngestRequest, found: _Found, plan: Datas
     addition.sources += [place.address for place in found.places]
     addition.add_void_labels(plan.meaning.void_labels)
     if addition.existing and addition.existing.format == format_ and addition.existing.void_id != void_id:
-        fill = class_map_fill(base.backend, addition.existing, addition.target)
+        fill = class_map_fill(base.home, addition.existing, addition.target)
         if void_id != fill:
             raise DataError(
                 f"{found.path} has the void value {void_id}, but in the dataset {name!r} it is {fill} "

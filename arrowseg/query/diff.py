@@ -54,9 +54,9 @@ _IN_DOUBT = (
 
 def diff(snapshot: Snapshot, old: int, new: int | None) -> pa.Table:
     # An engine for a version with no data has the SQL functions, and opens no file for its views.
-    engine = Engine(Snapshot(snapshot.backend, replace(snapshot.manifest, datasets=(), tables=())))
-    before = log.read_kept(snapshot.backend, old)
-    after = snapshot.manifest if new is None else log.read_kept(snapshot.backend, new)
+    engine = Engine(Snapshot(snapshot.home, replace(snapshot.manifest, datasets=(), tables=())))
+    before = log.read_kept(snapshot.home, old)
+    after = snapshot.manifest if new is None else log.read_kept(snapshot.home, new)
     found = [SCHEMA.empty_table()]
     for name in dict.fromkeys(entry.name for entry in (*before.datasets, *after.datasets)):
         first, second = (
@@ -72,11 +72,11 @@ def diff(snapshot: Snapshot, old: int, new: int | None) -> pa.Table:
 def _compare(engine: Engine, first: Sequence[File], second: Sequence[File]) -> pa.Table:
     # With one side empty, no mask is compared, and none is read.
     engine.check([*first, *second], with_blobs=bool(first and second))
-    backend = engine.snapshot.backend
+    home = engine.snapshot.home
     if not (first and second):
         columns = f"'{'removed' if first else 'added'}', {', '.join(_KEYS)}, label, []::VARCHAR[]"
-        return _rows(engine, f"SELECT {columns} FROM {scan(backend, first or second)}", {})
-    query = _QUERY.format(scan(backend, first), scan(backend, second))
+        return _rows(engine, f"SELECT {columns} FROM {scan(home, first or second)}", {})
+    query = _QUERY.format(scan(home, first), scan(home, second))
     found = _rows(engine, query, {_DOUBTFUL: SCHEMA.empty_table().select(["annotation_id"])})
     doubtful = engine.cursor({f"{OWN_PREFIX}found": found}).sql(_IN_DOUBT).to_arrow_table()
     return _rows(engine, query, {_DOUBTFUL: doubtful}) if len(doubtful) else found

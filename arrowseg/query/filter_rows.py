@@ -71,7 +71,7 @@ def select_parts(engine: Engine, filter_: Filter) -> list[PartSelection]:
     snapshot, source = engine.snapshot, filter_.source
     if source is None:
         among = [
-            PartSelection.everything(snapshot.backend, entry.name, part)
+            PartSelection.everything(snapshot.home, entry.name, part)
             for entry in snapshot.manifest.datasets
             for part in entry.parts
         ]

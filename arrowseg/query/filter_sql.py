@@ -47,7 +47,7 @@ def run_filter(
         clauses.append(_touches(box) if table == "samples" else _sample_has("samples", _touches(box)))
     clauses += [f"({condition}\n)" for condition in conditions]
     rest = "AS annotations WHERE\n" + "\nAND ".join(clauses) + f"\n{tail}"
-    rows = scan(engine.snapshot.backend, files)
+    rows = scan(engine.snapshot.home, files)
     if table == "samples":
         rows = SAMPLES_ALONE.format(rows=rows, more=", s.file_index, s.file_row_number")
     try:

@@ -242,7 +242,7 @@ class Filter:
             return set(STATUSES)
         table = f"{keyword}s"
         files = [file for entry in self.datasets(snapshot) for file in entry.files(table)]
-        columns = (read_table(snapshot.backend, file, table, [keyword])[0] for file in files)
+        columns = (read_table(snapshot.home, file, table, [keyword])[0] for file in files)
         return {name for column in columns for name in column.unique().to_pylist()}
 
     def __str__(self) -> str:

@@ -22,7 +22,7 @@ def store_info(engine: Engine) -> StoreInfo:
         for e in snapshot.manifest.datasets
     )
     tables = {entry.name: entry.file.rows for entry in snapshot.manifest.tables}
-    return StoreInfo(snapshot.backend.location, snapshot.manifest.version, datasets, tables)
+    return StoreInfo(snapshot.home.address, snapshot.manifest.version, datasets, tables)
 
 
 def _counts(engine: Engine, table: str, column: str) -> dict[str, dict[str, int]]:

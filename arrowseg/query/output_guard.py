@@ -7,7 +7,7 @@ from arrowseg.diagnostics.errors import StoreError, UsageError
 from arrowseg.io.outputs.output import Output
 from arrowseg.io.outputs.targets import Waypoint, contents, find_target, has_folder, output_to, working_folder
 from arrowseg.io.volumes.addresses import PathLike, plain_location
-from arrowseg.io.volumes.backend import storage_errors
+from arrowseg.io.volumes.errors import storage_errors
 from arrowseg.io.volumes.location import Location
 from arrowseg.query.engine import Engine
 
@@ -21,7 +21,7 @@ def guarded_output(engine: Engine, out: PathLike, *, overwrite: bool, is_file: b
 
     With `is_file`, no folder is replaced or made, since the user had no way to ask for that.
     """
-    target, store = find_target(out), engine.snapshot.backend.location
+    target, store = find_target(out), engine.snapshot.home.address
     with storage_errors(f"write {target}"):
         if Waypoint(find_target(store)).is_on_way_to(target.address):
             raise UsageError(f"{target} is inside the store. Write to a path outside it.")
@@ -56,7 +56,7 @@ def _store_around(target: Location) -> Location | None:
 
 
 def _needed(engine: Engine) -> Iterator[tuple[str, str]]:
-    yield "the store,", engine.snapshot.backend.location
+    yield "the store,", engine.snapshot.home.address
     yield "the working folder,", working_folder()
     roots = {entry.name: entry.roots for entry in engine.snapshot.manifest.datasets}
     for addresses in roots.values():

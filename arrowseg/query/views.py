@@ -17,7 +17,7 @@ import duckdb
 import pyarrow as pa
 
 from arrowseg.diagnostics.errors import StoreError, UsageError
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.query.tables import OWN_PREFIX, quoted
 from arrowseg.storage.files import check_file
@@ -30,14 +30,14 @@ FORKED = (
 )
 
 
-def scan(backend: Backend, files: Sequence[File], condition: str | None = None) -> str:
+def scan(home: Location, files: Sequence[File], condition: str | None = None) -> str:
     """The SQL that reads exactly these files, whatever characters the store's path has.
 
     A `condition` is worked out when a query is bound, before any file is opened.
     """
-    if glob.has_magic(backend.location) and "\\" in backend.location:
-        raise UsageError(f"DuckDB cannot read {backend.location}: it has both \\ and one of *?[. Rename it.")
-    folder = glob.escape(backend.location)
+    if glob.has_magic(home.address) and "\\" in home.address:
+        raise UsageError(f"DuckDB cannot read {home}: it has both \\ and one of *?[. Rename it.")
+    folder = glob.escape(home.address)
     paths = "[" + ", ".join(_literal(f"{folder}/{file.path}") for file in files) + "]"
     if condition:
         paths = f"CASE WHEN {condition} THEN {paths} END"
@@ -52,7 +52,7 @@ class Views:
         manifest = snapshot.manifest
         self._files = {table: manifest.files(table) for table in FILE_TABLES}
         self._files |= {entry.name: [entry.file] for entry in manifest.tables}
-        self._key = f"{os.getpid()} {uuid.uuid4().hex} {manifest.version} {snapshot.backend.location}"
+        self._key = f"{os.getpid()} {uuid.uuid4().hex} {manifest.version} {snapshot.home}"
         self.hashed: set[str] = set()
         _views[self._key] = self
 
@@ -71,16 +71,16 @@ class Views:
         _add_constant_view(connection, "datasets", self._snapshot.datasets_table())
 
     def check(self, table: str, *, with_blobs: bool) -> None:
-        if not self._snapshot.backend.checks_itself:
+        if not self._snapshot.home.writable.checks_itself:
             for file in self._files[table]:
-                check_file(self._snapshot.backend, file, with_blobs=with_blobs)
+                check_file(self._snapshot.home, file, with_blobs=with_blobs)
             if with_blobs:
                 self.hashed.add(table)
 
     def _query(self, table: str) -> str:
-        backend, own = self._snapshot.backend, f"{_literal(self._key)}, {_literal(table)}"
-        rows = scan(backend, self._files[table], f"_passes(_table_fault({own}))")
-        if backend.checks_itself or table not in BLOB_COLUMNS:
+        home, own = self._snapshot.home, f"{_literal(self._key)}, {_literal(table)}"
+        rows = scan(home, self._files[table], f"_passes(_table_fault({own}))")
+        if home.writable.checks_itself or table not in BLOB_COLUMNS:
             return f"FROM {rows}"
         # The first test is a constant, so hashed blobs cost nothing. The second depends on the row, so it is
         # dropped along with a column that no query needs.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.io.images.files import ImageRoots
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.class_ids import fill_of
 from arrowseg.model.records import Asset, Dataset
@@ -85,10 +85,10 @@ class DatasetFacts:
 
     @classmethod
     def of(
-        cls, backend: Backend, entry: DatasetEntry, dataset: Dataset, classes: Mapping[str, int] | None
+        cls, home: Location, entry: DatasetEntry, dataset: Dataset, classes: Mapping[str, int] | None
     ) -> "DatasetFacts":
         if classes is None:
-            fill = class_map_fill(backend, entry, dataset)
+            fill = class_map_fill(home, entry, dataset)
             ids = [label.label_id or 0 for label in dataset.labels]
         else:
             fill, ids = fill_of(classes, dataset.meaning), list(classes.values())
@@ -111,8 +111,8 @@ def unsigned_type(highest: int) -> np.dtype[Any]:
 class DatasetReader:
     """Random access to one dataset, in one process."""
 
-    def __init__(self, backend: Backend, facts: DatasetFacts, groups_kept: int = _ROW_GROUPS_KEPT) -> None:
-        self.backend = backend
+    def __init__(self, home: Location, facts: DatasetFacts, groups_kept: int = _ROW_GROUPS_KEPT) -> None:
+        self.home = home
         self.facts = facts
         self.dataset = facts.dataset
         self.dtypes = facts.dtypes
@@ -130,15 +130,13 @@ class DatasetReader:
         self.is_kept = None if classes is None else np.array([name in classes for name in self.names])
         names = pa.array(self.names, pa.string())
         self.rows = BlobIndex(
-            backend,
+            home,
             "annotations",
             (*_PLAIN_COLUMNS, "label", "kind", "status", *BOX_COLUMNS),
             lambda rows, blobs: _row_records(rows, blobs, names),
             groups=groups_kept,
         )
-        self.assets = BlobIndex(
-            backend, "assets", _ASSET_COLUMNS, _asset_records, groups=min(groups_kept, 64)
-        )
+        self.assets = BlobIndex(home, "assets", _ASSET_COLUMNS, _asset_records, groups=min(groups_kept, 64))
 
     def ids_of(self, labels: list[int]) -> list[int]:
         if self.facts.clash:
@@ -149,7 +147,7 @@ class DatasetReader:
     def bands(self) -> set[str]:
         """Those that any sample of the dataset has."""
         batches = (
-            batch for file in self.facts.asset_files for batch in read_batches(self.backend, file, ["band"])
+            batch for file in self.facts.asset_files for batch in read_batches(self.home, file, ["band"])
         )
         return {band for batch in batches for band in batch["band"].unique().to_pylist()}
 
@@ -243,4 +241,4 @@ class PartIndex:
 def _shared_index(description: bytes) -> PartIndex:
     """Frames that workers send one by one share the index of their part, instead of each building it."""
     selected, facts = pickle.loads(description)
-    return PartIndex(selected, DatasetReader(selected.backend, facts))
+    return PartIndex(selected, DatasetReader(selected.home, facts))

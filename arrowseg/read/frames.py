@@ -41,7 +41,7 @@ class _Parts:
     def _build(self, number: int) -> PartIndex:
         selected = self.selections[number]
         if selected.dataset not in self._readers:
-            self._readers[selected.dataset] = DatasetReader(selected.backend, self._facts[selected.dataset])
+            self._readers[selected.dataset] = DatasetReader(selected.home, self._facts[selected.dataset])
         return PartIndex(selected, self._readers[selected.dataset])
 
 
@@ -117,7 +117,7 @@ def frames_of(
     if ids:
         check_names("label", ids, snapshot.class_names())
     facts = {
-        name: DatasetFacts.of(snapshot.backend, snapshot.manifest.dataset(name), snapshot.dataset(name), ids)
+        name: DatasetFacts.of(snapshot.home, snapshot.manifest.dataset(name), snapshot.dataset(name), ids)
         for name in dict.fromkeys(selected.dataset for selected in selections)
     }
     if ids is None and len(facts) > 1 and (clash := _clash(facts.values(), labels)):

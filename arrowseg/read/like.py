@@ -37,7 +37,7 @@ def like_selections(
     for part in base.manifest.dataset(like).parts:
         no_rows = RowSet.of(np.zeros(part.rows("annotations"), bool))
         selected = PartSelection(
-            base.backend, like, part, RowSet.everything(part.samples.rows), no_rows, keeps_frames=True
+            base.home, like, part, RowSet.everything(part.samples.rows), no_rows, keeps_frames=True
         )
         if len(existing) and not partial:
             ids = selected.columns("samples", ["video_id"])[0]

@@ -88,7 +88,7 @@ def pair_samples(truth: BoundFilter, predicted: BoundFilter, name: str, notices:
     strangers = others["video_id"].filter(~is_paired)
     if len(strangers):
         snapshot = truth.engine.snapshot
-        known = video_ids(snapshot.backend, snapshot.manifest.dataset(name).parts).combine_chunks()
+        known = video_ids(snapshot.home, snapshot.manifest.dataset(name).parts).combine_chunks()
         strangers = strangers.filter(pc.invert(pc.is_in(strangers, known)))
         message = "The truth does not have these samples of the predictions, so they were not scored."
         notices.add(Code.NOT_IN_TRUTH, message, *strangers[:5].to_pylist(), count=len(strangers))

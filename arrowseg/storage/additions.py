@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError, check_names
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.batches import with_column
 from arrowseg.model.meaning import Meaning, is_background_name
 from arrowseg.model.records import Dataset, Label
@@ -42,7 +42,7 @@ class Addition:
         self.labels = list(dataset.labels)
         # What the rows were read from, which no export may overwrite.
         self.sources: list[str] = []
-        self._backend = base.backend
+        self._home = base.home
         self.existing = base.manifest.find(dataset.name) if mode in _KEEPING_MODES else None
         self.replaces = mode == "replace" and base.manifest.find(dataset.name) is not None
         # The dataset that the new rows join: the one that exists, or else the new one.
@@ -52,7 +52,7 @@ class Addition:
         self.roots = _joined(self.existing.roots if self.existing else (), dataset.roots)
         self._checked = set(self.existing.parts if self.existing else ())
 
-        retired = log.retired(base.backend, base.manifest).get(dataset.name)
+        retired = log.retired(base.home, base.manifest).get(dataset.name)
         epoch = base.manifest.version + 1 if self.replaces else retired
         # Whether no id was ever made under this name for a sample that is gone.
         self.is_first = epoch is None
@@ -65,7 +65,7 @@ class Addition:
         return self.target.labels if self.existing else ()
 
     def existing_ids(self) -> pa.ChunkedArray:
-        return video_ids(self._backend, self.existing.parts if self.existing else ())
+        return video_ids(self._home, self.existing.parts if self.existing else ())
 
     def apply(self, transaction: Transaction, newest: Manifest) -> DatasetEntry:
         ours = self.dataset
@@ -80,7 +80,7 @@ class Addition:
             moved = np.array([roots.index(root) for root in self.roots], np.int32)
             self.parts = [_with_root_ids(transaction, part, moved) for part in self.parts]
             self.roots = roots
-        stored = read_dataset(self._backend, entry)
+        stored = read_dataset(self._home, entry)
         labels = merge_labels(entry.name, stored.labels, self.labels)
         entry = with_labels(transaction.staging, entry, labels, self._meaning_after(stored, labels))
         sources = _joined(entry.sources, [source for source in self.sources if source not in roots])
@@ -110,8 +110,8 @@ class Addition:
 
     def _check_racing_samples(self, parts: list[Part]) -> None:
         if parts:
-            theirs = video_ids(self._backend, parts)
-            both = theirs.filter(pc.is_in(theirs, video_ids(self._backend, self.parts).combine_chunks()))
+            theirs = video_ids(self._home, parts)
+            both = theirs.filter(pc.is_in(theirs, video_ids(self._home, self.parts).combine_chunks()))
             if len(both):
                 raise ConflictError(
                     f"Another writer has just added the sample {both[0].as_py()!r} to the dataset "
@@ -138,8 +138,8 @@ def commit_additions(transaction: Transaction, additions: Sequence[Addition], or
     )
 
 
-def video_ids(backend: Backend, parts: Iterable[Part]) -> pa.ChunkedArray:
-    columns = [batch[0] for part in parts for batch in read_batches(backend, part.samples, ["video_id"])]
+def video_ids(home: Location, parts: Iterable[Part]) -> pa.ChunkedArray:
+    columns = [batch[0] for part in parts for batch in read_batches(home, part.samples, ["video_id"])]
     return pa.chunked_array(columns, pa.string())
 
 
@@ -151,7 +151,7 @@ def _check_target(base: Snapshot, name: str, mode: str, modes: Sequence[str]) ->
     if mode == "create" and base.manifest.find(name):
         others = ", or use mode='append' or mode='replace' (--append or --replace)"
         raise StoreError(
-            f"{base.backend.location} already has a dataset named {name!r}. "
+            f"{base.home} already has a dataset named {name!r}. "
             f"Give another name{others if 'replace' in modes else ', or drop that dataset first'}."
         )
 
@@ -163,6 +163,6 @@ def _joined(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
 def _with_root_ids(transaction: Transaction, part: Part, moved: NDArray[np.int32]) -> Part:
     batches = (
         with_column(batch, "root_id", pa.array(moved[batch["root_id"].to_numpy()]))
-        for batch in read_batches(transaction.backend, part.assets)
+        for batch in read_batches(transaction.home, part.assets)
     )
     return replace(part, assets=write_file(transaction.staging, "assets", batches))

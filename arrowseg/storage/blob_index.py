@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.storage.files import open_parquet, read_group, reading, unreadable
 from arrowseg.storage.manifest import File
@@ -36,9 +36,9 @@ class BlobIndex:
     """
 
     def __init__(
-        self, backend: Backend, table: str, columns: Sequence[str], summarise: Summarise, *, groups: int
+        self, home: Location, table: str, columns: Sequence[str], summarise: Summarise, *, groups: int
     ) -> None:
-        self._backend = backend
+        self._home = home
         self._blob = BLOB_COLUMNS[table]
         self._blob_index = SCHEMAS[table].get_field_index(self._blob)
         self._columns = [*columns, self._blob]
@@ -70,7 +70,7 @@ class BlobIndex:
     def blobs(self, file: File, wanted: NDArray[np.void]) -> list[bytes]:
         blobs = self._read(file, wanted["place"].tolist(), wanted["length"].tolist())
         if list(map(deflate.crc32, blobs)) != wanted["crc"].tolist():
-            raise unreadable(self._backend, file, "it has changed since it was opened")
+            raise unreadable(self._home, file, "it has changed since it was opened")
         return blobs
 
     def _read(self, file: File, places: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
@@ -83,14 +83,14 @@ class BlobIndex:
             return self._read(file, places[:half], lengths[:half]) + self._read(
                 file, places[half:], lengths[half:]
             )
-        with reading(self._backend, file):
-            data = self._backend.read_range(file.path, first, size)
+        with reading(self._home, file):
+            data = (self._home / file.path).read_range(first, size)
         if len(data) != size:
-            raise unreadable(self._backend, file, "it has been cut short")
+            raise unreadable(self._home, file, "it has been cut short")
         return [data[at - first : at - first + length] for at, length in zip(places, lengths, strict=True)]
 
     def _read_footer(self, file: File) -> Any:
-        with open_parquet(self._backend, file) as parquet:
+        with open_parquet(self._home, file) as parquet:
             return parquet.metadata
 
     def _find_starts(self, file: File) -> list[int]:
@@ -99,7 +99,7 @@ class BlobIndex:
 
     def _read_group(self, file: File, group: int) -> NDArray[Any]:
         footer = self._footer(file)
-        with open_parquet(self._backend, file, footer) as parquet:
+        with open_parquet(self._home, file, footer) as parquet:
             rows = read_group(parquet, group, self._columns)
         blobs = rows[self._blob]
         lengths = pc.binary_length(blobs).fill_null(-1).to_numpy()
@@ -112,9 +112,7 @@ class BlobIndex:
             place, length = int(places[row]), int(lengths[row])
             expected = length.to_bytes(4, "little") + blobs[row].as_py()
             if place < 4 or self._read(file, [place - 4], [length + 4]) != [expected]:
-                raise unreadable(
-                    self._backend, file, f"its {self._blob} column is not one plain page a group"
-                )
+                raise unreadable(self._home, file, f"its {self._blob} column is not one plain page a group")
         found = np.empty(len(rows), BLOB)
         found["place"], found["length"] = places, lengths
         found["crc"] = [deflate.crc32(blob or b"") for blob in blobs.to_pylist()]

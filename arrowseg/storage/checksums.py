@@ -13,7 +13,8 @@ from typing import Any
 import deflate
 import pyarrow.parquet as pq
 
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.disk import DISK
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.storage.manifest import File
 
@@ -23,39 +24,43 @@ _WORTH_SKIPPING = 64 << 10
 _FILES_REMEMBERED = 1 << 15
 
 
-def is_sound(backend: Backend, file: File, *, with_blobs: bool = False) -> bool:
+def is_sound(home: Location, file: File, *, with_blobs: bool = False) -> bool:
     """Whether a file matches its checksum. A process reads it for that once, and again if it changes."""
-    stamp = backend.stamp(file.path)
-    checked = _checks(backend.location, file, stamp) if stamp is not None else set()
+    address = f"{home}/{file.path}"
+    if home.writable.checks_itself:
+        checked = _checks(address, file, "")
+    else:
+        version = DISK.version(address)
+        checked = _checks(address, file, version) if DISK.is_settled(address) else set()
     whole = with_blobs or file.crc32_without_blobs is None
     if "whole" in checked or (not whole and checked):
         return True
     if whole:
-        matches = sha256(backend, file) == file.sha256
+        matches = sha256(home, file) == file.sha256
     else:
-        matches = crc32_without_blobs(backend, file) == file.crc32_without_blobs
+        matches = crc32_without_blobs(home, file) == file.crc32_without_blobs
     if matches:
         checked.add("whole" if whole else "without blobs")
     return matches
 
 
 @lru_cache(_FILES_REMEMBERED)
-def _checks(store: str, file: File, stamp: object) -> set[str]:
+def _checks(address: str, file: File, version: str) -> set[str]:
     """The checks that a file has passed."""
     return set()
 
 
-def sha256(backend: Backend, file: File) -> str:
+def sha256(home: Location, file: File) -> str:
     digest = hashlib.sha256()
-    with backend.open(file.path) as source:
+    with (home / file.path).open_unbuffered() as source:
         while block := source.read(_BLOCK_BYTES):
             digest.update(block)
     return digest.hexdigest()
 
 
-def crc32_without_blobs(backend: Backend, file: File, footer: Any = None) -> int:
+def crc32_without_blobs(home: Location, file: File, footer: Any = None) -> int:
     crc = 0
-    with backend.open(file.path) as source:
+    with (home / file.path).open_unbuffered() as source:
         for start, stop in _spans(file, footer or pq.read_metadata(source)):
             source.seek(start)
             for position in range(start, stop, _BLOCK_BYTES):

@@ -1,14 +1,13 @@
 """`current/<table>/*.parquet`: the newest version's files, for engines that do not read the log."""
 
-import fcntl
 import io
 from posixpath import basename
 
 import pyarrow.parquet as pq
 
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.disk import DISK
 from arrowseg.io.volumes.links import replace_linked_folder, tag_of
-from arrowseg.io.volumes.local import LocalBackend
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.names import folder_name
 from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage import log
@@ -19,29 +18,29 @@ from arrowseg.storage.snapshot import Snapshot
 _OWN_FILE = "table.parquet"
 
 
-def update_current(backend: LocalBackend) -> None:
+def update_current(home: Location) -> None:
     """Point `current` at the newest version. On a disk without symlinks there is no `current`."""
     # The log is read under the lock, so a slow writer cannot put back an older version.
-    with backend.lock("current", fcntl.LOCK_EX):
-        manifest = log.read_newest(backend)
+    with DISK.lock(f"{home}/_locks/current"):
+        manifest = log.read_newest(home)
         links = {
             f"{folder}/{basename(file.path)}": file.path
             for folder, files in _folders(manifest).items()
             for file in files
         }
         own = {table: SCHEMAS[table].empty_table() for table in FILE_TABLES if not manifest.files(table)}
-        own["datasets"] = Snapshot(backend, manifest).datasets_table()
+        own["datasets"] = Snapshot(home, manifest).datasets_table()
         files = {}
         for table, rows in own.items():
             pq.write_table(rows, sink := io.BytesIO())
             files[f"{table}/{_OWN_FILE}"] = sink.getvalue()
-        replace_linked_folder(backend, "current", str(manifest.version), links, files)
+        replace_linked_folder(home, "current", str(manifest.version), links, files)
 
 
-def is_behind(backend: LocalBackend, manifest: Manifest) -> bool:
+def is_behind(home: Location, manifest: Manifest) -> bool:
     """Whether `current`, a link or a copy of one, shows anything but this version."""
-    return tag_of(backend, "current") not in (None, str(manifest.version)) or any(
-        set(backend.names(f"current/{folder}")) != ({basename(file.path) for file in files} or {_OWN_FILE})
+    return tag_of(home, "current") not in (None, str(manifest.version)) or any(
+        set((home / f"current/{folder}").names()) != ({basename(file.path) for file in files} or {_OWN_FILE})
         for folder, files in _folders(manifest).items()
     )
 
@@ -51,9 +50,9 @@ def _folders(manifest: Manifest) -> dict[str, list[File]]:
     return ours | {folder_name(entry.name): [entry.file] for entry in manifest.tables}
 
 
-def lost_manifest(backend: Backend) -> str | None:
+def lost_manifest(home: Location) -> str | None:
     """`current` can only fall behind the log. If it is ahead, the manifest of its version has been lost."""
-    shown = tag_of(backend, "current") if isinstance(backend, LocalBackend) else None
-    if shown and shown.isdecimal() and int(shown) > log.newest_version(backend):
+    shown = tag_of(home, "current") if home.volume is DISK else None
+    if shown and shown.isdecimal() and int(shown) > log.newest_version(home):
         return log.manifest_path(int(shown))
     return None

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import ArrowsegError, StoreError
-from arrowseg.io.volumes.backend import Backend, storage_errors
+from arrowseg.io.volumes.errors import storage_errors
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.storage import checksums
 from arrowseg.storage.manifest import USER_TABLES, File
@@ -29,7 +30,7 @@ GROUP_BYTES = 16 << 20
 class Staging:
     """Where the files of one commit go. They all start with `prefix`, so a failed commit can find them."""
 
-    backend: Backend
+    home: Location
     prefix: str
 
     def new_path(self, table: str) -> str:
@@ -62,7 +63,7 @@ class FileWriter:
         self.file: File | None = None
         self.rows = 0
         self.bytes = 0
-        self._backend = staging.backend
+        self._home = staging.home
         self._path = staging.new_path(table)
         self._table = table
         self._schema = SCHEMAS[table] if schema is None else schema
@@ -87,7 +88,7 @@ class FileWriter:
         if self._writer is not None:
             file = File(self._path, self.rows, self._sink.size, self._sink.hash.hexdigest())
             with self._errors():
-                crc = checksums.crc32_without_blobs(self._backend, file)
+                crc = checksums.crc32_without_blobs(self._home, file)
             self.file = replace(file, crc32_without_blobs=crc)
 
     def write(self, batch: pa.RecordBatch) -> None:
@@ -100,7 +101,7 @@ class FileWriter:
                 self._flush(keep=GROUP_ROWS - 1)
 
     def _errors(self) -> Any:
-        return storage_errors(f"write {self._backend.url(self._path)}")
+        return storage_errors(f"write {self._home / self._path}")
 
     def _flush(self, *, keep: int) -> None:
         """Write row groups until at most `keep` rows are left."""
@@ -115,7 +116,7 @@ class FileWriter:
 
     def _opened(self) -> Any:
         if self._writer is None:
-            self._sink = _Hashing(self._stack.enter_context(self._backend.create(self._path)))
+            self._sink = _Hashing(self._stack.enter_context((self._home / self._path).create(durable=True)))
             options = {"compression": "zstd"} if self._table == USER_TABLES else _options(self._table)
             self._writer = self._stack.enter_context(
                 pq.ParquetWriter(self._sink, self._schema, write_page_checksum=True, **options)
@@ -143,41 +144,41 @@ def write_file(staging: Staging, table: str, batches: Iterable[pa.RecordBatch]) 
     return writer.file
 
 
-def unreadable(backend: Backend, file: File, cause: object) -> StoreError:
+def unreadable(home: Location, file: File, cause: object) -> StoreError:
     return StoreError(
-        f"The data file {backend.url(file.path)} cannot be read: {cause}. If this version has been "
+        f"The data file {home / file.path} cannot be read: {cause}. If this version has been "
         "vacuumed, open the newest. Otherwise restore the file from a backup, or replace or drop its dataset."
     )
 
 
 @contextmanager
-def reading(backend: Backend, file: File) -> Iterator[None]:
+def reading(home: Location, file: File) -> Iterator[None]:
     """Turn whatever goes wrong with a data file into a StoreError that names it."""
     try:
         yield
     except ArrowsegError:
         raise
     except FileNotFoundError as error:
-        raise unreadable(backend, file, "it is missing") from error
+        raise unreadable(home, file, "it is missing") from error
     except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
         # pyarrow's complaints about a file's bytes are plain OSErrors with no number.
         if isinstance(error, OSError) and (type(error) is not OSError or error.errno is not None):
-            with storage_errors(f"read {backend.url(file.path)}"):
+            with storage_errors(f"read {home / file.path}"):
                 raise
-        raise unreadable(backend, file, str(error).strip().rstrip(".")) from error
+        raise unreadable(home, file, str(error).strip().rstrip(".")) from error
 
 
-def check_file(backend: Backend, file: File, *, with_blobs: bool = False) -> None:
-    with reading(backend, file):
-        if not checksums.is_sound(backend, file, with_blobs=with_blobs):
-            raise unreadable(backend, file, "it does not match its checksum")
+def check_file(home: Location, file: File, *, with_blobs: bool = False) -> None:
+    with reading(home, file):
+        if not checksums.is_sound(home, file, with_blobs=with_blobs):
+            raise unreadable(home, file, "it does not match its checksum")
 
 
 @contextmanager
-def open_parquet(backend: Backend, file: File, metadata: Any = None, *, check: bool = True) -> Iterator[Any]:
+def open_parquet(home: Location, file: File, metadata: Any = None, *, check: bool = True) -> Iterator[Any]:
     if check:
-        check_file(backend, file)
-    with reading(backend, file), backend.open(file.path) as source:
+        check_file(home, file)
+    with reading(home, file), (home / file.path).open_unbuffered() as source:
         yield pq.ParquetFile(source, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
 
 
@@ -191,7 +192,7 @@ def read_group(parquet: Any, group: int, columns: Sequence[str] | None) -> pa.Ta
 
 
 def read_batches(
-    backend: Backend,
+    home: Location,
     file: File | None,
     columns: Sequence[str] | None = None,
     keep: NDArray[np.bool_] | None = None,
@@ -199,9 +200,9 @@ def read_batches(
     """A file's rows where `keep` is true, one row group at a time. Groups with none are not read."""
     if file is None:
         return
-    with open_parquet(backend, file) as parquet:
+    with open_parquet(home, file) as parquet:
         if parquet.metadata.num_rows != file.rows:
-            raise unreadable(backend, file, f"it should have {file.rows} rows")
+            raise unreadable(home, file, f"it should have {file.rows} rows")
         start = 0
         for group in range(parquet.num_row_groups):
             stop = start + parquet.metadata.row_group(group).num_rows
@@ -212,9 +213,9 @@ def read_batches(
             start = stop
 
 
-def may_have(backend: Backend, file: File, column: str, value: str) -> bool:
+def may_have(home: Location, file: File, column: str, value: str) -> bool:
     """False if the footer shows that no row has this value, so that the column need not be read."""
-    with open_parquet(backend, file) as parquet:
+    with open_parquet(home, file) as parquet:
         place = parquet.schema_arrow.get_field_index(column)
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         ranges = (group.column(place).statistics for group in groups)
@@ -222,9 +223,9 @@ def may_have(backend: Backend, file: File, column: str, value: str) -> bool:
 
 
 def read_table(
-    backend: Backend, file: File | None, table: str, columns: Sequence[str] | None = None
+    home: Location, file: File | None, table: str, columns: Sequence[str] | None = None
 ) -> pa.Table:
-    return pa.Table.from_batches(read_batches(backend, file, columns), projected(table, columns))
+    return pa.Table.from_batches(read_batches(home, file, columns), projected(table, columns))
 
 
 def projected(table: str, columns: Sequence[str] | None) -> pa.Schema:

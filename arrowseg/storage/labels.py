@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.class_ids import free_fill
 from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Dataset, Label
@@ -62,19 +62,19 @@ def with_labels(
 ) -> DatasetEntry:
     """The dataset with just these labels, and their meaning."""
     labels, file = numbered(labels, entry.void_id), entry.labels
-    if labels != read_dataset(staging.backend, entry).labels:
+    if labels != read_dataset(staging.home, entry).labels:
         rows = [{"dataset": entry.name, **msgspec.structs.asdict(label)} for label in labels]
         file = write_file(staging, "labels", [pa.RecordBatch.from_pylist(rows, LABELS)])
     return msgspec.structs.replace(entry, labels=file, meaning=meaning)
 
 
-def class_map_fill(backend: Backend, entry: DatasetEntry, dataset: Dataset) -> int:
+def class_map_fill(home: Location, entry: DatasetEntry, dataset: Dataset) -> int:
     """The value of a pixel with no mask: the `void_id`, unless a class in use has it, as COCO's 0 may."""
     names = {label.label_id: label.label for label in dataset.labels}
     if entry.void_id not in names or names[entry.void_id] in dataset.like_no_mask():
         return entry.void_id
     for file in entry.files("annotations"):
-        for batch in read_batches(backend, file, ["label", "status"]):
+        for batch in read_batches(home, file, ["label", "status"]):
             is_own = pc.equal(batch["label"], names[entry.void_id])
             if pc.any(pc.and_(is_own, pc.not_equal(batch["status"], REJECTED))).as_py():
                 return free_fill(names)

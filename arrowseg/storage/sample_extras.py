@@ -15,7 +15,7 @@ def with_extras(staging: Staging, part: Part, extras: Mapping[int, str | None]) 
 
     def batches() -> Iterator[pa.RecordBatch]:
         start = 0
-        for batch in read_batches(staging.backend, part.samples):
+        for batch in read_batches(staging.home, part.samples):
             texts = [extras.get(row, text) for row, text in enumerate(batch["extra"].to_pylist(), start)]
             yield with_column(batch, "extra", pa.array(texts, pa.string()))
             start += len(batch)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import zstandard
 from numpy.typing import NDArray
 
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.location import Location
 from arrowseg.model import batches
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
@@ -58,7 +58,7 @@ class RowSet:
 class PartSelection:
     """Samples of a part, and annotations that belong to them."""
 
-    backend: Backend
+    home: Location
     dataset: str
     part: Part
     samples: RowSet
@@ -67,9 +67,9 @@ class PartSelection:
     keeps_frames: bool = False
 
     @classmethod
-    def everything(cls, backend: Backend, dataset: str, part: Part) -> Self:
+    def everything(cls, home: Location, dataset: str, part: Part) -> Self:
         samples, rows = (RowSet.everything(part.rows(table)) for table in ("samples", "annotations"))
-        return cls(backend, dataset, part, samples, rows)
+        return cls(home, dataset, part, samples, rows)
 
     def narrowed(self, samples: Flags, owners: NDArray[np.integer[Any]]) -> "PartSelection":
         """The selection without the other samples and their rows."""
@@ -80,7 +80,7 @@ class PartSelection:
     def unrejected(self) -> RowSet:
         """The part's rows that are not rejected, chosen or not."""
         file = self.part.annotations
-        if file is None or not may_have(self.backend, file, "status", REJECTED):
+        if file is None or not may_have(self.home, file, "status", REJECTED):
             return RowSet.everything(self.annotations.size)
         return RowSet.of(pc.not_equal(self.columns("annotations", ["status"])[0], REJECTED).to_numpy())
 
@@ -101,7 +101,7 @@ class PartSelection:
 
     def columns(self, table: str, columns: Sequence[str]) -> pa.Table:
         """Small columns of the whole part, chosen or not."""
-        return read_table(self.backend, self.part.file(table), table, columns)
+        return read_table(self.home, self.part.file(table), table, columns)
 
     def owners(self, table: str) -> NDArray[np.int32]:
         """For each row of the part's table, the row number of its sample. The numbers never decrease."""
@@ -109,7 +109,7 @@ class PartSelection:
         runs = pc.run_end_encode(self.columns(table, ["video_id"])[0].combine_chunks())
         found: NDArray[np.int32] = pc.index_in(runs.values, ids).fill_null(-1).to_numpy()
         if (file := self.part.file(table)) and (found[0] < 0 or (np.diff(found) <= 0).any()):
-            raise unreadable(self.backend, file, "its rows do not follow its samples (run validate)")
+            raise unreadable(self.home, file, "its rows do not follow its samples (run validate)")
         return np.repeat(found, np.diff(runs.run_ends.to_numpy(), prepend=0))
 
     def samples_with_rows(self) -> Flags:
@@ -130,7 +130,7 @@ class PartSelection:
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         if table == "annotations" and not self.annotations.count:
             return iter(())
-        return read_batches(self.backend, self.part.file(table), columns, self.flags(table))
+        return read_batches(self.home, self.part.file(table), columns, self.flags(table))
 
     def records(self) -> Iterator[Sample]:
         """The samples, each with its splits, assets and chosen annotations."""
@@ -145,7 +145,7 @@ class PartSelection:
                 annotations=Annotations.concatenate(rows.take(sample.video_id)),
             )
         if splits.left or assets.left or rows.left:
-            raise unreadable(self.backend, self.part.samples, "other tables do not follow it (run validate)")
+            raise unreadable(self.home, self.part.samples, "other tables do not follow it (run validate)")
 
 
 class _Children(Generic[_Rows]):
@@ -187,8 +187,8 @@ class SelectedParts:
     selections: Sequence[PartSelection]
 
     @classmethod
-    def everything(cls, backend: Backend, entry: DatasetEntry) -> Self:
-        return cls([PartSelection.everything(backend, entry.name, part) for part in entry.parts])
+    def everything(cls, home: Location, entry: DatasetEntry) -> Self:
+        return cls([PartSelection.everything(home, entry.name, part) for part in entry.parts])
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         return chain.from_iterable(selected.batches(table, columns) for selected in self.selections)

@@ -7,9 +7,9 @@ import msgspec
 import pyarrow as pa
 
 from arrowseg.diagnostics.reports import DatasetSize
-from arrowseg.io.volumes.addresses import PathLike
-from arrowseg.io.volumes.backend import Backend, storage_errors
-from arrowseg.io.volumes.stores import backend_for
+from arrowseg.io.volumes.addresses import PathLike, store_home
+from arrowseg.io.volumes.errors import storage_errors
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.released import released_meaning
 from arrowseg.model.tables import DATASETS, MEANINGS_KEY, SAMPLE_TABLES
@@ -20,11 +20,16 @@ from arrowseg.storage.manifest import DATA_FOLDERS, DatasetEntry, File, Manifest
 
 @dataclass(frozen=True)
 class Snapshot:
-    backend: Backend
+    home: Location
     manifest: Manifest
 
+    @property
+    def backend(self) -> Location:
+        """An old name for `home`."""
+        return self.home
+
     def dataset(self, name: str) -> Dataset:
-        return read_dataset(self.backend, self.manifest.dataset(name))
+        return read_dataset(self.home, self.manifest.dataset(name))
 
     def class_names(self) -> set[str]:
         """The labels of all the datasets, and their backgrounds."""
@@ -46,14 +51,14 @@ class Snapshot:
         """Each file whose size is not the manifest's, with the size that it has (None if it is missing)."""
         for table in DATA_FOLDERS:
             if files := self.manifest.files(table):
-                with storage_errors(f"read the store at {self.backend.location}"):
-                    sizes = {entry.path: entry.size for entry in self.backend.files(f"_data/{table}")}
+                with storage_errors(f"read the store at {self.home}"):
+                    sizes = {entry.path: entry.size for entry in self.home.files(f"_data/{table}")}
                 yield from ((f, sizes.get(f.path)) for f in files if sizes.get(f.path) != f.bytes)
 
     def check_files(self) -> None:
         for file, size in self.mismatched_files():
             cause = "it is missing" if size is None else f"it has {size} bytes instead of {file.bytes}"
-            raise unreadable(self.backend, file, cause)
+            raise unreadable(self.home, file, cause)
 
 
 def describe(entry: DatasetEntry, parts: Sequence[Part]) -> DatasetSize:
@@ -65,8 +70,8 @@ def describe(entry: DatasetEntry, parts: Sequence[Part]) -> DatasetSize:
     return DatasetSize(entry.name, entry.format, samples, rows, labels, images, size)
 
 
-def read_dataset(backend: Backend, entry: DatasetEntry) -> Dataset:
-    rows = read_table(backend, entry.labels, "labels", Label.__struct_fields__)
+def read_dataset(home: Location, entry: DatasetEntry) -> Dataset:
+    rows = read_table(home, entry.labels, "labels", Label.__struct_fields__)
     labels = tuple(Label(**row) for row in rows.to_pylist())
     dataset = Dataset(entry.name, entry.format, entry.roots, entry.void_id, entry.extra, labels)
     return msgspec.structs.replace(dataset, meaning=entry.meaning or released_meaning(dataset))
@@ -74,5 +79,5 @@ def read_dataset(backend: Backend, entry: DatasetEntry) -> Dataset:
 
 def open_snapshot(path: PathLike, version: int | None) -> Snapshot:
     """The newest version of a store, or an earlier one that is still kept."""
-    backend = backend_for(path)
-    return Snapshot(backend, log.read_newest(backend) if version is None else log.read_kept(backend, version))
+    home = store_home(path)
+    return Snapshot(home, log.read_newest(home) if version is None else log.read_kept(home, version))

@@ -10,9 +10,10 @@ from typing import Any, Self
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError
 from arrowseg.diagnostics.notices import warn
-from arrowseg.io.volumes.backend import Backend, storage_errors
-from arrowseg.io.volumes.local import LocalBackend
-from arrowseg.storage import log
+from arrowseg.io.volumes.disk import DISK
+from arrowseg.io.volumes.errors import storage_errors
+from arrowseg.io.volumes.location import Location
+from arrowseg.storage import log, writers
 from arrowseg.storage.current import update_current
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import (
@@ -38,17 +39,17 @@ class Transaction:
 
     def __init__(self, base: Snapshot, operation: str) -> None:
         self.base = base
-        self.backend = base.backend
+        self.home = base.home
         self.operation = operation
         # The time comes first so that a folder's listing is in about the order of writing.
-        self.staging = Staging(base.backend, f"{time.time_ns():016x}{uuid.uuid4().hex[:12]}")
+        self.staging = Staging(base.home, f"{time.time_ns():016x}{uuid.uuid4().hex[:12]}")
         self._offered: Manifest | None = None
         self._committed: Manifest | None = None
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         with self._errors():
-            self._stack.enter_context(self.backend.writing())
+            self._stack.enter_context(writers.writing(self.home))
         return self
 
     def __exit__(self, *details: Any) -> None:
@@ -56,12 +57,12 @@ class Transaction:
         with self._stack, suppress(OSError):
             committed = self._committed or self._find_outcome()
             # On S3 a PUT that failed here may still arrive, and then its files must exist.
-            if committed or self._offered is None or isinstance(self.backend, LocalBackend):
+            if committed or self._offered is None or self.home.volume is DISK:
                 kept = {file.path for _, file in committed.all_files()} if committed else set()
                 for table in DATA_FOLDERS:
-                    for entry in self.backend.files(f"_data/{table}", self.staging.prefix):
+                    for entry in self.home.files(f"_data/{table}", self.staging.prefix):
                         if entry.path not in kept:
-                            self.backend.delete(entry.path)
+                            (self.home / entry.path).delete()
 
     def commit(
         self,
@@ -83,7 +84,7 @@ class Transaction:
         checked = self.base.manifest.version
         with self._errors():
             while self._committed is None:
-                newest = log.read_newest(self.backend)
+                newest = log.read_newest(self.home)
                 now = _commit_time(newest.commit.time)
                 commit = Commit(
                     self.staging.prefix,
@@ -98,26 +99,26 @@ class Transaction:
                 self._check_history(commit, newest, since=checked)
                 checked = newest.version
                 oldest = max(oldest_version, newest.oldest_version)
-                retired = log.retired(self.backend, newest)
+                retired = log.retired(self.home, newest)
                 if removes_samples:
                     retired = retired | dict.fromkeys(datasets, newest.version + 1)
                 self._offer(_following(newest, commit, oldest, changes(newest), tables, retired))
         with storage_errors(
             f"flush version {self._committed.version}, which is visible but may not be durable"
         ):
-            self.backend.sync("_log")
-        refresh_current(self.backend)
-        return Snapshot(self.backend, self._committed)
+            (self.home / "_log").sync()
+        refresh_current(self.home)
+        return Snapshot(self.home, self._committed)
 
     def _errors(self) -> Any:
-        return storage_errors(f"write to the store at {self.backend.location}")
+        return storage_errors(f"write to the store at {self.home}")
 
     def _offer(self, manifest: Manifest) -> None:
         for table in sorted({t for t, file in manifest.all_files() if self.staging.prefix in file.path}):
-            self.backend.sync(f"_data/{table}")
+            (self.home / f"_data/{table}").sync()
         self._offered = manifest
         try:
-            won = log.publish(self.backend, manifest)
+            won = log.publish(self.home, manifest)
         except OSError:
             self._committed = self._find_outcome()
             if self._committed is None and self._offered is not None:
@@ -130,8 +131,8 @@ class Transaction:
 
     def _find_outcome(self) -> Manifest | None:
         """The manifest that was offered, if it is in the log. It is forgotten if another took its place."""
-        if self._offered and self._offered.version in log.versions(self.backend):
-            if log.read_commit(self.backend, self._offered.version).id == self.staging.prefix:
+        if self._offered and self._offered.version in log.versions(self.home):
+            if log.read_commit(self.home, self._offered.version).id == self.staging.prefix:
                 return self._offered
             self._offered = None
         return None
@@ -140,16 +141,16 @@ class Transaction:
         base = self.base.manifest
         if newest.writer_version > WRITER_VERSION:
             raise StoreError(
-                f"{self.backend.location} holds things that this arrowseg can read but would not keep. "
+                f"{self.home} holds things that this arrowseg can read but would not keep. "
                 "Upgrade arrowseg to write to it."
             )
-        if newest.version < since or log.read_commit(self.backend, base.version).id != base.commit.id:
-            raise StoreError(f"The store at {self.backend.location} was replaced while open. Open it again.")
+        if newest.version < since or log.read_commit(self.home, base.version).id != base.commit.id:
+            raise StoreError(f"The store at {self.home} was replaced while open. Open it again.")
         for version in range(since + 1, newest.version + 1):
-            theirs = log.read_commit(self.backend, version)
+            theirs = log.read_commit(self.home, version)
             if reason := self._conflict(ours, theirs):
                 raise ConflictError(
-                    f"This {ours.operation} started from version {base.version} of {self.backend.location}, "
+                    f"This {ours.operation} started from version {base.version} of {self.home}, "
                     f"but version {version} ({theirs.operation}) has since {reason}. Nothing was committed. "
                     "Call refresh(), or run the command again."
                 )
@@ -197,10 +198,10 @@ def _commit_time(previous: datetime) -> datetime:
     return previous if now < previous < now + _CLOCK_DIFFERENCE else now
 
 
-def refresh_current(backend: Backend) -> None:
+def refresh_current(home: Location) -> None:
     """Bring `current` up to date. The commit stands even if that fails."""
-    if isinstance(backend, LocalBackend):
+    if home.volume is DISK:
         try:
-            update_current(backend)
+            update_current(home)
         except OSError as error:
-            warn(f"{backend.url('current')} is behind the newest version until the next write: {error}")
+            warn(f"{home / 'current'} is behind the newest version until the next write: {error}")

@@ -30,8 +30,8 @@ def drop(base: Snapshot, name: str) -> Snapshot:
 
 
 def restore(base: Snapshot, version: int) -> Snapshot:
-    old = log.read_kept(base.backend, version)
-    Snapshot(base.backend, old).check_files()
+    old = log.read_kept(base.home, version)
+    Snapshot(base.home, old).check_files()
     restored: dict[str, DatasetEntry | None] = {entry.name: entry for entry in old.datasets}
     names = dict.fromkeys(entry.name for entry in (*old.datasets, *base.manifest.datasets))
     changed = [name for name in names if old.find(name) != base.manifest.find(name)]
@@ -104,7 +104,7 @@ def _neighbours(parts: Sequence[Part]) -> Iterator[list[Part]]:
 def _merge(staging: Staging, parts: list[Part], codec: str | None) -> Part:
     def merged(table: str) -> File | None:
         files = [file for part in parts if (file := part.file(table))]
-        batches = (batch for file in files for batch in read_batches(staging.backend, file))
+        batches = (batch for file in files for batch in read_batches(staging.home, file))
         if table == "annotations" and codec:
             recoded = write_file(staging, table, (_recode(batch, codec) for batch in batches))
             unchanged = recoded and [file.sha256 for file in files] == [recoded.sha256]
@@ -123,9 +123,9 @@ def _with_checksum(staging: Staging, file: File) -> File:
     """A file that arrowseg 0.1 listed has only its SHA-256, so all of it must be read to check any of it."""
     if file.crc32_without_blobs is not None:
         return file
-    check_file(staging.backend, file)
-    with reading(staging.backend, file):
-        crc = checksums.crc32_without_blobs(staging.backend, file)
+    check_file(staging.home, file)
+    with reading(staging.home, file):
+        crc = checksums.crc32_without_blobs(staging.home, file)
     return msgspec.structs.replace(file, crc32_without_blobs=crc)
 
 

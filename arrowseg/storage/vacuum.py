@@ -8,8 +8,9 @@ from datetime import timedelta
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError
 from arrowseg.diagnostics.reports import VacuumReport
-from arrowseg.io.volumes.backend import Backend, StoredFile, storage_errors
-from arrowseg.storage import log
+from arrowseg.io.volumes.errors import storage_errors
+from arrowseg.io.volumes.location import Location, StoredFile
+from arrowseg.storage import log, writers
 from arrowseg.storage.current import lost_manifest
 from arrowseg.storage.files import check_file, unreadable
 from arrowseg.storage.manifest import DATA_FOLDERS, File, Manifest
@@ -39,13 +40,13 @@ class _Plan:
     successors: set[File]
 
 
-def vacuum(backend: Backend, *, retain: timedelta, dry_run: bool) -> tuple[VacuumReport, Snapshot | None]:
+def vacuum(home: Location, *, retain: timedelta, dry_run: bool) -> tuple[VacuumReport, Snapshot | None]:
     """What was or would be deleted, and the version that was committed, if one was."""
     if not isinstance(retain, timedelta) or retain < timedelta(0):
         raise UsageError(f"retain is {retain!r}. Give a datetime.timedelta of zero or more.")
-    with storage_errors(f"vacuum {backend.location}"):
+    with storage_errors(f"vacuum {home}"):
         while True:
-            plan = _plan(backend, retain)
+            plan = _plan(home, retain)
             doomed = plan.expired + plan.orphans
             oldest = plan.oldest_version if doomed else plan.base.manifest.oldest_version
             report = VacuumReport(dry_run, tuple(e.path for e in doomed), sum(e.size for e in doomed), oldest)
@@ -57,59 +58,59 @@ def vacuum(backend: Backend, *, retain: timedelta, dry_run: bool) -> tuple[Vacuu
                 committed = _commit_and_delete(plan, report) if doomed else None
             except ConflictError:
                 continue  # The new version may need files that the plan would delete.
-            _shrink_manifests(backend, oldest)
+            _shrink_manifests(home, oldest)
             return report, committed
 
 
 def _check_kept(plan: _Plan, *, with_checksums: bool) -> None:
     """While a file that stays is missing or damaged, one that would go may be what repairs it."""
-    backend = plan.base.backend
-    if lost := lost_manifest(backend):
+    home = plan.base.home
+    if lost := lost_manifest(home):
         raise StoreError(
-            f"{backend.url(lost)} is missing, so vacuum has deleted nothing. Restore it. "
-            f"To go on without that version, remove {backend.url('current')}."
+            f"{home / lost} is missing, so vacuum has deleted nothing. Restore it. "
+            f"To go on without that version, remove {home / 'current'}."
         )
-    sizes = {entry.path: entry.size for table in DATA_FOLDERS for entry in backend.files(f"_data/{table}")}
+    sizes = {entry.path: entry.size for table in DATA_FOLDERS for entry in home.files(f"_data/{table}")}
     for file in plan.kept:
         if sizes.get(file.path) != file.bytes:
             cause = "it has the wrong size" if file.path in sizes else "it is missing"
-            raise unreadable(backend, file, f"{cause}, so vacuum has deleted nothing")
+            raise unreadable(home, file, f"{cause}, so vacuum has deleted nothing")
     if with_checksums and plan.expired:
         for file in plan.successors:
-            check_file(backend, file, with_blobs=True)
+            check_file(home, file, with_blobs=True)
 
 
 def _commit_and_delete(plan: _Plan, report: VacuumReport) -> Snapshot:
-    backend = plan.base.backend
+    home = plan.base.home
     try:
         committed = _commit(plan, report)
     except StoreError as error:
         if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
             raise
         # There is no room for the announcement. While no writer can start, it is safe to make room first.
-        with backend.alone() as is_alone:
-            if not is_alone or log.newest_version(backend) != plan.base.manifest.version:
+        with writers.alone(home) as is_alone:
+            if not is_alone or log.newest_version(home) != plan.base.manifest.version:
                 raise
             for path in report.files:
-                backend.delete(path)
+                (home / path).delete()
         return _commit(plan, report)
     for path in report.files:
-        backend.delete(path)
+        (home / path).delete()
     return committed
 
 
-def _shrink_manifests(backend: Backend, oldest_version: int) -> None:
-    sizes = {entry.path: entry.size for entry in backend.files("_log")}
+def _shrink_manifests(home: Location, oldest_version: int) -> None:
+    sizes = {entry.path: entry.size for entry in home.files("_log")}
     for version in range(oldest_version):
         if sizes.get(log.manifest_path(version), 0) > _SMALL_MANIFEST:
-            log.shrink(backend, version)
+            log.shrink(home, version)
 
 
-def _oldest_to_keep(backend: Backend, newest: Manifest, now: float, retain: timedelta) -> int:
-    written = {entry.path: entry.modified for entry in backend.files("_log")}
+def _oldest_to_keep(home: Location, newest: Manifest, now: float, retain: timedelta) -> int:
+    written = {entry.path: entry.modified for entry in home.files("_log")}
     versions = range(newest.oldest_version + 1, newest.version + 1)
     for version in versions:
-        made = log.read_commit(backend, version).time.timestamp()
+        made = log.read_commit(home, version).time.timestamp()
         if made > now:
             # Its writer's clock was fast. It is at least as old as the file of any version from it on.
             made = min(written.get(log.manifest_path(later), now) for later in range(version, versions.stop))
@@ -130,21 +131,21 @@ def _commit(plan: _Plan, report: VacuumReport) -> Snapshot:
         )
 
 
-def _plan(backend: Backend, retain: timedelta) -> _Plan:
+def _plan(home: Location, retain: timedelta) -> _Plan:
     # The order matters. A file that is listed here, when no writer is at work afterwards, is either in a
     # manifest that is read after that or will never be in one.
     folders = ["_log", SCRATCH_FOLDER, *(f"_data/{table}" for table in DATA_FOLDERS)]
-    entries = [entry for folder in folders for entry in backend.files(folder) if _OURS.fullmatch(entry.path)]
-    grace = max(retain, DEFAULT_RETENTION) if backend.has_writers() else retain
-    newest = log.read_newest(backend)
+    entries = [entry for folder in folders for entry in home.files(folder) if _OURS.fullmatch(entry.path)]
+    grace = max(retain, DEFAULT_RETENTION) if writers.has_writers(home) else retain
+    newest = log.read_newest(home)
     now = time.time()
 
-    oldest = _oldest_to_keep(backend, newest, now, retain)
+    oldest = _oldest_to_keep(home, newest, now, retain)
     kept_files: set[File] = set()
     superseded: set[str] = set()
-    earliest = {file.path for _, file in log.read_manifest(backend, newest.oldest_version).all_files()}
+    earliest = {file.path for _, file in log.read_manifest(home, newest.oldest_version).all_files()}
     for version in range(newest.oldest_version, newest.version + 1):
-        files = [file for _, file in log.read_manifest(backend, version).all_files()]
+        files = [file for _, file in log.read_manifest(home, version).all_files()]
         if version >= oldest:
             kept_files.update(files)
         else:
@@ -152,7 +153,7 @@ def _plan(backend: Backend, retain: timedelta) -> _Plan:
     kept = {file.path for file in kept_files}
     unused = [entry for entry in entries if entry.path not in kept]
     return _Plan(
-        Snapshot(backend, newest),
+        Snapshot(home, newest),
         oldest,
         [entry for entry in unused if entry.path in superseded],
         [e for e in unused if e.path not in superseded and e.modified <= now - grace.total_seconds()],

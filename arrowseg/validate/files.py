@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.tables import SCHEMAS
 from arrowseg.storage import checksums
 from arrowseg.storage.files import open_parquet, reading
@@ -18,8 +18,8 @@ from arrowseg.validate.findings import find
 class FileChecker:
     """Reads the files of one dataset, noting each fault instead of stopping at it."""
 
-    def __init__(self, backend: Backend, dataset: str, notices: NoticeLog, *, deep: bool) -> None:
-        self._backend = backend
+    def __init__(self, home: Location, dataset: str, notices: NoticeLog, *, deep: bool) -> None:
+        self._home = home
         self._dataset = dataset
         self._notices = notices
         self._deep = deep
@@ -31,7 +31,7 @@ class FileChecker:
             return
         try:
             self._check_sums(file)
-            with open_parquet(self._backend, file, check=False) as parquet:
+            with open_parquet(self._home, file, check=False) as parquet:
                 found, expected = parquet.schema_arrow, SCHEMAS[table]
                 if (found.names, found.types) != (expected.names, expected.types):
                     find(self._notices, "wrong_schema", file.path)
@@ -56,10 +56,10 @@ class FileChecker:
                 find(self._notices, "unreadable_file", file.path)
 
     def _check_sums(self, file: File) -> None:
-        with reading(self._backend, file):
-            matches = not self._deep or checksums.sha256(self._backend, file) == file.sha256
+        with reading(self._home, file):
+            matches = not self._deep or checksums.sha256(self._home, file) == file.sha256
             if matches and file.crc32_without_blobs is not None:
-                matches = checksums.crc32_without_blobs(self._backend, file) == file.crc32_without_blobs
+                matches = checksums.crc32_without_blobs(self._home, file) == file.crc32_without_blobs
         if not matches:
             find(self._notices, "wrong_hash", file.path)
 

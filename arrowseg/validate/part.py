@@ -12,7 +12,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import Notice, NoticeLog
 from arrowseg.io.images.files import ImageRoots
-from arrowseg.io.volumes.backend import Backend
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model import batches, rules
@@ -26,7 +26,7 @@ from arrowseg.validate.findings import find
 
 @dataclass(frozen=True)
 class PartCheck:
-    backend: Backend
+    home: Location
     dataset: str
     roots: tuple[str, ...]
     # None if the labels table cannot be read, which is reported once and not for every row.
@@ -56,7 +56,7 @@ class _PartChecker:
         self.task = task
         self.notices = NoticeLog()
         self.warnings = NoticeLog()
-        self.files = FileChecker(task.backend, task.dataset, self.notices, deep=task.deep)
+        self.files = FileChecker(task.home, task.dataset, self.notices, deep=task.deep)
         self.roots = ImageRoots(task.roots)
         self.root_is_there: dict[int, bool] = {}
         self.samples: dict[str, tuple[int, Sample]] = {}

@@ -4,7 +4,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ValidationReport
-from arrowseg.io.volumes.local import LocalBackend
+from arrowseg.io.volumes.disk import DISK
 from arrowseg.model.records import Label
 from arrowseg.model.rules import label_fault
 from arrowseg.parallel.shards import Runner
@@ -23,21 +23,21 @@ _ROWS_FOR_WORKERS = 200_000
 
 
 def validate(snapshot: Snapshot, *, deep: bool) -> ValidationReport:
-    backend, manifest = snapshot.backend, snapshot.manifest
+    home, manifest = snapshot.home, snapshot.manifest
     notices, warnings = NoticeLog(), NoticeLog()
     for file, size in snapshot.mismatched_files():
         find(notices, "missing_file" if size is None else "wrong_file_size", file.path)
     for version in range(manifest.oldest_version, manifest.version) if deep else ():
         try:
-            log.read_manifest(backend, version)
+            log.read_manifest(home, version)
         except StoreError:
             find(notices, "damaged_manifest", log.manifest_path(version))
     for table in manifest.tables:
-        FileChecker(backend, table.name, notices, deep=deep).check_user_table(table.file)
+        FileChecker(home, table.name, notices, deep=deep).check_user_table(table.file)
     tasks = []
     for entry in manifest.datasets:
         labels = _check_labels(snapshot, entry, notices, deep=deep)
-        tasks += [PartCheck(backend, entry.name, entry.roots, labels, part, deep) for part in entry.parts]
+        tasks += [PartCheck(home, entry.name, entry.roots, labels, part, deep) for part in entry.parts]
     runner = Runner(None if sum(task.part.rows("annotations") for task in tasks) > _ROWS_FOR_WORKERS else 1)
     unreadable: set[File] = set()
     for outcome in runner.run(check_part, tasks, [task.part.samples.rows for task in tasks], "validate"):
@@ -45,17 +45,13 @@ def validate(snapshot: Snapshot, *, deep: bool) -> ValidationReport:
         warnings.extend(outcome.warnings)
         unreadable |= outcome.unreadable
     _check_unique(snapshot, unreadable, notices)
-    if lost := lost_manifest(backend):
+    if lost := lost_manifest(home):
         find(notices, "missing_file", lost)
-    elif (
-        isinstance(backend, LocalBackend)
-        and manifest.version == log.newest_version(backend)
-        and is_behind(backend, manifest)
-    ):
+    elif home.volume is DISK and manifest.version == log.newest_version(home) and is_behind(home, manifest):
         message = (
             "current/ does not show the newest version. The next write mends it, if the disk has symlinks."
         )
-        warnings.add(Code.CURRENT_IS_BEHIND, message, backend.url("current"))
+        warnings.add(Code.CURRENT_IS_BEHIND, message, (home / "current").address)
     findings = notices.collected()
     return ValidationReport(not findings, manifest.version, deep, findings, warnings.collected())
 
@@ -63,7 +59,7 @@ def validate(snapshot: Snapshot, *, deep: bool) -> ValidationReport:
 def _check_labels(
     snapshot: Snapshot, entry: DatasetEntry, notices: NoticeLog, *, deep: bool
 ) -> frozenset[str] | None:
-    files = FileChecker(snapshot.backend, entry.name, notices, deep=deep)
+    files = FileChecker(snapshot.home, entry.name, notices, deep=deep)
     names: set[str] = set()
     ids: set[int | None] = set()
     for batch in files.batches("labels", entry.labels):
@@ -83,10 +79,10 @@ def _check_unique(snapshot: Snapshot, unreadable: set[File], notices: NoticeLog)
         ("annotations", "duplicate_annotation_id", "annotation_id"),
         ("samples", "duplicate_sample", "(dataset, video_id)"),
     )
-    with connect(snapshot.backend) as connection:
+    with connect(snapshot.home) as connection:
         for table, code, key in keys:
             if files := [file for file in snapshot.manifest.files(table) if file not in unreadable]:
-                rows = scan(snapshot.backend, files)
+                rows = scan(snapshot.home, files)
                 repeats = f"SELECT {key} AS key FROM {rows} GROUP BY key HAVING count(*) > 1"
                 query = f"SELECT count(*), min(key::VARCHAR, 5) FROM ({repeats})"
                 [(count, examples)] = connection.execute(query).fetchall()

@@ -73,7 +73,7 @@ def _read_rows(sample: FoundSample, table: str, numbers: NDArray[np.int64]) -> l
     whole = sample.tables.whole
     keep = np.zeros(whole.part.rows(table), bool)
     keep[numbers] = True
-    batches = read_batches(whole.backend, whole.part.file(table), keep=keep)
+    batches = read_batches(whole.home, whole.part.file(table), keep=keep)
     return [
         {name: _exact(value) for name, value in row.items()} for batch in batches for row in batch.to_pylist()
     ]

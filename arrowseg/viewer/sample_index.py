@@ -121,14 +121,12 @@ class Library:
     def _open(self, dataset: str) -> DatasetReader:
         snapshot = self.snapshot
         facts = DatasetFacts.of(
-            snapshot.backend, snapshot.manifest.dataset(dataset), snapshot.dataset(dataset), None
+            snapshot.home, snapshot.manifest.dataset(dataset), snapshot.dataset(dataset), None
         )
-        return DatasetReader(snapshot.backend, facts, _ROW_GROUPS_KEPT)
+        return DatasetReader(snapshot.home, facts, _ROW_GROUPS_KEPT)
 
     def _tables(self, dataset: str, part: Part) -> PartTables:
-        return PartTables(
-            PartSelection.everything(self.snapshot.backend, dataset, part), self.reader(dataset)
-        )
+        return PartTables(PartSelection.everything(self.snapshot.home, dataset, part), self.reader(dataset))
 
     def _read_video_ids(self, dataset: str) -> pa.ChunkedArray:
         parts = self.snapshot.manifest.dataset(dataset).parts

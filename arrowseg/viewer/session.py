@@ -84,7 +84,7 @@ class Session:
     def _about(self, _: object) -> dict[str, Any]:
         snapshot, subject = self._head.snapshot, self._scopes.subject
         return {
-            "store": snapshot.backend.location,
+            "store": snapshot.home.address,
             "version": snapshot.manifest.version,
             "canEdit": self._can_edit,
             "undoable": self._mender.undoable,
@@ -93,9 +93,9 @@ class Session:
         }
 
     def _versions(self, _: object) -> dict[str, Any]:
-        backend = self._head.snapshot.backend
-        newest = log.newest_version(backend)
-        return {"newest": newest, "summary": log.read_commit(backend, newest).summary}
+        home = self._head.snapshot.home
+        newest = log.newest_version(home)
+        return {"newest": newest, "summary": log.read_commit(home, newest).summary}
 
     def _refresh(self, _: object) -> None:
         self._head.refresh()

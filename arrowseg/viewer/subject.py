@@ -137,5 +137,5 @@ def python_from_store(selection: Selection, calls: list[Call]) -> str:
 
 
 def _opening(selection: Selection) -> str:
-    location = bound_filter(selection).engine.snapshot.backend.location
+    location = bound_filter(selection).engine.snapshot.home.address
     return f"from arrowseg import Store\n\nstore = Store.open({location!r})"

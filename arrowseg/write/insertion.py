@@ -52,7 +52,7 @@ def with_new_rows(staging: Staging, selected: PartSelection, spool: WriteSpool) 
                 highest, most = max([highest, *filter(None, rows.segment_id)]), max(most, count)
                 yield end, annotations_batch(selected.dataset, rows, [span], id_seed=id_seed)
 
-    batches = _inserted(read_batches(selected.backend, part.annotations), new_batches())
+    batches = _inserted(read_batches(selected.home, part.annotations), new_batches())
     file = write_file(staging, "annotations", batches)
     return replace(part, annotations=file, max_segment_id=highest, max_sample_rows=most)
 

@@ -63,7 +63,7 @@ def write(base: Snapshot, request: WriteRequest, on_commit: Callable[[Snapshot],
     like = (
         [] if request.like is None else like_selections(base, request.like, addition, partial=request.partial)
     )
-    stored = SelectedParts.everything(base.backend, addition.existing).selections if addition.existing else []
+    stored = SelectedParts.everything(base.home, addition.existing).selections if addition.existing else []
     with Transaction(base, "write") as transaction, new_spool() as spool:
         for owner, selections in ((Owner.DATASET, stored), (Owner.LIKE, like)):
             for selected in selections:
@@ -143,7 +143,7 @@ def _blanks(
     if not name:
         return given or {0}
     model = base.dataset(name)
-    fill = class_map_fill(base.backend, base.manifest.dataset(name), model)
+    fill = class_map_fill(base.home, base.manifest.dataset(name), model)
     is_class = any(label.label_id == fill for label in model.labels)
     return given if given and is_class else given | {fill}
 

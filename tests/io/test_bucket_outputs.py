@@ -21,7 +21,7 @@ def store(streets):
 
 def fail(monkeypatch, method, *, after):
     """Let the S3 client's method succeed some times, and then fail."""
-    client, calls = Bucket().client, []
+    client, calls = Bucket().filesystem(), []
     sound = getattr(client, method)
 
     def failing(*arguments):

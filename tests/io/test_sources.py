@@ -155,7 +155,7 @@ def test_a_bad_file_is_named_inside_its_archive_and_can_be_skipped(streets, tmp_
 
 def test_a_bucket_that_refuses_skips_no_sample(streets, tmp_path, request, monkeypatch):
     source = placed("bucket", tmp_path / "streets", request)
-    client = Bucket().client
+    client = Bucket().filesystem()
     read = client.cat_file
 
     def refusing(path, **options):

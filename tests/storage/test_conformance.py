@@ -1,4 +1,4 @@
-"""What every backend must do: the local disk, and S3 as moto serves it."""
+"""What every volume must do: the local disk, and S3 as moto serves it."""
 
 import pickle
 import subprocess
@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from arrowseg import ConflictError, DataError, Store, StoreError
-from arrowseg.io.volumes.stores import backend_for
+from arrowseg.io.volumes.addresses import store_home
 from tests.builders import append, effort, photo_of, rows_of, run, write_seamseg
 
 RACER = """
@@ -24,17 +24,18 @@ for number in range(int(sys.argv[3])):
 
 
 def test_files_are_created_listed_read_and_deleted(location):
-    backend = backend_for(location)
-    with backend.create("a/one") as file:
+    home = store_home(location)
+    with (home / "a/one").create(durable=True) as file:
         file.write(b"0123456789")
-    assert (backend.publish("a/two", b"first"), backend.publish("a/two", b"second")) == (True, False)
-    assert (backend.read("a/two"), backend.read_range("a/one", 2, 3)) == (b"first", b"234")
-    assert (sorted(backend.names("a")), backend.names(""), backend.names("b")) == (["one", "two"], ["a"], [])
-    assert [(entry.path, entry.size) for entry in backend.files("a", "o")] == [("a/one", 10)]
+    published = [home.writable.publish(f"{home}/a/two", data, f"{home}/lock") for data in (b"first", b"next")]
+    assert published == [True, False]
+    assert ((home / "a/two").read(), (home / "a/one").read_range(2, 3)) == (b"first", b"234")
+    assert [sorted((home / folder).names()) for folder in ("a", "", "b")] == [["one", "two"], ["a"], []]
+    assert [(entry.path, entry.size) for entry in home.files("a", "o")] == [("a/one", 10)]
     for _ in range(2):
-        backend.delete("a/one")
+        (home / "a/one").delete()
     with pytest.raises(FileNotFoundError):
-        pickle.loads(pickle.dumps(backend)).read("a/one")
+        pickle.loads(pickle.dumps(home / "a/one")).read()
 
 
 def test_a_stores_whole_life(location, tmp_path):
@@ -146,13 +147,13 @@ def test_a_failed_ingest_leaves_no_file(location, tmp_path):
     (tmp_path / "streets/msk/0005.png").write_text("broken")
     with pytest.raises(DataError):
         Store.create(location).ingest(tmp_path / "streets", workers=2)
-    assert [backend_for(location).files(f"_data/{table}") for table in ("annotations", "samples")] == [[], []]
+    assert [store_home(location).files(f"_data/{table}") for table in ("annotations", "samples")] == [[], []]
 
 
 def test_a_missing_data_file_is_named(location):
     append(Store.create(location), "a")
-    [entry] = backend_for(location).files("_data/annotations")
-    backend_for(location).delete(entry.path)
+    [entry] = store_home(location).files("_data/annotations")
+    (store_home(location) / entry.path).delete()
     for read in (
         lambda s: s.sql("FROM annotations"),
         lambda s: list(s.select().masks()),
@@ -169,7 +170,8 @@ def test_a_missing_data_file_is_named(location):
 def test_a_damaged_or_newer_manifest_is_an_error_and_not_a_step_back(location, content, cause):
     store = Store.create(location)
     append(store, "a")
-    backend_for(location).publish(f"_log/{2:020}.json", content)
+    with (store_home(location) / f"_log/{2:020}.json").create() as file:
+        file.write(content)
     for attempt in (lambda: Store.open(location), lambda: append(store, "b"), store.vacuum):
         with pytest.raises(StoreError, match=cause):
             attempt()

@@ -15,12 +15,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from arrowseg import Store, StoreError
-from arrowseg.io.volumes.local import LocalBackend
+from arrowseg.io.volumes.disk import Disk
 from tests.builders import TABLES, append, effort, files_of, large_source
 
 CALLS = {
     os: ("fsync", "link", "unlink", "mkdir", "symlink", "replace"),
-    LocalBackend: ("create", "read", "names"),
+    Disk: ("create", "read_all", "names"),
 }
 OPERATIONS = {
     "ingest": lambda store, source: store.ingest(source, name="again", workers=1),

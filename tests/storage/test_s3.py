@@ -6,14 +6,14 @@ import pytest
 from werkzeug.serving import WSGIRequestHandler
 
 from arrowseg import Store, StoreError, UsageError
-from arrowseg.io.volumes.s3 import S3Backend
-from arrowseg.io.volumes.stores import backend_for
+from arrowseg.io.volumes.addresses import store_home
+from arrowseg.io.volumes.bucket import Bucket
 from tests.builders import append
 
 
 def test_an_endpoint_that_ignores_the_condition_is_read_but_not_written(bucket, monkeypatch):
     append(Store.create(bucket), "a")
-    client = backend_for(bucket).filesystem()
+    client = store_home(bucket).volume.filesystem()
     call = client.call_s3
     monkeypatch.setattr(client, "call_s3", lambda *given, IfNoneMatch=None, **more: call(*given, **more))
     with pytest.raises(StoreError, match="ignores If-None-Match"):
@@ -22,14 +22,14 @@ def test_an_endpoint_that_ignores_the_condition_is_read_but_not_written(bucket, 
 
 
 def test_a_commit_whose_answer_is_lost_counts_once(bucket, monkeypatch):
-    store, publish = Store.create(bucket), S3Backend.publish
+    store, publish = Store.create(bucket), Bucket.publish
 
-    def unanswered(self, path, data):
-        publish(self, path, data)
+    def unanswered(self, *given):
+        publish(self, *given)
         raise TimeoutError
 
-    monkeypatch.setattr(S3Backend, "publish", unanswered)
-    store._snapshot.backend._probed = True
+    monkeypatch.setattr(Bucket, "publish", unanswered)
+    store._snapshot.home.volume._honours_conditions = True
     append(store, "a")
     assert (Store.open(bucket).version, Store.open(bucket).select().count()) == (1, 1)
 
@@ -65,13 +65,13 @@ def test_a_missing_bucket_and_a_mangled_address_are_clear_errors(bucket):
 
 
 def test_a_store_whose_creation_got_no_answer_is_its_makers(bucket, monkeypatch):
-    publish = S3Backend.publish
+    publish = Bucket.publish
 
-    def sent_twice(self, path, data):
-        publish(self, path, data)
-        return publish(self, path, data)
+    def sent_twice(self, *given):
+        publish(self, *given)
+        return publish(self, *given)
 
-    monkeypatch.setattr(S3Backend, "publish", sent_twice)
+    monkeypatch.setattr(Bucket, "publish", sent_twice)
     assert Store.create(bucket).version == 0
     with pytest.raises(StoreError, match="already a store"):
         Store.create(bucket)
@@ -83,7 +83,7 @@ def test_a_store_whose_creation_got_no_answer_is_its_makers(bucket, monkeypatch)
 )
 def test_a_refused_or_cut_read_does_not_blame_the_data(bucket, monkeypatch, failure, words):
     append(store := Store.create(bucket), "a")
-    monkeypatch.setattr(backend_for(bucket).filesystem(), "cat_file", Mock(side_effect=failure))
+    monkeypatch.setattr(store_home(bucket).volume.filesystem(), "cat_file", Mock(side_effect=failure))
     with pytest.raises(StoreError, match=words) as refusal:
         list(store.select().masks())
     assert "drop" not in str(refusal.value)
@@ -91,14 +91,14 @@ def test_a_refused_or_cut_read_does_not_blame_the_data(bucket, monkeypatch, fail
 
 def test_a_failed_upload_leaves_no_object_and_no_parts(bucket):
     def fail_midway():
-        with backend_for(bucket).create("large") as file:
+        with (store_home(bucket) / "large").create() as file:
             file.write(bytes(40 << 20))
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         fail_midway()
-    unfinished = backend_for(bucket).filesystem().list_multipart_uploads(bucket.removeprefix("s3://"))
-    assert (unfinished, backend_for(bucket).names("")) == ([], [])
+    unfinished = store_home(bucket).volume.filesystem().list_multipart_uploads(bucket.removeprefix("s3://"))
+    assert (unfinished, store_home(bucket).names()) == ([], [])
 
 
 def test_a_public_bucket_is_read_with_no_credentials(bucket, monkeypatch):

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from arrowseg import DataError, Store, StoreError, UsageError
-from arrowseg.io.volumes.local import LocalBackend
+from arrowseg.io.volumes.disk import Disk
+from arrowseg.storage import writers
 from tests.builders import append, files_of, photo_of, rows_of, seamseg_store
 
 
@@ -156,15 +157,15 @@ def test_vacuum_makes_room_on_a_full_disk(tmp_path, monkeypatch):
     store = Store.create(tmp_path / "store")
     append(store, "a")
     store.drop("boxes")
-    create = LocalBackend.create
+    create = Disk.create
 
-    def while_there_is_room(backend, path):
+    def while_there_is_room(*given, **options):
         if any(tmp_path.glob("store/_data/*/*")):
             raise OSError(errno.ENOSPC, "No space left on device")
-        return create(backend, path)
+        return create(*given, **options)
 
-    monkeypatch.setattr(LocalBackend, "create", while_there_is_room)
-    with store._snapshot.backend.writing(), pytest.raises(StoreError, match="No space"):
+    monkeypatch.setattr(Disk, "create", while_there_is_room)
+    with writers.writing(store._snapshot.home), pytest.raises(StoreError, match="No space"):
         store.vacuum(retain=timedelta(0), dry_run=False)
     assert len(store.vacuum(retain=timedelta(0), dry_run=False).files) == 3
     assert Store.open(store.path).history()[-1].operation == "vacuum"

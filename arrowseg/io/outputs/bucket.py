@@ -54,7 +54,7 @@ class BucketOutput(Output):
         start, since = self.target.parent / self._prefix, datetime.now(UTC) - _SILENCE_OF_THE_DEAD
         depth = bucket_and_key(start.address)[1].count("/")
         found, active = set(), set()
-        for page in list_pages(self._bucket.client, start.address):
+        for page in list_pages(self._bucket.filesystem(), start.address):
             for item in page.get("Contents", ()):
                 found.add(name := item["Key"].split("/")[depth])
                 if item["LastModified"] > since:
@@ -93,7 +93,7 @@ class BucketOutput(Output):
                     names = [_EMPTY_FOLDER]
                     open(f"{folder}/{_EMPTY_FOLDER}", "x").close()
                 uploads |= {f"{place}{folder[len(top) :]}/{name}": f"{folder}/{name}" for name in names}
-            self._each(self._bucket.client.put_file, uploads)
+            self._each(self._bucket.filesystem().put_file, uploads)
 
     def publish_folder(self, pieces: Sequence[tuple[Location, str]]) -> None:
         copies = self._copies(pieces)
@@ -110,8 +110,8 @@ class BucketOutput(Output):
             for path in paths:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
             files = {path: staged for path, staged in paths.items() if not path.endswith("/")}
-            self._each(self._bucket.client.get_file, files)
-            self._each(self._bucket.client.put_file, {self.target.address: pack(joined, local, name)})
+            self._each(self._bucket.filesystem().get_file, files)
+            self._each(self._bucket.filesystem().put_file, {self.target.address: pack(joined, local, name)})
         self._bucket.remove_keys(self._bucket.keys_below(self.target.address))
 
     def _publish_files(self, copies: Mapping[str, str]) -> None:
@@ -161,13 +161,13 @@ class BucketOutput(Output):
     def _put(self, address: str) -> None:
         bucket, key = bucket_and_key(address)
         with bucket_errors(f"write {self.target}"):
-            self._bucket.client.call_s3("put_object", Bucket=bucket, Key=key, Body=b"")
+            self._bucket.filesystem().call_s3("put_object", Bucket=bucket, Key=key, Body=b"")
 
     def _copy(self, staged: str, final: str) -> None:
         if final.endswith("/"):
             self._put(final)
         else:
-            self._bucket.client.cp_file(staged, final)
+            self._bucket.filesystem().cp_file(staged, final)
 
     def _each(self, transfer: Callable[[str, str], object], sources: Mapping[str, str]) -> None:
         """Call `transfer(source, destination)` for each destination. None is under way when this ends."""

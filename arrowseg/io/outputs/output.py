@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from arrowseg.io.outputs.folder import OutputFolder, name_clash
-from arrowseg.io.volumes.backend import storage_errors
+from arrowseg.io.volumes.errors import storage_errors
 from arrowseg.io.volumes.location import Location
 
 FILES, SCRATCH = "files", "scratch"

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from arrowseg.diagnostics.errors import DataError, UsageError
+from arrowseg.diagnostics.errors import DataError, UsageError, check_type
 from arrowseg.io.volumes.archives.volume import SUFFIX, is_compressed, open_archive
 from arrowseg.io.volumes.bucket import Bucket
 from arrowseg.io.volumes.disk import DISK
@@ -47,6 +47,18 @@ def plain_location(path: PathLike) -> Location:
     """A place on a disk or in a bucket. An archive there is a file like any other."""
     address = address_of(path)
     return Location(Bucket() if address.startswith(SCHEME) else DISK, address)
+
+
+def store_home(path: PathLike) -> Location:
+    """The folder of a store."""
+    check_type("The store's path", path, str | os.PathLike, "a local folder or s3://bucket/prefix")
+    if path == "":
+        raise UsageError("'' is not a store's path. Give a local folder or s3://bucket/prefix.")
+    home = plain_location(path)
+    # DuckDB would take them for a pattern.
+    if home.volume is not DISK and any(sign in home.address for sign in "*?["):
+        raise UsageError(f"{home} is not an S3 store. Write s3://bucket/prefix, without *, ? or [.")
+    return home
 
 
 def locate(path: PathLike) -> Location:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import errno
 import io
+import time
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import lru_cache, partial
+from http import HTTPStatus
 from itertools import islice
 from typing import Any, BinaryIO
 
+from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.limits import check_file_size
 from arrowseg.io.volumes import s3_client
-from arrowseg.io.volumes.backend import storage_errors
-from arrowseg.io.volumes.location import FolderEntry, Kind, Location, WritableVolume
+from arrowseg.io.volumes.errors import storage_errors
+from arrowseg.io.volumes.location import FolderEntry, Kind, Location, StoredFile, WritableVolume
 from arrowseg.io.volumes.ranges import RangeStream
 
 # A request for one name costs as much as a listing of a thousand, so a folder that is asked often is listed.
@@ -24,23 +27,26 @@ _FOLDERS_REMEMBERED = 512
 _READ_AHEAD_BYTES = 256 << 10
 _FIRST_READ_BYTES = 16 << 20
 _DELETES_AT_ONCE = 1000
+_RACE_TRIES = 8
 
 
 class Bucket(WritableVolume):
     """S3 as one job sees it. Listings are remembered, so a later job makes a new one."""
 
+    checks_itself = True
+
     def __init__(self, job: str | None = None) -> None:
         self._job = job or uuid.uuid4().hex
         self._settings = s3_client.current_settings()
-        self._listing = lru_cache(_FOLDERS_REMEMBERED)(self._list)
+        self._listing = lru_cache(_FOLDERS_REMEMBERED)(self._kinds)
         self._questions: Counter[str] = Counter()
+        self._honours_conditions = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker uses its own AWS settings, so credentials never travel. Its shards share their listings.
         return _bucket_of_job, (self._job,)
 
-    @property
-    def client(self) -> Any:
+    def filesystem(self) -> Any:
         return s3_client.filesystem(self._settings)
 
     def kind(self, address: str) -> Kind:
@@ -66,34 +72,45 @@ class Bucket(WritableVolume):
 
     def _has_keys_below(self, address: str) -> bool:
         with bucket_errors(f"list {address}"):
-            return bool(next(s3_client.list_pages(self.client, f"{address}/", MaxKeys=1)).get("Contents"))
+            return bool(
+                next(s3_client.list_pages(self.filesystem(), f"{address}/", MaxKeys=1)).get("Contents")
+            )
 
     def entries(self, address: str) -> Iterator[FolderEntry]:
         return (FolderEntry(name, kind is Kind.FOLDER) for name, kind in self._listing(address).items())
 
-    def _list(self, folder: str) -> dict[str, Kind]:
-        kinds = {}
-        with bucket_errors(f"list {folder}"):
-            for page in s3_client.list_pages(self.client, f"{folder}/", Delimiter="/"):
-                for item in page.get("Contents", ()):
-                    kinds[item["Key"].rpartition("/")[2]] = Kind.FILE
-                for item in page.get("CommonPrefixes", ()):
-                    kinds[item["Prefix"][:-1].rpartition("/")[2]] = Kind.FOLDER
-        # A key that ends in a slash only says that its folder exists.
-        kinds.pop("", None)
+    def _kinds(self, folder: str) -> dict[str, Kind]:
+        kinds = {name: Kind.FILE if item else Kind.FOLDER for name, item in self._list(folder)}
         self._questions[folder] = _QUESTIONS_BEFORE_LISTING
         return kinds
+
+    def names(self, address: str) -> list[str]:
+        return [name for name, _ in self._list(address)]
+
+    def files(self, address: str, prefix: str) -> list[StoredFile]:
+        items = self._list(address, prefix)
+        return [StoredFile(name, i["Size"], i["LastModified"].timestamp()) for name, i in items if i]
+
+    def _list(self, folder: str, prefix: str = "") -> list[tuple[str, dict[str, Any] | None]]:
+        """The names directly in a folder, each file's with what S3 says of it."""
+        found = []
+        with bucket_errors(f"list {folder}", "the bucket does not exist"):
+            for page in s3_client.list_pages(self.filesystem(), f"{folder}/{prefix}", Delimiter="/"):
+                found += [(item["Key"], item) for item in page.get("Contents", ())]
+                found += [(item["Prefix"][:-1], None) for item in page.get("CommonPrefixes", ())]
+        # A key that ends in a slash only says that its folder exists.
+        return [(name, item) for key, item in found if (name := key.rpartition("/")[2])]
 
     def keys_below(self, address: str) -> list[str]:
         """The address of every object below a folder, as it is now."""
         bucket, _ = s3_client.bucket_and_key(address)
         with bucket_errors(f"list {address}"):
-            pages = s3_client.list_pages(self.client, f"{address}/")
+            pages = s3_client.list_pages(self.filesystem(), f"{address}/")
             return [f"s3://{bucket}/{item['Key']}" for page in pages for item in page.get("Contents", ())]
 
     def _head(self, address: str) -> dict[str, Any]:
         with bucket_errors(f"read {address}"):
-            return s3_client.head(self.client, address)
+            return s3_client.head(self.filesystem(), address)
 
     def size(self, address: str) -> int:
         return int(self._head(address)["ContentLength"])
@@ -102,9 +119,14 @@ class Bucket(WritableVolume):
         return str(self._head(address)["ETag"])
 
     def open(self, address: str) -> BinaryIO:
-        return io.BufferedReader(
-            RangeStream(partial(self.read_range, address), self.size(address)), _READ_AHEAD_BYTES
-        )
+        return io.BufferedReader(self.open_unbuffered(address), _READ_AHEAD_BYTES)
+
+    def open_unbuffered(self, address: str) -> RangeStream:
+        return RangeStream(partial(self.read_range, address), self.size(address))
+
+    def read_all(self, address: str) -> bytes:
+        with bucket_errors(f"read {address}"):
+            return bytes(self.filesystem().cat_file(address))
 
     def read(self, address: str) -> bytes:
         # Most files are small, and then one request gives both their size and their bytes.
@@ -115,14 +137,58 @@ class Bucket(WritableVolume):
 
     def read_range(self, address: str, start: int, length: int) -> bytes:
         with bucket_errors(f"read {address}"):
-            return s3_client.read_range(self.client, address, start, length)
+            return s3_client.read_range(self.filesystem(), address, start, length)
 
     def parent(self, address: str) -> Location:
         is_top = not s3_client.bucket_and_key(address)[1]
         return Location(self, address) if is_top else super().parent(address)
 
-    def create(self, address: str) -> AbstractContextManager[BinaryIO]:
-        return s3_client.upload(self.client, address)
+    def create(self, address: str, *, durable: bool = False) -> AbstractContextManager[BinaryIO]:
+        return s3_client.upload(self.filesystem(), address)
+
+    def publish(self, address: str, data: bytes, lock: str = "") -> bool:
+        bucket, key = s3_client.bucket_and_key(address)
+        for attempt in range(_RACE_TRIES):
+            try:
+                with s3_client.as_os_error():
+                    self.filesystem().call_s3(
+                        "put_object", Bucket=bucket, Key=key, Body=data, IfNoneMatch="*"
+                    )
+            except OSError as error:
+                status = s3_client.http_status(error)
+                if status == HTTPStatus.PRECONDITION_FAILED:
+                    return False
+                # A conflict says that another conditional PUT of this key is in flight, and may yet fail.
+                if status != HTTPStatus.CONFLICT:
+                    raise
+                time.sleep(0.02 * 2**attempt)
+            else:
+                return True
+        raise OSError(errno.EBUSY, f"S3 kept reporting another write to {address}")
+
+    def check_publish(self, probe: str) -> None:
+        """An endpoint that honours the condition creates the key `probe` at most once."""
+        if not self._honours_conditions and self.publish(probe, b"") and self.publish(probe, b""):
+            self.delete(probe)
+            raise StoreError(
+                f"The S3 endpoint of {probe} ignores If-None-Match, so two writers could overwrite "
+                "each other's commits. It can be read; to write, use an endpoint with conditional PUT."
+            )
+        self._honours_conditions = True
+
+    def replace(self, address: str, data: bytes) -> None:
+        with s3_client.as_os_error():
+            self.filesystem().pipe_file(address, data)
+
+    def sync(self, address: str) -> None:
+        """An object is durable once S3 has answered."""
+
+    def lock(self, address: str, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[bool]:
+        return nullcontext(False)
+
+    def delete(self, address: str) -> None:
+        with s3_client.as_os_error(), suppress(FileNotFoundError):
+            self.filesystem().rm_file(address)
 
     def remove(self, address: str) -> None:
         with suppress(FileNotFoundError):
@@ -134,7 +200,9 @@ class Bucket(WritableVolume):
         while some := list(islice(places, _DELETES_AT_ONCE)):
             bucket, objects = some[0][0], [{"Key": key} for _, key in some]
             with bucket_errors(f"delete from s3://{bucket}"):
-                answer = self.client.call_s3("delete_objects", Bucket=bucket, Delete={"Objects": objects})
+                answer = self.filesystem().call_s3(
+                    "delete_objects", Bucket=bucket, Delete={"Objects": objects}
+                )
                 if failures := answer.get("Errors"):
                     raise OSError(f"{failures[0]['Key']}: {failures[0]['Message']}")
 
@@ -145,7 +213,7 @@ def _bucket_of_job(job: str) -> Bucket:
 
 
 @contextmanager
-def bucket_errors(action: str) -> Iterator[None]:
+def bucket_errors(action: str, absent: str = "there is no such key or bucket") -> Iterator[None]:
     """A missing key is a fault of the data. Any other failure is a StoreError, and skips no sample."""
     missing = False
     with storage_errors(action), s3_client.as_os_error():
@@ -154,4 +222,4 @@ def bucket_errors(action: str) -> Iterator[None]:
         except FileNotFoundError:
             missing = True
     if missing:
-        raise FileNotFoundError(errno.ENOENT, "there is no such key or bucket")
+        raise FileNotFoundError(errno.ENOENT, absent)

@@ -1,17 +1,27 @@
 """Files on a local or mounted disk."""
 
+import errno
+import fcntl
 import os
 import shutil
 import stat
+import time
+import uuid
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import BinaryIO
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+import pyarrow as pa
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_file_size
-from arrowseg.io.volumes.location import FolderEntry, Kind, WritableVolume
+from arrowseg.io.volumes.location import FolderEntry, Kind, StoredFile, WritableVolume
+
+# What link and symlink raise on FAT, exFAT and some network mounts.
+NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 _LONG_READ = 1 << 30
+_CLOCK_TICK_NS = 20_000_000
 
 
 class Disk(WritableVolume):
@@ -37,6 +47,21 @@ class Disk(WritableVolume):
         except OSError as error:
             raise DataError(f"{address}: it cannot be read ({error.strerror}). Restore it.") from error
 
+    def names(self, address: str) -> list[str]:
+        try:
+            return os.listdir(address)
+        except FileNotFoundError:
+            return []
+
+    def files(self, address: str, prefix: str) -> list[StoredFile]:
+        found = []
+        for name in self.names(address):
+            if name.startswith(prefix):
+                with suppress(FileNotFoundError):  # Another process removed it since the listing.
+                    status = os.stat(f"{address}/{name}")
+                    found.append(StoredFile(name, status.st_size, status.st_mtime))
+        return found
+
     def size(self, address: str) -> int:
         status = os.stat(address)
         # Opening a pipe would wait for ever.
@@ -48,8 +73,14 @@ class Disk(WritableVolume):
         self.size(address)
         return open(address, "rb")
 
+    def open_unbuffered(self, address: str) -> Any:
+        return pa.OSFile(address)
+
     def read(self, address: str) -> bytes:
         check_file_size(self.size(address))
+        return self.read_all(address)
+
+    def read_all(self, address: str) -> bytes:
         with open(address, "rb", buffering=0) as stream:
             return stream.readall()
 
@@ -70,20 +101,103 @@ class Disk(WritableVolume):
     def real(self, address: str) -> str:
         return os.path.realpath(address)
 
-    def create(self, address: str) -> BinaryIO:
-        os.makedirs(os.path.dirname(address), exist_ok=True)
-        return open(address, "xb")
+    @contextmanager
+    def create(self, address: str, *, durable: bool = False) -> Iterator[BinaryIO]:
+        self._make_folder(os.path.dirname(address), durable=durable)
+        with open(address, "xb") as file:
+            yield file
+            if durable:
+                file.flush()
+                _fsync(file.fileno())
+
+    def _make_folder(self, address: str, *, durable: bool) -> None:
+        if not os.path.isdir(address):
+            self._make_folder(parent := os.path.dirname(address), durable=durable)
+            with suppress(FileExistsError):
+                os.mkdir(address)
+            if durable:
+                self.sync(parent)
+
+    @contextmanager
+    def _draft(self, address: str, data: bytes) -> Iterator[str]:
+        draft = f"{os.path.dirname(address)}/{uuid.uuid4().hex}.tmp"
+        try:
+            with self.create(draft, durable=True) as file:
+                file.write(data)
+            yield draft
+        finally:
+            with suppress(OSError):
+                self.delete(draft)
+
+    def publish(self, address: str, data: bytes, lock: str) -> bool:
+        with self._draft(address, data) as draft:
+            try:
+                os.link(draft, address)
+            except FileExistsError:
+                return False
+            except OSError as error:
+                if error.errno not in NO_LINKS:
+                    raise
+                # A rename overwrites, so it can stand in for a link only while every writer takes the lock.
+                with self.lock(lock):
+                    if os.path.exists(address):
+                        return False
+                    os.rename(draft, address)
+        return True
+
+    def replace(self, address: str, data: bytes) -> None:
+        with self._draft(address, data) as draft:
+            os.replace(draft, address)
+
+    def sync(self, address: str) -> None:
+        descriptor = os.open(address, os.O_RDONLY)
+        try:
+            _fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def lock(self, address: str, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
+        self._make_folder(os.path.dirname(address), durable=True)
+        descriptor = os.open(address, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            is_held = False
+            with suppress(BlockingIOError):
+                fcntl.flock(
+                    descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+                )
+                is_held = True
+            yield is_held
+        finally:
+            # Closing alone would leave the lock with any child that was forked meanwhile.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
+
+    def delete(self, address: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(address)
 
     def remove(self, address: str) -> None:
         if os.path.isdir(address) and not os.path.islink(address):
             shutil.rmtree(address)
         else:
-            with suppress(FileNotFoundError):
-                os.unlink(address)
+            self.delete(address)
 
     def version(self, address: str) -> str:
         status = os.stat(address)
         return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+    def is_settled(self, address: str) -> bool:
+        """The clock of a disk ticks slowly, so a file that has only just changed may change again unseen."""
+        return time.time_ns() - os.stat(address).st_ctime_ns >= _CLOCK_TICK_NS
+
+
+def _fsync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    # On macOS fsync stops at the drive's cache. Network disks there refuse the stronger call.
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 DISK = Disk()

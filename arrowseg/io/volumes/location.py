@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from enum import Enum, auto
 from itertools import islice
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 _CLUTTER = {".ds_store", "thumbs.db", "desktop.ini", ".ipynb_checkpoints", "__macosx"}
 
@@ -24,6 +24,13 @@ class Kind(Enum):
 class FolderEntry(NamedTuple):
     name: str
     is_folder: bool
+
+
+class StoredFile(NamedTuple):
+    path: str
+    size: int
+    # In POSIX seconds.
+    modified: float
 
 
 def is_clutter(name: str) -> bool:
@@ -183,13 +190,90 @@ class Location:
     def read_start(self, length: int) -> bytes:
         return self.volume.read_start(self.address, length)
 
+    @property
+    def writable(self) -> WritableVolume:
+        """The volume of a place that is in no archive. The methods below are for such places."""
+        assert isinstance(self.volume, WritableVolume)
+        return self.volume
+
+    @property
+    def location(self) -> str:
+        """An old name for `address`."""
+        return self.address
+
+    def filesystem(self) -> Any:
+        """An old name for `writable.filesystem`."""
+        return self.writable.filesystem()
+
+    def names(self) -> list[str]:
+        return self.writable.names(self.address)
+
+    def files(self, folder: str, prefix: str = "") -> list[StoredFile]:
+        """The files directly in a folder below this one, by their paths from here."""
+        found = self.writable.files((self / folder).address, prefix)
+        return [StoredFile(f"{folder}/{name}", size, modified) for name, size, modified in found]
+
+    def open_unbuffered(self) -> Any:
+        return self.writable.open_unbuffered(self.address)
+
+    def create(self, *, durable: bool = False) -> AbstractContextManager[BinaryIO]:
+        return self.writable.create(self.address, durable=durable)
+
+    def sync(self) -> None:
+        self.writable.sync(self.address)
+
+    def delete(self) -> None:
+        self.writable.delete(self.address)
+
 
 class WritableVolume(Volume):
-    """A disk or a bucket."""
+    """A disk or a bucket: a place for a store or an output."""
+
+    # Whether the storage itself finds damage to a file.
+    checks_itself = False
 
     @abstractmethod
-    def create(self, address: str) -> AbstractContextManager[BinaryIO]:
+    def names(self, address: str) -> list[str]:
+        """All that is directly in a folder at this moment. A missing folder is empty."""
+
+    @abstractmethod
+    def files(self, address: str, prefix: str) -> list[StoredFile]:
+        """The files among them whose names start with `prefix`, by name."""
+
+    @abstractmethod
+    def read_all(self, address: str) -> bytes:
+        """A file of our own, to which no limit applies."""
+
+    @abstractmethod
+    def open_unbuffered(self, address: str) -> Any:
+        """A stream for pyarrow, which fetches only the bytes that are asked for."""
+
+    @abstractmethod
+    def create(self, address: str, *, durable: bool = False) -> AbstractContextManager[BinaryIO]:
         """A stream that writes a new file, whose folders are made as needed."""
+
+    @abstractmethod
+    def publish(self, address: str, data: bytes, lock: str) -> bool:
+        """Create a file whole and at once, unless it exists. Return whether this call created it.
+
+        A volume that cannot do so in one step holds the lock at the address `lock` meanwhile.
+        """
+
+    @abstractmethod
+    def replace(self, address: str, data: bytes) -> None:
+        """Give a file other bytes, in one step. At no time is its name free."""
+
+    @abstractmethod
+    def sync(self, address: str) -> None:
+        """Make the names in a folder durable."""
+
+    @abstractmethod
+    def lock(self, address: str, *, shared: bool = False, wait: bool = True) -> AbstractContextManager[bool]:
+        """Gives whether the lock is held. It ends with the block or with the process."""
+
+    @abstractmethod
+    def delete(self, address: str) -> None:
+        """Delete one file, if it exists."""
 
     @abstractmethod
     def remove(self, address: str) -> None:
@@ -198,3 +282,7 @@ class WritableVolume(Volume):
     @abstractmethod
     def version(self, address: str) -> str:
         """Text that changes when a file does."""
+
+    def filesystem(self) -> Any:
+        """The fsspec filesystem that DuckDB needs to read these addresses, if it needs one."""
+        return None

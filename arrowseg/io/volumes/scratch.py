@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from arrowseg.io.volumes.backend import storage_errors
 from arrowseg.io.volumes.disk import DISK
+from arrowseg.io.volumes.errors import storage_errors
 from arrowseg.io.volumes.location import Location, WritableVolume
 
 _PROCESS_PREFIX = f"arrowseg-{uuid.uuid4().hex}-"
