@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.classmaps.map_reader import Segment, segment_rows
+from arrowseg.formats.classmaps.map_reader import Segment, first_folder, segment_rows
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import (
     SPLIT_FOLDER,
@@ -80,7 +80,7 @@ def _has_videos(root: Location) -> bool:
 
 
 def _at_resolution(folder: Location, wanted: Sequence[str] = _RESOLUTIONS) -> Location:
-    return next((folder / name for name in wanted if (folder / name).is_folder()), folder)
+    return first_folder(folder, wanted) or folder
 
 
 def plan(

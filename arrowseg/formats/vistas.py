@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, unknown_name
-from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader, Segment, segment_rows
+from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader, Segment, first_folder, segment_rows
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import files_by_stem, note_unlabelled, note_unpaired, photos_by_stem
 from arrowseg.formats.common.reading import distinct_labels, read_json
@@ -65,11 +65,9 @@ def _splits(path: Location, root: Location, version: str) -> dict[Location, Loca
     folders = [path] if path != root else [root / name for name, is_folder in root.entries() if is_folder]
     splits = {}
     for split in folders:
-        maps = [
-            folder for name in (_INSTANCES, _CLASS_MAPS) if (folder := split / version / name).is_folder()
-        ]
+        maps = first_folder(split / version, (_INSTANCES, _CLASS_MAPS))
         if maps or (split / "images").is_folder():
-            splits[split] = maps[0] if maps else None
+            splits[split] = maps
     config = root / (f"config_{version}.json" if version else "config.json")
     return (
         splits if splits and config.is_file() and b'"evaluate"' in config.read().replace(b"\0", b"") else {}
@@ -114,7 +112,9 @@ def plan(
         for index, own in enumerate(classes)
         if own.evaluate
     )
-    read = MapReader(root, images or root, _Rows(classes, {label.label_id: label.label for label in labels}))
+    read = MapReader(
+        root, images or root, _VistasSegments(classes, {label.label_id: label.label for label in labels})
+    )
     return [
         DatasetPlan(
             source.path.name, items, read, "vistas", images or root, labels, _VOID, meaning=PANOPTIC_MAPS
@@ -140,7 +140,7 @@ def _choose_version(source: Source, root: Location, configs: dict[str, Location]
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _VistasSegments:
     classes: Sequence[_Class]
     names: dict[int | None, str]
 

@@ -7,16 +7,14 @@ from itertools import product
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps.class_lists import (
-    ClassEntry,
     Classes,
     ClassList,
-    class_list,
     colour_value,
     read_classes,
-    unknown_colour,
 )
 from arrowseg.formats.classmaps.class_masks import unnamed_label
-from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader
+from arrowseg.formats.classmaps.decoding import decode_values
+from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader, first_folder
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import (
     files_by_stem,
@@ -25,7 +23,7 @@ from arrowseg.formats.common.pairing import (
     photos_by_stem,
     read_split_lists,
 )
-from arrowseg.formats.common.reading import blame, distinct_labels, read_lines
+from arrowseg.formats.common.reading import blame, distinct_labels
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.png import Png
@@ -69,11 +67,7 @@ def _roots(path: Location) -> list[Location]:
         for name, _ in (path / above).entries(limit=100)
         if name.startswith("VOC")
     ]
-    return [root for root in (path, *years) if _folder(root, _CLASS_FOLDERS)]
-
-
-def _folder(root: Location, names: Sequence[str]) -> Location | None:
-    return next((root / name for name in names if (root / name).is_folder()), None)
+    return [root for root in (path, *years) if first_folder(root, _CLASS_FOLDERS)]
 
 
 def plan(
@@ -99,13 +93,13 @@ def _plan(
     classes: Classes | None,
 ) -> DatasetPlan[MapFiles]:
     notices = source.notices
-    class_folder, object_folder = _folder(root, _CLASS_FOLDERS), _folder(root, _OBJECT_FOLDERS)
+    class_folder, object_folder = first_folder(root, _CLASS_FOLDERS), first_folder(root, _OBJECT_FOLDERS)
     assert class_folder is not None
     maps = files_by_stem(class_folder, [".png"], notices, quiet=[".npy"])
     if not maps:
         raise DataError(f"{class_folder} holds no PNG files. Save the class maps there as PNG.")
     photo_root = images or root / "JPEGImages"
-    photo_root = _folder(photo_root, ["JPEGImages"]) or photo_root
+    photo_root = first_folder(photo_root, ["JPEGImages"]) or photo_root
     photos = photos_by_stem(photo_root.walk())
     known = {video_id.strip(): video_id for video_id in (*photos, *maps)}
     members = read_split_lists([root / "ImageSets/Segmentation", *splits], known.get, notices)
@@ -115,7 +109,7 @@ def _plan(
     note_unpaired(ids, photos, notices)
     items = [Item(id_, MapFiles(maps.get(id_), photos.get(id_), members.get(id_, ()))) for id_ in ids]
     listed = _class_list(source, root, classes)
-    own_colours = {colour: label.label_id or 0 for colour, label in listed.by_colour().items()}
+    own_colours = listed.values_by_colour()
     labels = distinct_labels(
         Label(
             own.label,
@@ -126,8 +120,10 @@ def _plan(
         for own in listed.labels
         if own.label_id != _VOID and own.color != _colour(_VOID)
     )
-    rows_of = _Rows({label.label_id: label for label in labels}, object_folder)
-    read = MapReader(class_folder, photo_root, rows_of, partial(_indices, own_colours))
+    rows_of = _VocSegments({label.label_id: label for label in labels}, object_folder)
+    colours = {**own_colours, colour_value(_colour(_VOID)): _VOID} if own_colours else _INDEX_OF_COLOUR
+    decode = partial(decode_values, colours, by_palette=bool(own_colours), lenient=True)
+    read = MapReader(class_folder, photo_root, rows_of, decode)
     voids = tuple(label.label for label in labels if is_void_name(label.label))
     meaning = Meaning(Task.SEMANTIC, has_void=True, void_labels=voids)
     return DatasetPlan(
@@ -138,36 +134,16 @@ def _plan(
 def _class_list(source: Source, root: Location, classes: Classes | None) -> ClassList:
     if classes is not None:
         return read_classes(classes)
-    if (file := root / "labelmap.txt").exists():
-        lines = [line.split(":") for line in read_lines(file) if not line.startswith("#")]
-        with blame(file):
-            if bare := [line[0] for line in lines if len(line) == 1]:
-                raise DataError(f"its line {bare[0]!r} is not like 'car:0,128,0::'. Correct it or remove it.")
-            return class_list([ClassEntry(name.strip(), colour=colour) for name, colour, *_ in lines])
-    if (file := root / "class_names.txt").exists():
-        return read_classes(file)
+    for name in ("labelmap.txt", "class_names.txt"):
+        if (root / name).exists():
+            return read_classes(root / name)
     if source.like:
         return ClassList([Label(label.label, label.label_id) for label in source.like.labels], has_ids=True)
     return read_classes(_NAMES.split())
 
 
-def _indices(own_colours: Mapping[int, int], data: bytes) -> LabelMap:
-    """A map's indices: those that it stores, or those of its colours where that is all that it has."""
-    png = Png.parse(data)
-    if not png.is_colour and not (png.palette and own_colours):
-        return LabelMap.from_png(data)
-    colours = LabelMap.from_colour_png(data)
-    known = {**own_colours, colour_value(_colour(_VOID)): _VOID} if own_colours else _INDEX_OF_COLOUR
-    unknown = [colour for colour in colours.values() if colour not in known]
-    if not unknown:
-        return colours.renumber(known)
-    if png.palette or all(len(set(colour.to_bytes(3))) == 1 for colour in colours.values()):
-        return LabelMap.from_png(data)
-    raise unknown_colour(unknown[0], _MEND)
-
-
 @dataclass(frozen=True)
-class _Rows:
+class _VocSegments:
     labels: Mapping[int | None, Label]
     objects: Location | None
 

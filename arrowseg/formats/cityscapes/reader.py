@@ -85,7 +85,7 @@ def plan(
         Item(video_id, MapFiles(name, photos.get(video_id), _split(source.path / name)), _FRAME_PIXELS)
         for video_id, name in maps.items()
     ]
-    read = MapReader(source.path, root, _Rows(all_classes))
+    read = MapReader(source.path, root, _CitySegments(all_classes))
     unscored = tuple(own.name for own in CLASSES if all_classes and own.train_id is None)
     meaning = Meaning(Task.PANOPTIC, has_void=True, unscored_labels=unscored)
     kept = labels(all_classes=all_classes)
@@ -143,7 +143,7 @@ def _split(file: Location) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _CitySegments:
     all_classes: bool
 
     def __call__(self, pixels: LabelMap, files: MapFiles, context: ReadContext) -> Annotations | None:

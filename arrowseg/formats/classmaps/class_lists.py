@@ -23,6 +23,8 @@ _RGB = r"(?P<colour>\d{1,3}[\s,]+\d{1,3}[\s,]+\d{1,3})"
 _LINES = [
     re.compile(form)
     for form in (
+        # CVAT's, which ends in the class's parts and actions.
+        rf"(?P<name>[^:]+?)\s*:\s*{_RGB}?\s*:[^:]*:[^:]*",
         rf"{_RGB}[\s,;]+(?P<name>\D.*)",
         rf"(?P<name>\D.*?)[\s,;:]+{_RGB}:*",
         r"(?P<id>\d+)\s*[\s,;:]\s*(?P<name>\D.*)",
@@ -40,9 +42,9 @@ class ClassList(NamedTuple):
     # False where the values are only the classes' positions.
     has_ids: bool
 
-    def by_colour(self) -> dict[int, Label]:
-        """The labels by their colours, as `LabelMap.from_colour_png` numbers those."""
-        return {colour_value(label.color): label for label in reversed(self.labels) if label.color}
+    def values_by_colour(self) -> dict[int, int]:
+        """The values by their colours, as `LabelMap.from_colour_png` numbers those."""
+        return {colour_value(own.color): own.label_id or 0 for own in reversed(self.labels) if own.color}
 
     def names(self) -> list[str]:
         """A name for each value from 0."""
@@ -52,10 +54,6 @@ class ClassList(NamedTuple):
 
 def colour_value(colour: str) -> int:
     return int.from_bytes(bytes.fromhex(colour[1:]), "little")
-
-
-def unknown_colour(value: int, mend: str) -> DataError:
-    return DataError(f"it has the colour {tuple(value.to_bytes(3, 'little'))}, which no class has. {mend}")
 
 
 def read_classes(classes: object) -> ClassList:

@@ -63,6 +63,10 @@ class MapReader:
         )
 
 
+def first_folder(parent: Location, names: Sequence[str]) -> Location | None:
+    return next((parent / name for name in names if (parent / name).is_folder()), None)
+
+
 def segment_rows(pixels: LabelMap, segment_of: Callable[[int], Segment | None], codec: str) -> Annotations:
     """A mask for each value that stands for a segment, from one pass. Its `segment_id` is the value."""
     segments = {value: segment for value in pixels.values() if (segment := segment_of(value))}

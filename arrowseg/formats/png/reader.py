@@ -7,16 +7,10 @@ from functools import partial
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps import heuristics
-from arrowseg.formats.classmaps.class_lists import Classes, unknown_colour
+from arrowseg.formats.classmaps.class_lists import Classes
+from arrowseg.formats.classmaps.decoding import decode_values
 from arrowseg.formats.classmaps.layouts import PHOTO_FOLDERS, find_pairs, first_files, read_layout
-from arrowseg.formats.classmaps.legend import (
-    CLASSES,
-    IMAGES,
-    SPLITS,
-    Legend,
-    check_void,
-    read_declared,
-)
+from arrowseg.formats.classmaps.legend import CLASSES, IMAGES, SPLITS, Legend, check_void, read_declared
 from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
 from arrowseg.formats.classmaps.values import Key, decide, with_review
@@ -24,8 +18,6 @@ from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.pairing import with_ids_of_like
 from arrowseg.formats.common.reading import blame, read_json, read_label_map
 from arrowseg.io.volumes.location import Location
-from arrowseg.masks.labelmap import LabelMap
-from arrowseg.masks.png import Png
 
 _SUFFIXES, _JPEG_SUFFIXES = (".png",), (".jpg", ".jpeg")
 _GLANCE = 200
@@ -96,8 +88,10 @@ def plan(
     layout = read_layout(folder, _SUFFIXES, images, splits, source.notices, classes=classes)
     classes = layout.class_file if classes is None else classes
     declared = read_declared(source, folder.name, classes, void)
-    colours = {colour: label.label_id or 0 for colour, label in declared.listed.by_colour().items()}
-    decode = partial(_values, colours, by_palette=not declared.listed.has_ids)
+    has_ids = declared.listed.has_ids
+    decode = partial(
+        decode_values, declared.listed.values_by_colour(), by_palette=not has_ids, lenient=has_ids
+    )
     first = next((files.map for files in layout.samples.values() if files.map), None)
     palette = None
     if first and not declared.is_settled and classes is None and source.like is None:
@@ -114,20 +108,3 @@ def plan(
         return DatasetPlan(folder.name, items, read, "png", layout.photos)
 
     return [with_review(declared, build, decide(declared, frozenset()))]
-
-
-def _values(colours: Mapping[int, int], data: bytes, *, by_palette: bool) -> LabelMap:
-    """A map's values: those that it stores, or else those of the classes that have its colours."""
-    if not colours:
-        return LabelMap.from_png(data)
-    png = Png.parse(data)
-    if not png.is_colour and not (png.palette and by_palette):
-        return LabelMap.from_png(data)
-    found = LabelMap.from_colour_png(data)
-    unknown = [colour for colour in found.values() if colour not in colours]
-    is_grey = all(len(set(colour.to_bytes(3))) == 1 for colour in found.values())
-    if is_grey and not by_palette and (unknown or found.values() == [0]):
-        return LabelMap.from_png(data)
-    if unknown:
-        raise unknown_colour(unknown[0], "Add it to the classes, or make the map again without smoothing.")
-    return found.renumber(colours)

@@ -4,11 +4,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps import class_masks
 from arrowseg.formats.classmaps.legend import check_void
 from arrowseg.formats.classmaps.writer import ClassMapWriter
-from arrowseg.formats.common.interface import (
-    ExportJob,
-    Rows,
-    WriteContext,
-)
+from arrowseg.formats.common.interface import ExportJob, Rows, WriteContext
 from arrowseg.formats.common.writing import write_png
 from arrowseg.model.records import Sample
 

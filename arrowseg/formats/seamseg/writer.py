@@ -15,13 +15,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.output import spool_entries, write_document
 from arrowseg.formats.coco.shapes import mask_shapes
 from arrowseg.formats.common import writing
-from arrowseg.formats.common.interface import (
-    ExportJob,
-    FinishContext,
-    FormatWriter,
-    Rows,
-    WriteContext,
-)
+from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter, Rows, WriteContext
 from arrowseg.formats.common.photos import photo_name, place_photo
 from arrowseg.formats.common.spool import Spool
 from arrowseg.formats.common.writing import check_listable, source_names, write_png

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 
 PNG_START, JPEG_START = b"\x89PNG", b"\xff\xd8"
+PNG_BITS_AT = 24
 
 _PNG_SIZE = struct.Struct(">16xII")
 # A JPEG is a row of segments, each with a marker and a length. One that starts a frame gives the size.

@@ -9,7 +9,9 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, PngImageP
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
+from arrowseg.io.images.headers import JPEG_START, PNG_BITS_AT, PNG_START
 from arrowseg.io.images.rasters import open_raster
+from arrowseg.masks.png import Png
 from arrowseg.masks.windows import nearest
 
 # What Pillow raises for a file that it cannot decode.
@@ -77,15 +79,20 @@ def _through_pillow(data: bytes, size: tuple[int, int]) -> NDArray[Any] | None:
         bits = max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,)))
         if bands != len(image.getbands()) or (bands > 1 and bits > 8):
             return None
-    packing = image.tile[0].args if image.format == "PNG" else None
-    if packing == "LA;16B":
+    if data.startswith(PNG_START) and data[PNG_BITS_AT] == 16 and len(image.getbands()) > 1:
+        return _deep_png(image, Png.parse(data), size)
+    return _lined_up(image, size)
+
+
+def _deep_png(image: Image.Image, png: Png, size: tuple[int, int]) -> NDArray[Any] | None:
+    """Pillow keeps each value's first byte. Told that the bytes are swapped, it keeps the second."""
+    if not png.is_colour:
         return None
-    if packing not in ("RGB;16B", "RGBA;16B"):
-        return _lined_up(image, size)
-    # Pillow keeps each value's first byte. Told that the bytes are in the other order, it keeps the second.
-    again = _open(io.BytesIO(data))
-    again.tile = [again.tile[0]._replace(args=f"{image.mode};16L")]
-    return np.asarray(_lined_up(image, size).astype(np.uint16) << 8 | _lined_up(again, size))
+    high = _lined_up(image, size)
+    stream = b"".join(chunk[8:-4] for chunk in png.chunks if chunk[4:8] == b"IDAT")
+    low = Image.frombytes(image.mode, image.size, stream, "zip", f"{image.mode};16L", png.interlaced)
+    low.info = image.info
+    return np.asarray(high.astype(np.uint16) << 8 | _lined_up(low, size))
 
 
 def _lined_up(image: Image.Image, size: tuple[int, int]) -> NDArray[Any]:
@@ -106,7 +113,7 @@ def _through_gdal(data: bytes, name: str) -> NDArray[Any]:
 
 def _open(stream: IO[bytes]) -> ImageFile.ImageFile:
     # Image.open applies Pillow's process-wide pixel limit, which is lower than ours and not ours to change.
-    plugin = {b"\x89P": PngImagePlugin.PngImageFile, b"\xff\xd8": JpegImagePlugin.JpegImageFile}
+    plugin = {PNG_START[:2]: PngImagePlugin.PngImageFile, JPEG_START: JpegImagePlugin.JpegImageFile}
     opener: Any = plugin.get(stream.read(2), Image.open)
     stream.seek(0)
     image: ImageFile.ImageFile = opener(stream)
