@@ -24,10 +24,10 @@ from arrowseg.model.tables import ANNOTATIONS
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.bound_filter import BoundFilter
 from arrowseg.query.condition_columns import resolved
-from arrowseg.query.engine import Head
 from arrowseg.query.filter_rows import count_labels, count_rows, find_order, select_parts
 from arrowseg.query.filters import Filter, Names, as_names
 from arrowseg.query.frame_samples import select_samples
+from arrowseg.query.head import Head
 from arrowseg.query.output_guard import guarded_output
 from arrowseg.query.params import Params
 from arrowseg.query.tables import Tables, as_tables

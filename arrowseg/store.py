@@ -20,8 +20,8 @@ from arrowseg.io.volumes.addresses import PathLike, several_paths
 from arrowseg.io.volumes.stores import backend_for
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.diff import diff
-from arrowseg.query.engine import Head
 from arrowseg.query.filters import Filter, Names
+from arrowseg.query.head import Head
 from arrowseg.query.info import store_info
 from arrowseg.query.params import Params
 from arrowseg.query.tables import Tables

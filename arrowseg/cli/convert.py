@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from arrowseg.cli import options
+from arrowseg.cli import clusters, format_flags, options, printing
 from arrowseg.formats.catalog import READINGS, WRITINGS
 
 
@@ -33,7 +33,7 @@ from arrowseg.formats.catalog import READINGS, WRITINGS
     show_default=True,
     help="At a bad sample, commit nothing, or list it and commit the rest.",
 )
-@options.of_formats(READINGS)
+@format_flags.of_formats(READINGS)
 @options.workers
 @options.as_json
 def ingest(
@@ -56,10 +56,10 @@ def ingest(
     for source in sources:
         check_source(source, given["format"], given)  # A typo must not leave a store.
     mode = "append" if append else "replace" if replace else "create"
-    with options.cluster(given.pop("scheduler"), given.pop("workers")) as where:
+    with clusters.cluster(given.pop("scheduler"), given.pop("workers")) as where:
         report = Store.create(store, exist_ok=True).ingest(sources, mode=mode, **where, **given)
-    with options.after_commit():
-        options.print_report(report, as_json)
+    with printing.after_commit():
+        printing.print_report(report, as_json)
 
 
 @click.command()
@@ -77,7 +77,7 @@ def ingest(
     help="What to do with the images.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
-@options.of_formats(WRITINGS)
+@format_flags.of_formats(WRITINGS)
 @options.workers
 @options.as_json
 def export(store: str, out: str, as_json: bool, **given: Any) -> None:
@@ -90,7 +90,7 @@ def export(store: str, out: str, as_json: bool, **given: Any) -> None:
     arrowseg export roads val.json --format coco --split val
     """
     selection = options.take_selection(options.open_store(store, given.pop("version")), given)
-    with options.cluster(given.pop("scheduler"), given.pop("workers")) as where:
+    with clusters.cluster(given.pop("scheduler"), given.pop("workers")) as where:
         report = selection.export(out, **where, **given)
-    with options.after_commit():
-        options.print_report(report, as_json)
+    with printing.after_commit():
+        printing.print_report(report, as_json)

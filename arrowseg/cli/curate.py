@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from arrowseg.cli import options
+from arrowseg.cli import options, printing
 
 if TYPE_CHECKING:
     from arrowseg.store import Store
@@ -70,7 +70,7 @@ def edit(store: str, dry_run: bool, **given: Any) -> None:
             amount = count.describe()
         click.echo(f"Would {'delete' if action == 'delete' else 'change'} {amount}.")
         return
-    with options.changing(store) as opened:
+    with printing.changing(store) as opened:
         apply(opened)
 
 
@@ -102,7 +102,7 @@ def copy(
     arrowseg copy roads all --dataset day --dataset night --rename sedan=car --drop bird
     """
     classes: dict[str, str | None] = {**_pairs(rename, "--rename"), **dict.fromkeys(drop)}
-    with options.changing(store) as opened:
+    with printing.changing(store) as opened:
         options.take_selection(opened, given).copy_to(name, classes=classes, keep_empty=keep_empty, join=join)
 
 
@@ -116,7 +116,7 @@ def diff(store: str, old: int, new: int | None, as_json: bool) -> None:
     opened = options.open_store(store)
     rows = opened.diff(old, new)
     if as_json:
-        options.print_json(rows.to_pylist())
+        printing.print_json(rows.to_pylist())
         return
     first, last = sorted([old, opened.version if new is None else new])
     for version in opened.history()[first + 1 : last + 1]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from arrowseg.cli import options
+from arrowseg.cli import clusters, options, printing
 
 
 @click.command()
@@ -35,10 +35,10 @@ def evaluate(
     """
     opened = options.open_store(store, given.pop("version"))
     chosen = opened.select(dataset=truth, split=split or None)
-    with options.cluster(given.pop("scheduler"), given.pop("workers")) as where:
+    with clusters.cluster(given.pop("scheduler"), given.pop("workers")) as where:
         result = opened.evaluate(predictions, chosen, **where, **given)
     if as_json:
-        options.print_json(result.to_dict())
+        printing.print_json(result.to_dict())
         return
     scores, heading, warnings = str(result).partition("\nWarnings:\n")
     click.echo(scores)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from arrowseg.cli import options
+from arrowseg.cli import options, printing
 
 
 @click.command()
@@ -16,7 +16,7 @@ def info(store: str, version: int | None, as_json: bool) -> None:
     """Describe a store's datasets, splits and commonest labels."""
     description = options.open_store(store, version).info()
     if as_json:
-        options.print_json(description.to_dict())
+        printing.print_json(description.to_dict())
     else:
         click.echo(description)
 
@@ -55,15 +55,8 @@ def sql(
     from arrowseg.query.engine import Engine
     from arrowseg.storage.snapshot import open_snapshot
 
-    text = sys.stdin.read() if query == "-" else query
-    run_query(
-        Engine(open_snapshot(store, version)),
-        text,
-        output or "table",
-        file,
-        overwrite=overwrite,
-        escape=not no_escape,
-    )
+    engine, text = Engine(open_snapshot(store, version)), sys.stdin.read() if query == "-" else query
+    run_query(engine, text, output or "table", file, overwrite=overwrite, escape=not no_escape)
 
 
 @click.command()
@@ -95,6 +88,6 @@ def show(store: str, out: str, **given: Any) -> None:
 def validate(store: str, deep: bool, version: int | None, as_json: bool) -> None:
     """Check a store. The exit status is 1 if it has a fault."""
     report = options.open_store(store, version).validate(deep=deep)
-    options.print_report(report, as_json)
+    printing.print_report(report, as_json)
     if not report.ok:
         raise SystemExit(1)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from arrowseg.cli import options
+from arrowseg.cli import options, printing
 
 if TYPE_CHECKING:
     pass
@@ -21,7 +21,7 @@ def history(store: str, as_json: bool) -> None:
     """List the versions, and what each did."""
     versions = options.open_store(store).history()
     if as_json:
-        options.print_json([version.to_dict() for version in versions])
+        printing.print_json([version.to_dict() for version in versions])
     else:
         click.echo("\n".join(map(str, versions)))
 
@@ -31,7 +31,7 @@ def history(store: str, as_json: bool) -> None:
 @click.argument("version", type=int)
 def restore(store: str, version: int) -> None:
     """Bring an earlier version back, as a new version."""
-    with options.changing(store) as opened:
+    with printing.changing(store) as opened:
         opened.restore(version)
 
 
@@ -40,7 +40,7 @@ def restore(store: str, version: int) -> None:
 @click.argument("dataset")
 def drop(store: str, dataset: str) -> None:
     """Remove a dataset. Earlier versions keep it until a vacuum."""
-    with options.changing(store) as opened:
+    with printing.changing(store) as opened:
         opened.drop(dataset)
 
 
@@ -50,7 +50,7 @@ def drop(store: str, dataset: str) -> None:
 @click.option("--codec", type=options.codec, help="Encode the masks again with this codec.")
 def compact(store: str, dataset: tuple[str, ...], codec: str | None) -> None:
     """Merge small files, and change the codec if asked."""
-    with options.changing(store) as opened:
+    with printing.changing(store) as opened:
         opened.compact(dataset=dataset or None, codec=codec)
 
 
@@ -71,7 +71,7 @@ def vacuum(store: str, retain_days: float, yes: bool, as_json: bool) -> None:
         raise click.BadParameter("give a number", param_hint="--retain-days")
     report = options.open_store(store).vacuum(retain=timedelta(days=retain_days), dry_run=not yes)
     if as_json:
-        options.print_json(report.to_dict())
+        printing.print_json(report.to_dict())
     else:
         click.echo(f"{report} To go on, add --yes." if report.files and not yes else report)
 
@@ -82,5 +82,5 @@ def vacuum(store: str, retain_days: float, yes: bool, as_json: bool) -> None:
 @click.argument("new")
 def relocate(store: str, old: str, new: str) -> None:
     """Mend the references to images or sources that moved from OLD to NEW."""
-    with options.changing(store) as opened:
+    with printing.changing(store) as opened:
         opened.relocate(old, new)

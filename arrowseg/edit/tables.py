@@ -9,7 +9,8 @@ import pyarrow as pa
 from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.diagnostics.reports import counted
 from arrowseg.model.names import folder_name
-from arrowseg.query.engine import Engine, connect
+from arrowseg.query.connections import connect
+from arrowseg.query.engine import Engine
 from arrowseg.query.tables import as_table, check_table_name
 from arrowseg.query.views import scan
 from arrowseg.storage.files import GROUP_ROWS, FileWriter

@@ -15,14 +15,14 @@ from arrowseg.masks.columns import as_blob, over_rows
 from arrowseg.masks.repeats import decode_repeats
 from arrowseg.masks.runs import Keep, Runs
 from arrowseg.masks.spans import decodable_spans
-from arrowseg.masks.types import Mask, Masks, Number, Numbers
+from arrowseg.masks.types import MaskLike, Masks, Number, Numbers
 
 
 @overload
-def mask_union(a: Mask, b: Mask) -> bytes: ...
+def mask_union(a: MaskLike, b: MaskLike) -> bytes: ...
 @overload
-def mask_union(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
-def mask_union(a: Mask | Masks, b: Mask | Masks) -> object:
+def mask_union(a: MaskLike | Masks, b: MaskLike | Masks) -> pa.Array: ...
+def mask_union(a: MaskLike | Masks, b: MaskLike | Masks) -> object:
     """The blob of the pixels that are in `a` or `b`.
 
     >>> masks.mask_area(masks.mask_union(np.array([[0, 1, 1]]), np.array([[1, 1, 0]])))
@@ -32,10 +32,10 @@ def mask_union(a: Mask | Masks, b: Mask | Masks) -> object:
 
 
 @overload
-def mask_intersection(a: Mask, b: Mask) -> bytes: ...
+def mask_intersection(a: MaskLike, b: MaskLike) -> bytes: ...
 @overload
-def mask_intersection(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
-def mask_intersection(a: Mask | Masks, b: Mask | Masks) -> object:
+def mask_intersection(a: MaskLike | Masks, b: MaskLike | Masks) -> pa.Array: ...
+def mask_intersection(a: MaskLike | Masks, b: MaskLike | Masks) -> object:
     """The blob of the pixels that are in both `a` and `b`.
 
     >>> masks.bbox(masks.mask_intersection(np.array([[0, 1, 1]]), np.array([[1, 1, 0]])))
@@ -45,10 +45,10 @@ def mask_intersection(a: Mask | Masks, b: Mask | Masks) -> object:
 
 
 @overload
-def mask_difference(a: Mask, b: Mask) -> bytes: ...
+def mask_difference(a: MaskLike, b: MaskLike) -> bytes: ...
 @overload
-def mask_difference(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
-def mask_difference(a: Mask | Masks, b: Mask | Masks) -> object:
+def mask_difference(a: MaskLike | Masks, b: MaskLike | Masks) -> pa.Array: ...
+def mask_difference(a: MaskLike | Masks, b: MaskLike | Masks) -> object:
     """The blob of the pixels of `a` that are not in `b`.
 
     >>> masks.bbox(masks.mask_difference(np.array([[0, 1, 1]]), np.array([[1, 1, 0]])))
@@ -57,7 +57,7 @@ def mask_difference(a: Mask | Masks, b: Mask | Masks) -> object:
     return _combine(a, b, Keep.FIRST_ALONE)
 
 
-def mask_union_agg(masks: Iterable[Mask | None] | Masks) -> bytes | None:
+def mask_union_agg(masks: Iterable[MaskLike | None] | Masks) -> bytes | None:
     """The blob of the pixels that are in any of `masks`. Nulls are skipped, and with no mask it is None.
 
     >>> masks.mask_area(masks.mask_union_agg([np.array([[0, 0, 1]]), None, np.array([[1, 0, 0]])]))
@@ -76,10 +76,10 @@ def mask_union_agg(masks: Iterable[Mask | None] | Masks) -> bytes | None:
 
 
 @overload
-def mask_components(mask: Mask, connectivity: Number = 8) -> list[bytes]: ...
+def mask_components(mask: MaskLike, connectivity: Number = 8) -> list[bytes]: ...
 @overload
-def mask_components(mask: Mask | Masks, connectivity: Number | Numbers = 8) -> pa.Array: ...
-def mask_components(mask: Mask | Masks, connectivity: Number | Numbers = 8) -> object:
+def mask_components(mask: MaskLike | Masks, connectivity: Number | Numbers = 8) -> pa.Array: ...
+def mask_components(mask: MaskLike | Masks, connectivity: Number | Numbers = 8) -> object:
     """A blob for each connected region of `mask`, in reading order. With a `connectivity` of 4, pixels that
     share only a corner are apart.
 
@@ -99,7 +99,7 @@ def mask_components(mask: Mask | Masks, connectivity: Number | Numbers = 8) -> o
     return over_rows(regions, pa.list_(pa.large_binary()), [mask], [connectivity])
 
 
-def _combine(a: Mask | Masks, b: Mask | Masks, keep: Keep) -> object:
+def _combine(a: MaskLike | Masks, b: MaskLike | Masks, keep: Keep) -> object:
     def combined(first: pa.Array, second: pa.Array) -> list[bytes]:
         return decode_repeats(first).combine(decode_repeats(second), keep).encode(DEFAULT_CODEC)
 

@@ -59,17 +59,10 @@ def _blobs(masks: Any) -> tuple[pa.Array, bool]:
     """A column of blobs, and whether it was given as a single mask."""
     if isinstance(masks, pa.ChunkedArray | pa.Array):
         return _values(masks)
-    if (
-        masks is None
-        or isinstance(masks, bytes | bytearray | memoryview | str | pa.Scalar)
-        or _is_picture(masks)
-    ):
+    is_picture = getattr(masks, "ndim", None) == 2 or not hasattr(masks, "__iter__")
+    if is_picture or isinstance(masks, bytes | bytearray | memoryview | str | pa.Scalar | Mapping):
         return pa.array([as_blob(masks)], pa.large_binary()), True
     return pa.array(list(map(as_blob, masks)), pa.large_binary()), False
-
-
-def _is_picture(masks: Any) -> bool:
-    return getattr(masks, "ndim", None) == 2 or isinstance(masks, Mapping) or not hasattr(masks, "__iter__")
 
 
 def _values(values: Any) -> tuple[pa.Array, bool]:

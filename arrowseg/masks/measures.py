@@ -16,7 +16,7 @@ from arrowseg.masks.columns import over_rows
 from arrowseg.masks.raster import decode_raster, encode_raster
 from arrowseg.masks.repeats import decode_pairs, decode_repeats
 from arrowseg.masks.runs import Runs
-from arrowseg.masks.types import Corners, Mask, Masks, Number, Numbers, Point, RasterStats, Rle
+from arrowseg.masks.types import Corners, MaskLike, Masks, Number, Numbers, Point, RasterStats, Rle
 
 BOX = pa.struct([(corner, pa.int32()) for corner in ("x0", "y0", "x1", "y1")])
 POINT = pa.struct([("x", pa.float64()), ("y", pa.float64())])
@@ -25,10 +25,10 @@ STATS = pa.struct([("count", pa.int64()), ("mean", pa.float64()), ("min", pa.int
 
 
 @overload
-def mask_area(mask: Mask) -> int: ...
+def mask_area(mask: MaskLike) -> int: ...
 @overload
 def mask_area(mask: Masks) -> pa.Array: ...
-def mask_area(mask: Mask | Masks) -> object:
+def mask_area(mask: MaskLike | Masks) -> object:
     """The number of set pixels in `mask`.
 
     >>> masks.mask_area(np.array([[0, 1, 1]]))
@@ -38,10 +38,10 @@ def mask_area(mask: Mask | Masks) -> object:
 
 
 @overload
-def mask_bbox(mask: Mask) -> Corners | None: ...
+def mask_bbox(mask: MaskLike) -> Corners | None: ...
 @overload
 def mask_bbox(mask: Masks) -> pa.Array: ...
-def mask_bbox(mask: Mask | Masks) -> object:
+def mask_bbox(mask: MaskLike | Masks) -> object:
     """The tight box of `mask` as x0, y0, x1 and y1, with x1 and y1 exclusive. None if it is empty.
 
     >>> masks.mask_bbox(np.array([[0, 1, 1]]))
@@ -56,10 +56,10 @@ def mask_bbox(mask: Mask | Masks) -> object:
 
 
 @overload
-def mask_centroid(mask: Mask) -> Point | None: ...
+def mask_centroid(mask: MaskLike) -> Point | None: ...
 @overload
 def mask_centroid(mask: Masks) -> pa.Array: ...
-def mask_centroid(mask: Mask | Masks) -> object:
+def mask_centroid(mask: MaskLike | Masks) -> object:
     """The mean of the centres of the pixels of `mask`, as x and y. None if it is empty.
 
     >>> masks.mask_centroid(np.array([[0, 1, 1]]))
@@ -74,10 +74,10 @@ def mask_centroid(mask: Mask | Masks) -> object:
 
 
 @overload
-def mask_contains(mask: Mask, x: Number, y: Number) -> bool: ...
+def mask_contains(mask: MaskLike, x: Number, y: Number) -> bool: ...
 @overload
-def mask_contains(mask: Mask | Masks, x: Number | Numbers, y: Number | Numbers) -> pa.Array: ...
-def mask_contains(mask: Mask | Masks, x: Number | Numbers, y: Number | Numbers) -> object:
+def mask_contains(mask: MaskLike | Masks, x: Number | Numbers, y: Number | Numbers) -> pa.Array: ...
+def mask_contains(mask: MaskLike | Masks, x: Number | Numbers, y: Number | Numbers) -> object:
     """Whether the pixel of `mask` under the point (`x`, `y`) is set. Outside the frame it is not.
 
     >>> masks.mask_contains(np.array([[0, 1, 1]]), 1.5, 0.5)
@@ -94,10 +94,10 @@ def mask_contains(mask: Mask | Masks, x: Number | Numbers, y: Number | Numbers) 
 
 
 @overload
-def mask_to_rle(mask: Mask) -> Rle: ...
+def mask_to_rle(mask: MaskLike) -> Rle: ...
 @overload
 def mask_to_rle(mask: Masks) -> pa.Array: ...
-def mask_to_rle(mask: Mask | Masks) -> object:
+def mask_to_rle(mask: MaskLike | Masks) -> object:
     """COCO's run-length encoding of `mask`: `size` as [height, width], and `counts` as a compressed string.
 
     >>> masks.mask_to_rle(np.array([[0, 1, 1]]))
@@ -112,10 +112,10 @@ def mask_to_rle(mask: Mask | Masks) -> object:
 
 
 @overload
-def mask_intersection_area(a: Mask, b: Mask) -> int: ...
+def mask_intersection_area(a: MaskLike, b: MaskLike) -> int: ...
 @overload
-def mask_intersection_area(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
-def mask_intersection_area(a: Mask | Masks, b: Mask | Masks) -> object:
+def mask_intersection_area(a: MaskLike | Masks, b: MaskLike | Masks) -> pa.Array: ...
+def mask_intersection_area(a: MaskLike | Masks, b: MaskLike | Masks) -> object:
     """The number of pixels that are in both `a` and `b`.
 
     >>> masks.mask_intersection_area(np.array([[0, 1, 1]]), np.array([[1, 1, 0]]))
@@ -125,10 +125,10 @@ def mask_intersection_area(a: Mask | Masks, b: Mask | Masks) -> object:
 
 
 @overload
-def mask_iou(a: Mask, b: Mask) -> float: ...
+def mask_iou(a: MaskLike, b: MaskLike) -> float: ...
 @overload
-def mask_iou(a: Mask | Masks, b: Mask | Masks) -> pa.Array: ...
-def mask_iou(a: Mask | Masks, b: Mask | Masks) -> object:
+def mask_iou(a: MaskLike | Masks, b: MaskLike | Masks) -> pa.Array: ...
+def mask_iou(a: MaskLike | Masks, b: MaskLike | Masks) -> object:
     """The intersection of the masks `a` and `b` over their union. As in pycocotools, it is 0 for two empty
     masks.
 
@@ -161,10 +161,10 @@ def box_iou(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
 
 
 @overload
-def raster_stats(raster: Mask, mask: Mask) -> RasterStats: ...
+def raster_stats(raster: MaskLike, mask: MaskLike) -> RasterStats: ...
 @overload
-def raster_stats(raster: Mask | Masks, mask: Mask | Masks) -> pa.Array: ...
-def raster_stats(raster: Mask | Masks, mask: Mask | Masks) -> object:
+def raster_stats(raster: MaskLike | Masks, mask: MaskLike | Masks) -> pa.Array: ...
+def raster_stats(raster: MaskLike | Masks, mask: MaskLike | Masks) -> object:
     """The count, mean, min and max of the values of `raster` under `mask`. An empty mask gives only a count.
 
     >>> raster = masks.encode(np.array([[9, 2, 4]], np.uint8), "raster_zstd")
@@ -178,10 +178,8 @@ def raster_stats(raster: Mask | Masks, mask: Mask | Masks) -> object:
         for number, blob in enumerate(distinct.dictionary.to_pylist()):
             values = decode_raster(blob)
             for row in np.flatnonzero(distinct.indices.to_numpy() == number).tolist():
-                (total, least, greatest), count = (
-                    _kernel.summarise(runs.batch, row, values),
-                    int(runs.areas[row]),
-                )
+                total, least, greatest = _kernel.summarise(runs.batch, row, values)
+                count = int(runs.areas[row])
                 found[row] = (count, total / count, least, greatest) if count else (0, None, None, None)
         return found
 
@@ -204,7 +202,7 @@ def _overlaps(first: pa.Array, second: pa.Array) -> tuple[NDArray[np.int64], NDA
     rows = np.flatnonzero(meet[:, 0] & meet[:, 1])
     shared, united = np.zeros(len(a), np.int64), np.ones(len(a), np.int64)
     for some, left, right in decode_pairs(first, second, rows):
-        shared[some] = np.frombuffer(_kernel.overlaps(left.batch, right.batch), np.int64)
+        shared[some] = left.overlaps(right)
         united[some] = np.maximum(left.areas + right.areas - shared[some], 1)
     return shared, united
 

@@ -21,7 +21,7 @@ from arrowseg.geo.places import Place
 from arrowseg.masks.columns import over_rows
 from arrowseg.masks.measures import check_sizes
 from arrowseg.masks.runs import Runs
-from arrowseg.masks.types import Mask, Masks, Number, Numbers, SampleRow
+from arrowseg.masks.types import MaskLike, Masks, Number, Numbers, SampleRow
 
 PLACE = ("width", "height", "west", "south", "east", "north")
 _X, _Y = 0, 1
@@ -64,10 +64,10 @@ def pixel_lat(sample: SampleRow | pa.Table, y: Number | Numbers, x: Number | Num
 
 
 @overload
-def ground_area(sample: SampleRow, mask: Mask) -> float | None: ...
+def ground_area(sample: SampleRow, mask: MaskLike) -> float | None: ...
 @overload
-def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> pa.Array: ...
-def ground_area(sample: SampleRow | pa.Table, mask: Mask | Masks) -> object:
+def ground_area(sample: SampleRow | pa.Table, mask: MaskLike | Masks) -> pa.Array: ...
+def ground_area(sample: SampleRow | pa.Table, mask: MaskLike | Masks) -> object:
     """The square metres that `mask` covers on the WGS 84 ellipsoid. `sample` is its row of `samples`.
 
     >>> tile = store.sql("FROM samples WHERE video_id = '4267_2839'").to_arrow_table().to_pylist()[0]

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Mask: TypeAlias = bytes | bytearray | memoryview | NDArray[np.generic]
+MaskLike: TypeAlias = bytes | bytearray | memoryview | NDArray[np.generic]
 """A blob, or a 2-D array."""
 
-Masks: TypeAlias = Sequence[Mask | None] | pa.Array | pa.ChunkedArray
+Masks: TypeAlias = Sequence[MaskLike | None] | pa.Array | pa.ChunkedArray
 Number: TypeAlias = float | np.integer[Any] | np.floating[Any]
 Numbers: TypeAlias = Sequence[Number | None] | NDArray[np.generic] | pa.Array | pa.ChunkedArray
 

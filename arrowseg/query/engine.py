@@ -10,22 +10,19 @@ from typing import Any
 
 import duckdb
 
-from arrowseg.diagnostics.errors import ArrowsegError, DataError, StoreError, UsageError
-from arrowseg.io.volumes.backend import Backend
-from arrowseg.io.volumes.scratch import unused_temporary_path
+from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 from arrowseg.query import functions
+from arrowseg.query.connections import connect
+from arrowseg.query.errors import check_params, translated
 from arrowseg.query.interrupts import interruptible, watch
 from arrowseg.query.params import Params, as_literals, plain_params
 from arrowseg.query.references import blobs_read
 from arrowseg.query.statements import defines_sql, is_query, refuse_lost_work
 from arrowseg.query.tables import Tables, as_tables
-from arrowseg.query.views import FORKED, Views
-from arrowseg.storage import log
+from arrowseg.query.views import Views
 from arrowseg.storage.files import check_file
 from arrowseg.storage.manifest import File
 from arrowseg.storage.snapshot import Snapshot
-
-_WRONG_CALLS = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 
 class Engine:
@@ -76,35 +73,22 @@ class Engine:
 
     def run(self, cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyRelation:
         """All SQL with a user's text in it goes through here. Call it inside `errors()`."""
-        return cursor.sql(query, params=as_literals(cursor, query, params) or None)
+        try:
+            return cursor.sql(query, params=as_literals(cursor, query, params) or None)
+        except duckdb.InvalidInputException:
+            check_params(cursor, query, params)
+            raise
 
     @contextmanager
     def errors(self) -> Iterator[None]:
-        """Turn DuckDB's errors into ours, and blame a missing file where there is one."""
+        """Lets Ctrl-C stop DuckDB, and turns its errors into ours."""
         try:
             with interruptible():
                 yield
-        except _WRONG_CALLS as error:
-            message = _plain(error)
-            if 'column "split" not found' in message:
-                message += "\nSplits are a table: choose them with split= (--split), or join `splits`."
-            raise UsageError(message) from error
+        except ArrowsegError:
+            raise
         except (duckdb.Error, OSError) as error:
-            if isinstance(error, ArrowsegError):
-                raise
-            if FORKED in str(error):
-                raise UsageError(FORKED) from error
-            is_of_file = isinstance(error, duckdb.IOException | OSError) or "_data/" in str(error)
-            is_of_params = (
-                isinstance(error, duckdb.InvalidInputException) and "parameter" in str(error).lower()
-            )
-            if is_of_params and not is_of_file:
-                raise UsageError(_plain(error)) from error
-            self.snapshot.check_files()
-            if is_of_file:
-                hint = "If the store is damaged, `arrowseg validate --deep` names the file."
-                raise StoreError(f"{_plain(error)}\n{hint}") from error
-            raise DataError(_plain(error)) from error
+            raise translated(error, self.snapshot) from error
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         self.snapshot.check_files()
@@ -129,30 +113,6 @@ class Engine:
         self._lock = threading.Lock()
 
 
-def connect(backend: Backend) -> duckdb.DuckDBPyConnection:
-    """A connection that can read the store's files, and that downloads no extension."""
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            # Otherwise a table's name could resolve to a Python variable of ours.
-            "python_enable_replacements": False,
-            # The default spills into the working folder.
-            "temp_directory": unused_temporary_path(),
-            # The cache would keep every mask that a query reads, up to most of the machine's memory.
-            "enable_external_file_cache": False,
-        }
-    )
-    if (filesystem := backend.filesystem()) is not None:
-        connection.register_filesystem(filesystem)
-    return connection
-
-
-def _plain(error: Exception) -> str:
-    """DuckDB's message without the Python traceback that it appends when a function raises."""
-    return str(error).partition("\n\nAt:\n")[0].strip()
-
-
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 # A relation keeps its connection, which may so outlive the engine, and still needs the views.
 _connections: weakref.WeakKeyDictionary[duckdb.DuckDBPyConnection, Views] = weakref.WeakKeyDictionary()
@@ -167,23 +127,3 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
-
-
-class Head:
-    """The version that a store and its selections are on."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.engine = Engine(snapshot)
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.engine.snapshot
-
-    def refresh(self) -> None:
-        backend = self.snapshot.backend
-        self.move(Snapshot(backend, log.read_newest(backend)))
-
-    def move(self, snapshot: Snapshot) -> None:
-        """Go on to a later version. Of two threads that commit, the earlier may arrive last."""
-        if snapshot.manifest.version > self.snapshot.manifest.version:
-            self.engine = Engine(snapshot)

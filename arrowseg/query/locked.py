@@ -1,8 +1,7 @@
 """An engine for SQL that comes from a web page. It can only read the store, and only within limits."""
 
 import glob
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,28 +9,21 @@ import duckdb
 
 from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 from arrowseg.query.engine import Engine
+from arrowseg.query.interrupts import interruptible
 from arrowseg.query.params import Params
 from arrowseg.query.references import syntax_tree
 
 TIME_LIMIT_SECONDS = 20.0
 MEMORY_LIMIT = "1GB"
 
-_RETRY_SECONDS = 0.05
 # A SELECT may hold a COPY or a DELETE in its WITH clause, and some table functions write logs to a file.
 _READING_NODES = ("SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE")
 _TABLE_FUNCTIONS = ("read_parquet", "range", "generate_series", "unnest", "json_each", "json_tree")
 _ELSEWHERE = "Use Store.sql or `arrowseg sql` for that."
 
-_this_thread = threading.local()
-
 
 class LockedEngine(Engine):
     """DuckDB opens no file but this version's, and is given nothing but one SELECT, so it writes none."""
-
-    def cursor(self, tables: Mapping[str, Any] | None = None) -> duckdb.DuckDBPyConnection:
-        cursor = super().cursor(tables)
-        _this_thread.timer.cursors.append(cursor)
-        return cursor
 
     def run(self, cursor: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyRelation:
         _check_reads_only(syntax_tree(cursor, query))
@@ -39,13 +31,11 @@ class LockedEngine(Engine):
 
     @contextmanager
     def errors(self) -> Iterator[None]:
-        timer = _this_thread.timer = _Timer()
-        timer.start()
         try:
-            with super().errors():
+            with interruptible(TIME_LIMIT_SECONDS) as watch, super().errors():
                 yield
         except ArrowsegError as error:
-            if timer.has_run_out:
+            if watch and watch.has_run_out:
                 cause = f"was stopped after {TIME_LIMIT_SECONDS:g} seconds"
             elif isinstance(error.__cause__, duckdb.OutOfMemoryException):
                 cause = f"needs more than {MEMORY_LIMIT} of memory"
@@ -54,9 +44,6 @@ class LockedEngine(Engine):
             else:
                 raise
             raise UsageError(f"This SQL {cause}, which is past the viewer's limits. {_ELSEWHERE}") from error
-        finally:
-            timer.is_done.set()
-            timer.join()
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         connection = super()._open()
@@ -70,21 +57,6 @@ class LockedEngine(Engine):
             "SET enable_external_access = false; SET lock_configuration = true"
         )
         return connection
-
-
-class _Timer(threading.Thread):
-    def __init__(self) -> None:
-        super().__init__(name="arrowseg-time-limit", daemon=True)
-        self.cursors: list[duckdb.DuckDBPyConnection] = []
-        self.is_done = threading.Event()
-        self.has_run_out = False
-
-    def run(self) -> None:
-        self.has_run_out = not self.is_done.wait(TIME_LIMIT_SECONDS)
-        # A query that has not begun yet forgets an interrupt, so it is told again and again.
-        while not self.is_done.wait(_RETRY_SECONDS):
-            for cursor in self.cursors:
-                cursor.interrupt()
 
 
 def _check_reads_only(tree: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from arrowseg.io.volumes.disk import DISK
 from arrowseg.model.records import Label
 from arrowseg.model.rules import label_fault
 from arrowseg.parallel.shards import Runner
-from arrowseg.query.engine import connect
+from arrowseg.query.connections import connect
 from arrowseg.query.views import scan
 from arrowseg.storage import log
 from arrowseg.storage.current import is_behind, lost_manifest

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from arrowseg.diagnostics.errors import ConflictError, UsageError
-from arrowseg.query.engine import Head
 from arrowseg.query.filters import Filter
+from arrowseg.query.head import Head
 from arrowseg.selection import Selection
 from arrowseg.storage import log, upkeep
 from arrowseg.viewer.messages import Mend

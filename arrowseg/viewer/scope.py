@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.query.condition_columns import resolved
-from arrowseg.query.engine import Head
 from arrowseg.query.filter_rows import check_sql, find_order, narrow_parts, select_parts
 from arrowseg.query.filters import Filter
+from arrowseg.query.head import Head
 from arrowseg.query.locked import LockedEngine
 from arrowseg.read.order import Order
 from arrowseg.selection import Selection, bound_filter, given_filter

@@ -1,0 +1,23 @@
+"""The version that a store and its selections are on."""
+
+from arrowseg.query.engine import Engine
+from arrowseg.storage import log
+from arrowseg.storage.snapshot import Snapshot
+
+
+class Head:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.engine = Engine(snapshot)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.engine.snapshot
+
+    def refresh(self) -> None:
+        backend = self.snapshot.backend
+        self.move(Snapshot(backend, log.read_newest(backend)))
+
+    def move(self, snapshot: Snapshot) -> None:
+        """Go on to a later version. Of two threads that commit, the earlier may arrive last."""
+        if snapshot.manifest.version > self.snapshot.manifest.version:
+            self.engine = Engine(snapshot)
