@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from arrowseg import Store
+from arrowseg import Store, UsageError
 
 
 @pytest.fixture
@@ -30,3 +30,15 @@ def test_lists_and_doubles_compare_as_typed_and_other_parameters_stay_floats(sto
     assert store.select("confidence IN ?", params=[[0.1, 0.7]]).count() == 2
     [(value,)] = store.sql("SELECT ? * width FROM samples WHERE west = ?", [0.7, 0.7]).fetchall()
     assert (type(value), value) == (float, 0.7 * 8)
+
+
+@pytest.mark.parametrize(
+    ("query", "params", "message"),
+    [
+        ("SELECT ?", [], r"are \$1, but params has none"),
+        ("SELECT $a", {"b": 1}, r"are \$a, but params has \$b"),
+    ],
+)
+def test_parameters_that_do_not_match_the_query_are_a_wrong_call(store, query, params, message):
+    with pytest.raises(UsageError, match=message):
+        store.sql(query, params)
