@@ -1,6 +1,7 @@
 """Stores that releases wrote. They are never written again: a new format or writer version adds a folder.
 
 0.1 wrote `format-1`. The others are that store after 0.2 compacted it and added a table, or a GeoTIFF.
+`format-2-writer-3` is `format-2` after 0.3 wrote a dataset with void, and replaced it.
 """
 
 import json
@@ -18,7 +19,7 @@ from tests.builders import append
 
 FOLDER = Path(__file__).parent / "stores"
 STORES = sorted(FOLDER.iterdir())
-FIRST = "dataset != 'grid'"
+FIRST = "dataset NOT IN ('grid', 'land')"
 RADIUS = np.hypot(*np.ogrid[-12:12, -16:16])
 RING, VALUES = (RADIUS > 4) & (RADIUS < 11), np.arange(24 * 32).reshape(24, 32) * 80
 
@@ -60,3 +61,15 @@ def test_a_kept_table_and_a_kept_grid_are_whole():
     corner = store.sql("SELECT pixel_lon(s, 0, 0), pixel_lat(s, 0, 0) FROM samples s WHERE dataset = 'grid'")
     expected = Transformer.from_crs(32633, 4326, always_xy=True).transform(700_000, 6_600_000)
     assert corner.fetchall()[0] == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_kept_meaning_and_kept_retired_ids_hold(tmp_path):
+    store = Store.open(shutil.copytree(FOLDER / "format-2-writer-3", tmp_path / "store"))
+    with store.write("guess", like="land") as writer:
+        writer.add_annotations([{"label": "lake", "mask": np.ones_like(RING)}], "a")
+    assert store.evaluate("guess", "land", "iou").summary["mIoU"] == 1
+    ids = "SELECT annotation_id FROM annotations WHERE dataset = 'land'"
+    earlier = {Store.open(store.path, store.version - back).sql(ids).fetchall()[0] for back in (1, 2)}
+    store.drop("land")
+    append(store, "a", "land")
+    assert len(earlier | {store.sql(ids).fetchall()[0]}) == 3

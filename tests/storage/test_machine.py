@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -18,6 +18,7 @@ from arrowseg import Store, StoreError
 from tests.builders import CATEGORIES, effort, rectangle, write_seamseg
 
 NAMES = st.sampled_from(["a", "b"])
+STATUSES = ["unreviewed", "rejected"]
 STUFF = CATEGORIES[:2]
 MASKS = st.integers(1, 20).map(lambda side: rectangle(0, 0, side, side))
 has_data = precondition(lambda self: any(self.model.values()))
@@ -32,8 +33,6 @@ class Row(NamedTuple):
 
 
 class Sample(NamedTuple):
-    # Changes when a sample is removed and added again.
-    life: int
     splits: frozenset
     rows: list
 
@@ -88,7 +87,6 @@ class Machine(RuleBasedStateMachine):
         self.store.ingest(source, name=name, mode=mode, codec=codec)
         samples = {
             key: Sample(
-                next(self.numbers),
                 frozenset(["train" if int(key) % 3 else "val"]),
                 [
                     Row(next(self.numbers), CATEGORIES[c], (pixels == n).tobytes())
@@ -148,16 +146,16 @@ class Machine(RuleBasedStateMachine):
         name, uses = f"copy{next(self.numbers)}", Counter(key for own in self.model.values() for key in own)
         if not self.model.keys() <= {"a", "b"}:
             return
-        self.store.select().copy_to(name, classes={"sky": "road", "person": None})
+        self.store.select().copy_to(name, classes={"sky": "road", "person": None}, join=False)
 
         def copied(sample):
             rows = [row._replace(identity=next(self.numbers)) for row in sample.rows if row.label != "person"]
-            if stuff := [row for row in rows if row.label in STUFF]:
+            for status in {row.status for row in rows if row.label in STUFF}:
+                stuff = [row for row in rows if row.label in STUFF and row.status == status]
                 pixels = np.any([np.frombuffer(row.pixels, bool) for row in stuff], axis=0).tobytes()
-                status = stuff[0].status if len({row.status for row in stuff}) == 1 else "unreviewed"
                 whole = Row(stuff[0].identity, "road", pixels, status)
                 rows = [whole if row is stuff[0] else row for row in rows if row not in stuff[1:]]
-            return Sample(next(self.numbers), sample.splits, rows)
+            return Sample(sample.splits, rows)
 
         sources = [(source, key, sample) for source, own in self.model.items() for key, sample in own.items()]
         self.change(
@@ -230,14 +228,16 @@ class Machine(RuleBasedStateMachine):
         fresh = Store.open(self.store.path)
         samples = [(name, key, sample) for name, own in self.model.items() for key, sample in own.items()]
         statuses = dict(fresh.sql("SELECT annotation_id, status FROM annotations").fetchall())
-        for frame, (name, key, sample) in zip(fresh.select().frames(), samples, strict=True):
+        for frame, (name, key, sample) in zip(
+            fresh.select(status=STATUSES).frames(keep_empty=True), samples, strict=True
+        ):
             assert (frame.dataset, frame.video_id) == (name, key)
             stored = zip(frame.annotation_ids.tolist(), frame.labels, frame.masks(), strict=True)
             for row, (annotation_id, label, mask) in zip(sample.rows, stored, strict=True):
                 assert row[1:] == (label, bytes(mask), statuses[annotation_id])
-                # A row keeps its id, and while its sample lives, that id means no other row.
+                # A row keeps its id, and that id never means another row.
                 assert self.ids.setdefault(row.identity, annotation_id) == annotation_id
-                assert self.meanings.setdefault((sample.life, annotation_id), row.identity) == row.identity
+                assert self.meanings.setdefault(annotation_id, row.identity) == row.identity
         assert sorted(fresh.sql("FROM splits").fetchall()) == sorted(
             (n, k, x) for n, k, s in samples for x in s.splits
         )
@@ -249,4 +249,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=effort(3, 8), stateful_step_count=16)
+TestMachine.settings = settings(phases=[Phase.generate], max_examples=effort(3, 8), stateful_step_count=16)
