@@ -424,12 +424,9 @@ class Selection:
             self._resolved = version, resolved(engine, self._given)
         return self._resolved[1]
 
-    def _edit(self, plan: Callable[..., Edit], *arguments: Any, dry_run: bool) -> int:
-        engine = self._head.engine
-        edit = plan(engine, self._filter, *arguments)
-        if not dry_run:
-            self._head.move(edit.commit(engine.snapshot))
-        return edit.count
+    def _edit(self, operation: Callable[..., int], *arguments: Any, dry_run: bool) -> int:
+        with Edit(self._head, operation.__name__, dry_run=dry_run) as edit:
+            return operation(edit, self._filter, *arguments)
 
     def _reader(self, columns: Sequence[str] | None) -> pa.RecordBatchReader:
         names = None if columns is None else list(as_names("columns", columns))

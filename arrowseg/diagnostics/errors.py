@@ -3,8 +3,11 @@
 import difflib
 import importlib
 import reprlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from types import ModuleType, UnionType
+from typing import TypeVar
+
+_Result = TypeVar("_Result")
 
 
 class ArrowsegError(Exception):
@@ -52,6 +55,26 @@ def check_type(name: str, value: object, kind: type | UnionType, wanted: str) ->
     """Refuse an argument of the wrong type. `wanted` completes "Give ..."."""
     if not isinstance(value, kind):
         raise UsageError(f"{name} is {reprlib.repr(value)}. Give {wanted}.")
+
+
+def naming_the_row(attempt: Callable[[slice], _Result], count: int, name: Callable[[int], str]) -> _Result:
+    """`attempt` on all `count` rows. If that fails, halves are tried until the first bad row can be named."""
+    try:
+        return attempt(slice(0, count))
+    except DataError as error:
+        low, high, cause = 0, count, error
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            attempt(slice(low, middle))
+            low = middle
+        except DataError as error:
+            high, cause = middle, error
+    try:
+        attempt(slice(low, high))
+    except DataError as error:
+        raise DataError(f"{name(low)} {error}") from error
+    raise cause
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -1,58 +1,71 @@
-"""What the edits of a selection share: counting first, and then rewriting some parts in one commit."""
+"""What all edits share: changes to some parts and to some datasets' labels, as one commit or as a dry run."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, Self
 
 import msgspec
-import pyarrow as pa
 
 from arrowseg.model.records import Dataset
-from arrowseg.storage.files import Staging, read_batches
+from arrowseg.query.head import Head
+from arrowseg.storage.changes import Changes, changed_part
 from arrowseg.storage.labels import with_labels
 from arrowseg.storage.manifest import DatasetEntry, Part
-from arrowseg.storage.selections import Flags, PartSelection
-from arrowseg.storage.snapshot import Snapshot
+from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.transaction import Transaction
 
 
-@dataclass(frozen=True)
 class Edit:
-    """An edit that has been checked and counted, and has written nothing yet."""
+    """Use it in a `with` block, which leaves nothing behind unless `commit` is called."""
 
-    operation: str
-    count: int
-    summary: str
-    # The parts that change, and what becomes of each. None removes it.
-    selections: Sequence[PartSelection]
-    rewrite: Callable[[Staging, PartSelection], Part | None]
-    # The datasets whose labels change, with the new labels and what they mean.
-    labels: Mapping[str, Dataset] = field(default_factory=dict)
-    removes_samples: bool = False
+    def __init__(self, head: Head, operation: str, *, dry_run: bool) -> None:
+        self.engine = head.engine
+        self.dry_run = dry_run
+        # The datasets whose labels change, with the new labels and what they mean.
+        self.labels: dict[str, Dataset] = {}
+        self._head = head
+        self._operation = operation
+        # What each stored part has become. None if it has gone.
+        self._parts: dict[Part, Part | None] = {}
+        self._stack = ExitStack()
 
-    def commit(self, base: Snapshot) -> Snapshot:
-        names = list(dict.fromkeys([*(selected.dataset for selected in self.selections), *self.labels]))
-        if not names:
-            return base
-        with Transaction(base, self.operation) as transaction:
-            rewritten = {own.part: self.rewrite(transaction.staging, own) for own in self.selections}
-            changes: dict[str, DatasetEntry | None] = {}
-            for name in names:
-                entry = base.manifest.dataset(name)
-                if dataset := self.labels.get(name):
-                    entry = with_labels(transaction.staging, entry, dataset.labels, dataset.meaning)
-                parts = tuple(new for part in entry.parts if (new := rewritten.get(part, part)))
-                changes[name] = msgspec.structs.replace(entry, parts=parts)
-            return transaction.commit(
-                names, lambda newest: changes, self.summary, removes_samples=self.removes_samples
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        self._stack.__exit__(*details)
+
+    def change(self, selected: PartSelection, **changes: Changes) -> None:
+        """Change some tables of a part. A dry run reads the new values too, so it meets the same errors."""
+        if self.dry_run:
+            deque(chain.from_iterable(stream for own in changes.values() for stream in own.assigned), 0)
+        else:
+            part = self.changed(selected).part
+            self._parts[selected.part] = changed_part(self._transaction.staging, part, changes)
+
+    def changed(self, selected: PartSelection) -> PartSelection:
+        """The same row numbers, in the files that have been written so far."""
+        return replace(selected, part=self._parts.get(selected.part) or selected.part)
+
+    def commit(self, summary: str, *, removes_samples: bool = False) -> None:
+        """It makes no version if nothing has changed."""
+        changes: dict[str, DatasetEntry | None] = {}
+        for entry in () if self.dry_run else self.engine.snapshot.manifest.datasets:
+            parts = tuple(new for part in entry.parts if (new := self._parts.get(part, part)))
+            after = msgspec.structs.replace(entry, parts=parts)
+            if dataset := self.labels.get(entry.name):
+                after = with_labels(self._transaction.staging, after, dataset.labels, dataset.meaning)
+            if after != entry:
+                changes[entry.name] = after
+        if changes:
+            snapshot = self._transaction.commit(
+                list(changes), lambda newest: changes, summary, removes_samples=removes_samples
             )
+            self._head.move(snapshot)
 
-
-def with_changes(
-    selected: PartSelection, change: Callable[[pa.RecordBatch, Flags], pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    """All of a part's annotations. Each batch that has selected rows goes through `change`."""
-    chosen, start = selected.annotations.flags(), 0
-    for batch in read_batches(selected.home, selected.part.annotations):
-        flags = chosen[start : start + len(batch)]
-        yield change(batch, flags) if flags.any() else batch
-        start += len(batch)
+    @cached_property
+    def _transaction(self) -> Transaction:
+        return self._stack.enter_context(Transaction(self.engine.snapshot, self._operation))

@@ -7,15 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arrowseg.masks.codecs import CODECS, headers
 from arrowseg.model.annotations import DEFAULTS, Annotations
 from arrowseg.model.records import Asset, Sample
-from arrowseg.model.rules import box_area
 from arrowseg.model.tables import ANNOTATIONS, ASSETS, SAMPLES, SPLITS
 
 BOX_COLUMNS = ("x0", "y0", "x1", "y1")
+SHAPE_COLUMNS = ("kind", "mask", "mask_codec", "area", *BOX_COLUMNS)
+
+_CODEC_NAMES = pa.array([CODECS.get(byte) for byte in range(256)], pa.string())
+_NO_BOX = (np.nan,) * 4
 
 
 class Span(NamedTuple):
@@ -35,7 +39,9 @@ def annotations_batch(
     video_ids, last_frames, _, counts = zip(*spans, strict=True)
     owner = np.repeat(np.arange(len(spans)), counts)
     start = columns["start_frame"].fill_null(pa.array(np.array(last_frames, np.int32)[owner]))
-    columns |= _geometry(columns["mask"], rows.box, columns["area"])
+    plain = np.flatnonzero(columns["mask"].is_null()).tolist()
+    boxes = np.array([box or _NO_BOX for box in map(rows.box.__getitem__, plain)], np.float32)
+    columns |= geometry(columns["mask"], columns["area"], boxes)
     columns |= {
         "annotation_id": columns["annotation_id"].fill_null(pa.array(_annotation_ids(id_seed, spans))),
         "dataset": pa.repeat(dataset, len(rows)),
@@ -59,26 +65,24 @@ def _annotation_ids(seed: str, spans: Sequence[Span]) -> NDArray[np.int64]:
     return np.asarray((state ^ (state >> 31)) >> 1, np.int64)
 
 
-def _geometry(masks: pa.Array, boxes: Sequence[Any], areas: pa.Array) -> dict[str, pa.Array]:
-    """The box and codec of each blob, from its header, and the area of each plain box."""
+def geometry(masks: pa.Array, areas: pa.Array, boxes: NDArray[Any]) -> dict[str, pa.Array]:
+    """A blob's header gives its box and codec, and `areas` its area. A plain box gives its own area.
+
+    `boxes` has the corners of each row that has no blob, or NaNs.
+    """
     has_blob = masks.is_valid().to_numpy(zero_copy_only=False)
     header = headers(masks.drop_null())
     first_bytes = np.zeros(len(masks), np.int64)
     first_bytes[has_blob] = header.first_byte
-    corners = np.full((len(masks), 4), np.nan, np.float32)
+    corners = np.empty((len(masks), 4), np.float32)
     corners[has_blob] = np.where((header.crop_height > 0)[:, None], header.crop_boxes, np.nan)
-    plain = [row for row in np.flatnonzero(~has_blob).tolist() if boxes[row] is not None]
-    if plain:
-        corners[plain] = [boxes[row] for row in plain]
-        values = areas.fill_null(0).to_numpy().copy()
-        values[plain] = [box_area(boxes[row]) for row in plain]
-        areas = pa.array(values, mask=~has_blob & np.isnan(corners[:, 0]))
+    if len(boxes):
+        corners[~has_blob] = boxes
+        x0, y0, x1, y1 = corners[~has_blob].astype(np.float64).T
+        plain = pa.array(np.rint((x1 - x0) * (y1 - y0)), from_pandas=True).cast(pa.int64(), safe=False)
+        areas = pc.replace_with_mask(areas, ~has_blob, plain)
     columns = {name: pa.array(corners[:, i], from_pandas=True) for i, name in enumerate(BOX_COLUMNS)}
-    return {**columns, "area": areas, "mask_codec": codec_names(first_bytes)}
-
-
-def codec_names(first_bytes: NDArray[np.int64]) -> pa.Array:
-    return pa.array([CODECS.get(byte) for byte in range(256)], pa.string()).take(first_bytes)
+    return {**columns, "area": areas, "mask_codec": _CODEC_NAMES.take(first_bytes)}
 
 
 def sample_batches(dataset: str, samples: Sequence[Sample]) -> dict[str, pa.RecordBatch]:

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
@@ -193,6 +193,13 @@ def label_fault(label: Label) -> str | None:
 
 def refusal(what: str, code: str) -> DataError:
     return DataError(f"{what} breaks a rule ({code}). {FAULTS[code]}")
+
+
+def check_column(name: str, values: Iterable[object]) -> None:
+    """Refuse values that break a rule about this column alone."""
+    for code, columns, is_kept in _ROW_RULES:
+        if columns == (name,) and not all(map(is_kept, repeat(None), values)):
+            raise refusal(f"The new {name}", code)
 
 
 def check_label(label: Label) -> None:

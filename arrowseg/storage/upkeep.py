@@ -1,20 +1,23 @@
 """Changes to whole datasets and versions: drop, restore, relocate and compact."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError, unknown_name
 from arrowseg.io.volumes.addresses import PathLike, plain_location
+from arrowseg.io.volumes.location import Location
 from arrowseg.masks.codecs import check_codec, headers
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
-from arrowseg.model.batches import codec_names, with_column
 from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.storage import checksums, log
-from arrowseg.storage.files import Staging, check_file, read_batches, reading, write_file
+from arrowseg.storage.changes import Changes, NumberedRows, changed_batches
+from arrowseg.storage.files import Staging, check_file, read_batches, read_table, reading, write_file
 from arrowseg.storage.manifest import DatasetEntry, File, Part
 from arrowseg.storage.moves import Move
 from arrowseg.storage.sink import PART_BYTES, PART_ROWS
@@ -102,14 +105,20 @@ def _neighbours(parts: Sequence[Part]) -> Iterator[list[Part]]:
 
 
 def _merge(staging: Staging, parts: list[Part], codec: str | None) -> Part:
+    home = staging.home
+
     def merged(table: str) -> File | None:
         files = [file for part in parts if (file := part.file(table))]
-        batches = (batch for file in files for batch in read_batches(staging.home, file))
-        if table == "annotations" and codec:
-            recoded = write_file(staging, table, (_recode(batch, codec) for batch in batches))
-            unchanged = recoded and [file.sha256 for file in files] == [recoded.sha256]
-            return _with_checksum(staging, files[0]) if unchanged else recoded
-        return _with_checksum(staging, files[0]) if len(files) == 1 else write_file(staging, table, batches)
+        own_codec = codec if table == "annotations" else None
+        if len(files) == 1 and not own_codec:
+            return _with_checksum(staging, files[0])
+        streams = (
+            changed_batches(home, file, Changes([_recoded(home, file, own_codec)] if own_codec else ()))
+            for file in files
+        )
+        new = write_file(staging, table, chain.from_iterable(streams))
+        is_same = new and [file.sha256 for file in files] == [new.sha256]
+        return _with_checksum(staging, files[0]) if is_same else new
 
     return msgspec.structs.replace(
         parts[0],
@@ -129,12 +138,12 @@ def _with_checksum(staging: Staging, file: File) -> File:
     return msgspec.structs.replace(file, crc32_without_blobs=crc)
 
 
-def _recode(batch: pa.RecordBatch, codec: str) -> pa.RecordBatch:
-    is_mask = pc.equal(batch["kind"], "mask")
-    old = batch["mask"].filter(is_mask)
-    pixels = headers(old).crop_pixels
-    blobs = [blob for span in decodable_spans(pixels) for blob in Runs.decode(old[span]).encode(codec)]
-    new = pa.array(blobs, pa.large_binary())
-    batch = with_column(batch, "mask", pc.replace_with_mask(batch["mask"], is_mask, new))
-    names = codec_names(headers(new).first_byte)
-    return with_column(batch, "mask_codec", pc.replace_with_mask(batch["mask_codec"], is_mask, names))
+def _recoded(home: Location, file: File, codec: str) -> Iterator[NumberedRows]:
+    is_mask = pc.equal(read_table(home, file, "annotations", ["kind"])[0], "mask").to_numpy()
+    numbers = np.flatnonzero(is_mask)
+    for batch in read_batches(home, file, ["mask"], is_mask):
+        for span in decodable_spans(headers(batch[0]).crop_pixels):
+            runs = Runs.decode(batch[0][span])
+            values = {"mask": pa.array(runs.encode(codec), pa.large_binary()), "area": runs.areas}
+            yield NumberedRows(numbers[span], pa.record_batch(values))
+        numbers = numbers[len(batch) :]

@@ -5,56 +5,35 @@ from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from msgspec.structs import replace
 
 from arrowseg.formats.coverage import frame_list, with_frames
-from arrowseg.model.batches import Span, annotations_batch, with_column
-from arrowseg.model.tables import SAMPLES
-from arrowseg.storage.files import Staging, read_batches, write_file
+from arrowseg.model.batches import Span, annotations_batch
+from arrowseg.storage.changes import Changes, NumberedRows, changed_part, new_extras
+from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import Part
-from arrowseg.storage.sample_extras import with_extras
 from arrowseg.storage.selections import PartSelection
 from arrowseg.write.spool import WriteSpool, WrittenFrames
 
 
 def with_new_rows(staging: Staging, selected: PartSelection, spool: WriteSpool) -> Part:
     """The part, in which each selected sample is labelled and has its new rows after its others."""
-    part, flags = selected.part, selected.samples.flags()
-    samples = selected.columns("samples", SAMPLES.names).combine_chunks().to_batches()[0]
-    if samples["labelled"].filter(flags).false_count:
-        labelled = with_column(samples, "labelled", pc.or_(samples["labelled"], flags))
-        part = replace(part, samples=write_file(staging, "samples", [labelled]))
-    chosen = samples.select(["video_id", "frame_count", "extra"]).filter(flags).to_pylist()
-    extras, has_rows = {}, False
-    for row, sample in zip(np.flatnonzero(flags).tolist(), chosen, strict=True):
-        written = spool.frames(sample["video_id"])
-        assert written is not None
-        has_rows |= bool(written.with_rows)
-        if sample["frame_count"] > 1 and (extra := _with_frames(sample, written)) != sample["extra"]:
+    numbers = np.flatnonzero(selected.samples.flags())
+    samples = selected.columns("samples", ["video_id", "frame_count", "extra", "labelled"]).take(numbers)
+    chosen, extras = dict(zip(numbers.tolist(), samples.to_pylist(), strict=True)), {}
+    for row, sample in chosen.items():
+        written = spool.frames(sample["video_id"]) if sample["frame_count"] > 1 else None
+        if written and (extra := _with_frames(sample, written)) != sample["extra"]:
             extras[row] = extra
-    part = with_extras(staging, part, extras)
-    if not has_rows:
-        return part
-    counts = np.bincount(selected.owners("annotations"), minlength=len(flags))
-    highest, most = part.max_segment_id, part.max_sample_rows
-    # A position may have been that of a row that was deleted, so these ids also depend on the commit.
-    id_seed = f"{staging.prefix}\0{selected.dataset}"
-
-    def new_batches() -> Iterator[tuple[int, pa.RecordBatch]]:
-        nonlocal highest, most
-        for sample, count, end in zip(
-            chosen, counts[flags].tolist(), counts.cumsum()[flags].tolist(), strict=True
-        ):
-            for rows in spool.rows(sample["video_id"]):
-                span = Span(sample["video_id"], sample["frame_count"] - 1, count, len(rows))
-                count += len(rows)
-                highest, most = max([highest, *filter(None, rows.segment_id)]), max(most, count)
-                yield end, annotations_batch(selected.dataset, rows, [span], id_seed=id_seed)
-
-    batches = _inserted(read_batches(selected.home, part.annotations), new_batches())
-    file = write_file(staging, "annotations", batches)
-    return replace(part, annotations=file, max_segment_id=highest, max_sample_rows=most)
+    unlabelled = numbers[~samples["labelled"].to_numpy()]
+    labelled = NumberedRows(unlabelled, pa.record_batch({"labelled": pa.repeat(True, len(unlabelled))}))
+    changes = {
+        "samples": Changes([[labelled], new_extras(extras)]),
+        # A position may have been that of a row that was deleted, so these ids also depend on the commit.
+        "annotations": Changes(
+            inserted=_rows(selected, chosen, spool, f"{staging.prefix}\0{selected.dataset}")
+        ),
+    }
+    return cast(Part, changed_part(staging, selected.part, changes))
 
 
 def _with_frames(sample: dict[str, Any], written: WrittenFrames) -> str | None:
@@ -65,18 +44,14 @@ def _with_frames(sample: dict[str, Any], written: WrittenFrames) -> str | None:
     return with_frames(sample["extra"], {*listed.frames, *written.named}, written.with_rows, last=None)
 
 
-def _inserted(
-    stored: Iterator[pa.RecordBatch], new: Iterator[tuple[int, pa.RecordBatch]]
-) -> Iterator[pa.RecordBatch]:
-    """Each new batch comes with the number of stored rows that go before it."""
-    passed, waiting = 0, None
-    for place, batch in new:
-        while passed < place:
-            waiting = waiting or next(stored)
-            count = min(place - passed, len(waiting))
-            yield waiting[:count]
-            passed, waiting = passed + count, waiting[count:]
-        yield batch
-    if waiting:
-        yield waiting
-    yield from stored
+def _rows(
+    selected: PartSelection, samples: dict[int, dict[str, Any]], spool: WriteSpool, id_seed: str
+) -> Iterator[NumberedRows]:
+    edges = selected.owners("annotations").searchsorted(np.arange(selected.samples.size + 1)).tolist()
+    for row, sample in samples.items():
+        position = edges[row + 1] - edges[row]
+        for rows in spool.rows(sample["video_id"]):
+            span = Span(sample["video_id"], sample["frame_count"] - 1, position, len(rows))
+            position += len(rows)
+            batch = annotations_batch(selected.dataset, rows, [span], id_seed=id_seed)
+            yield NumberedRows(np.full(len(rows), edges[row + 1]), batch)

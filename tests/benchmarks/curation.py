@@ -1,6 +1,9 @@
 """Edits, orders and copies at a million rows, and writing a model's maps."""
 
 import shutil
+import time
+from itertools import pairwise
+from statistics import median
 
 import numpy as np
 from PIL import Image
@@ -27,6 +30,33 @@ def curation(load):
     setup = f"store, ROW = Store.open({store.path!r}), {row}"
     for step, code in STEPS.items():
         print_row(step, f"{count:,} masks", measure_step(setup, code), "", "", "")
+
+
+def many_labels(load):
+    """Ten times the labels may cost 13 times the time."""
+
+    def seconds(count):
+        shutil.rmtree(load.work / "labels", ignore_errors=True)
+        store = Store.create(load.work / "labels")
+        with store.write("a") as writer:
+            writer.add_sample("s", width=9, height=9)
+            writer.add_annotations([{"label": f"c{n}", "box": (0, 0, 1, 1)} for n in range(count)], "s")
+        times = []
+        for old, new in pairwise("cdef"):
+            start = time.perf_counter()
+            assert store.select().relabel({f"{old}{n}": f"{new}{n}" for n in range(count)}) == count
+            times.append(time.perf_counter() - start)
+        return median(times)
+
+    few, many = seconds(1200), seconds(12_000)
+    print_row(
+        "`relabel`",
+        "12,000 labels",
+        f"{many:.3f} s",
+        "1,200 labels",
+        f"{few:.3f} s",
+        f"{many / few:.1f} times",
+    )
 
 
 def label_map_writes(load):
