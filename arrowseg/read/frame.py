@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from arrowseg.diagnostics.errors import ArrowsegError, DataError, UsageError, check_names, check_type
+from arrowseg.diagnostics.errors import (
+    ArrowsegError,
+    DataError,
+    MissingExtraError,
+    UsageError,
+    check_names,
+    check_type,
+)
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
@@ -23,6 +30,7 @@ from arrowseg.model.overlaps import painting_order
 from arrowseg.parallel.readahead import ahead
 from arrowseg.read.frame_images import SampleImages
 from arrowseg.read.frame_index import BOX, MARKER, MASK, RASTER, PartIndex
+from arrowseg.read.frame_pictures import frame_png
 from arrowseg.read.label_values import fill_and_dtype, mask_values
 
 _CHUNK_FRAMES = 128
@@ -74,10 +82,10 @@ class Frame:
         return f"<Frame {self.frame} of {where}: {self.width} x {self.height}, {len(self._rows)} annotations>"
 
     def _repr_png_(self) -> bytes:
-        from arrowseg.render.frames import frame_picture
-
-        rejected = self._objects("is_rejected").tolist()
-        return frame_picture(self, self._index.reader.dataset, *self._planes(), rejected, self._rasters)
+        image = None
+        with suppress(DataError, MissingExtraError):
+            image = self.image()
+        return frame_png(self._index, self._rows, image, self._own_window())
 
     @property
     def dataset(self) -> str:

@@ -1,6 +1,7 @@
 """Which rows of a part belong to which frame. This is the one definition of a frame's rows."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +53,11 @@ class FrameRows:
 
 
 _Numbers = NDArray[np.int64]
+
+
+def on_frame(starts: NDArray[Any], ends: NDArray[Any], frame: int) -> NDArray[np.bool_]:
+    """Which of one sample's rows belong to a frame."""
+    return np.asarray((starts <= frame) & (frame <= ends))
 
 
 def framed_records(selected: PartSelection) -> Iterator[tuple[Sample, list[int]]]:

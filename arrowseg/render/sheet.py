@@ -15,8 +15,8 @@ from arrowseg.io.images.pixels import decode_image
 from arrowseg.io.volumes.addresses import PathLike, plain_location
 from arrowseg.model.palette import shared_colors
 from arrowseg.model.records import Asset
-from arrowseg.render.overlay import draw_tile
-from arrowseg.render.style import FAINT_INK, INK, PAPER, Color, fitted, font, scale_colors
+from arrowseg.paint.overlay import Painter
+from arrowseg.paint.style import FAINT_INK, INK, PAPER, Color, fitted, font, scale_colors
 from arrowseg.render.views import View, check_image_choice
 
 _WIDTH, _MARGIN, _GAP, _CAPTION, _LINE, _TEXT = 1350, 14, 10, 36, 22, 12
@@ -39,7 +39,8 @@ def draw_sheet(
     for view, (x, y, w, h) in zip(views, cells, strict=True):
         asset = view.image(band, frame)
         image = _pixels(view, asset)
-        tile = draw_tile(view, image, (w, h), colors, ranges)
+        painter = Painter(image, view.window, (w, h), is_crop=view.is_crop)
+        tile = painter.paint(view.rows, view.dataset.labels, colors, ranges)
         sheet.paste(tile, (x, y + h - tile.height))
         title, details = _caption(view, asset, has_image=image is not None)
         pen.text((x, y + h + 4), fitted(title, _TEXT, w), INK, font(_TEXT))

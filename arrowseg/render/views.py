@@ -15,7 +15,7 @@ from arrowseg.diagnostics.reports import counted
 from arrowseg.io.images.files import band_rank
 from arrowseg.model.annotations import Annotation, Box
 from arrowseg.model.records import Asset, Dataset, Sample
-from arrowseg.read.frame_rows import framed_records
+from arrowseg.read.frame_rows import framed_records, on_frame
 from arrowseg.read.order import Order, order_frames, row_batches
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
@@ -29,7 +29,7 @@ class View:
     sample: Sample
     frame: int
     rows: Sequence[Annotation]
-    window: Box
+    window: tuple[int, int, int, int]
     is_crop: bool
     # Whether it shows another dataset, beside the view before it.
     is_compared: bool = False
@@ -169,9 +169,7 @@ def _views(dataset: Dataset, selections: Sequence[PartSelection], crops: bool) -
             np.array(frames) for frames in (sample.annotations.start_frame, sample.annotations.end_frame)
         )
         for frame in frames:
-            rows = list(
-                sample.annotations.take(np.flatnonzero((starts <= frame) & (frame <= ends)).tolist()).rows()
-            )
+            rows = list(sample.annotations.where(on_frame(starts, ends, frame)).rows())
             yield View(dataset, sample, frame, rows, (0, 0, sample.width, sample.height), False)
 
 

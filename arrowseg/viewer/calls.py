@@ -6,7 +6,7 @@ from typing import Any
 
 from arrowseg.query.filters import Draw, Filter
 from arrowseg.selection import Selection
-from arrowseg.viewer.messages import Item, Query
+from arrowseg.viewer.messages import GridItem, Query
 
 _LINE_WIDTH = 88
 
@@ -50,7 +50,7 @@ def calls_of_query(query: Query) -> list[Call]:
     return calls
 
 
-def calls_of_picks(picked: Sequence[Item]) -> list[Call]:
+def calls_of_picks(picked: Sequence[GridItem]) -> list[Call]:
     if rows := [int(item.row) for item in picked if item.row is not None]:
         return [Call("where", (f"annotation_id IN ({', '.join(map(str, rows))})",))]
     datasets = list(dict.fromkeys(item.dataset for item in picked))

@@ -7,16 +7,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from arrowseg.model.tables import STATUSES
+from arrowseg.viewer.filtering import Filtering
 from arrowseg.viewer.messages import FACETS, Query
-from arrowseg.viewer.scope import Scope
 
 
-def counts(scope: Scope, query: Query) -> dict[str, Any]:
+def counts(filtering: Filtering, query: Query) -> dict[str, Any]:
     """A facet is counted without its own filter, so that more of its names can be added to it."""
-    facets = {facet: _count(scope, replace(query, **{facet: ()}), facet) for facet in FACETS}
-    shown = scope.matching(query)
+    facets = {facet: _count(filtering, replace(query, **{facet: ()}), facet) for facet in FACETS}
+    shown = filtering.matching(query)
     return {
-        "samples": sum(int(scope.samples(shown, selected).sum()) for selected in shown.parts),
+        "samples": sum(int(filtering.samples(shown, selected).sum()) for selected in shown.parts),
         "annotations": sum(selected.annotations.count for selected in shown.parts),
         "facets": {
             facet: [
@@ -28,17 +28,19 @@ def counts(scope: Scope, query: Query) -> dict[str, Any]:
     }
 
 
-def _count(scope: Scope, query: Query, facet: str) -> Counter[str]:
+def _count(filtering: Filtering, query: Query, facet: str) -> Counter[str]:
     """Samples for a dataset or a split, and annotations for a label or a status."""
-    matching = scope.matching(query)
+    matching = filtering.matching(query)
     found: Counter[str] = Counter()
     for selected in matching.parts:
-        tables = scope.library.tables(selected.dataset, selected.part)
+        tables = filtering.index.tables(selected.dataset, selected.part)
         if facet == "dataset":
-            found[selected.dataset] += int(scope.samples(matching, selected).sum())
+            found[selected.dataset] += int(filtering.samples(matching, selected).sum())
         elif facet == "split":
             owners, splits = tables.splits
-            for split in splits.filter(scope.samples(matching, selected)[owners]).value_counts().to_pylist():
+            for split in (
+                splits.filter(filtering.samples(matching, selected)[owners]).value_counts().to_pylist()
+            ):
                 found[split["values"]] += split["counts"]
         else:
             codes, names = (

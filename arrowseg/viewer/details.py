@@ -9,19 +9,15 @@ from arrowseg.io.images.files import band_rank
 from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
 from arrowseg.storage.files import read_batches
+from arrowseg.viewer.layers import Layer, pictured
 from arrowseg.viewer.sample_index import FoundSample
-from arrowseg.viewer.sides import Side, pictured
 
 # The page gets a raster's values whole, so that it can say each one.
 _LARGEST_RASTER = 2**25
 _LARGEST_EXACT = 2**53
 
 
-def on_frame(records: NDArray[Any], frame: int) -> NDArray[np.bool_]:
-    return np.asarray((records["start_frame"] <= frame) & (frame <= records["end_frame"]))
-
-
-def describe(sides: list[Side], frame: int, outcomes: list[dict[str, Any]]) -> dict[str, Any]:
+def describe(sides: list[Layer], frame: int, outcomes: list[dict[str, Any]]) -> dict[str, Any]:
     """`outcomes` has, for each side, what became of its rows in an evaluation."""
     described, layers = _describe_sample(pictured(sides), frame), []
     for side, own in zip(sides, outcomes, strict=True):
@@ -37,7 +33,7 @@ def _describe_sample(sample: FoundSample, frame: int) -> dict[str, Any]:
     assets = [asset for asset, _ in sample.tables.index.assets(sample.number)]
     labelled_frames = np.unique(records["start_frame"]).tolist()
     # A tile's labels describe the place, so they are also drawn on its other captures.
-    is_other_capture = any(asset.capture for asset in assets) and not on_frame(records, frame).any()
+    is_other_capture = any(asset.capture for asset in assets) and not len(sample.rows_on(frame))
     owners, splits = sample.tables.splits
     own = sorted((asset for asset in assets if asset.frame == frame), key=lambda asset: band_rank(asset.band))
     return {
@@ -53,7 +49,7 @@ def _describe_sample(sample: FoundSample, frame: int) -> dict[str, Any]:
 
 def _describe_rows(sample: FoundSample, frame: int, matches: NDArray[np.bool_]) -> list[dict[str, Any]]:
     """`matches` says which of all the sample's rows pass the page's filter."""
-    is_shown = on_frame(sample.tables.records(sample.row_numbers), frame)
+    is_shown = sample.rows_on(frame)
     found = _read_rows(sample, "annotations", sample.row_numbers[is_shown])
     blobs = [columns.pop("mask") for columns in found]
     runs = Runs.decode([blob for blob, own in zip(blobs, found, strict=True) if own["kind"] == "mask"])

@@ -16,7 +16,7 @@ class _Step(NamedTuple):
     version_before: int
 
 
-class Mender:
+class Editor:
     def __init__(self, head: Head) -> None:
         self._head = head
         self._steps: list[_Step] = []

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from arrowseg.model.tables import STATUSES
 from arrowseg.read.order import Order, order_frames
+from arrowseg.viewer.filtering import Filtering
 from arrowseg.viewer.messages import Query
 from arrowseg.viewer.sample_index import FoundSample
-from arrowseg.viewer.scope import Scope
 
 # A tile's key is the number of its part's selection, shifted by this, plus its sample's or its row's number.
 _NUMBER_BITS = 32
@@ -18,11 +18,11 @@ _NUMBER_BITS = 32
 class Listing:
     """It holds one number for each tile, and reads the rest for the tiles that are asked for."""
 
-    def __init__(self, scope: Scope, query: Query, crops: bool) -> None:
-        self._scope = scope
-        self._matching = scope.matching(query)
+    def __init__(self, filtering: Filtering, query: Query, crops: bool) -> None:
+        self._filtering = filtering
+        self._matching = filtering.matching(query)
         self._crops = crops
-        order = scope.order(query)
+        order = filtering.order(query)
         # With an order of rows, a video shows the frame that earned it its place.
         self._frames: NDArray[np.int64] | None = None
         self._keys = self._stored_keys()
@@ -39,7 +39,7 @@ class Listing:
         for place in range(start, min(start + count, len(self))):
             which, number = divmod(int(self._keys[place]), 1 << _NUMBER_BITS)
             selected = self._matching.parts[which]
-            tables = self._scope.library.tables(selected.dataset, selected.part)
+            tables = self._filtering.index.tables(selected.dataset, selected.part)
             if self._crops:
                 sample = FoundSample(tables, int(tables.starts.searchsorted(number, "right")) - 1)
                 details = self._crop(sample, number)
@@ -53,7 +53,9 @@ class Listing:
         keys = [np.zeros(0, np.int64)]
         for which, selected in enumerate(self._matching.parts):
             flags = (
-                selected.annotations.flags() if self._crops else self._scope.samples(self._matching, selected)
+                selected.annotations.flags()
+                if self._crops
+                else self._filtering.samples(self._matching, selected)
             )
             keys.append(np.flatnonzero(flags) + (which << _NUMBER_BITS))
         return np.concatenate(keys)

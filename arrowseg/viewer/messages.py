@@ -12,7 +12,7 @@ Count = Annotated[int, Meta(ge=0, lt=2**31)]
 # As text, since JavaScript's numbers would round it.
 AnnotationId = Annotated[str, Meta(pattern=r"^-?[0-9]{1,19}$")]
 Status = Literal["unreviewed", "approved", "rejected"]
-Rows = Literal["", "predictions", "tp", "fp", "fn"]
+RowSet = Literal["", "predictions", "tp", "fp", "fn"]
 FACETS = ("dataset", "split", "label", "status")
 
 
@@ -20,7 +20,7 @@ class Query(Struct, frozen=True):
     """What the person has filtered, and in what order."""
 
     # In a comparison, which of its rows. Empty is the truth.
-    rows: Rows = ""
+    rows: RowSet = ""
     dataset: tuple[str, ...] = ()
     split: tuple[str, ...] = ()
     label: tuple[str, ...] = ()
@@ -29,7 +29,7 @@ class Query(Struct, frozen=True):
     order: str = ""
 
 
-class Item(Struct, frozen=True):
+class GridItem(Struct, frozen=True):
     """A tile of the grid: a frame of a sample, or with `row` the crop around one annotation."""
 
     dataset: str
@@ -40,7 +40,7 @@ class Item(Struct, frozen=True):
 
 class Screen(Struct):
     query: Query = Query()
-    picked: tuple[Item, ...] = ()
+    picked: tuple[GridItem, ...] = ()
 
 
 class Items(Struct):
@@ -52,21 +52,21 @@ class Items(Struct):
 
 class Thumbnail(Struct):
     query: Query
-    item: Item
+    item: GridItem
     width: Annotated[int, Meta(ge=16, le=1024)]
     height: Annotated[int, Meta(ge=16, le=1024)]
 
 
 class Inspection(Struct):
     query: Query
-    item: Item
+    item: GridItem
 
 
 class Photo(Struct):
     """Every `step`th pixel of a window of one band."""
 
     query: Query
-    item: Item
+    item: GridItem
     band: str
     window: tuple[Count, Count, Count, Count]
     step: Annotated[int, Meta(ge=1)] = 1
@@ -74,7 +74,7 @@ class Photo(Struct):
 
 class Mend(Struct):
     query: Query
-    picked: tuple[Item, ...]
+    picked: tuple[GridItem, ...]
     action: Literal["approve", "reject", "relabel", "delete", "split"]
     # The version that the person was looking at.
     version: int

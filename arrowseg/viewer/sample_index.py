@@ -14,6 +14,7 @@ from arrowseg.model.palette import shared_colors
 from arrowseg.model.tables import STATUSES
 from arrowseg.read.frame_images import SampleImages
 from arrowseg.read.frame_index import NO_ROWS, DatasetFacts, DatasetReader, PartIndex
+from arrowseg.read.frame_rows import on_frame
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import Snapshot
@@ -87,12 +88,17 @@ class FoundSample:
     def row_numbers(self) -> NDArray[np.int64]:
         return np.arange(*self.tables.starts[self.number : self.number + 2], dtype=np.int64)
 
+    def rows_on(self, frame: int) -> NDArray[np.intp]:
+        """The places of a frame's rows among the sample's."""
+        records = self.tables.records(self.row_numbers)
+        return np.flatnonzero(on_frame(records["start_frame"], records["end_frame"], frame))
+
     @property
     def images(self) -> SampleImages:
         return SampleImages(self.tables.index, self.number, self.columns["video_id"], *self.size, None)
 
 
-class Library:
+class SampleIndex:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.reader = lru_cache(maxsize=None)(self._open)

@@ -14,11 +14,11 @@ from arrowseg.storage import log
 from arrowseg.viewer import details, messages, pictures
 from arrowseg.viewer.calls import apply, calls_of_picks, calls_of_query
 from arrowseg.viewer.counts import counts
-from arrowseg.viewer.edits import Mender
+from arrowseg.viewer.edits import Editor
+from arrowseg.viewer.layers import Filterings, pictured
 from arrowseg.viewer.listing import Listing
 from arrowseg.viewer.messages import Query, Reply, json_reply
-from arrowseg.viewer.sides import Scopes, pictured
-from arrowseg.viewer.subject import OUTCOMES, Comparison, is_truth, python_from_store, subject_of
+from arrowseg.viewer.viewed import OUTCOMES, Comparison, is_truth, python_from_store, viewed_of
 
 _BAD_REQUEST, _FORBIDDEN, _NOT_FOUND, _CONFLICT = 400, 403, 404, 409
 _WRITING = ("mend", "undo")
@@ -28,10 +28,10 @@ class Session:
     """It follows the store that it was made from, so an edit on either side shows on the other."""
 
     def __init__(self, shown: Selection | Evaluation, *, edit: bool) -> None:
-        self._scopes = Scopes(subject_of(shown, edit=edit))
-        self._head = head_of(self._scopes.selection(""))
+        self._filterings = Filterings(viewed_of(shown, edit=edit))
+        self._head = head_of(self._filterings.selection(""))
         self._can_edit = edit
-        self._mender = Mender(self._head)
+        self._editor = Editor(self._head)
         # What the page shows, or why it shows nothing.
         self._screen: messages.Screen | ArrowsegError = messages.Screen()
         self._listing = lru_cache(maxsize=2)(Listing)
@@ -49,7 +49,7 @@ class Session:
             "photo": (messages.Photo, self._photo),
             "sample": (messages.Inspection, self._inspect),
             "mend": (messages.Mend, self._mend),
-            "undo": (messages.Undo, lambda undo: {"done": self._mender.undo(undo.version)}),
+            "undo": (messages.Undo, lambda undo: {"done": self._editor.undo(undo.version)}),
         }
 
     @property
@@ -60,8 +60,8 @@ class Session:
 
     def check(self) -> None:
         """Raise now whatever is wrong with the store or the selection. It also opens the connection."""
-        self._scopes.of("").matching(Query())
-        self._scopes.of("").check(Query())
+        self._filterings.of("").matching(Query())
+        self._filterings.of("").check(Query())
 
     def answer(self, name: str, body: bytes) -> Reply:
         if name not in self._requests:
@@ -82,14 +82,14 @@ class Session:
             )
 
     def _about(self, _: object) -> dict[str, Any]:
-        snapshot, subject = self._head.snapshot, self._scopes.subject
+        snapshot, viewed = self._head.snapshot, self._filterings.viewed
         return {
             "store": snapshot.home.address,
             "version": snapshot.manifest.version,
             "canEdit": self._can_edit,
-            "undoable": self._mender.undoable,
-            "colors": list(self._scopes.colors.items()),
-            "scores": subject.scores if isinstance(subject, Comparison) else None,
+            "undoable": self._editor.undoable,
+            "colors": list(self._filterings.colors.items()),
+            "scores": viewed.scores if isinstance(viewed, Comparison) else None,
         }
 
     def _versions(self, _: object) -> dict[str, Any]:
@@ -101,14 +101,14 @@ class Session:
         self._head.refresh()
 
     def _rescore(self, _: object) -> None:
-        if not isinstance(subject := self._scopes.subject, Comparison):
+        if not isinstance(viewed := self._filterings.viewed, Comparison):
             raise UsageError("This viewer shows no scores.")
-        self._scopes = Scopes(Comparison(Evaluation(subject.scoring.again())))
+        self._filterings = Filterings(Comparison(Evaluation(viewed.scoring.again())))
 
     def _remember(self, screen: messages.Screen) -> dict[str, str]:
         try:
             # `selection` will run this SQL with no lock, so it is kept only if the locked engine takes it.
-            self._scopes.of(screen.query.rows).check(screen.query)
+            self._filterings.of(screen.query.rows).check(screen.query)
         except ArrowsegError as error:
             self._screen = error
             raise
@@ -117,42 +117,42 @@ class Session:
 
     def _selection_of(self, screen: messages.Screen) -> tuple[Selection, str]:
         """The selection, and its Python."""
-        rows, picks, subject = screen.query.rows, calls_of_picks(screen.picked), self._scopes.subject
+        rows, picks, viewed = screen.query.rows, calls_of_picks(screen.picked), self._filterings.viewed
         if screen.picked and screen.picked[0].row is not None:
             # An open sample also has rows to pick that the screen leaves out.
-            store = subject.store_of(screen.picked[0].dataset, rows)
+            store = viewed.store_of(screen.picked[0].dataset, rows)
             return apply(store, picks), python_from_store(store, picks)
         calls = [*calls_of_query(screen.query), *picks]
-        return apply(self._scopes.selection(rows), calls), subject.python(rows, calls)
+        return apply(self._filterings.selection(rows), calls), viewed.python(rows, calls)
 
     def _counts(self, screen: messages.Screen) -> dict[str, Any]:
-        return counts(self._scopes.of(screen.query.rows), screen.query)
+        return counts(self._filterings.of(screen.query.rows), screen.query)
 
     def _items(self, request: messages.Items) -> dict[str, Any]:
-        listing = self._listing(self._scopes.of(request.query.rows), request.query, request.crops)
+        listing = self._listing(self._filterings.of(request.query.rows), request.query, request.crops)
         items = listing.items(request.start, request.count)
-        if isinstance(subject := self._scopes.subject, Comparison):
-            mistakes = subject.mistakes([item["sample"] for item in items])
+        if isinstance(viewed := self._filterings.viewed, Comparison):
+            mistakes = viewed.mistakes([item["sample"] for item in items])
             items = [item | {"mistakes": mistakes.get(item["sample"])} for item in items]
         return {"total": len(listing), "items": items}
 
     def _thumbnail(self, request: messages.Thumbnail) -> Reply:
         with self._lock:
-            sides, colors = self._scopes.sides(request.query, request.item), self._scopes.colors
+            sides, colors = self._filterings.sides(request.query, request.item), self._filterings.colors
         return pictures.thumbnail(request, sides, colors)
 
     def _photo(self, request: messages.Photo) -> Reply:
         with self._lock:
-            sides = self._scopes.sides(request.query, request.item)
+            sides = self._filterings.sides(request.query, request.item)
         return pictures.photo(request, pictured(sides))
 
     def _inspect(self, request: messages.Inspection) -> dict[str, Any]:
-        query, item, subject = request.query, request.item, self._scopes.subject
+        query, item, viewed = request.query, request.item, self._filterings.viewed
         if query.rows in OUTCOMES:
             # A mistake makes sense only beside the rest of its side.
             query = Query("" if is_truth(query.rows) else "predictions")
-        outcomes = subject.outcomes(item.sample) if isinstance(subject, Comparison) else [{}]
-        return details.describe(self._scopes.sides(query, item), item.frame, outcomes)
+        outcomes = viewed.outcomes(item.sample) if isinstance(viewed, Comparison) else [{}]
+        return details.describe(self._filterings.sides(query, item), item.frame, outcomes)
 
     def _mend(self, request: messages.Mend) -> dict[str, str]:
         ids: list[int] = []
@@ -161,7 +161,7 @@ class Session:
             if item.row is not None:
                 ids.append(int(item.row))
             else:
-                [own] = (side for side in self._scopes.sides(request.query, item) if side.is_own)
+                [own] = (side for side in self._filterings.sides(request.query, item) if side.is_own)
                 ids += own.records["annotation_id"].tolist()
-            samples.setdefault(self._scopes.subject.split_owner(item.dataset), []).append(item.sample)
-        return {"done": self._mender.mend(request, ids, samples)}
+            samples.setdefault(self._filterings.viewed.split_owner(item.dataset), []).append(item.sample)
+        return {"done": self._editor.mend(request, ids, samples)}

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from arrowseg import Store, UsageError
-from arrowseg.render.style import fitted
+from arrowseg.paint.style import fitted
 from tests.builders import rectangle
 
 
@@ -29,7 +29,7 @@ def test_fills_are_translucent_and_outlines_part_neighbours(store, tmp_path):
     row = np.array(Image.open(tmp_path / "sheet.png"))[100, 14:654].astype(int)
     for x in (80, 240):
         assert row[x] == pytest.approx((0.45 * 255, 0.55 * 200, 0), abs=2)
-    assert row[160].min() > 150
+    assert row[159].min() > 150
     assert row[480].tolist() == [0, 200, 0]
 
 

@@ -38,6 +38,11 @@ def displayable(image: NDArray[Any]) -> NDArray[Any]:
     return stretched.clip(0, 255).astype(np.uint8)
 
 
+def lighter(color: Color, share: float) -> Color:
+    red, green, blue = (round(value + (255 - value) * share) for value in color)
+    return red, green, blue
+
+
 def ink_on(color: Color) -> Color:
     red, green, blue = color
     return INK if 0.299 * red + 0.587 * green + 0.114 * blue > 140 else PAPER

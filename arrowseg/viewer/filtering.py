@@ -19,7 +19,7 @@ from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection
 from arrowseg.viewer.calls import apply, calls_of_query
 from arrowseg.viewer.messages import Query
-from arrowseg.viewer.sample_index import FoundSample, Library
+from arrowseg.viewer.sample_index import FoundSample, SampleIndex
 
 _QUERIES_KEPT = 16
 
@@ -40,16 +40,16 @@ class Matching:
         return selected.annotations.flags()[numbers] if selected else np.zeros(len(numbers), bool)
 
 
-class Scope:
+class Filtering:
     """The selection is the user's own code, and runs as any does. The page's SQL runs locked."""
 
     def __init__(
-        self, selection: Selection, library: Library, locked: LockedEngine, *, keep_empty: bool
+        self, selection: Selection, index: SampleIndex, locked: LockedEngine, *, keep_empty: bool
     ) -> None:
         self._given = bound_filter(selection)
         self._locked = locked
         self._hides_empty = self._given.filter.chooses_rows and not keep_empty
-        self.library = library
+        self.index = index
         self._matching = lru_cache(maxsize=_QUERIES_KEPT)(self._match)
 
     def matching(self, query: Query) -> Matching:
@@ -68,7 +68,7 @@ class Scope:
         """Which of a part's samples are on the screen."""
         if not matching.chooses_rows:
             return selected.samples.flags()
-        tables = self.library.tables(selected.dataset, selected.part)
+        tables = self.index.tables(selected.dataset, selected.part)
         return np.asarray(tables.rows_per_sample(selected.annotations.flags()) > 0)
 
     @cached_property
@@ -76,7 +76,7 @@ class Scope:
         return select_parts(self._given.engine, self._given.filter)
 
     def _filter(self, query: Query) -> Filter:
-        everything = Selection(Head(self.library.snapshot), Filter())
+        everything = Selection(Head(self.index.snapshot), Filter())
         return resolved(self._locked, given_filter(apply(everything, calls_of_query(query))))
 
     def _match(self, query: Query) -> Matching:

@@ -11,7 +11,7 @@ from arrowseg.evaluation import Evaluation, Scoring, scoring_of
 from arrowseg.query.filters import Filter
 from arrowseg.selection import Selection, bound_filter, head_of
 from arrowseg.viewer.calls import Call, calls_of_filter, python_of
-from arrowseg.viewer.messages import Rows
+from arrowseg.viewer.messages import RowSet
 
 OUTCOMES = {"tp": "true_positives", "fp": "false_positives", "fn": "false_negatives"}
 
@@ -20,16 +20,16 @@ class Plain:
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
 
-    def selection(self, rows: Rows) -> Selection:
+    def selection(self, rows: RowSet) -> Selection:
         return self._selection
 
-    def python(self, rows: Rows, calls: list[Call]) -> str:
+    def python(self, rows: RowSet, calls: list[Call]) -> str:
         given = calls_of_filter(bound_filter(self._selection).filter)
         if given is None:
             return f"# `viewed` is the selection whose view() this is.\n{python_of('viewed', calls)}"
         return python_from_store(self._selection, [*given, *calls])
 
-    def store_of(self, dataset: str, rows: Rows) -> Selection:
+    def store_of(self, dataset: str, rows: RowSet) -> Selection:
         """Every row of the store that has the dataset."""
         return Selection(head_of(self._selection), Filter())
 
@@ -43,13 +43,13 @@ class Comparison:
         self.result = result
         self.scoring: Scoring = scoring_of(result)
 
-    def selection(self, rows: Rows) -> Selection:
+    def selection(self, rows: RowSet) -> Selection:
         if rows in OUTCOMES:
             outcome: Selection = getattr(self.result, OUTCOMES[rows])
             return outcome
         return self.scoring.worst_first(is_truth=rows != "predictions")
 
-    def python(self, rows: Rows, calls: list[Call]) -> str:
+    def python(self, rows: RowSet, calls: list[Call]) -> str:
         truth, predictions = self.scoring.truth, self.scoring.predictions
         sides = [calls_of_filter(bound_filter(side).filter) for side in (predictions, truth)]
         if sides[0] is None or sides[1] is None or not self.scoring.is_one_store:
@@ -81,7 +81,7 @@ class Comparison:
             "version": self.scoring.version,
         }
 
-    def store_of(self, dataset: str, rows: Rows) -> Selection:
+    def store_of(self, dataset: str, rows: RowSet) -> Selection:
         report = self.scoring.report
         # Two stores may use one name. The screen's own side is then meant.
         in_truth = is_truth(rows) if report.truth == report.predictions else dataset == report.truth
@@ -119,11 +119,11 @@ class Comparison:
         ]
 
 
-def is_truth(rows: Rows) -> bool:
+def is_truth(rows: RowSet) -> bool:
     return rows in ("", "fn")
 
 
-def subject_of(shown: Selection | Evaluation, *, edit: bool) -> Plain | Comparison:
+def viewed_of(shown: Selection | Evaluation, *, edit: bool) -> Plain | Comparison:
     if isinstance(shown, Selection):
         return Plain(shown)
     comparison = Comparison(shown)

@@ -1,0 +1,82 @@
+"""The sample behind a tile, with its rows to draw. In a comparison there are two: truth, then predictions."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrowseg.paint.style import Color
+from arrowseg.query.engine import Engine
+from arrowseg.query.locked import LockedEngine
+from arrowseg.read.frame_index import NO_ROWS
+from arrowseg.selection import Selection, bound_filter
+from arrowseg.viewer.filtering import Filtering
+from arrowseg.viewer.messages import GridItem, Query, RowSet
+from arrowseg.viewer.sample_index import FoundSample, SampleIndex
+from arrowseg.viewer.viewed import Comparison, Plain, is_truth
+
+
+class Layer(NamedTuple):
+    dataset: str
+    # None if the predictions lack the sample.
+    sample: FoundSample | None
+    # Which of the sample's rows pass the filter.
+    matches: NDArray[np.bool_]
+    # Whether the tile is of this side.
+    is_own: bool
+
+    @property
+    def records(self) -> NDArray[Any]:
+        """Of the rows that pass."""
+        if self.sample is None:
+            return NO_ROWS
+        return self.sample.tables.records(self.sample.row_numbers[self.matches])
+
+
+class Filterings:
+    """The filtering of each set of rows, at the version that its store is on now."""
+
+    def __init__(self, viewed: Plain | Comparison) -> None:
+        self.viewed = viewed
+        self.selection = lru_cache(maxsize=None)(viewed.selection)
+        self._version = lru_cache(maxsize=2)(_open_version)
+        self._filtering = lru_cache(maxsize=5)(self._new_filtering)
+
+    def of(self, rows: RowSet) -> Filtering:
+        selection = self.selection(rows)
+        # A sample with no truth may still have false positives to show.
+        keep_empty = isinstance(self.viewed, Comparison) and rows == ""
+        return self._filtering(selection, bound_filter(selection).engine, keep_empty)
+
+    @property
+    def colors(self) -> dict[str, Color]:
+        return self.of("predictions").index.colors | self.of("").index.colors
+
+    def sides(self, query: Query, item: GridItem) -> list[Layer]:
+        filtering = self.of(query.rows)
+        sample = filtering.index.get(item.dataset, item.sample)
+        own = Layer(item.dataset, sample, filtering.matching(query).flags(sample), is_own=True)
+        if not isinstance(self.viewed, Comparison):
+            return [own]
+        if is_truth(query.rows):
+            return [own, self._other("predictions", self.viewed.scoring.report.predictions, item)]
+        return [self._other("", self.viewed.scoring.report.truth, item), own]
+
+    def _other(self, rows: RowSet, dataset: str, item: GridItem) -> Layer:
+        filtering = self.of(rows)
+        sample = filtering.index.find(dataset, item.sample)
+        matches = np.zeros(0, bool) if sample is None else filtering.matching(Query()).flags(sample)
+        return Layer(dataset, sample, matches, is_own=False)
+
+    def _new_filtering(self, selection: Selection, engine: Engine, keep_empty: bool) -> Filtering:
+        return Filtering(selection, *self._version(engine), keep_empty=keep_empty)
+
+
+def pictured(sides: list[Layer]) -> FoundSample:
+    """The sample whose images are shown. It is the truth's, since predictions often have none."""
+    return next(side.sample for side in sides if side.sample)
+
+
+def _open_version(engine: Engine) -> tuple[SampleIndex, LockedEngine]:
+    return SampleIndex(engine.snapshot), LockedEngine(engine.snapshot)
