@@ -55,7 +55,7 @@ def test_images_and_splits_may_be_elsewhere(tmp_path, read):
     assert np.array_equal(
         store.select(video_id="x/a").frames()[0].image(), pixels(tmp_path / "photos/x/a.JPG")
     )
-    assert counts(report) == {"unknown_file": 1, "no_image": 1, "unknown_id": 1}
+    assert counts(report) == {"no_labels": 1, "no_image": 1, "unknown_id": 1}
 
 
 def test_photos_may_lie_among_the_maps(tmp_path, read):

@@ -7,11 +7,10 @@ from collections.abc import Collection
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_lines
+from arrowseg.formats.common.pairing import SampleIndex, note_unpaired, photos_by_stem, read_split_lists
+from arrowseg.formats.common.reading import note_unknown
 from arrowseg.formats.seamseg.metadata import FILE
 from arrowseg.io.volumes.location import Location
-
-_RANK = {suffix[1:]: rank for rank, suffix in enumerate(IMAGE_SUFFIXES)}
 
 
 def note_strangers(root: Location, notices: NoticeLog) -> None:
@@ -51,43 +50,15 @@ def find_masks(root: Location, ids: Collection[str], notices: NoticeLog) -> dict
 
 def find_images(root: Location, ids: Collection[str], notices: NoticeLog) -> dict[str, str]:
     """The suffix of each id's file in `img/`."""
-    suffixes: dict[str, str] = {}
-    for name in (root / "img").walk():
-        stem, _, suffix = name.rpartition(".")
-        if stem not in ids or suffix.lower() not in _RANK:
-            note_unknown(notices, f"img/{name}")
-        elif stem in suffixes:
-            suffixes[stem], other = sorted((suffix, suffixes[stem]), key=lambda found: _RANK[found.lower()])
-            note_unknown(notices, f"img/{stem}.{other}")
-        else:
-            suffixes[stem] = suffix
-    if suffixes and len(suffixes) < len(ids):
-        lacking = [video_id for video_id in ids if video_id not in suffixes]
-        notices.add(Code.NO_IMAGE, "These samples have no file in img/.", *lacking[:5], count=len(lacking))
-    return suffixes
+    names = list((root / "img").walk())
+    photos = {stem: name for stem, name in photos_by_stem(names).items() if stem in ids}
+    for name in sorted({*names} - {*photos.values()}):
+        note_unknown(notices, f"img/{name}")
+    note_unpaired(ids if photos else (), photos, notices)
+    return {stem: name[len(stem) + 1 :] for stem, name in photos.items()}
 
 
 def find_splits(root: Location, ids: Collection[str], notices: NoticeLog) -> dict[str, tuple[str, ...]]:
     """The splits of each id. Lines are stripped, so look a stripped id up."""
-    known = set(map(str.strip, ids))
-    splits: dict[str, tuple[str, ...]] = {}
-    for name in (root / "lst").walk():
-        split, _, suffix = name.rpartition(".")
-        if suffix.lower() != "txt" or not split:
-            note_unknown(notices, f"lst/{name}")
-            continue
-        lines = read_lines(root / "lst" / name)
-        listed = dict.fromkeys(lines)
-        repeats = len(lines) - len(listed)
-        notices.add(Code.REPEATED_LINE, "Ids that a split repeats count once.", f"lst/{name}", count=repeats)
-        if not lines:
-            notices.add(Code.EMPTY_SPLIT, "Splits that list no image were left out.", f"lst/{name}")
-        alone = (split,)
-        for line in listed:
-            if line not in known:
-                notices.add(
-                    Code.UNKNOWN_ID, f"Listed ids that {FILE} lacks were left out.", f"lst/{name}: {line}"
-                )
-            else:
-                splits[line] = splits[line] + alone if line in splits else alone
-    return splits
+    index = SampleIndex(dict.fromkeys(map(str.strip, ids), ()))
+    return {own: tuple(splits) for own, splits in read_split_lists([root / "lst"], index, notices).items()}

@@ -1,7 +1,7 @@
 """Reading a YOLO dataset of boxes or polygons."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from posixpath import splitext
 
@@ -13,14 +13,20 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import (
+    Key,
+    Pair,
+    SampleIndex,
     ids_in_splits,
+    is_photo,
+    key_of,
     note_stranger,
     note_unlabelled,
-    photos_by_stem,
+    pair,
+    read_list,
     with_ids_of_like,
 )
-from arrowseg.formats.common.reading import IMAGE_SUFFIXES, blame, distinct_labels, read_lines
-from arrowseg.formats.yolo.layout import LABELS, NO_SPLIT, PHOTOS, Key, find_configs, key_of, read_config
+from arrowseg.formats.common.reading import blame, distinct_labels, read_lines
+from arrowseg.formats.yolo.layout import LABELS, NO_SPLIT, PHOTOS, find_configs, read_config
 from arrowseg.io.images.files import image_size
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.shapes import Rule, draw
@@ -60,20 +66,17 @@ def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[
     if not (configs := find_configs(source.path)):
         raise DataError(f"{source.path} has no data.yaml. Add one with `names`, the list of the classes.")
     config = read_config(configs[0])
-    texts, photos = _find_files(source, root, images)
-    keys = _sized(source, root, texts, photos)
-    labelled_splits = {key.split for key in texts}
-    groups = _same_samples(
-        keys, lambda key: (root, texts.get(key)), lambda key: (images or root, photos.get(key))
-    )
+    pairs = _sized(source, root, _find_files(source, root, images))
+    labelled_splits = {key.split for key, own in pairs.items() if own.labels}
+    groups = _same_samples(pairs, root, images or root)
     ids = ids_in_splits(groups, source.notices)
+    index = SampleIndex({ids[key]: [pairs[own].photo for own in same] for key, same in groups.items()})
+    listed = [(role, set(read_list(file, index.find, source.notices))) for role, file in config.lists]
     items = []
     for key, same in groups.items():
         folders = [other.split for other in same if other.split not in ("", NO_SPLIT)]
-        splits = config.listed.get(key.name.rpartition("/")[2], []) if config.listed else folders
-        items.append(
-            Item(ids[key], _Files(texts.get(key), photos.get(key), splits, key.split in labelled_splits))
-        )
+        splits = [role for role, own in listed if ids[key] in own] if listed else folders
+        items.append(Item(ids[key], _Files(*pairs[key], splits, key.split in labelled_splits)))
     note_unlabelled([item.video_id for item in items if not item.payload.labelled], source.notices)
     if not source.like:
         bare = [item.video_id for item in items if item.payload.labelled and not item.payload.labels]
@@ -87,58 +90,46 @@ def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[
     return [DatasetPlan(root.name, items, read, "yolo", images or root, labels, void_id, meaning=meaning)]
 
 
-def _find_files(
-    source: Source, root: Location, images: Location | None
-) -> tuple[dict[Key, str], dict[Key, str]]:
-    names, texts = list(root.walk()), {}
-    for name in names:
-        suffix = splitext(name)[1].lower()
-        if suffix == ".txt" and (key := key_of(name, LABELS)) and key.name != "classes":
-            texts[key] = name
-        elif suffix not in _QUIET and not (suffix in IMAGE_SUFFIXES and key_of(name, PHOTOS)):
+def _find_files(source: Source, root: Location, images: Location | None) -> dict[Key, Pair]:
+    texts, photos = [], []
+    for name in root.walk():
+        (stem, suffix), folders = splitext(name), name.split("/")[:-1][:2]
+        if suffix.lower() == ".txt" and LABELS in folders and not stem.endswith("/classes"):
+            texts.append(name)
+        elif is_photo(name) and PHOTOS in folders:
+            photos.append(name)
+        elif suffix.lower() not in _QUIET:
             note_stranger(source.notices, root / name)
-    photos = {}
-    for name in photos_by_stem(images.walk() if images else names).values():
-        key = key_of(name, PHOTOS)
-        if images and key is None:
-            key = key_of(f"{PHOTOS}/{name}", PHOTOS)
-        if key:
-            photos[key] = name
-    if images and photos.keys().isdisjoint(texts):
-        # The photos are not in the labels' split folders, so only their names can pair them.
-        by_name = {key.name: name for key, name in photos.items()}
-        photos = {key: by_name[key.name] for key in texts if key.name in by_name}
-    return texts, photos
+    photos = list(filter(is_photo, images.walk())) if images else photos
+    return pair(root, *({name: key_of(name, any_split=True) for name in own} for own in (texts, photos)))
 
 
-def _sized(source: Source, root: Location, texts: Mapping[Key, str], photos: Mapping[Key, str]) -> list[Key]:
+def _sized(source: Source, root: Location, pairs: dict[Key, Pair]) -> dict[Key, Pair]:
     """The samples whose size is known, from a photo or from `like`."""
     if source.like:
-        return sorted({*texts, *photos})
+        return pairs
     mend = "Name the photos with images= (--images), or a dataset that has the sizes with like=."
-    if texts and not photos:
+    lacking = [own.labels for own in pairs.values() if not own.photo]
+    if pairs and len(lacking) == len(pairs):
         raise DataError(
             f"{root} has labels but no photos, and YOLO's labels are shares of a photo's size. {mend}"
         )
-    lacking = [name for key, name in texts.items() if key not in photos]
     message = f"These label files have no photo to give their size, and were left out. {mend}"
     source.notices.add(Code.NO_IMAGE, message, *lacking[:5], count=len(lacking))
-    return sorted(photos)
+    return {key: own for key, own in pairs.items() if own.photo}
 
 
-def _same_samples(
-    keys: Sequence[Key], *finders: Callable[[Key], tuple[Location, str | None]]
-) -> dict[Key, list[Key]]:
+def _same_samples(pairs: Mapping[Key, Pair], *roots: Location) -> dict[Key, list[Key]]:
     """Each sample's first key, with all of its keys. Equal files of one name in two splits are one sample."""
 
     def content(key: Key) -> tuple[bytes | None, ...]:
         with blame(key.name):
             return tuple(
-                (folder / name).read() if name else None for folder, name in (find(key) for find in finders)
+                (root / name).read() if name else None for root, name in zip(roots, pairs[key], strict=True)
             )
 
     by_name: dict[str, list[Key]] = defaultdict(list)
-    for key in keys:
+    for key in sorted(pairs):
         by_name[key.name].append(key)
     groups: dict[Key, list[Key]] = {}
     for same in by_name.values():
