@@ -4,7 +4,6 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,32 +26,17 @@ _KEY = f"(file_index::BIGINT << {_ROW_BITS}) + file_row_number"
 
 
 def count_rows(engine: Engine, filter_: Filter) -> int:
-    if _needs_parts(filter_):
-        return sum(selected.annotations.count for selected in select_parts(engine, filter_))
-    return sum(count for (count,) in _summarise(engine, filter_, "count(*)"))
+    return sum(selected.annotations.count for selected in select_parts(engine, filter_))
 
 
 def count_labels(engine: Engine, filter_: Filter) -> list[tuple[str, str, int]]:
     """The number of rows of each dataset and label, commonest first."""
-    if not _needs_parts(filter_):
-        return _summarise(engine, filter_, "dataset, label, count(*)", "GROUP BY ALL ORDER BY 3 DESC, 1, 2")
     counts: Counter[tuple[str, str]] = Counter()
     for selected in select_parts(engine, filter_):
         for batch in selected.batches("annotations", ["label"]):
             for found in batch["label"].value_counts().to_pylist():
                 counts[selected.dataset, found["values"]] += found["counts"]
     return sorted(((*key, count) for key, count in counts.items()), key=lambda row: (-row[2], row))
-
-
-def _needs_parts(filter_: Filter) -> bool:
-    """Whether one query over `annotations` cannot find the rows."""
-    return bool(filter_.source or filter_.on("samples").conditions)
-
-
-def _summarise(engine: Engine, filter_: Filter, select: str, tail: str = "") -> list[Any]:
-    files = [file for entry in filter_.datasets(engine.snapshot) for file in entry.files("annotations")]
-    with engine.errors():
-        return run_filter(engine, filter_, "annotations", files, select, tail).fetchall() if files else []
 
 
 def check_sql(engine: Engine, filter_: Filter) -> None:
