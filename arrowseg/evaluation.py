@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +18,7 @@ from arrowseg.query.filters import Filter, check_count
 from arrowseg.render.scores import scores_html
 from arrowseg.scoring.matches import Outcome, matches_table
 from arrowseg.scoring.plan import ScoreReport, ScoreRequest, evaluate
-from arrowseg.selection import Selection, bound_filter, head_of
-
-if TYPE_CHECKING:
-    from arrowseg.viewer.widget import Viewer
+from arrowseg.selection import Selection, Viewer, bound_filter, head_of
 
 
 class _Summary(dict[str, float | None]):
@@ -180,9 +177,8 @@ class Evaluation:
 
         >>> viewer = result.view()
         """
-        from arrowseg.viewer.widget import Viewer
-
-        return Viewer(self, edit=edit)
+        viewer: Viewer = head_of(self._scoring.truth).open_viewer(self, edit=edit)
+        return viewer
 
     def to_dict(self) -> dict[str, Any]:
         """The metric, its options, the summary, the labels and the warnings, as plain JSON values.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 from PIL import Image
@@ -44,7 +44,13 @@ if TYPE_CHECKING:
     import pandas
     import polars
 
-    from arrowseg.viewer.widget import Viewer
+
+class Viewer(Protocol):
+    """What `view()` returns. A notebook shows it when it is the last value of a cell."""
+
+    @property
+    def selection(self) -> Selection:
+        """What is picked on the page, or else what its filters leave."""
 
 
 class Selection:
@@ -324,9 +330,8 @@ class Selection:
         >>> viewer.selection.count()
         32
         """
-        from arrowseg.viewer.widget import Viewer
-
-        return Viewer(self, edit=edit)
+        viewer: Viewer = self._head.open_viewer(self, edit=edit)
+        return viewer
 
     def relabel(self, names: str | Mapping[str, str], *, dry_run: bool = False) -> int:
         """Change the rows' labels, and return how many rows changed.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -27,7 +27,7 @@ from arrowseg.query.params import Params
 from arrowseg.query.tables import Tables
 from arrowseg.render.notebook import THUMBNAILS, store_html
 from arrowseg.scoring.plan import ScoreRequest
-from arrowseg.selection import Selection, as_selection
+from arrowseg.selection import Selection, Viewer, as_selection
 from arrowseg.storage import log, upkeep
 from arrowseg.storage.snapshot import Snapshot, open_snapshot
 from arrowseg.storage.transaction import refresh_current
@@ -35,9 +35,6 @@ from arrowseg.storage.vacuum import DEFAULT_RETENTION, vacuum
 from arrowseg.validate.plan import validate
 from arrowseg.write.plan import WriteRequest, write
 from arrowseg.write.writer import Writer
-
-if TYPE_CHECKING:
-    from arrowseg.viewer.widget import Viewer
 
 
 class Store:
@@ -47,7 +44,7 @@ class Store:
     """
 
     def __init__(self, path: PathLike, *, version: int | None = None) -> None:
-        self._head = Head(open_snapshot(path, version))
+        self._head = Head(open_snapshot(path, version), _open_viewer)
 
     @classmethod
     def create(cls, path: PathLike, *, exist_ok: bool = False) -> Store:
@@ -417,3 +414,10 @@ class Store:
     @property
     def _snapshot(self) -> Snapshot:
         return self._head.snapshot
+
+
+def _open_viewer(shown: Selection | Evaluation, *, edit: bool) -> Viewer:
+    # It needs the `notebook` extra, so it is loaded only now.
+    from arrowseg.viewer.widget import Widget
+
+    return Widget(shown, edit=edit)

@@ -1,13 +1,19 @@
 """The version that a store and its selections are on."""
 
+from collections.abc import Callable
+from typing import Any
+
 from arrowseg.query.engine import Engine
 from arrowseg.storage import log
 from arrowseg.storage.snapshot import Snapshot
 
 
 class Head:
-    def __init__(self, snapshot: Snapshot) -> None:
+    """`open_viewer` comes from the store, since the viewer is made of selections and so lies above them."""
+
+    def __init__(self, snapshot: Snapshot, open_viewer: Callable[..., Any]) -> None:
         self.engine = Engine(snapshot)
+        self.open_viewer = open_viewer
 
     @property
     def snapshot(self) -> Snapshot:

@@ -14,7 +14,7 @@ from arrowseg.query.filters import Filter
 from arrowseg.query.head import Head
 from arrowseg.query.locked import LockedEngine
 from arrowseg.read.order import Order
-from arrowseg.selection import Selection, bound_filter, given_filter
+from arrowseg.selection import Selection, bound_filter, given_filter, head_of
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection
 from arrowseg.viewer.calls import apply, calls_of_query
@@ -47,6 +47,7 @@ class Filtering:
         self, selection: Selection, index: SampleIndex, locked: LockedEngine, *, keep_empty: bool
     ) -> None:
         self._given = bound_filter(selection)
+        self._head = head_of(selection)
         self._locked = locked
         self._hides_empty = self._given.filter.chooses_rows and not keep_empty
         self.index = index
@@ -76,7 +77,7 @@ class Filtering:
         return select_parts(self._given.engine, self._given.filter)
 
     def _filter(self, query: Query) -> Filter:
-        everything = Selection(Head(self.index.snapshot), Filter())
+        everything = Selection(Head(self.index.snapshot, self._head.open_viewer), Filter())
         return resolved(self._locked, given_filter(apply(everything, calls_of_query(query))))
 
     def _match(self, query: Query) -> Matching:

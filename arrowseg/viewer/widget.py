@@ -17,9 +17,7 @@ else:
 _SERVER_ERROR = 500
 
 
-class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
-    """What `view()` returns. A notebook shows it when it is the last value of a cell."""
-
+class Widget(anywidget.AnyWidget):  # type: ignore[misc]
     _esm = one_module("notebook.js")
     _css = page_files()["style.css"][0]
 
@@ -34,7 +32,6 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
 
     @property
     def selection(self) -> Selection:
-        """What is picked on the page, or else what its filters leave."""
         return self._session.selection
 
     def _answer(self, _: object, message: dict[str, Any], buffers: object) -> None:
