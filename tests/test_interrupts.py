@@ -12,13 +12,11 @@ from arrowseg import Store
 from tests.builders import append, large_source, run
 
 PAIRS = "annotations a, annotations b, range(100000000)"
-# The command line, which says when it is about to begin.
-COMMAND = "import sys, arrowseg.store, arrowseg.cli; print(flush=True); arrowseg.cli.main(sys.argv[1:])"
 
 
 def interrupted(arguments, is_under_way):
     with subprocess.Popen(
-        [sys.executable, "-c", COMMAND, *map(str, arguments)],
+        [sys.executable, "-m", "tests.endless", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -43,7 +41,7 @@ def test_ctrl_c_stops_sql_and_its_functions_and_leaves_no_file(streets, tmp_path
 
 
 def test_ctrl_c_stops_an_ingest_and_leaves_no_file(tmp_path):
-    arguments = ("ingest", tmp_path / "store", large_source(tmp_path / "source", 20000), "--workers", 2)
+    arguments = ("ingest", tmp_path / "store", large_source(tmp_path / "source", 300), "--workers", 2)
     assert interrupted(arguments, lambda: any(tmp_path.glob("store/_data/*/*"))) == (130, "Interrupted.")
     assert list(tmp_path.glob("store/_data/*/*")) == []
 

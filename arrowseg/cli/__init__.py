@@ -1,7 +1,7 @@
 """The command line. Commands import the library when they run, so that `--help` is quick."""
 
+import atexit
 import os
-import sys
 from typing import Any
 
 import click
@@ -12,10 +12,14 @@ from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 
 
 class _Commands(click.Group):
+    _is_interrupted = False
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Registered first, so that it runs last: the pool of workers has then freed its semaphores.
+        atexit.register(self._leave_if_interrupted)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -27,14 +31,16 @@ class _Commands(click.Group):
             click.echo("Error: Out of memory. Use fewer workers, or a machine with more.", err=True)
             ctx.exit(1)
         except KeyboardInterrupt:
-            from arrowseg.io.volumes.scratch import remove_temporary_paths
-            from arrowseg.parallel.workers import release_semaphores
-
             click.echo("Interrupted.", err=True)
-            sys.stderr.flush()
+            self._is_interrupted = True
+            ctx.exit(130)
+
+    def _leave_if_interrupted(self) -> None:
+        """The work has been cleaned up. A whole exit would wait for threads that are still in DuckDB."""
+        if self._is_interrupted:
+            from arrowseg.io.temporary import remove_temporary_paths
+
             remove_temporary_paths()
-            release_semaphores()
-            # The work has been cleaned up. A normal exit would wait for threads that are still in DuckDB.
             os._exit(130)
 
 

@@ -14,7 +14,7 @@ from arrowseg.edit.merged_labels import Origin, merged_dataset, origins_of
 from arrowseg.edit.renaming import names_in_use
 from arrowseg.edit.stuff import with_stuff_united
 from arrowseg.formats import coverage
-from arrowseg.io.volumes.scratch import new_spill
+from arrowseg.io.spill import new_spill
 from arrowseg.model.records import Sample, with_root_ids
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter

@@ -1,6 +1,5 @@
 """Local worker processes. Each imports this module as it starts, so it loads little."""
 
-import multiprocessing.util
 import os
 import signal
 import sys
@@ -17,11 +16,6 @@ def new_pool(count: int) -> Any:
     from loky import ProcessPoolExecutor
 
     return ProcessPoolExecutor(count, initializer=_start, initargs=(os.getpid(),), env=_ENVIRONMENT)
-
-
-def release_semaphores() -> None:
-    """Call it before `os._exit`. A thread that was feeding a killed worker still holds those of its queue."""
-    multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]
 
 
 class _NoPandas:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from arrowseg.io.volumes.scratch import Spill, new_spill
+from arrowseg.io.spill import Spill, new_spill
 from arrowseg.read.frame_rows import FrameRows, frame_of_each_row
 from arrowseg.storage.files import GROUP_ROWS
 from arrowseg.storage.selections import PartSelection

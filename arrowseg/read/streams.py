@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.blame import results_or_errors
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.masks.codecs import headers
 from arrowseg.masks.runs import Canvas, Runs
@@ -94,11 +95,12 @@ def _decode(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Runs]:
 
 def _blame(batch: pa.RecordBatch, error: DataError) -> DataError:
     """The error again, naming the first row that fails alone."""
-    for row in batch.to_pylist():
-        try:
-            Runs.decode([row["mask"] or b""])
-        except DataError as cause:
+    for number, found in enumerate(
+        results_or_errors(lambda some: Runs.decode(some).areas, batch["mask"].fill_null(b""))
+    ):
+        if isinstance(found, DataError):
+            [row] = batch.slice(number, 1).to_pylist()
             return DataError(
-                f"Annotation {row['annotation_id']} of {row['dataset']}/{row['video_id']}: {cause}"
+                f"Annotation {row['annotation_id']} of {row['dataset']}/{row['video_id']}: {found}"
             )
     return error

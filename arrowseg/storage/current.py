@@ -34,12 +34,12 @@ def update_current(home: Location) -> None:
         for table, rows in own.items():
             pq.write_table(rows, sink := io.BytesIO())
             files[f"{table}/{_OWN_FILE}"] = sink.getvalue()
-        replace_linked_folder(home, "current", str(manifest.version), links, files)
+        replace_linked_folder(home.address, "current", str(manifest.version), links, files)
 
 
 def is_behind(home: Location, manifest: Manifest) -> bool:
     """Whether `current`, a link or a copy of one, shows anything but this version."""
-    return tag_of(home, "current") not in (None, str(manifest.version)) or any(
+    return tag_of(home.address, "current") not in (None, str(manifest.version)) or any(
         set((home / f"current/{folder}").names()) != ({basename(file.path) for file in files} or {_OWN_FILE})
         for folder, files in _folders(manifest).items()
     )
@@ -52,7 +52,7 @@ def _folders(manifest: Manifest) -> dict[str, list[File]]:
 
 def lost_manifest(home: Location) -> str | None:
     """`current` can only fall behind the log. If it is ahead, the manifest of its version has been lost."""
-    shown = tag_of(home, "current") if home.volume is DISK else None
+    shown = tag_of(home.address, "current") if home.volume is DISK else None
     if shown and shown.isdecimal() and int(shown) > log.newest_version(home):
         return log.manifest_path(int(shown))
     return None

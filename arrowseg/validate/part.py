@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from arrowseg.diagnostics.blame import results_or_errors
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import Notice, NoticeLog
@@ -158,11 +159,7 @@ class _PartChecker:
 
 def _each(function: Any, blobs: Sequence[bytes]) -> list[Any]:
     """`function` of the blobs as a batch, with None for each blob that it refuses."""
-    try:
-        return list(function(blobs))
-    except DataError:
-        half = len(blobs) // 2
-        return _each(function, blobs[:half]) + _each(function, blobs[half:]) if half else [None]
+    return [None if isinstance(found, DataError) else found for found in results_or_errors(function, blobs)]
 
 
 def _stored_fault(row: Annotation, sample: Sample, header: Any, measured: Any) -> str | None:

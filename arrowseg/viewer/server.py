@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.io.volumes.scratch import private_page
+from arrowseg.io.temporary import private_page
 from arrowseg.viewer.files import page_files
 from arrowseg.viewer.messages import Reply, json_reply
 from arrowseg.viewer.session import Session

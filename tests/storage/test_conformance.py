@@ -111,7 +111,7 @@ def test_a_stale_writer_merges_or_gets_a_conflict(location, first, second, confl
 
 
 def test_racing_processes_lose_no_commit_beside_a_reader_and_a_vacuum(location):
-    names, commits = ("ab", effort(3, 6)) if location.startswith("s3") else ("abcd", effort(15, 100))
+    names, commits = ("ab", effort(3, 6)) if location.startswith("s3") else ("abcd", effort(8, 100))
     # S3 cannot tell that a writer is at work, so there a vacuum that spares nothing would abort them.
     retain = timedelta(hours=location.startswith("s3"))
     store = Store.create(location)

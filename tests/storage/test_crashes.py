@@ -37,10 +37,17 @@ def state(path):
     return store.version, [[row for part in table for row in part.to_pylist()] for table in tables]
 
 
+def state_without_ids(path):
+    """A replace gives the same rows new ids."""
+    version, tables = state(path)
+    return version, [[row | {"annotation_id": None} for row in table] for table in tables]
+
+
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_a_full_disk_at_any_storage_call_leaves_the_old_or_the_new_version(streets, tmp_path, operation):
     streets[0].select(label="sky").delete()
     old, outcomes = state(tmp_path / "store"), []
+    old_files = files_of(tmp_path / "store")
     for failing in itertools.count():
         copy = shutil.copytree(tmp_path / "store", tmp_path / f"copy{failing}", symlinks=True)
         store, calls, acknowledged = Store.open(copy), itertools.count(), True
@@ -48,7 +55,7 @@ def test_a_full_disk_at_any_storage_call_leaves_the_old_or_the_new_version(stree
         def breakable(function, calls=calls, failing=failing):
             def call(*arguments, **options):
                 # From then on every call fails, so nothing can be cleaned up: as good as a crash.
-                if next(calls) >= failing:
+                if f"{tmp_path}/streets" not in str(arguments) and next(calls) >= failing:
                     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
                 return function(*arguments, **options)
 
@@ -63,7 +70,9 @@ def test_a_full_disk_at_any_storage_call_leaves_the_old_or_the_new_version(stree
             except StoreError as error:
                 acknowledged = False
                 assert "No space left" in str(error)  # noqa: PT017
-        outcomes.append((acknowledged, state(copy)))
+        has_committed = (copy / f"_log/{old[0] + 1:020}.json").exists()
+        is_untouched = not has_committed and old_files.items() <= files_of(copy).items()
+        outcomes.append((acknowledged, old if is_untouched else state(copy)))
         if next(calls) <= failing:
             break
     new = outcomes[-1][1]
@@ -88,20 +97,10 @@ def test_data_is_durable_before_the_manifest_and_the_manifest_before_the_answer(
     assert (tmp_path / "_log").stat().st_ino in after
 
 
-def start_ingest(store, source, workers):
+def start_ingest(store, source, workers, module="arrowseg"):
     """An ingest in a process group of its own, once it has begun to write."""
     before = set(store.glob("_data/*/*"))
-    command = [
-        sys.executable,
-        "-m",
-        "arrowseg",
-        "ingest",
-        store,
-        source,
-        "--replace",
-        "--workers",
-        str(workers),
-    ]
+    command = [sys.executable, "-m", module, "ingest", store, source, "--replace", "--workers", str(workers)]
     process = subprocess.Popen(
         command, start_new_session=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
@@ -114,14 +113,14 @@ def test_a_killed_ingest_leaves_the_old_or_the_new_version(tmp_path):
     source, rng = large_source(tmp_path / "source", 30), random.Random(0)
     store = Store.create(tmp_path / "store")
     store.ingest(source)
-    version, rows = state(store.path)
+    version, rows = state_without_ids(store.path)
     codes = []
     for attempt in range(effort(4, 10)):
         with start_ingest(tmp_path / "store", source, 1 + attempt % 2) as process:
             time.sleep(rng.random() ** 3 * 0.2)
             os.killpg(process.pid, signal.SIGKILL)
         codes.append(process.returncode)
-        before, (version, found) = version, state(store.path)
+        before, (version, found) = version, state_without_ids(store.path)
         assert (version - before in (0, 1), found) == (True, rows)
     assert -signal.SIGKILL in codes
     store.refresh()
@@ -129,25 +128,32 @@ def test_a_killed_ingest_leaves_the_old_or_the_new_version(tmp_path):
     assert len(list(tmp_path.glob("store/_data/*/*"))) == len(list(store._snapshot.manifest.all_files()))
 
 
+def writing_child(process):
+    children = psutil.Process(process.pid).children()
+    return next((c for c in children if any("/_data/" in file.path for file in c.open_files())), None)
+
+
 @pytest.mark.parametrize("how", ["ctrl-c", "parent killed", "worker killed"])
 def test_no_worker_outlives_an_interrupted_ingest(tmp_path, how):
     Store.create(tmp_path / "store")
-    with start_ingest(tmp_path / "store", large_source(tmp_path / "source", 30_000), 2) as process:
-        while len(list(tmp_path.glob("store/_data/annotations/*"))) < 4:
-            time.sleep(0.01)
-        family = psutil.Process(process.pid).children()
+    source = large_source(tmp_path / "source", 300)
+    with start_ingest(tmp_path / "store", source, 2, "tests.endless") as process:
+        while not (worker := writing_child(process)):
+            assert process.poll() is None
+            time.sleep(0.002)
         if how == "ctrl-c":
             os.killpg(process.pid, signal.SIGINT)
         elif how == "parent killed":
             process.kill()
         else:
-            max(family, key=lambda child: child.memory_info().rss).kill()
+            worker.kill()
         # Every process of the family holds this pipe, so it ends only when all have.
         errors = process.communicate(timeout=30)[1].decode()
     assert Store.open(tmp_path / "store").version == 0
     if how != "parent killed":
         assert ("Interrupted" if how == "ctrl-c" else "A worker process died") in errors
         assert "Traceback" not in errors
+        assert "leaked" not in errors
         assert list(tmp_path.glob("store/_data/*/*")) == []
 
 

@@ -2,15 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 
+from arrowseg.diagnostics.blame import blame as blame
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError, StoreError
-from arrowseg.diagnostics.limits import MAX_NESTING
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
@@ -20,27 +19,6 @@ from arrowseg.model.records import Label
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
 
 _TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
-
-
-@contextmanager
-def blame(file: Location | str) -> Iterator[None]:
-    """Turn whatever goes wrong with a file into a DataError that starts with its name. Do not nest it."""
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{file}: {error}") from error
-    except UnicodeDecodeError as error:
-        raise DataError(f"{file}: it is not UTF-8 text ({error.reason}). Save it as UTF-8.") from error
-    except msgspec.ValidationError as error:
-        raise DataError(f"{file}: {error}. Correct that value.") from error
-    except msgspec.DecodeError as error:
-        raise DataError(f"{file}: {error}. Correct the file, or restore it from its source.") from error
-    except RecursionError as error:
-        raise DataError(f"{file}: it is nested more than {MAX_NESTING} levels deep. Flatten it.") from error
-    except StoreError:
-        raise
-    except OSError as error:
-        raise DataError(f"{file}: it cannot be read ({error.strerror or error}). Restore it.") from error
 
 
 def note_unknown(notices: NoticeLog, file: Location | str) -> None:

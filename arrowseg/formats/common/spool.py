@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
+from arrowseg.io.spill import Spill
 from arrowseg.io.volumes.location import Location
 
 # A section of a file, and the split that the file is for.
 Key = tuple[str, str | None]
-# The start and the length of each block that a shard wrote under each key.
-Blocks = dict[Key, list[tuple[int, int]]]
+# Where each block lies that a shard wrote under each key.
+Blocks = dict[Key, list[slice]]
 
 _BUFFER_BYTES = 1 << 22
 
@@ -18,7 +19,7 @@ class Spool:
     """Collects bytes under keys, in bounded memory."""
 
     def __init__(self, scratch: BinaryIO) -> None:
-        self._scratch = scratch
+        self._spill = Spill(scratch)
         self._blocks: Blocks = {}
         self._pieces: defaultdict[Key, list[bytes]] = defaultdict(list)
         self._size = 0
@@ -31,9 +32,7 @@ class Spool:
 
     def flush(self) -> Blocks:
         for key, pieces in self._pieces.items():
-            start = self._scratch.tell()
-            self._scratch.writelines(pieces)
-            self._blocks.setdefault(key, []).append((start, self._scratch.tell() - start))
+            self._blocks.setdefault(key, []).append(self._spill.add(*pieces))
         self._pieces.clear()
         self._size = 0
         return self._blocks
@@ -53,6 +52,6 @@ class Spooled:
     def read(self, section: str, *, split: str | None = None) -> Iterator[bytes]:
         """The pieces in stored order, joined into blocks of a few megabytes. No piece is cut."""
         for scratch, blocks in self._shards:
-            for start, length in blocks.get((section, split), ()):
-                if length:
-                    yield scratch.read_range(start, length)
+            for span in blocks.get((section, split), ()):
+                if span.start < span.stop:
+                    yield scratch.read_range(span.start, span.stop - span.start)

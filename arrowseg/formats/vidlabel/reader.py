@@ -10,6 +10,7 @@ import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
+from arrowseg.diagnostics.blame import results_or_errors
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame, note_unknown, read_json
@@ -179,14 +180,18 @@ def _restored(rows: Annotations, codec: str) -> Annotations:
 
 def _measured(rows: Annotations, codec: str) -> list[tuple[bytes, int]]:
     """Each mask as it is stored, with its area."""
-    try:
-        measured = list(measure([blob for blob in rows.mask if blob is not None], codec))
-        for named, given, (_, _, box) in zip(rows.mask_codec, rows.box, measured, strict=True):
-            if named != DEFAULT_CODEC or given not in (None, box):
-                raise DataError(f"its mask_codec or its box does not match its mask, whose box is {box}.")
-    except DataError as error:
-        if len(rows) == 1:
-            raise DataError(f"annotation {rows.annotation_id[0]}: {error} Correct that row.") from error
-        half = len(rows) // 2
-        return _measured(rows.span(0, half), codec) + _measured(rows.span(half, len(rows)), codec)
-    return [(blob, area) for blob, area, _ in measured]
+    blobs, stored = [blob for blob in rows.mask if blob is not None], []
+    results = results_or_errors(lambda some: measure(some, codec), blobs)
+    for number, named, given, found in zip(
+        rows.annotation_id, rows.mask_codec, rows.box, results, strict=True
+    ):
+        if isinstance(found, DataError):
+            raise DataError(f"annotation {number}: {found} Correct that row.") from found
+        blob, area, box = found
+        if named != DEFAULT_CODEC or given not in (None, box):
+            raise DataError(
+                f"annotation {number}: its mask_codec or its box does not match its mask, whose box "
+                f"is {box}. Correct that row."
+            )
+        stored.append((blob, area))
+    return stored

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
+from arrowseg.diagnostics.blame import blame
 from arrowseg.diagnostics.errors import ArrowsegError, DataError, StoreError
 from arrowseg.io.images.headers import stored_size
 from arrowseg.io.images.pixels import PhotoSize, photo_size
@@ -61,17 +62,8 @@ class ImageRoots:
 
     def read(self, asset: Asset) -> bytes:
         file = self.file(asset)
-        try:
+        with blame(file, "If the images have moved, mend the store with relocate(old, new)."):
             return file.read()
-        except DataError as error:
-            raise DataError(f"{file}: {error}") from error
-        except ArrowsegError:
-            raise
-        except OSError as error:
-            raise DataError(
-                f"{file} cannot be read ({error.strerror}). "
-                "If the images have moved, mend the store with relocate(old, new)."
-            ) from error
 
 
 def image_size(file: Location) -> PhotoSize:

@@ -31,10 +31,6 @@ class BucketOutput(Output):
     """Its workspace has a twin in this machine's temporary folder, which shows whether its owner lives."""
 
     @property
-    def can_link(self) -> bool:
-        return False
-
-    @property
     def _bucket(self) -> Bucket:
         assert isinstance(self.target.volume, Bucket)
         return self.target.volume

@@ -42,8 +42,8 @@ class Output(ABC):
         self.workspace = target.parent / f"{self._prefix}{uuid.uuid4().hex}"
 
     @property
-    @abstractmethod
-    def can_link(self) -> bool: ...
+    def can_link(self) -> bool:
+        return False
 
     @contextmanager
     def open(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from arrowseg.diagnostics.blame import blame
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_file_size
 from arrowseg.io.volumes.location import FolderEntry, Kind, StoredFile, WritableVolume
@@ -38,14 +39,10 @@ class Disk(WritableVolume):
         return Kind.FILE if stat.S_ISREG(mode) else Kind.OTHER
 
     def entries(self, address: str) -> Iterator[FolderEntry]:
-        try:
-            with os.scandir(address) as entries:
-                for entry in entries:
-                    # DirEntry.is_dir raises on a link that points at itself; os.path.isdir does not.
-                    is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-                    yield FolderEntry(entry.name, is_folder)
-        except OSError as error:
-            raise DataError(f"{address}: it cannot be read ({error.strerror}). Restore it.") from error
+        with blame(address), os.scandir(address) as entries:
+            for entry in entries:
+                # DirEntry.is_dir raises on a link that points at itself; os.path.isdir does not.
+                yield FolderEntry(entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())
 
     def names(self, address: str) -> list[str]:
         try:

@@ -97,8 +97,9 @@ def upload(client: Any, url: str) -> Iterator[BinaryIO]:
 @contextmanager
 def as_os_error() -> Iterator[None]:
     """s3fs makes OSErrors of S3's answers, but not of missing credentials, a dead host or a cut reply."""
-    exceptions = _s3fs().core.botocore.exceptions
-    import aiohttp  # s3fs has just loaded it.
+    _s3fs()  # It brings these two, and its absence has the better message.
+    import aiohttp
+    from botocore import exceptions
 
     try:
         yield

@@ -8,18 +8,18 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, BinaryIO
 
 import msgspec
 
-from arrowseg.diagnostics.errors import ArrowsegError, DataError
+from arrowseg.diagnostics.blame import blame
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_file_size
 from arrowseg.io.volumes.archives.members import Index, Member
 from arrowseg.io.volumes.archives.tars import GZIP_START, expand_tar, index_tar, read_tarred, start_of_tarred
 from arrowseg.io.volumes.archives.zips import index_zip, read_zipped, start_of_zipped
-from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume, WritableVolume
+from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume
 from arrowseg.io.volumes.scratch import Scratch
 
 # The end of a step of an address that may be an archive.
@@ -99,11 +99,10 @@ class Archive(Volume):
 
 def open_archive(file: Location, scratch: Scratch | None) -> Archive:
     """With a `scratch`, a compressed tar is expanded there, and the index is saved there for workers."""
-    assert isinstance(file.volume, WritableVolume)
     data = file
-    with _blame(file):
+    with blame(file):
         if not is_compressed(file):
-            index = _index_of(file, file.volume.version(file.address))
+            index = _index_of(file, file.writable.version(file.address))
         elif scratch is None:
             raise DataError(
                 "it is a compressed tar, in which a file cannot be reached without reading all the others. "
@@ -138,15 +137,3 @@ def _index_of(file: Location, version: str) -> Index:
 def _from_saved_index(file: Location, data: Location, saved_index: Location) -> Archive:
     with saved_index.open() as stream:
         return Archive(file, data, msgspec.convert(json.load(stream), Index), saved_index)
-
-
-@contextmanager
-def _blame(file: Location) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{file}: {error}") from error
-    except ArrowsegError:
-        raise
-    except OSError as error:
-        raise DataError(f"{file}: it cannot be read ({error.strerror or error}). Restore it.") from error

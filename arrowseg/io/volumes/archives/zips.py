@@ -15,6 +15,7 @@ _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 # A member's own header ends with the lengths of its name and of an extra field, which follow it.
 _HEADER = struct.Struct("<4s22xHH")
 _USUAL_HEADER_BYTES = 1024
+_METHODS = {9: "deflate64", 12: "bzip2", 14: "lzma", 93: "zstd", 95: "xz", 98: "ppmd"}
 _LONGEST_LINK = 4096
 # The record that ends a zip has the count of members, and may be followed by a comment.
 _LONGEST_END, _COUNT = 22 + 2**16, slice(10, 12)
@@ -66,7 +67,7 @@ def _member(info: zipfile.ZipInfo) -> Member:
     if info.flag_bits & _ENCRYPTED:
         raise DataError(f"its member {info.filename!r} needs a password. Unpack it, and give the folder.")
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        method = zipfile.compressor_names.get(info.compress_type, info.compress_type)  # type: ignore[attr-defined]
+        method = _METHODS.get(info.compress_type, f"method {info.compress_type}")
         raise DataError(
             f"its member {info.filename!r} is compressed with {method}, and only deflate is read. "
             "Unpack it, and give the folder."

@@ -1,0 +1,37 @@
+"""Bytes that wait on a disk, so that memory stays bounded."""
+
+import mmap
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from arrowseg.io.volumes.errors import storage_errors
+
+
+class Spill:
+    """Blocks of bytes, one after another in a file."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._spans: list[slice] = []
+
+    def add(self, *pieces: Any) -> slice:
+        """Write one block, and return where it lies."""
+        start = self._file.tell()
+        self._file.writelines(pieces)
+        self._spans.append(slice(start, self._file.tell()))
+        return self._spans[-1]
+
+    def blocks(self) -> list[memoryview]:
+        """Only the bytes that are used take memory, and only while the views are kept."""
+        self._file.flush()
+        whole = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+        return [whole[span] for span in self._spans]
+
+
+@contextmanager
+def new_spill() -> Iterator[Spill]:
+    """Its file has no name, so nothing can leave it behind."""
+    with storage_errors("write a temporary file in TMPDIR"), tempfile.TemporaryFile() as file:
+        yield Spill(file)
