@@ -67,7 +67,7 @@ class Selection:
         self._resolved: tuple[int, Filter] | None = None
 
     def __repr__(self) -> str:
-        return f"<Selection of {self._head.snapshot.backend.location}: {self._given}>"
+        return f"<Selection of {self._head.snapshot.home}: {self._given}>"
 
     def _repr_html_(self) -> str:
         counts = count_labels(self._head.engine, self._filter)

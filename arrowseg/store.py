@@ -16,8 +16,7 @@ from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, 
 from arrowseg.edit.tables import drop_table, save_table
 from arrowseg.evaluation import Evaluation, Scoring
 from arrowseg.ingest.plan import IngestRequest, ingest
-from arrowseg.io.volumes.addresses import PathLike, several_paths
-from arrowseg.io.volumes.stores import backend_for
+from arrowseg.io.volumes.addresses import PathLike, several_paths, store_home
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.diff import diff
 from arrowseg.query.filters import Filter, Names
@@ -57,11 +56,11 @@ class Store:
         >>> Store.create("new-store").version
         0
         """
-        backend = backend_for(path)
-        if log.start(backend):
-            refresh_current(backend)
+        home = store_home(path)
+        if log.start(home):
+            refresh_current(home)
         elif not exist_ok:
-            raise StoreError(f"{backend.location} is already a store. Use Store.open, or pass exist_ok=True.")
+            raise StoreError(f"{home} is already a store. Use Store.open, or pass exist_ok=True.")
         return cls(path)
 
     @classmethod
@@ -86,7 +85,7 @@ class Store:
     @property
     def path(self) -> str:
         """The store's absolute path, or its URL."""
-        return self._snapshot.backend.location
+        return self._snapshot.home.address
 
     @property
     def version(self) -> int:
@@ -354,7 +353,7 @@ class Store:
         >>> [version.operation for version in store.history()]
         ['create', 'ingest', 'write']
         """
-        return log.history(self._snapshot.backend, self.version)
+        return log.history(self._snapshot.home, self.version)
 
     def drop(self, dataset: str) -> None:
         """Remove the dataset that `dataset` names. Earlier versions keep it until they are vacuumed.
@@ -407,7 +406,7 @@ class Store:
         >>> store.vacuum().files
         ()
         """
-        report, snapshot = vacuum(self._snapshot.backend, retain=retain, dry_run=dry_run)
+        report, snapshot = vacuum(self._snapshot.home, retain=retain, dry_run=dry_run)
         self._head.move(snapshot or self._snapshot)
         return report
 

@@ -34,11 +34,11 @@ def changing(path: str) -> Iterator["Store"]:
     if store.version == before:
         click.echo("There was nothing to change.")
         return
-    from arrowseg.io.volumes.stores import backend_for
+    from arrowseg.io.volumes.addresses import store_home
     from arrowseg.storage.log import read_version
 
     with after_commit():
-        click.echo(read_version(backend_for(path), store.version))
+        click.echo(read_version(store_home(path), store.version))
 
 
 def print_json(value: object) -> None:

@@ -40,8 +40,8 @@ def save_table(engine: Engine, name: str, rows: Any) -> Snapshot:
             assert writer.file is not None
             # Every query of the store has a view of the table, so one that DuckDB cannot read would stop them
             # all.
-            with connect(base.backend) as connection:
-                connection.execute(f"FROM {scan(base.backend, [writer.file])} LIMIT 1")
+            with connect(base.home) as connection:
+                connection.execute(f"FROM {scan(base.home, [writer.file])} LIMIT 1")
         except (pa.ArrowException, duckdb.Error) as error:
             raise DataError(f"The table {name!r} cannot be stored: {error}. Convert that column.") from error
         summary = f"saved {name!r} with {counted(writer.rows, 'row')}"

@@ -2,11 +2,11 @@
 
 import duckdb
 
-from arrowseg.io.volumes.backend import Backend
-from arrowseg.io.volumes.scratch import unused_temporary_path
+from arrowseg.io.temporary import unused_temporary_path
+from arrowseg.io.volumes.location import Location
 
 
-def connect(backend: Backend) -> duckdb.DuckDBPyConnection:
+def connect(home: Location) -> duckdb.DuckDBPyConnection:
     """A connection that can read the store's files, and that downloads no extension."""
     connection = duckdb.connect(
         config={
@@ -20,6 +20,6 @@ def connect(backend: Backend) -> duckdb.DuckDBPyConnection:
             "enable_external_file_cache": False,
         }
     )
-    if (filesystem := backend.filesystem()) is not None:
+    if (filesystem := home.writable.filesystem()) is not None:
         connection.register_filesystem(filesystem)
     return connection

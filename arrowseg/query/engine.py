@@ -49,7 +49,7 @@ class Engine:
     def check(self, files: Iterable[File], *, with_blobs: bool = False) -> None:
         """Call it on the files that a query of ours will read, since DuckDB would not see their damage."""
         for file in files:
-            check_file(self.snapshot.backend, file, with_blobs=with_blobs)
+            check_file(self.snapshot.home, file, with_blobs=with_blobs)
 
     def sql(
         self, query: str, params: Params | None = None, tables: Tables | None = None
@@ -92,7 +92,7 @@ class Engine:
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         self.snapshot.check_files()
-        connection = connect(self.snapshot.backend)
+        connection = connect(self.snapshot.home)
         _connections[connection] = self._views
         functions.register(connection)
         self._views.add_to(connection)

@@ -20,8 +20,8 @@ class Head:
         return self.engine.snapshot
 
     def refresh(self) -> None:
-        backend = self.snapshot.backend
-        self.move(Snapshot(backend, log.read_newest(backend)))
+        home = self.snapshot.home
+        self.move(Snapshot(home, log.read_newest(home)))
 
     def move(self, snapshot: Snapshot) -> None:
         """Go on to a later version. Of two threads that commit, the earlier may arrive last."""

@@ -47,7 +47,7 @@ class LockedEngine(Engine):
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         connection = super()._open()
-        location, manifest = self.snapshot.backend.location, self.snapshot.manifest
+        location, manifest = self.snapshot.home.address, self.snapshot.manifest
         # DuckDB checks a pattern, and then each file that matches it.
         folders = {location, glob.escape(location)}
         files = [f"{folder}/{file.path}" for folder in folders for _, file in manifest.all_files()]

@@ -65,7 +65,7 @@ class Editor:
         return summary
 
     def _check_newest(self, seen: int) -> None:
-        newest = log.newest_version(self._head.snapshot.backend)
+        newest = log.newest_version(self._head.snapshot.home)
         if not seen == self._version == newest:
             raise ConflictError(
                 f"Another writer has made version {newest} since the version {seen} that you see. "
