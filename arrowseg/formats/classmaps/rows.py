@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from arrowseg.formats.classmaps import class_masks, heuristics
 from arrowseg.formats.classmaps.map_reader import MapFiles
-from arrowseg.formats.classmaps.values import NODATA, NODATA_LABEL, Key
+from arrowseg.formats.classmaps.values import NODATA, NODATA_LABEL, ValueKey
 from arrowseg.formats.common.interface import ReadContext, Source
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
@@ -15,7 +15,7 @@ _MEND = "List the names as classes, from value 0 up. If a value means unlabelled
 
 @dataclass(frozen=True)
 class ClassRows:
-    key: Key
+    key: ValueKey
     # Whether the user has said how to read the values. If not, some that cannot be classes are refused.
     is_settled: bool
     # Set when the maps hold amounts and not classes.

@@ -29,7 +29,7 @@ _GREYS_OF_COLOURS = {29, 76, 105, 149, 150, 178, 179, 225, 226}
 
 
 @dataclass(frozen=True)
-class Key:
+class ValueKey:
     """How each value is read."""
 
     # The one value that makes no row.
@@ -49,7 +49,10 @@ class Key:
 
 
 def with_review(
-    declared: Declared, build: Callable[[Key], DatasetPlan[Any]], key: Key, seen: Set[int] = frozenset()
+    declared: Declared,
+    build: Callable[[ValueKey], DatasetPlan[Any]],
+    key: ValueKey,
+    seen: Set[int] = frozenset(),
 ) -> DatasetPlan[Any]:
     """The plan that `build` makes of a key, which is put right once the values of the maps are known."""
     plan = build(key)
@@ -71,7 +74,7 @@ def with_review(
     )
 
 
-def decide(declared: Declared, seen: Set[int], whole_of: str | None = None) -> Key:
+def decide(declared: Declared, seen: Set[int], whole_of: str | None = None) -> ValueKey:
     """`whole_of` names the dataset if `seen` has all its values. Only then is doubt an error."""
     named = {label.label_id or 0: label for label in declared.listed.labels}
     follows = declared.follows
@@ -91,7 +94,7 @@ def decide(declared: Declared, seen: Set[int], whole_of: str | None = None) -> K
     if NODATA in seen and not meaning.has_void:
         voids.append(NODATA_LABEL)
     meaning = msgspec.structs.replace(meaning, task=Task.SEMANTIC, void_labels=tuple(dict.fromkeys(voids)))
-    return Key(blank, labels, meaning)
+    return ValueKey(blank, labels, meaning)
 
 
 def _is_void(label: Label) -> bool:

@@ -16,7 +16,7 @@ from arrowseg.formats.classmaps.layouts import PHOTO_FOLDERS, Layout, find_pairs
 from arrowseg.formats.classmaps.legend import IMAGES, SPLITS, read_declared
 from arrowseg.formats.classmaps.map_reader import MapFiles
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
-from arrowseg.formats.classmaps.values import Key, decide, with_review
+from arrowseg.formats.classmaps.values import ValueKey, decide, with_review
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import note_unpaired, photos_by_stem, read_split_lists
 from arrowseg.formats.common.reading import blame
@@ -83,7 +83,7 @@ def plan(
     extra = None if stated in (None, declared.void) else pack_extra(GRID_KEY, {"void": stated})
     amounts = raster_label(source) if classes is None else None
 
-    def build(key: Key) -> DatasetPlan[MapFiles]:
+    def build(key: ValueKey) -> DatasetPlan[MapFiles]:
         read = _Reader(folder, layout.photos, ClassRows(key, declared.is_settled, amounts), void, stated)
         return DatasetPlan(name, items, read, "geotiff", layout.photos, extra=extra)
 

@@ -13,7 +13,7 @@ from arrowseg.formats.classmaps.layouts import PHOTO_FOLDERS, find_pairs, first_
 from arrowseg.formats.classmaps.legend import CLASSES, IMAGES, SPLITS, Legend, check_void, read_declared
 from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
-from arrowseg.formats.classmaps.values import Key, decide, with_review
+from arrowseg.formats.classmaps.values import ValueKey, decide, with_review
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.pairing import with_ids_of_like
 from arrowseg.formats.common.reading import blame, read_json, read_label_map
@@ -103,7 +103,7 @@ def plan(
     items = with_ids_of_like([Item(video_id, files) for video_id, files in layout.samples.items()], source)
     amounts = raster_label(source) if classes is None else None
 
-    def build(key: Key) -> DatasetPlan[MapFiles]:
+    def build(key: ValueKey) -> DatasetPlan[MapFiles]:
         read = MapReader(folder, layout.photos, ClassRows(key, declared.is_settled, amounts, palette), decode)
         return DatasetPlan(folder.name, items, read, "png", layout.photos)
 
