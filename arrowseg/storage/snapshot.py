@@ -23,11 +23,6 @@ class Snapshot:
     home: Location
     manifest: Manifest
 
-    @property
-    def backend(self) -> Location:
-        """An old name for `home`."""
-        return self.home
-
     def dataset(self, name: str) -> Dataset:
         return read_dataset(self.home, self.manifest.dataset(name))
 

@@ -196,15 +196,6 @@ class Location:
         assert isinstance(self.volume, WritableVolume)
         return self.volume
 
-    @property
-    def location(self) -> str:
-        """An old name for `address`."""
-        return self.address
-
-    def filesystem(self) -> Any:
-        """An old name for `writable.filesystem`."""
-        return self.writable.filesystem()
-
     def names(self) -> list[str]:
         return self.writable.names(self.address)
 

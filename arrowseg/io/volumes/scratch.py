@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO, Self
 
-# An old home of this name, until its last caller has moved.
-from arrowseg.io.temporary import unused_temporary_path as unused_temporary_path
 from arrowseg.io.volumes.disk import DISK
 from arrowseg.io.volumes.errors import storage_errors
 from arrowseg.io.volumes.location import Location
