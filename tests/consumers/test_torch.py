@@ -1,4 +1,4 @@
-"""PyTorch is no test dependency. These run where it is installed."""
+"""PyTorch is no test dependency. `.ci/run` installs it for these."""
 
 import numpy as np
 import pytest

@@ -150,4 +150,5 @@ class TestEachFormat:
         assert report.annotations + lost == 3
         keeps_tracks = name in ("vidlabel", "parquet", "geoparquet")
         assert keeps_tracks != bool({"track_id_lost", "box_rows_lost"} & counts(report).keys())
-        assert json.dumps(report.to_dict())
+        as_json = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+        assert {warning["code"]: warning["count"] for warning in as_json["warnings"]} == counts(report)
