@@ -62,7 +62,9 @@ def _shown(printed):
     steady = _UNSTEADY.sub("...", printed.replace(f"{Path.cwd()}/", ""))
     lines = [line.rstrip() for line in steady.splitlines() if line.strip()]
     lines = [line if len(line) <= _WIDEST else f"{line[:_WIDEST]}..." for line in lines]
-    return "".join(f"{line}\n" for line in (lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], "..."]))
+    return "".join(
+        f"{line}\n" for line in (lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], "..."])
+    )
 
 
 if __name__ == "__main__":

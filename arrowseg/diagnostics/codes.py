@@ -51,7 +51,6 @@ class Code(Enum):
     LIKE_DIFFERS = "With `like=`, the source's own splits and images were not used."
     MADE_SCORES = "COCO results need a score, so rows with no confidence were given 1."
     MARKER_ROWS_LOST = "The format has no marker rows, so they were left out."
-    MASK_ROWS_LOST = "The format has no mask rows, so they were left out."
     MASKS_AS_BOXES = "YOLO export wrote masks as boxes."
     MERGED_MASKS = "Masks of one class became one, as a class map or a panoptic segment of stuff needs."
     MISSING_IMAGE = "An image that a sample refers to is not there."
