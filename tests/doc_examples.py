@@ -1,7 +1,7 @@
-"""Runs the manual's examples. `python -m tests.doc_examples [PAGE...]` writes what they print into their pages.
+"""Runs the manual's examples. `python -m tests.doc_examples [PAGE...]` writes their output into the pages.
 
-A `python` block is followed by an `output` block if it prints. In a `console` block, each command is followed by
-its output. Blocks fenced as `py` or `sh` need something that the tests do not have.
+A `python` block is followed by an `output` block if it prints. In a `console` block, each command is followed
+by its output. Blocks fenced as `py` or `sh` need something that the tests do not have.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""Each warning counts what a format cannot hold or a source lacks. These are those that no other test meets."""
+"""Each warning counts what a format cannot hold or a source lacks. These are the ones not met elsewhere."""
 
 import json
 import re
