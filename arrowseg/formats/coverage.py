@@ -24,6 +24,8 @@ class _Ours(Struct):
     empty_frames: list[int] = []
     # Set where a pixel with no mask means another thing than in the rest of the dataset.
     has_void: bool | None = None
+    # Set where the labels lie on the photo as its EXIF turns it.
+    upright: bool = False
 
 
 class _Davis(Struct):
@@ -117,6 +119,19 @@ def with_frames(
     # A sample that lists nothing and has no rows is labelled on its last frame.
     empty = [] if frames == [last] else sorted(set(labelled).difference(with_rows))
     return _with(extra, KEY, empty_frames=empty or None)
+
+
+def is_upright(extra: str | None) -> bool:
+    return _read(extra).arrowseg.upright
+
+
+def upright_rows(extras: pa.Array) -> set[int]:
+    return {row for row in _mentioning(extras, '"upright"') if is_upright(extras[row].as_py())}
+
+
+def with_upright(extra: str | None, *, is_turned: bool) -> str | None:
+    """The `extra` of a sample that was labelled on the upright photo, which its shape need not show."""
+    return _with(extra, KEY, upright=is_turned or None)
 
 
 def own_void(extra: str | None) -> bool | None:

@@ -57,7 +57,8 @@ class SampleImages:
         if band not in found:
             raise UsageError(f"Frame {frame} of {self.name}: {unknown_name('band', band, found)}")
         data = self.index.image_bytes(*found[band])
-        pixels = decode_image(data, width=self.width, height=self.height, name=found[band][0].path)
+        name, upright = found[band][0].path, self.sample in self.index.upright_samples
+        pixels = decode_image(data, width=self.width, height=self.height, name=name, upright=upright)
         pixels = _patch(pixels, self.window) if self.window else pixels
         return pixels if mode is None else self._converted(pixels, mode)
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import UsageError
+from arrowseg.formats.coverage import upright_rows
 from arrowseg.io.images.files import ImageRoots
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.batches import BOX_COLUMNS
@@ -223,6 +224,10 @@ class PartIndex:
     @cached_property
     def _asset_starts(self) -> NDArray[np.intp]:
         return np.searchsorted(self.selected.owners("assets"), np.arange(len(self.video_ids) + 1))
+
+    @cached_property
+    def upright_samples(self) -> set[int]:
+        return upright_rows(self.selected.columns("samples", ["extra"])["extra"].combine_chunks())
 
     def assets(self, sample: int) -> list[tuple[Asset, _Blob]]:
         """A sample's assets, each with where its embedded bytes lie."""

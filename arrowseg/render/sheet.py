@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from arrowseg import masks
 from arrowseg.diagnostics.errors import DataError, MissingExtraError, UsageError
+from arrowseg.formats.coverage import is_upright
 from arrowseg.io.images.files import ImageRoots
 from arrowseg.io.images.pixels import decode_image
 from arrowseg.io.volumes.addresses import PathLike, plain_location
@@ -97,7 +98,8 @@ def _pixels(view: View, asset: Asset | None) -> NDArray[Any] | None:
         return None
     try:
         data = ImageRoots(view.dataset.roots).read(asset)
-        return decode_image(data, width=view.sample.width, height=view.sample.height, name=asset.path)
+        sample, upright = view.sample, is_upright(view.sample.extra)
+        return decode_image(data, width=sample.width, height=sample.height, name=asset.path, upright=upright)
     except (DataError, MissingExtraError):
         return None  # The caption says so.
 

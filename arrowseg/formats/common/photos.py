@@ -13,6 +13,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, StoreError
 from arrowseg.formats.common.interface import WriteContext
 from arrowseg.formats.common.writing import photo
+from arrowseg.formats.coverage import is_upright
 from arrowseg.io.images.files import image_size
 from arrowseg.io.images.headers import JPEG_START, PNG_START, without_exif
 from arrowseg.io.images.pixels import PhotoSize, decode_image
@@ -103,7 +104,8 @@ def _image_bytes(shard: WriteContext, asset: Asset) -> bytes:
 
 def plain_pixels(shard: WriteContext, sample: Sample, asset: Asset) -> NDArray[Any]:
     """An image as it lines up with its masks, for a program that would take its file in another way."""
-    return decode_image(_image_bytes(shard, asset), width=sample.width, height=sample.height, name=asset.path)
+    data, upright = _image_bytes(shard, asset), is_upright(sample.extra)
+    return decode_image(data, width=sample.width, height=sample.height, name=asset.path, upright=upright)
 
 
 def _bits(file: Location) -> int | None:
@@ -129,7 +131,7 @@ def _bits(file: Location) -> int | None:
 def _on_grid(shard: WriteContext, sample: Sample, asset: Asset, header: PhotoSize, suffix: str) -> bytes:
     """A file with the pixels that the masks lie on, and with no EXIF that turns them."""
     options = _SAVED_AS.get(suffix, {"format": "PNG"})
-    if options is _JPEG and header.stored == (sample.width, sample.height):
+    if options is _JPEG and header.stored == (sample.width, sample.height) and not is_upright(sample.extra):
         data = _image_bytes(shard, asset)
         if data.startswith(JPEG_START):
             return without_exif(data)

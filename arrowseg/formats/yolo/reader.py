@@ -26,6 +26,7 @@ from arrowseg.formats.common.pairing import (
     with_ids_of_like,
 )
 from arrowseg.formats.common.reading import blame, distinct_labels, read_lines
+from arrowseg.formats.coverage import with_upright
 from arrowseg.formats.yolo.layout import LABELS, NO_SPLIT, PHOTOS, find_configs, read_config
 from arrowseg.io.images.files import image_size
 from arrowseg.io.volumes.location import Location
@@ -146,10 +147,12 @@ class _Reader:
 
     def __call__(self, item: Item[_Files], context: ReadContext) -> Sample:
         files = item.payload
+        extra = None
         if context.like:
             width, height = context.like.width, context.like.height
         else:
-            width, height = image_size(self.photos / (files.photo or "")).upright
+            header = image_size(self.photos / (files.photo or ""))
+            (width, height), extra = header.upright, with_upright(None, is_turned=header.is_turned)
         rows = Annotations()
         if files.labels:
             lines = read_lines(file := self.root / files.labels)
@@ -161,6 +164,7 @@ class _Reader:
             width,
             height,
             labelled=files.labelled,
+            extra=extra,
             splits=files.splits,
             assets=assets,
             annotations=rows,

@@ -22,6 +22,7 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.photos import check_openable, photo_name, place_photo
 from arrowseg.formats.common.writing import kinds_of, photo, source_names
+from arrowseg.formats.coverage import is_upright
 from arrowseg.formats.yolo.roles import Roles
 from arrowseg.io.images.pixels import PhotoSize
 from arrowseg.masks.outlines import loops, share_texts
@@ -183,7 +184,9 @@ def _is_seen_as_labelled(header: PhotoSize, sample: Sample) -> bool:
         slack = max(width, height, sample.width, sample.height)
         return abs(height * sample.width - width * sample.height) <= slack
 
-    return fits(*header.upright) and not (header.is_turned and fits(*header.stored))
+    return fits(*header.upright) and (
+        is_upright(sample.extra) or not (header.is_turned and fits(*header.stored))
+    )
 
 
 def _yaml(value: object) -> str:

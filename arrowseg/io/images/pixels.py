@@ -49,10 +49,13 @@ def photo_size(stream: IO[bytes], *, name: str) -> PhotoSize:
     return PhotoSize(stored, upright, is_turned=orientation in range(2, 9), is_rgb=image.mode == "RGB")
 
 
-def decode_image(data: bytes, *, width: int, height: int, name: str) -> NDArray[Any]:
-    """Pixels of shape (height, width) or (height, width, channels), in the file's own depth."""
+def decode_image(data: bytes, *, width: int, height: int, name: str, upright: bool = False) -> NDArray[Any]:
+    """Pixels of shape (height, width) or (height, width, channels), in the file's own depth.
+
+    They are turned as the EXIF asks with `upright`, or if only that gives them the labels' shape.
+    """
     try:
-        pixels = _through_pillow(data, (width, height))
+        pixels = _through_pillow(data, None if upright else (width, height))
     except _PILLOW_ERRORS as error:
         if isinstance(error, DataError) or not data.startswith(_TIFF_STARTS):
             raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
@@ -71,7 +74,7 @@ def decode_image(data: bytes, *, width: int, height: int, name: str) -> NDArray[
     return pixels[nearest(rows, height)][:, nearest(columns, width)]
 
 
-def _through_pillow(data: bytes, size: tuple[int, int]) -> NDArray[Any] | None:
+def _through_pillow(data: bytes, size: tuple[int, int] | None) -> NDArray[Any] | None:
     """None where Pillow would drop bands or bits in silence."""
     image = _open(io.BytesIO(data))
     if isinstance(image, TiffImagePlugin.TiffImageFile):
@@ -84,7 +87,7 @@ def _through_pillow(data: bytes, size: tuple[int, int]) -> NDArray[Any] | None:
     return _lined_up(image, size)
 
 
-def _deep_png(image: Image.Image, png: Png, size: tuple[int, int]) -> NDArray[Any] | None:
+def _deep_png(image: Image.Image, png: Png, size: tuple[int, int] | None) -> NDArray[Any] | None:
     """Pillow keeps each value's first byte. Told that the bytes are swapped, it keeps the second."""
     if not png.is_colour:
         return None
@@ -95,9 +98,9 @@ def _deep_png(image: Image.Image, png: Png, size: tuple[int, int]) -> NDArray[An
     return np.asarray(high.astype(np.uint16) << 8 | _lined_up(low, size))
 
 
-def _lined_up(image: Image.Image, size: tuple[int, int]) -> NDArray[Any]:
-    # Labels are drawn on the stored pixels or on the rotated ones; only the shape tells which.
-    if abs(image.height * size[0] - image.width * size[1]) > max(size):
+def _lined_up(image: Image.Image, size: tuple[int, int] | None) -> NDArray[Any]:
+    # Labels are drawn on the stored pixels or on the rotated ones; with a `size`, its shape tells which.
+    if size is None or abs(image.height * size[0] - image.width * size[1]) > max(size):
         image = ImageOps.exif_transpose(image)
     if image.mode in ("P", "CMYK", "YCbCr"):
         image = image.convert("RGB")
