@@ -215,6 +215,17 @@ FORMATS = (
         Writing("parquet.writer", "ParquetWriter"),
     ),
     Format(
+        "labelme",
+        "LabelMe, with a JSON file of shapes for each photo",
+        "data_annotated",
+        "labelme.md",
+        Reading(
+            "labelme.reader",
+            "JSON files that each have shapes and an imagePath",
+            (_IMAGES, _SPLITS, _CLASSES),
+        ),
+    ),
+    Format(
         "png",
         "Class maps, in which a pixel's value is its class",
         "ADEChallengeData2016.zip",
