@@ -5,43 +5,28 @@ static size_t row_bytes(Box crop) { return ((size_t)(crop.x1 - crop.x0) + 7) / 8
 
 size_t bitpack_size(Box crop) { return row_bytes(crop) * (crop.y1 - crop.y0); }
 
-static inline void store_word(uint8_t *at, uint64_t word) { memcpy(at, &word, 8); }
-
-/* 64 pixels, the leftmost in the top bit. Zeros stand in for what lies past the plane's end. */
-static inline uint64_t load_bits(const uint8_t *at, const uint8_t *end) {
-    uint64_t word = 0;
-    if (end - at >= 8) word = load_word(at);
-    else memcpy(&word, at, end - at);
-    return __builtin_bswap64(word);
-}
-
-/* Each bit becomes the parity of itself and all above it, starting from `carry`, which is all ones or all zeros. */
-static inline uint64_t fill_between(uint64_t edges, uint64_t carry) {
-    for (int shift = 1; shift < 64; shift *= 2) edges ^= edges >> shift;
-    return edges ^ carry;
-}
-
-/* The plane is one long row of bits. Each end of a run flips a bit, and one pass fills between them, so no branch depends
- * on a run's length. */
+/* The plane is one long row of bits. Each end of a run flips the rest of its byte. Then one pass flips all that follows a byte
+ * whose last bit is set, so no branch depends on a run's length. */
 void bitpack_encode(uint8_t *restrict plane, const Mask *mask) {
+    static const uint8_t FROM_BIT[] = {255, 127, 63, 31, 15, 7, 3, 1};
+    const uint64_t LAST_BITS = 0x0101010101010101u;
     const Box box = mask->box;
-    const size_t row_bits = 8 * row_bytes(box), size = bitpack_size(box), words = size / 8;
-    const Run *runs = mask->runs;
+    const size_t row_bits = 8 * row_bytes(box), size = bitpack_size(box), origin = box.y0 * row_bits + box.x0;
     memset(plane, 0, size);
-    for (size_t i = 0, count = mask->count; i < count; i++) {
-        const size_t row = (runs[i].y - box.y0) * row_bits - box.x0, start = row + runs[i].x0, end = row + runs[i].x1;
-        plane[start / 8] ^= 128 >> start % 8;
-        if (end / 8 < size) plane[end / 8] ^= 128 >> end % 8;
+    for (const Run *run = mask->runs, *stop = run + mask->count; run < stop; run++) {
+        const size_t row = run->y * row_bits - origin, start = row + run->x0, end = row + run->x1;
+        plane[start / 8] ^= FROM_BIT[start % 8];
+        if (end / 8 < size) plane[end / 8] ^= FROM_BIT[end % 8];
     }
     uint64_t carry = 0;
-    for (size_t word = 0; word < words; word++) {
-        const uint64_t bits = fill_between(__builtin_bswap64(load_word(plane + 8 * word)), carry);
-        store_word(plane + 8 * word, __builtin_bswap64(bits));
-        carry = -(bits & 1);
+    size_t at = 0;
+    for (; at + 8 <= size; at += 8) {
+        const uint64_t word = load_word(plane + at), flips = (word & LAST_BITS) * LAST_BITS & LAST_BITS;
+        const uint64_t filled = word ^ (flips << 8) * 255 ^ carry;
+        memcpy(plane + at, &filled, 8);
+        carry ^= -(flips >> 56);
     }
-    uint8_t tail[8];
-    store_word(tail, __builtin_bswap64(fill_between(load_bits(plane + 8 * words, plane + size), carry)));
-    memcpy(plane + 8 * words, tail, size % 8);
+    for (; at < size; at++) carry = -(uint64_t)((plane[at] ^= (uint8_t)carry) & 1);
 }
 
 /* Decoding also takes the plane as one long row. It lists the edges of a chunk of bytes, and then pairs them into runs. An

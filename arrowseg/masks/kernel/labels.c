@@ -31,8 +31,7 @@ Fault labels_from_image(Labels *labels, Image image, size_t max_spans) {
     return NULL;
 }
 
-/* Each value in `old`, which is sorted, replaced by the one in `new`. Neighbours may then be equal, which no reader
- * of spans minds. */
+/* Each value in `old`, which is sorted, replaced by the one in `new`. */
 Fault labels_recode(Labels *out, const Labels *labels, const int64_t *old, const int64_t *new, size_t count) {
     *out = (Labels){.height = labels->height, .width = labels->width};
     if (!labels_reserve(out, labels->count)) return OUT_OF_MEMORY;
@@ -45,6 +44,8 @@ Fault labels_recode(Labels *out, const Labels *labels, const int64_t *old, const
             else high = middle;
         }
         if (low == count || old[low] != span.value) return "a value has no replacement";
+        const Span *last = i ? out->spans + out->count - 1 : NULL;
+        out->count -= last && last->end < out->width && last->value == (uint32_t)new[low];
         out->spans[out->count++] = (Span){span.end, (uint32_t)new[low]};
     }
     return NULL;
@@ -89,26 +90,39 @@ static void finish_masks(Mask *masks, size_t count, const Labels *labels) {
     }
 }
 
+/* An open hash table from a value to where its runs go. It is so sparse that a probe nearly always ends at once. */
+typedef struct {
+    int64_t value;
+    Mask *mask; /* the first that asked for the value, or NULL in a free slot */
+} Slot;
+
+static inline Slot *find_slot(Slot *slots, int bits, int64_t value) {
+    size_t at = hash_value(value, bits);
+    while (slots[at].value != value && slots[at].mask) at = (at + 1) & (((size_t)1 << bits) - 1);
+    return slots + at;
+}
+
 Fault labels_split(Mask *masks, const Labels *labels, const int64_t *values, size_t count) {
-    /* So sparse that a probe nearly always ends at the next slot, as the processor comes to expect. */
-    int bits = 9;
+    int bits = 8;
     while ((size_t)1 << bits < 4 * count) bits++;
-    /* An open hash table of index + 1. A value asked for twice takes two slots, and a probe visits both. */
-    size_t *slots = calloc((size_t)1 << bits, sizeof *slots), wrap = ((size_t)1 << bits) - 1;
+    Slot *slots = calloc((size_t)1 << bits, sizeof *slots);
     if (!slots) return OUT_OF_MEMORY;
-    for (size_t i = 0; i < count; i++) {
-        size_t at = hash_value(values[i], bits);
-        while (slots[at]) at = (at + 1) & wrap;
-        slots[at] = i + 1;
-    }
+    for (size_t i = count; i--;) *find_slot(slots, bits, values[i]) = (Slot){values[i], masks + i};
+    const Span *spans = labels->spans, *end = spans + labels->count;
+    const int32_t width = labels->width;
     bool room = true;
     Run run = {0};
-    for (size_t i = 0; room && i < labels->count; i++) {
-        Span span = labels->spans[i];
-        run = next_run(run, span, labels->width);
-        for (size_t at = hash_value(span.value, bits); slots[at]; at = (at + 1) & wrap) {
-            if (values[slots[at] - 1] == span.value) room &= mask_append(masks + slots[at] - 1, run.y, run.x0, run.x1);
-        }
+    for (const Span *span = spans; span < end; span++) {
+        run = next_run(run, *span, width);
+        Mask *mask = find_slot(slots, bits, span->value)->mask;
+        if (!mask) continue;
+        if (mask->count == mask->capacity && !(room = mask_reserve(mask, 256))) break;
+        mask->runs[mask->count++] = run;
+    }
+    for (size_t i = 0; room && i < count; i++) {
+        const Mask *first = find_slot(slots, bits, values[i])->mask;
+        if (first == masks + i || !first->count || !(room = mask_reserve(masks + i, first->count))) continue;
+        memcpy(masks[i].runs, first->runs, (masks[i].count = first->count) * sizeof(Run));
     }
     free(slots);
     finish_masks(masks, count, labels);

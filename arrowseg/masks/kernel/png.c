@@ -91,22 +91,50 @@ static inline int paeth_of_noise(int left, int up, int corner) {
     return threshold <= low ? high : inner;
 }
 
-/* A row of one-byte pixels, in place of the row above it. */
-static void unfilter_pixels(uint8_t *restrict pixels, const uint8_t *restrict row, size_t width, int filter) {
-    uint8_t left = 0, corner = 0;
+/* Each byte becomes the sum of itself and all before it, which undoes the filter SUB. */
+static void running_sums(uint8_t *restrict sums, const uint8_t *restrict steps, size_t width) {
+    size_t x = 0;
+#ifdef __SSE2__
+    for (__m128i before = _mm_setzero_si128(); x + 16 <= width; x += 16) {
+        __m128i own = _mm_loadu_si128((const __m128i *)(steps + x));
+        own = _mm_add_epi8(own, _mm_slli_si128(own, 1));
+        own = _mm_add_epi8(own, _mm_slli_si128(own, 2));
+        own = _mm_add_epi8(own, _mm_slli_si128(own, 4));
+        own = _mm_add_epi8(own, _mm_slli_si128(own, 8));
+        _mm_storeu_si128((__m128i *)(sums + x), _mm_add_epi8(own, before));
+        before = _mm_add_epi8(before, _mm_shuffle_epi32(_mm_shufflehi_epi16(_mm_unpackhi_epi8(own, own), 255), 255));
+    }
+#endif
+    for (uint8_t left = x ? sums[x - 1] : 0; x < width; x++) sums[x] = left += steps[x];
+}
+
+/* Paeth predicts the left pixel wherever the row above does not change. So its residuals are those of SUB, once they are
+ * corrected at the start of each span above. `sums` is room for a row. */
+static const uint8_t *paeth_as_steps(uint8_t *restrict steps, uint8_t *restrict sums, const uint8_t *row, const Span *above, int32_t width) {
+    running_sums(sums, memcpy(steps, row, width), width);
+    uint8_t corrections = (uint8_t)above->value;
+    steps[0] += corrections;
+    for (; above->end < width; above++) {
+        const uint8_t before = sums[above->end - 1], left = before + corrections;
+        const uint8_t guess = (uint8_t)paeth_of_noise(left, above[1].value, above->value);
+        steps[above->end] += guess - left;
+        corrections = guess - before;
+    }
+    return steps;
+}
+
+/* A row of one-byte pixels, in place of the row above it. `steps` is room for a row. */
+static void unfilter_pixels(uint8_t *restrict pixels, const uint8_t *restrict row, const Span *above, size_t width, int filter, uint8_t *steps) {
+    uint8_t left = 0;
     if (filter == NONE) memcpy(pixels, row, width);
-    for (size_t x = 0; filter == SUB && x < width; x++) pixels[x] = left += row[x];
+    if (filter == SUB) running_sums(pixels, row, width);
+    if (filter == PAETH) running_sums(pixels, paeth_as_steps(steps, pixels, row, above, (int32_t)width), width);
     for (size_t x = 0; filter == UP && x < width; x++) pixels[x] += row[x];
     for (size_t x = 0; filter == AVERAGE && x < width; x++) pixels[x] = left = (uint8_t)(row[x] + (left + pixels[x]) / 2);
-    for (size_t x = 0; filter == PAETH && x < width; x++) {
-        const uint8_t up = pixels[x];
-        pixels[x] = left = (uint8_t)(row[x] + paeth_of_noise(left, up, corner));
-        corner = up;
-    }
 }
 
 /* In a row as busy as land cover's, the steps for each span cost more than one for each pixel. */
-enum { PIXELS_TO_A_BUSY_SPAN = 20 };
+enum { PIXELS_TO_A_BUSY_SPAN = 64 };
 
 static Fault unfilter_lines(Labels *labels, Bytes scanlines, int depth, size_t max_spans, Scratch scratch) {
     const int32_t width = labels->width;
@@ -121,7 +149,7 @@ static Fault unfilter_lines(Labels *labels, Bytes scanlines, int depth, size_t m
         Span *above = labels->spans + previous, *out = labels->spans + labels->count;
         const bool is_busy = depth == 1 && (out - above) * PIXELS_TO_A_BUSY_SPAN > width;
         if (is_busy && !has_pixels) labels_paint(&(Labels){1, width, above, out - above, 0}, (Image){pixels, 1, width, 1});
-        if ((has_pixels = is_busy)) unfilter_pixels(pixels, line + 1, width, line[0]);
+        if ((has_pixels = is_busy)) unfilter_pixels(pixels, line + 1, above, width, line[0], (uint8_t *)scratch.residuals);
         previous = labels->count;
         out = is_busy ? spans_of_row(out, pixels, width, 1) : unfilter_line(out, y ? above : &blank, line, width, depth, scratch);
         labels->count = out - labels->spans;
