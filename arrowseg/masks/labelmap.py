@@ -31,10 +31,10 @@ class LabelMap:
     @classmethod
     def from_png(cls, data: bytes) -> LabelMap:
         """The integers that a PNG stores: grey levels or palette indices, never rescaled."""
-        return cls._from_png(Png.parse(data))
+        return cls.of_png(Png.parse(data))
 
     @classmethod
-    def _from_png(cls, png: Png) -> LabelMap:
+    def of_png(cls, png: Png) -> LabelMap:
         if not png.is_plain:
             return replace(cls.from_array(png.pixels()), palette=png.palette)
         return cls(_read_scanlines(png), png.height, png.width, png.depth, png.palette)
@@ -49,7 +49,7 @@ class LabelMap:
             return cls.from_array(png.colours() @ _CHANNEL_WEIGHTS)
         if png.is_colour:
             return cls(_read_scanlines(png), png.height, png.width, 32)
-        stored = cls._from_png(png)
+        stored = cls.of_png(png)
         if stored.palette is None:
             return stored
         colours = np.frombuffer(stored.palette, np.uint8, len(stored.palette) // 3 * 3).reshape(-1, 3)

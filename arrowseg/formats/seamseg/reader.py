@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -17,6 +17,7 @@ from arrowseg.formats.seamseg.folders import find_images, find_masks, find_split
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, fields, read_meta, take, text, to_json
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
+from arrowseg.masks.png import Png
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
@@ -36,12 +37,12 @@ class _Entry(Struct, gc=False, forbid_unknown_fields=True):
     iscrowd: list[Literal[0, 1]]
 
 
-class _Masks(NamedTuple):
+class _Masks(Struct, gc=False):
     blobs: list[bytes]
     areas: list[int]
 
 
-class _Files(NamedTuple):
+class _Files(Struct, gc=False):
     """An image's entry in the metadata, and what the folders have of it."""
 
     entry: bytes
@@ -160,22 +161,27 @@ class _Folder:
             if item.payload.layers and len(item.payload.layers) == 1:
                 file = self._file(item.payload.layers[0])
                 with suppress(DataError), blame(file):
-                    pngs[position] = file, _parse(item.payload.entry)[0], file.read()
-        segments = {}
+                    pngs[position] = file, _parse(item.payload.entry)[0], Png.parse(file.read())
+        maps, segments = {}, {}
         for position, (file, entry, png) in pngs.items():
             with suppress(DataError):
-                segments[position] = _split(file, LabelMap.from_png(png), entry)
+                maps[position] = file, LabelMap.of_png(png), entry
+        for position in list(maps):
+            with suppress(DataError):
+                segments[position] = _split(*maps.pop(position))
         runs = Runs.concatenate(list(segments.values()))
         blobs, areas = runs.encode(codec), runs.areas.tolist()
         prepared, start = list(items), 0
         for position, own in segments.items():
             item, stop = items[position], start + len(own)
-            files = item.payload._replace(masks=_Masks(blobs[start:stop], areas[start:stop]))
-            prepared[position], start = Item(item.video_id, files, item.pixels), stop
+            payload = msgspec.structs.replace(
+                item.payload, masks=_Masks(blobs[start:stop], areas[start:stop])
+            )
+            prepared[position], start = Item(item.video_id, payload, item.pixels), stop
         return prepared
 
     def read(self, item: Item[_Files], context: ReadContext) -> Sample:
-        data, layers, suffix, splits, masks = item.payload
+        data, layers, suffix, splits, masks = msgspec.structs.astuple(item.payload)
         with blame(f"{self.root}/{FILE}, image {item.video_id!r}"):
             entry, kept = _parse(data)
             extra = pack_extra(NAME, kept)

@@ -239,8 +239,7 @@ typedef struct {
     uint32_t value;
 } Span;
 
-/* Spans cover the frame row by row. A span starts where the last ended, and a row's last ends at the width.
- * Neighbours in a row differ in value. */
+/* Spans cover the frame row by row. A span starts where the last ended, and a row's last ends at the width. */
 typedef struct {
     int32_t height, width;
     Span *spans;

@@ -1,4 +1,4 @@
-/* Label images as spans of equal value, and the masks in them. */
+/* Label images as spans of equal value, and the masks in them. Neighbours in a row differ in value. */
 #include "scan.h"
 
 /* A row of int64 values, as the bits of int32 values. */
@@ -108,11 +108,10 @@ Fault labels_split(Mask *masks, const Labels *labels, const int64_t *values, siz
     Slot *slots = calloc((size_t)1 << bits, sizeof *slots);
     if (!slots) return OUT_OF_MEMORY;
     for (size_t i = count; i--;) *find_slot(slots, bits, values[i]) = (Slot){values[i], masks + i};
-    const Span *spans = labels->spans, *end = spans + labels->count;
     const int32_t width = labels->width;
     bool room = true;
     Run run = {0};
-    for (const Span *span = spans; span < end; span++) {
+    for (const Span *span = labels->spans, *end = span + labels->count; span < end; span++) {
         run = next_run(run, *span, width);
         Mask *mask = find_slot(slots, bits, span->value)->mask;
         if (!mask) continue;

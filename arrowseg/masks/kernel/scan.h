@@ -28,47 +28,76 @@ static inline uint32_t load_pixel(const uint8_t *row, size_t x, int depth) {
     return value;
 }
 
-/* A bit for each of 64 bytes that differs from the one `depth` places on. */
-INLINE uint64_t changing_bytes(const uint8_t *bytes, int depth) {
-    uint64_t bits = 0;
 #ifdef __SSE2__ /* part of every x86-64 processor */
-    __m128i same[4];
-    for (int part = 0; part < 4; part++) {
-        same[part] = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)bytes + part), _mm_loadu_si128((const __m128i *)(bytes + depth) + part));
+INLINE __m128i same_bytes(const uint8_t *bytes, int depth) {
+    const __m128i own = _mm_loadu_si128((const __m128i *)bytes), next = _mm_loadu_si128((const __m128i *)(bytes + depth));
+    return depth == 1 ? _mm_cmpeq_epi8(own, next) : depth == 2 ? _mm_cmpeq_epi16(own, next) : _mm_cmpeq_epi32(own, next);
+}
+#endif
+
+enum { BLOCK_PIXELS = 64 };
+
+/* A bit for each pixel of a block that differs from the next. */
+INLINE uint64_t changing_pixels(const uint8_t *block, int depth) {
+    uint64_t bits = 0;
+#ifdef __SSE2__
+    for (int x = 0; x < BLOCK_PIXELS; x += 16) {
+        const uint8_t *at = block + x * depth;
+        __m128i same = same_bytes(at, depth);
+        if (depth > 1) same = _mm_packs_epi16(same, same_bytes(at + 16, depth));
+        if (depth > 2) same = _mm_packs_epi16(same, _mm_packs_epi16(same_bytes(at + 32, depth), same_bytes(at + 48, depth)));
+        bits |= (uint64_t)_mm_movemask_epi8(same) << x;
     }
-    if (_mm_movemask_epi8(_mm_and_si128(_mm_and_si128(same[0], same[1]), _mm_and_si128(same[2], same[3]))) == 0xffff) return 0;
-    for (int part = 0; part < 4; part++) bits |= (uint64_t)_mm_movemask_epi8(same[part]) << 16 * part;
     return ~bits;
 #else
-    for (int at = 0; at < 64; at += 8) bits |= load_word(bytes + at) ^ load_word(bytes + at + depth);
+    for (int at = 0; at < BLOCK_PIXELS * depth; at += 8) bits |= load_word(block + at) ^ load_word(block + at + depth);
     if (!bits) return 0;
+    uint8_t changes[BLOCK_PIXELS];
+    for (int x = 0; x < BLOCK_PIXELS; x++) changes[x] = load_pixel(block, x, depth) != load_pixel(block, x + 1, depth);
     bits = 0;
-    for (int at = 0; at < 64; at += 8) bits |= non_zero_bytes(load_word(bytes + at) ^ load_word(bytes + at + depth)) << at;
+    for (int x = 0; x < BLOCK_PIXELS; x += 8) bits |= non_zero_bytes(load_word(changes + x)) << x;
     return bits;
 #endif
 }
 
-/* Add the spans that end among the pixels from `first` on. `bytes` marks those of their bytes that differ from the next pixel's. */
-INLINE Span *add_spans(Span *out, const uint8_t *row, size_t first, int depth, uint64_t bytes) {
-    if (depth == 2) bytes = (bytes | bytes >> 1) & 0x5555555555555555u;
-    if (depth == 4) bytes = (bytes | bytes >> 1 | bytes >> 2 | bytes >> 3) & 0x1111111111111111u;
-    for (; bytes; bytes &= bytes - 1) {
-        const size_t last = first + (unsigned)__builtin_ctzll(bytes) / depth;
+/* Pixels that end a span, as bits from the pixel `first` on. */
+typedef struct {
+    size_t first;
+    uint64_t bits;
+} Ends;
+
+INLINE Span *add_spans(Span *out, const uint8_t *row, int depth, Ends ends) {
+    do {
+        const size_t last = ends.first + (unsigned)__builtin_ctzll(ends.bits);
         *out++ = (Span){(int32_t)last + 1, load_pixel(row, last, depth)};
-    }
+    } while (ends.bits &= ends.bits - 1);
     return out;
 }
 
-/* Write a row's spans, at most `width` of them, and return their end. The width is not 0, and the depth is 1, 2 or 4. */
+/* Write a row's spans, at most `width` of them, and return their end. The width is not 0, and the depth is 1, 2 or 4.
+ * The blocks that have a change are listed first, with no branch for the processor to guess wrongly. */
 INLINE Span *spans_of_row(Span *out, const uint8_t *row, int32_t width, int depth) {
-    const size_t last = width - 1, block = 64 / depth;
+    enum { LISTED = 64 };
+    const size_t last = width - 1;
     size_t x = 0;
-    for (; x + block <= last; x += block) out = add_spans(out, row, x, depth, changing_bytes(row + x * depth, depth));
-    if (x && x < last) { /* One more block, which overlaps the one before. */
-        out = add_spans(out, row, x, depth, changing_bytes(row + (last - block) * depth, depth) >> (x + block - last) * depth);
-        x = last;
+    while (x < last && last >= BLOCK_PIXELS) {
+        Ends listed[LISTED + 1], *end = listed;
+        const size_t stop = smaller(x + LISTED * BLOCK_PIXELS, last);
+        for (; x + BLOCK_PIXELS <= stop; x += BLOCK_PIXELS) {
+            const uint64_t bits = changing_pixels(row + x * depth, depth);
+            *end = (Ends){x, bits};
+            end += bits != 0;
+        }
+        if (x < stop) { /* One more block, which overlaps the one before. */
+            *end = (Ends){x, changing_pixels(row + (last - BLOCK_PIXELS) * depth, depth) >> (x + BLOCK_PIXELS - last)};
+            end += end->bits != 0;
+            x = last;
+        }
+        for (const Ends *ends = listed; ends < end; ends++) out = add_spans(out, row, depth, *ends);
     }
-    for (; x < last; x++) out = add_spans(out, row, x, depth, load_pixel(row, x, depth) != load_pixel(row, x + 1, depth));
+    for (; x < last; x++) {
+        if (load_pixel(row, x, depth) != load_pixel(row, x + 1, depth)) *out++ = (Span){(int32_t)x + 1, load_pixel(row, x, depth)};
+    }
     *out++ = (Span){width, load_pixel(row, last, depth)};
     return out;
 }
