@@ -94,6 +94,10 @@ def frame_of_each_row(
     selected: PartSelection, frame_counts: NDArray[np.int32], frames: FrameRows
 ) -> _Numbers:
     """The place in `frames` of the frame on which each selected row starts."""
+    if frames.in_order:
+        rows = np.flatnonzero(selected.annotations.flags())
+        counts = rows.searchsorted(frames.stops) - rows.searchsorted(frames.starts)
+        return np.repeat(np.arange(len(counts)), counts)
     _, firsts, _ = _keys_of_rows(selected, frame_counts)
     return np.searchsorted((frames.samples << _FRAME_BITS) + frames.frames, firsts)
 

@@ -7,7 +7,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coverage import FREQUENCIES, frequency
 from arrowseg.formats.image_ids import image_ids
 from arrowseg.masks.matching import Candidates, Lanes, match_greedily, precision_curves
-from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, Scores, Settings, Tally
+from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, Scores, ScoreSettings, Tally
 from arrowseg.scoring.matches import (
     BACKGROUND_IOU,
     MATCH_IOU,
@@ -19,7 +19,7 @@ from arrowseg.scoring.matches import (
     sample_mistakes,
 )
 from arrowseg.scoring.means import labels_table, mean, ratio
-from arrowseg.scoring.objects import Objects, ranking_scores, read_objects
+from arrowseg.scoring.objects import Objects, ranking_scores
 from arrowseg.scoring.overlaps import (
     Pairs,
     Placed,
@@ -45,9 +45,9 @@ _MOST_OF_A_CLASS = 100
 _MOST_IN_AN_LVIS_IMAGE = 300
 
 
-def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
+def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     predicted, truth, is_lvis = chunk.predicted, chunk.truth, settings.metric == "lvis"
-    found, true = read_objects(predicted), read_objects(truth)
+    found, true = Objects(predicted), Objects(truth)
     scores = ranking_scores(chunk, found, notices)
     sizes = found.boxes[:, 2] * found.boxes[:, 3] if settings.sizes_from_boxes else predicted.areas
     class_in_frame = predicted.frame * len(settings.labels) + predicted.label
@@ -146,8 +146,8 @@ def _mask_ious(
     chunk: Chunk, found: Objects, true: Objects, is_crowd: Flags, notices: NoticeLog
 ) -> tuple[Pairs, Floats]:
     """Only for the pairs whose boxes and areas leave room for an IoU that matters."""
-    predicted = with_boxes_drawn(chunk, chunk.predicted, found.corners, notices)
-    truth = with_boxes_drawn(chunk, chunk.truth, true.corners, notices)
+    predicted = with_boxes_drawn(chunk, chunk.predicted, found, notices)
+    truth = with_boxes_drawn(chunk, chunk.truth, true, notices)
     pairs, in_boxes = meeting_boxes(
         Placed(predicted.frame, predicted.boxes), Placed(truth.frame, truth.boxes)
     )
@@ -162,7 +162,7 @@ def _mask_ious(
     return pairs, _iou(shared, own[matters], other[matters], crowds[matters])
 
 
-def finish(tally: Tally, settings: Settings, video_ids: pa.Array) -> Scores:
+def finish(tally: Tally, settings: ScoreSettings, video_ids: pa.Array) -> Scores:
     truths, matches = tally["truths"].sum(axis=0), tally["matches"]
     # The sort is stable, so equal scores in one image stay in their order.
     images = _image_order(tally, len(video_ids))[tally["samples"]]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.notices import NoticeLog
@@ -38,7 +39,7 @@ class PixelClasses(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class ScoreSettings:
     metric: str
     shape: str
     uncovered: str
@@ -62,7 +63,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Side:
+class ChunkRows:
     """The rows of the truth or of the predictions in some frames, frame by frame and then as stored."""
 
     rows: pa.RecordBatch
@@ -82,6 +83,10 @@ class Side:
         return np.asarray(self.rows["is_crowd"])
 
     @cached_property
+    def is_box(self) -> Flags:
+        return np.asarray(pc.equal(self.rows["kind"], "box"))
+
+    @cached_property
     def areas(self) -> Numbers:
         return np.asarray(self.rows["area"])
 
@@ -97,14 +102,14 @@ class Side:
 class Chunk:
     """Frames whose masks can be decoded together."""
 
-    truth: Side
-    predicted: Side
+    truth: ChunkRows
+    predicted: ChunkRows
     # For each frame: the number of its sample among all that are scored, its index, and its row of `samples`.
     samples: Numbers
     frames: Numbers
     sample_rows: pa.Table
 
-    def has_void(self, settings: Settings) -> Flags:
+    def has_void(self, settings: ScoreSettings) -> Flags:
         """For each frame, whether a pixel that no truth covers is void."""
         flags = np.full(len(self.frames), settings.uncovered == "void")
         if not settings.is_uncovered_given:
@@ -112,7 +117,7 @@ class Chunk:
                 flags[frame] = has_void
         return flags
 
-    def role(self, side: Side) -> str:
+    def role(self, side: ChunkRows) -> str:
         return "truth" if side is self.truth else "predictions"
 
     def example_ids(self, frames: Numbers) -> list[str]:
@@ -129,7 +134,7 @@ class Scores:
     # How bad each sample is.
     badness: NDArray[Any]
     confusion: pa.Table
-    # Records of `evaluate.matches.MATCH`.
+    # Records of `matches.MATCH`.
     matches: NDArray[np.void]
     # For each label with truth, its precision at IoU 0.5 over recalls from 0 to 1.
     curves: Mapping[str, Floats] = field(default_factory=dict)
@@ -139,6 +144,6 @@ class Metric(Protocol):
     # The kinds of row that it scores.
     KINDS: tuple[str, ...]
 
-    def score(self, chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally: ...
+    def score(self, chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally: ...
 
-    def finish(self, tally: Tally, settings: Settings, video_ids: pa.Array) -> Scores: ...
+    def finish(self, tally: Tally, settings: ScoreSettings, video_ids: pa.Array) -> Scores: ...

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.scoring.interface import NONE, VOID, Chunk, Numbers, Scores, Settings, Tally
+from arrowseg.scoring.interface import NONE, VOID, Chunk, Numbers, Scores, ScoreSettings, Tally
 from arrowseg.scoring.matches import NO_MATCHES, confusion_table, sum_cells
 from arrowseg.scoring.means import class_lines, columns_of, labels_table, mean, percent, ratio
 from arrowseg.scoring.overlaps import flattened, meeting_masks
@@ -25,7 +25,7 @@ def note_void(chunk: Chunk, void: int, notices: NoticeLog) -> None:
     notices.add_share(Code.IGNORED_PIXELS, message, count=void, whole=int(frame_pixels(chunk).sum()))
 
 
-def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
+def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     predicted, truth, size, classes = chunk.predicted, chunk.truth, len(settings.labels), settings.pixels
     # Where classes may overlap, each is a picture of its own.
     our_layers, their_layers = (
@@ -78,7 +78,7 @@ def _sums(places: Numbers, counts: Numbers, size: int) -> Numbers:
     return sums
 
 
-def finish(tally: Tally, settings: Settings, video_ids: pa.Array) -> Scores:
+def finish(tally: Tally, settings: ScoreSettings, video_ids: pa.Array) -> Scores:
     truths, predictions, counts = tally["cells"].T
     # NONE, which is the background or no prediction, falls into a last place that is then dropped.
     right = truths == predictions

@@ -7,7 +7,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.masks.raster import decode_raster
-from arrowseg.scoring.interface import Chunk, Scores, Settings, Side, Tally
+from arrowseg.scoring.interface import Chunk, ChunkRows, Scores, ScoreSettings, Tally
 from arrowseg.scoring.iou import frame_pixels
 from arrowseg.scoring.matches import NO_MATCHES, confusion_table
 from arrowseg.scoring.means import columns_of, labels_table, mean, ratio
@@ -15,7 +15,7 @@ from arrowseg.scoring.means import columns_of, labels_table, mean, ratio
 KINDS: tuple[str, ...] = ("raster",)
 
 
-def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
+def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     truth, predicted = chunk.truth, _by_frame_and_label(chunk, chunk.predicted)
     errors = np.zeros(len(truth), np.int64)
     for key, row in _by_frame_and_label(chunk, truth).items():
@@ -35,7 +35,7 @@ def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
     }
 
 
-def _by_frame_and_label(chunk: Chunk, side: Side) -> dict[tuple[int, int], int]:
+def _by_frame_and_label(chunk: Chunk, side: ChunkRows) -> dict[tuple[int, int], int]:
     rows: dict[tuple[int, int], int] = {}
     for row, key in enumerate(zip(side.frame.tolist(), side.label.tolist(), strict=True)):
         if rows.setdefault(key, row) != row:
@@ -46,7 +46,7 @@ def _by_frame_and_label(chunk: Chunk, side: Side) -> dict[tuple[int, int], int]:
     return rows
 
 
-def finish(tally: Tally, settings: Settings, video_ids: pa.Array) -> Scores:
+def finish(tally: Tally, settings: ScoreSettings, video_ids: pa.Array) -> Scores:
     errors, pixels = (
         np.bincount(tally["samples"], tally[name], len(video_ids)) for name in ("errors", "pixels")
     )

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, Settings
+from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, ScoreSettings
 from arrowseg.scoring.overlaps import Pairs
 
 # As in TIDE: a match needs the first, and under the second a prediction is of nothing.
@@ -143,7 +143,7 @@ def sample_mistakes(matches: Matches, video_ids: pa.Array) -> tuple[pa.Table, Nu
     return pa.table({"video_id": video_ids, **counts}), counts["fp"] + counts["fn"]
 
 
-def object_confusion(matches: Matches, settings: Settings) -> pa.Table:
+def object_confusion(matches: Matches, settings: ScoreSettings) -> pa.Table:
     """Each hit, false positive and miss once. A prediction with the wrong label is under its truth's."""
     is_counted = matches["counts"] & (matches["outcome"] != Outcome.IGNORED)
     counted = matches[is_counted]
@@ -155,7 +155,7 @@ def object_confusion(matches: Matches, settings: Settings) -> pa.Table:
 
 
 def sum_cells(
-    truths: NDArray[Any], predictions: NDArray[Any], counts: Numbers | None, settings: Settings
+    truths: NDArray[Any], predictions: NDArray[Any], counts: Numbers | None, settings: ScoreSettings
 ) -> Numbers:
     """(cells, 3): each distinct pair of labels, with its total. With no `counts`, each pair counts once."""
     size = len(settings.labels) + 1
@@ -166,7 +166,7 @@ def sum_cells(
 
 
 def confusion_table(
-    truths: NDArray[Any], predictions: NDArray[Any], counts: Numbers | None, settings: Settings
+    truths: NDArray[Any], predictions: NDArray[Any], counts: Numbers | None, settings: ScoreSettings
 ) -> pa.Table:
     rows, columns, totals = sum_cells(truths, predictions, counts, settings).T
     return pa.table(
@@ -178,7 +178,7 @@ def confusion_table(
     )
 
 
-def matches_table(matches: Matches, settings: Settings, video_ids: pa.Array) -> pa.Table:
+def matches_table(matches: Matches, settings: ScoreSettings, video_ids: pa.Array) -> pa.Table:
     """Frame by frame, so that it does not depend on how the work was cut."""
     order = np.lexsort((matches["frame"], matches["sample"]))
     outcomes, reasons = (pa.array([member.name.lower() for member in names]) for names in (Outcome, Reason))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from arrowseg.scoring.interface import Flags, Floats, Settings
+from arrowseg.scoring.interface import Flags, Floats, ScoreSettings
 
 
 def ratio(part: ArrayLike, whole: ArrayLike, otherwise: float = np.nan) -> Floats:
@@ -26,7 +26,7 @@ def columns_of(values: Mapping[str, NDArray[Any]]) -> dict[str, pa.Array]:
     return {name: pa.array(np.ascontiguousarray(column), from_pandas=True) for name, column in values.items()}
 
 
-def labels_table(settings: Settings, is_present: Flags, values: Mapping[str, NDArray[Any]]) -> pa.Table:
+def labels_table(settings: ScoreSettings, is_present: Flags, values: Mapping[str, NDArray[Any]]) -> pa.Table:
     return pa.table({"label": settings.names, **columns_of(values)}).filter(is_present)
 
 

@@ -14,7 +14,8 @@ from arrowseg.masks.runs import Keep, Runs
 from arrowseg.masks.shapes import Rule, draw
 from arrowseg.model.batches import BOX_COLUMNS, with_column
 from arrowseg.model.overlaps import painting_order
-from arrowseg.scoring.interface import Chunk, Floats, Numbers, Settings, Side
+from arrowseg.scoring.interface import Chunk, ChunkRows, Floats, Numbers, ScoreSettings
+from arrowseg.scoring.objects import Objects
 
 # Rows of all frames lie on one line, each frame this far from the last. Coordinates are far smaller.
 _FRAME_SPACING = 1 << 36
@@ -73,7 +74,7 @@ def shared_pixels(first: Runs, second: Runs, pairs: Pairs) -> Numbers:
     return first.take(pairs.first.tolist()).overlaps(second.take(pairs.second.tolist()))
 
 
-def decoded_for(side: Side, rows: Numbers) -> tuple[Runs, Numbers]:
+def decoded_for(side: ChunkRows, rows: Numbers) -> tuple[Runs, Numbers]:
     """Just the masks of these rows, each once, and where each row is among them."""
     distinct, places = np.unique(rows, return_inverse=True)
     return Runs.decode(side.rows["mask"].take(distinct)), places
@@ -92,7 +93,12 @@ def meeting_masks(
 
 
 def flattened(
-    chunk: Chunk, side: Side, settings: Settings, notices: NoticeLog, *, layers: Numbers | None = None
+    chunk: Chunk,
+    side: ChunkRows,
+    settings: ScoreSettings,
+    notices: NoticeLog,
+    *,
+    layers: Numbers | None = None,
 ) -> Runs:
     """The side's masks, each less those that win over it, as in a label map. Only those in one layer meet."""
     runs = Runs.decode(side.rows["mask"])
@@ -130,9 +136,9 @@ def _uncovered(runs: Runs, layers: Numbers) -> Runs:
     return Runs.concatenate(pieces).take(places.tolist())
 
 
-def with_boxes_drawn(chunk: Chunk, side: Side, boxes: Floats, notices: NoticeLog) -> Side:
+def with_boxes_drawn(chunk: Chunk, side: ChunkRows, objects: Objects, notices: NoticeLog) -> ChunkRows:
     """The side with each box row as the mask of its rectangle, as pycocotools makes it of a result."""
-    is_box = np.asarray(pc.equal(side.rows["kind"], "box"))
+    is_box = side.is_box
     if not is_box.any():
         return side
     message = "Box rows were scored as the masks of their rectangles. To score boxes, give shape='box'."
@@ -141,7 +147,7 @@ def with_boxes_drawn(chunk: Chunk, side: Side, boxes: Floats, notices: NoticeLog
     runs = Runs.concatenate(
         [
             draw([[[x0, y0, x0, y1, x1, y1, x1, y0]]], Rule.COCO_POLYGONS, size["height"], size["width"])
-            for (x0, y0, x1, y1), size in zip(boxes[is_box].tolist(), sizes, strict=True)
+            for (x0, y0, x1, y1), size in zip(objects.corners[is_box].tolist(), sizes, strict=True)
         ]
     )
     rows = side.rows

@@ -20,7 +20,7 @@ from arrowseg.parallel.shards import Runner
 from arrowseg.query.bound_filter import BoundFilter
 from arrowseg.query.filters import Filter
 from arrowseg.scoring import choices
-from arrowseg.scoring.interface import PixelClasses, Scores, Settings, Tally
+from arrowseg.scoring.interface import PixelClasses, Scores, ScoreSettings, Tally
 from arrowseg.scoring.objects import has_own_box
 from arrowseg.scoring.pairing import Pairing, Scored, count_values, keep_values, pair_samples
 from arrowseg.scoring.shard import METRICS, ScoreShard, joined, score_shard
@@ -46,7 +46,7 @@ class ScoreRequest:
 class ScoreReport:
     predictions: str
     truth: str
-    settings: Settings
+    settings: ScoreSettings
     video_ids: pa.Array
     scores: Scores
     warnings: tuple[Notice, ...]
@@ -193,12 +193,12 @@ def _settings(
     pixels: PixelClasses,
     kinds: Sequence[Counter[str]],
     predicted: Sequence[Scored],
-) -> Settings:
+) -> ScoreSettings:
     stuff = ours.stuff() | theirs.stuff().difference(label.label for label in ours.labels)
     has_only_boxes = any("box" in counts and "mask" not in counts for counts in kinds)
     batches = SelectedParts([part.selected for part in predicted]).batches("annotations", ["kind", "extra"])
     first = next((batch[:1].to_pylist()[0] for batch in batches), None)
-    return Settings(
+    return ScoreSettings(
         metric,
         request.shape or ("box" if metric == "points" or has_only_boxes else "mask"),
         request.uncovered or ("void" if ours.meaning.has_void else "background"),
@@ -213,7 +213,7 @@ def _settings(
     )
 
 
-def _run(pairing: Pairing, settings: Settings, runner: Runner) -> list[tuple[Tally, NoticeLog]]:
+def _run(pairing: Pairing, settings: ScoreSettings, runner: Runner) -> list[tuple[Tally, NoticeLog]]:
     work = (pairing.row_counts(pairing.truth) + pairing.row_counts(pairing.predicted) + 1) * _ROW_WORK
     total = float(work.sum())
     runner = runner.for_work(total)

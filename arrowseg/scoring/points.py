@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.masks.matching import Candidates, match_most
-from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, Scores, Settings, Tally
+from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, Scores, ScoreSettings, Tally
 from arrowseg.scoring.matches import (
     Findings,
     Matches,
@@ -16,7 +16,7 @@ from arrowseg.scoring.matches import (
     sample_mistakes,
 )
 from arrowseg.scoring.means import class_lines, labels_table, mean, ratio
-from arrowseg.scoring.objects import Objects, ranking_scores, read_objects
+from arrowseg.scoring.objects import Objects, ranking_scores
 from arrowseg.scoring.overlaps import Placed, meeting_boxes
 from arrowseg.scoring.searched import standing
 
@@ -25,14 +25,14 @@ KINDS: tuple[str, ...] = ("box", "mask")
 _THRESHOLDS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95], np.float32)
 
 
-def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
-    predicted, truth, found = chunk.predicted, chunk.truth, read_objects(chunk.predicted)
+def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
+    predicted, truth, found = chunk.predicted, chunk.truth, Objects(chunk.predicted)
     scores = ranking_scores(chunk, found, notices)
     takes_part, is_excused = standing(chunk, settings, notices)
     # An empty mask is nowhere.
     takes_part &= np.asarray(predicted.rows["x0"].is_valid())
     exists = np.asarray(truth.rows["x0"].is_valid())
-    ours, theirs = _centres(found), _centres(read_objects(truth))
+    ours, theirs = _centres(found), _centres(Objects(truth))
     reach = np.array([-1, -1, 1, 1]) * (settings.distance / 2 + 1)
     pairs, _ = meeting_boxes(
         Placed(predicted.frame, np.tile(ours, 2) + reach), Placed(truth.frame, np.tile(theirs, 2) + reach)
@@ -68,7 +68,7 @@ def _centres(objects: Objects) -> Floats:
     return objects.boxes[:, :2] + objects.boxes[:, 2:] / 2
 
 
-def finish(tally: Tally, settings: Settings, video_ids: pa.Array) -> Scores:
+def finish(tally: Tally, settings: ScoreSettings, video_ids: pa.Array) -> Scores:
     matches, scores, size = tally["matches"], tally["scores"], len(settings.labels)
     whole = count_outcomes(matches, "label", size)
     truths = whole["tp"] + whole["fn"]

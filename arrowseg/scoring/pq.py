@@ -8,7 +8,17 @@ import pyarrow as pa
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.masks.runs import Runs
-from arrowseg.scoring.interface import NONE, VOID, Chunk, Floats, Numbers, Scores, Settings, Side, Tally
+from arrowseg.scoring.interface import (
+    NONE,
+    VOID,
+    Chunk,
+    ChunkRows,
+    Floats,
+    Numbers,
+    Scores,
+    ScoreSettings,
+    Tally,
+)
 from arrowseg.scoring.iou import frame_pixels, note_void
 from arrowseg.scoring.matches import (
     MATCH_IOU,
@@ -33,7 +43,7 @@ class _Segments(NamedTuple):
     areas: Floats
 
 
-def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
+def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     predicted, truth = chunk.predicted, chunk.truth
     ours, theirs = (_segments(chunk, side, settings, notices) for side in (predicted, truth))
     pairs, shared = _meeting_segments(chunk, ours, theirs)
@@ -70,7 +80,7 @@ def score(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Tally:
 
 def _on_void(
     chunk: Chunk,
-    settings: Settings,
+    settings: ScoreSettings,
     ours: _Segments,
     theirs: _Segments,
     pairs: Pairs,
@@ -87,7 +97,7 @@ def _on_void(
     return np.asarray(on_nothing * has_void[chunk.predicted.frame] + on_masks)
 
 
-def _segments(chunk: Chunk, side: Side, settings: Settings, notices: NoticeLog) -> _Segments:
+def _segments(chunk: Chunk, side: ChunkRows, settings: ScoreSettings, notices: NoticeLog) -> _Segments:
     """Overlaps are settled, and a frame's masks of one stuff class are one segment."""
     runs, heads = flattened(chunk, side, settings, notices), np.arange(len(side))
     is_class = settings.pixels.counts_as[side.label] >= 0
@@ -118,13 +128,13 @@ def _meeting_segments(chunk: Chunk, ours: _Segments, theirs: _Segments) -> tuple
     return Pairs(keys // size, keys % size), np.bincount(places, shared, len(keys)).astype(np.float64)
 
 
-def _last_crowds(truth: Side, settings: Settings) -> Numbers:
+def _last_crowds(truth: ChunkRows, settings: ScoreSettings) -> Numbers:
     """Of several crowds of one class in a frame, panopticapi remembers only the last."""
     crowds = np.flatnonzero(truth.is_crowd)[::-1]
     return crowds[np.unique((truth.frame * len(settings.labels) + truth.label)[crowds], return_index=True)[1]]
 
 
-def finish(tally: Tally, settings: Settings, video_ids: pa.Array) -> Scores:
+def finish(tally: Tally, settings: ScoreSettings, video_ids: pa.Array) -> Scores:
     matches, size = tally["matches"], len(settings.labels)
     counts = count_outcomes(matches, "label", size)
     is_hit = matches["counts"] & (matches["outcome"] == Outcome.TP)

@@ -9,7 +9,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coverage import ClassLists, all_class_lists
-from arrowseg.scoring.interface import Chunk, Flags, Settings
+from arrowseg.scoring.interface import Chunk, Flags, ScoreSettings
 
 
 class Standing(NamedTuple):
@@ -20,7 +20,7 @@ class Standing(NamedTuple):
     is_excused: Flags
 
 
-def standing(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Standing:
+def standing(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Standing:
     """For every metric but LVIS's. Like pycocotools, the others do not read LVIS's lists."""
     lists = all_class_lists(chunk.sample_rows["extra"], settings.truth_names)
     lists = {frame: own for frame, own in lists.items() if not own.rows_are_complete}
@@ -31,7 +31,7 @@ def standing(chunk: Chunk, settings: Settings, notices: NoticeLog) -> Standing:
     return found
 
 
-def federated_standing(chunk: Chunk, settings: Settings, exists: Flags) -> Standing:
+def federated_standing(chunk: Chunk, settings: ScoreSettings, exists: Flags) -> Standing:
     """`exists` says which rows of the truth count."""
     lists = all_class_lists(chunk.sample_rows["extra"], settings.truth_names)
     if lacking := [frame for frame in range(len(chunk.frames)) if frame not in lists]:
@@ -43,7 +43,9 @@ def federated_standing(chunk: Chunk, settings: Settings, exists: Flags) -> Stand
     return _standing(chunk, settings, lists, exists)
 
 
-def _standing(chunk: Chunk, settings: Settings, lists: Mapping[int, ClassLists], exists: Flags) -> Standing:
+def _standing(
+    chunk: Chunk, settings: ScoreSettings, lists: Mapping[int, ClassLists], exists: Flags
+) -> Standing:
     predicted, truth, count = chunk.predicted, chunk.truth, len(settings.labels)
     if not lists:
         return Standing(np.ones(len(predicted), bool), np.zeros(len(predicted), bool))

@@ -14,29 +14,29 @@ from arrowseg.formats.coverage import frame_list
 from arrowseg.masks.spans import SPAN_PIXELS, decodable_spans
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.parallel.readahead import ahead
-from arrowseg.read.frame_rows import FrameRows
+from arrowseg.read.frame_rows import FrameRows, frame_of_each_row
 from arrowseg.read.order import Order, row_batches
 from arrowseg.scoring import ap, iou, mae, points, pq
-from arrowseg.scoring.interface import Chunk, Metric, Numbers, Settings, Side, Tally
+from arrowseg.scoring.interface import Chunk, ChunkRows, Metric, Numbers, ScoreSettings, Tally
 from arrowseg.storage.files import projected
 from arrowseg.storage.selections import PartSelection, SelectedParts
 
 METRICS: dict[str, Metric] = {"ap": ap, "lvis": ap, "pq": pq, "iou": iou, "points": points, "mae": mae}
 
 _SAMPLE_COLUMNS = ("video_id", "width", "height", "frame_count", "extra")
-_PLACE_COLUMNS = ("video_id", "start_frame", *BOX_COLUMNS)
 _ROW_COLUMNS = ("annotation_id", "label", "kind", "is_crowd", "area", "confidence", "extra", *BOX_COLUMNS)
 # A frame's key is its sample's place in the shard, shifted by this, plus its index.
 _FRAME_BITS = 32
+_NO_KEYS = np.zeros(0, np.int64)
 # Beside its pixels, each row takes this share of what a chunk may hold.
 _ROW_PIXELS = SPAN_PIXELS >> 13
-# Only the masks that meet another are decoded, and their runs take far less than their boxes' pixels.
-_PIXELS_TO_A_UNIT = 4
+# Only the masks that meet another are decoded, and their runs take far less than their pixels.
+_PIXELS_TO_A_UNIT = 2
 
 
 @dataclass(frozen=True)
 class ScoreShard:
-    settings: Settings
+    settings: ScoreSettings
     # The number of its first sample among all that are scored.
     first: int
     truth: Sequence[PartSelection]
@@ -66,16 +66,16 @@ def joined(results: list[tuple[Tally, NoticeLog]]) -> tuple[Tally, NoticeLog]:
 class _Stream:
     """One side's rows in order of their frames' keys, which are known before any blob is read."""
 
-    def __init__(self, selections: Sequence[PartSelection], video_ids: pa.Array, settings: Settings) -> None:
-        places = _read(selections, "annotations", _PLACE_COLUMNS)
-        keys = pc.index_in(places["video_id"], video_ids).to_numpy().astype(np.int64) << _FRAME_BITS
-        keys += places["start_frame"].to_numpy()
-        x0, y0, x1, y1 = (places[name].fill_null(0).to_numpy() for name in BOX_COLUMNS)
+    def __init__(
+        self, selections: Sequence[PartSelection], video_ids: pa.Array, settings: ScoreSettings
+    ) -> None:
+        frames, rows = zip(*(_keys(own, video_ids) for own in selections), (_NO_KEYS, _NO_KEYS), strict=True)
+        keys = np.concatenate(rows)
         in_order = np.argsort(keys, kind="stable")
+        self.frame_keys: Numbers = np.concatenate(frames)
         self.keys: Numbers = keys[in_order]
-        self.weights = (np.minimum((x1 - x0) * (y1 - y0) / _PIXELS_TO_A_UNIT, SPAN_PIXELS) + _ROW_PIXELS)[
-            in_order
-        ]
+        areas = _read(selections, "annotations", ["area"])[0].to_numpy()[in_order]
+        self.weights = np.minimum(areas / _PIXELS_TO_A_UNIT, SPAN_PIXELS) + _ROW_PIXELS
         columns = [*_ROW_COLUMNS, *(["mask"] if settings.shape == "mask" else [])]
         order = Order(np.argsort(in_order)) if (np.diff(keys) < 0).any() else None
         self._batches = row_batches(selections, columns, order)
@@ -83,7 +83,7 @@ class _Stream:
         self._names = settings.names
         self._position = 0
 
-    def take(self, frame_keys: Numbers) -> Side:
+    def take(self, frame_keys: Numbers) -> ChunkRows:
         """The rows of these frames. Those of earlier frames that were not asked for are passed over."""
         stop = int(self.keys.searchsorted(frame_keys[-1], "right"))
         keys, pieces = self.keys[self._position : stop], [self._waiting[:0]]
@@ -95,7 +95,16 @@ class _Stream:
         rows, frames = pa.concat_batches(pieces), frame_keys.searchsorted(keys)
         if not (is_wanted := frame_keys[frames] == keys).all():
             rows, frames = rows.filter(is_wanted), frames[is_wanted]
-        return Side(rows, frames, pc.index_in(rows["label"], self._names).to_numpy().astype(np.int64))
+        return ChunkRows(rows, frames, pc.index_in(rows["label"], self._names).to_numpy().astype(np.int64))
+
+
+def _keys(selected: PartSelection, video_ids: pa.Array) -> tuple[Numbers, Numbers]:
+    """The key of each of a part's frames, and that of each of its selected rows."""
+    ids, counts = selected.columns("samples", ["video_id", "frame_count"]).columns
+    found = FrameRows(selected, counts.to_numpy())
+    places = pc.index_in(ids.take(found.samples), video_ids).to_numpy().astype(np.int64)
+    keys = (places << _FRAME_BITS) + found.frames
+    return keys, keys[frame_of_each_row(selected, counts.to_numpy(), found)]
 
 
 def _read(selections: Sequence[PartSelection], table: str, columns: Sequence[str]) -> pa.Table:
@@ -106,7 +115,7 @@ def _chunks(shard: ScoreShard, notices: NoticeLog) -> Iterator[Chunk]:
     samples = _read(shard.truth, "samples", _SAMPLE_COLUMNS).combine_chunks()
     ids = samples["video_id"].combine_chunks()
     truth, predicted = (_Stream(side, ids, shard.settings) for side in (shard.truth, shard.predicted))
-    keys = _frame_keys(samples, _labelled_keys(shard.truth), predicted.keys, notices)
+    keys = _frame_keys(samples, truth.frame_keys, predicted.keys, notices)
     weights = np.full(len(keys), _ROW_PIXELS, np.float64)
     for side in (truth, predicted):
         weights += np.bincount(
@@ -121,16 +130,6 @@ def _chunks(shard: ScoreShard, notices: NoticeLog) -> Iterator[Chunk]:
             frames,
             samples.take(places),
         )
-
-
-def _labelled_keys(truth: Sequence[PartSelection]) -> Numbers:
-    keys, start = [], 0
-    for selected in truth:
-        found = FrameRows(selected, selected.columns("samples", ["frame_count"])[0].to_numpy())
-        places = start + np.cumsum(selected.samples.flags()) - 1
-        keys.append((places[found.samples] << _FRAME_BITS) + found.frames)
-        start += selected.samples.count
-    return np.concatenate(keys)
 
 
 def _frame_keys(samples: pa.Table, known: Numbers, predicted: Numbers, notices: NoticeLog) -> Numbers:

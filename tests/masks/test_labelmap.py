@@ -124,6 +124,22 @@ def test_split_gives_the_pixels_of_each_value_and_bit(dtype):
         assert_array_equal([by_bit.array(i) for i in range(len(bits))], [labels >> b & 1 for b in bits])
 
 
+@pytest.mark.parametrize("depth", [8, 16])
+@pytest.mark.parametrize("width", [1, 16, 64, 65, 66, 129, 4096, 4097, 4098, 8300])
+def test_rows_of_any_width_and_any_number_of_spans_read_back(width, depth):
+    rng = np.random.default_rng(width)
+    changes = rng.random((15, width)) < rng.choice([0, 0.002, 0.02, 0.3, 1], (15, 1))
+    labels = np.cumsum(changes * rng.integers(2**depth, size=changes.shape), axis=1) % 2**depth
+    assert_array_equal(read(pngs.write(labels, depth=depth, filters=[4, 4, 1, 4, 2, 3, 0])), labels)
+    for dtype in (f"u{depth // 8}", "u4"):
+        assert_array_equal(LabelMap.from_array(labels.astype(dtype)).to_array(), labels)
+
+
+def test_neighbours_that_are_renumbered_alike_become_one_run():
+    merged = LabelMap.from_array([[1, 2, 3, 1], [2, 2, 1, 3]]).renumber({1: 7, 2: 7, 3: 0})
+    assert merged.split([7]).of_mask(0).tolist() == [[0, 0, 2], [0, 3, 4], [1, 0, 3]]
+
+
 @pytest.mark.parametrize(
     ("labels", "error"),
     [([[-1]], DataError), ([[2**32]], DataError), ([[0.5]], UsageError), ([1], UsageError)],

@@ -116,6 +116,18 @@ def test_random_cases_agree_with_pycocotools(tmp_path, capsys, seed):
         assert len(result.matches) == len(results) + len(missed)
 
 
+def test_an_extra_of_the_users_own_hides_no_other_rows_area(tmp_path):
+    store = Store.create(tmp_path)
+    extras = [{"coco": {"area": 5000}}, {"coco": "mine"}, None]
+    for name, count in (("truth", 3), ("model", 1)):
+        with store.write(name) as writer:
+            writer.add_sample("a", width=99, height=99)
+            rows = [{"label": "x", "box": (9 * n, 0, 9 * n + 5, 5), "extra": extras[n]} for n in range(count)]
+            writer.add_annotations(rows, "a")
+    summary = store.evaluate("model", "truth").summary
+    assert (summary["ARs"], summary["ARm"]) == (0, 1)
+
+
 def test_the_result_depends_on_neither_the_shards_nor_the_stored_order(tmp_path, monkeypatch, small_files):
     store, whole = scored(tmp_path, *random_case(1))
     for video_id in ("7", "100", "30", "4"):
