@@ -33,6 +33,7 @@ from arrowseg.query.params import Params
 from arrowseg.query.tables import Tables, as_tables
 from arrowseg.read.frame import Frame
 from arrowseg.read.frames import Frames, frames_of
+from arrowseg.read.image_stats import BandFunction, image_stats
 from arrowseg.read.order import row_batches
 from arrowseg.read.streams import Mask, stream_masks
 from arrowseg.render.notebook import THUMBNAILS, selection_html
@@ -226,6 +227,39 @@ class Selection:
             classes=classes,
             transform=transform,
         )
+
+    def image_stats(
+        self,
+        bands: str | Sequence[str] | None = None,
+        *,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+        **functions: BandFunction,
+    ) -> pa.Table:
+        """The image under each mask and box, as an Arrow table with a row for each annotation and band.
+
+        Its columns are `annotation_id`, `band`, `count`, `mean`, `std`, `min` and `max`. Nodata and NaN are
+        not counted.
+
+        Args:
+            bands: One band or a list. By default it is all those of the row's own frame. A photo has "r", "g"
+                and "b", and a GeoTIFF its own names, or "b1", "b2" and so on.
+            workers, executor, progress: As for `Store.ingest`.
+            functions: More bands, by name. Each takes a mapping from a frame's bands to (H, W) float arrays,
+                and returns one such array.
+
+        >>> cars.image_stats("r", grey=lambda b: (b["r"] + b["g"] + b["b"]) / 3).shape
+        (64, 7)
+        """
+        names, runner = (
+            None if bands is None else as_names("bands", bands),
+            Runner(workers, executor, progress),
+        )
+        engine = self._head.engine
+        selections = select_parts(engine, self._filter)
+        order = find_order(engine, self._filter, selections)
+        return image_stats(engine.snapshot, selections, order, names, functions, runner)
 
     def export(
         self,

@@ -209,6 +209,19 @@ class Store:
         """
         return self._head.engine.sql(query, params, tables)
 
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """A DuckDB connection of your own, with this version's tables and all the functions.
+
+        It is for JupySQL, Ibis, and your own functions and macros. It stays on this version, and what you
+        make in it reaches neither the store nor another connection.
+
+        >>> connection = store.connect()
+        >>> _ = connection.execute("CREATE MACRO rim(m) AS mask_difference(m, mask_erode(m, 1))")
+        >>> connection.sql("SELECT count(rim(mask)) FROM annotations WHERE dataset = 'streets'").fetchall()
+        [(155,)]
+        """
+        return self._head.engine.connect()
+
     def select(
         self,
         where: str | None = None,

@@ -114,6 +114,34 @@ def test_an_object_is_found_only_in_its_frame(made):
         assert numbers == pytest.approx([len(best), (best >= 0.5).sum(), best.mean()], abs=0.0051)
 
 
+def test_near_objects_are_those_within_twenty_pixels_in_one_frame(made):
+    store, truth, _ = made
+    people, cars = ([row for row in truth if row.label == label] for label in ("person", "car"))
+    pairs = [
+        (*a.place, ndimage.distance_transform_edt(~a.mask)[b.mask].min())
+        for a, b in itertools.product(people, cars)
+        if a.place == b.place
+    ]
+    near = sorted(pair for pair in pairs if pair[2] <= 20)
+    assert (
+        sorted((video_id, frame, pixels) for video_id, frame, _, _, pixels in recipe(store, "near")) == near
+    )
+    assert any(pair[2] for pair in near)
+    assert len(near) < len(pairs)
+
+
+def test_the_ndvi_of_each_field_equals_numpy(demo, monkeypatch):
+    monkeypatch.chdir(demo.parent)
+    names, expected = {}, {}
+    exec(re.search(r"## [^\n]*NDVI.*?```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
+    for frame in names["fields"].frames():
+        red, infrared = frame.image("tci")[..., 0].astype(float), frame.image("b08")
+        for number, mask in zip(frame.annotation_ids, frame.masks(), strict=True):
+            expected[number] = ((infrared - red) / (infrared + red))[mask > 0].mean()
+    assert {number: mean for _, number, mean in names["ndvi"].fetchall()} == pytest.approx(expected)
+    assert expected
+
+
 def test_the_confusion_matrix_pairs_frames(made):
     store, truth, guesses = made
     expected = [[a, *(shared(truth, a, guesses, b) for b in LABELS)] for a in LABELS]

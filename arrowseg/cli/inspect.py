@@ -1,6 +1,9 @@
 """`info`, `sql`, `show` and `validate`."""
 
+import codecs
 import sys
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import click
@@ -23,7 +26,7 @@ def info(store: str, version: int | None, as_json: bool) -> None:
 
 @click.command()
 @options.store
-@click.argument("query")
+@click.argument("query", required=False)
 @click.option("--output", type=click.Choice(["table", "csv", "json"]), help="How to print.  [default: table]")
 @click.option(
     "-o", "file", metavar="FILE", help="Write to a .parquet, .csv or .json file instead, on a disk or on S3."
@@ -33,7 +36,7 @@ def info(store: str, version: int | None, as_json: bool) -> None:
 @options.version
 def sql(
     store: str,
-    query: str,
+    query: str | None,
     output: str | None,
     file: str | None,
     overwrite: bool,
@@ -42,8 +45,9 @@ def sql(
 ) -> None:
     """Run DuckDB SQL over a store.
 
-    The tables are annotations, samples, splits, assets, labels and datasets. A QUERY of - is read from
-    standard input.
+    The tables are annotations, samples, splits, assets, labels and datasets. With no QUERY, it opens a
+    prompt on a terminal, and otherwise runs each statement of standard input. A QUERY of - is all of standard
+    input, and gives only its last result.
 
     \b
     arrowseg sql roads "SELECT label, count(*) FROM annotations GROUP BY ALL"
@@ -51,12 +55,35 @@ def sql(
     """
     if output and file:
         raise click.UsageError("Give --output or -o, not both: a file's suffix says how it is written.")
-    from arrowseg.cli.results import run_query
+    from arrowseg.cli.results import run_query, run_script
     from arrowseg.query.engine import Engine
+    from arrowseg.query.session import SessionEngine
     from arrowseg.storage.snapshot import open_snapshot
 
-    engine, text = Engine(open_snapshot(store, version)), sys.stdin.read() if query == "-" else query
-    run_query(engine, text, output or "table", file, overwrite=overwrite, escape=not no_escape)
+    snapshot = open_snapshot(store, version)
+    engine = SessionEngine(snapshot) if query is None and not file else Engine(snapshot)
+    run = partial(
+        run_query, engine, output=output or "table", file=file, overwrite=overwrite, escape=not no_escape
+    )
+    if not isinstance(engine, SessionEngine):
+        if query is None and sys.stdin.isatty():
+            raise click.UsageError("-o needs a QUERY. At the prompt, write a file with COPY (...) TO 'FILE'.")
+        run("".join(_input_lines()) if query is None or query == "-" else query)
+    elif sys.stdin.isatty():
+        from arrowseg.cli.prompt import run_prompt
+
+        run_prompt(engine, run)
+    else:
+        run_script(_input_lines(), run)
+
+
+def _input_lines() -> Iterator[str]:
+    try:
+        yield from codecs.iterdecode(sys.stdin.buffer, "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise click.UsageError(
+            f"Standard input is not UTF-8 ({error.reason}). Save the SQL as UTF-8."
+        ) from error
 
 
 @click.command()

@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+from collections.abc import Callable, Iterable
 from typing import BinaryIO
 
 import duckdb
@@ -13,6 +14,7 @@ from arrowseg.io.volumes.addresses import plain_location
 from arrowseg.io.volumes.scratch import Scratch
 from arrowseg.query.engine import Engine
 from arrowseg.query.output_guard import guarded_output
+from arrowseg.query.statements import split_statements
 from arrowseg.query.tables import OWN_PREFIX, quoted
 
 _COPY_OPTIONS = {
@@ -43,7 +45,7 @@ def run_query(
     target = None if file is None else guarded_output(engine, file, overwrite=overwrite)
     with engine.errors():
         relation = engine.sql(query)
-        if relation is None:  # The text has only comments.
+        if relation is None:  # It gives no rows, or has only comments.
             return
         escape = escape and kind == "csv"
         names = _escaped(engine, relation.columns) if escape else relation.columns
@@ -65,9 +67,25 @@ def run_query(
                     _to_stdout(stream)
 
 
+def run_script(lines: Iterable[str], run: Callable[[str], None]) -> None:
+    """Each statement runs as soon as it has come. The last needs no semicolon."""
+    text = ""
+    for line in lines:
+        text += line
+        if ";" in line:
+            statements, text = split_statements(text)
+            for statement in statements:
+                run(statement)
+                if sys.stdout is None:
+                    return
+    if split_statements(text)[1]:
+        run(text)
+
+
 def _to_stdout(result: BinaryIO) -> None:
     try:
         shutil.copyfileobj(result, sys.stdout.buffer)
+        sys.stdout.flush()
     except BrokenPipeError:
         sys.stdout = None  # The reader, such as `head`, has all it wants, and a last flush would fail too.
 
@@ -75,6 +93,7 @@ def _to_stdout(result: BinaryIO) -> None:
 def _print_table(relation: duckdb.DuckDBPyRelation) -> None:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
     relation.show(max_rows=_TABLE_ROWS, max_width=width, max_col_width=80)
+    sys.stdout.flush()
 
 
 def _copy(relation: duckdb.DuckDBPyRelation, kind: str, path: str) -> None:

@@ -11,7 +11,6 @@ except ImportError as error:
     ) from error
 
 from arrowseg.masks.algebra import (
-    mask_components,
     mask_difference,
     mask_intersection,
     mask_union,
@@ -34,13 +33,25 @@ from arrowseg.masks.convert import (
 from arrowseg.masks.measures import (
     box_iou,
     mask_area,
+    mask_axes,
     mask_bbox,
     mask_centroid,
     mask_contains,
+    mask_distance,
     mask_intersection_area,
     mask_iou,
+    mask_perimeter,
     mask_to_rle,
     raster_stats,
+)
+from arrowseg.masks.morphology import (
+    mask_components,
+    mask_dilate,
+    mask_erode,
+    mask_fill_holes,
+    mask_holes,
+    mask_remove_small,
+    mask_resize,
 )
 from arrowseg.masks.places import ground_area, pixel_lat, pixel_lon
 
@@ -57,14 +68,23 @@ __all__ = [
     "ground_area",
     "info",
     "mask_area",
+    "mask_axes",
     "mask_bbox",
     "mask_centroid",
     "mask_components",
     "mask_contains",
     "mask_difference",
+    "mask_dilate",
+    "mask_distance",
+    "mask_erode",
+    "mask_fill_holes",
+    "mask_holes",
     "mask_intersection",
     "mask_intersection_area",
     "mask_iou",
+    "mask_perimeter",
+    "mask_remove_small",
+    "mask_resize",
     "mask_to_rle",
     "mask_union",
     "mask_union_agg",

@@ -8,14 +8,13 @@ from typing import overload
 
 import pyarrow as pa
 
-from arrowseg.diagnostics.errors import UsageError, check_type
-from arrowseg.masks import _kernel
+from arrowseg.diagnostics.errors import check_type
 from arrowseg.masks.codecs import DEFAULT_CODEC, headers
 from arrowseg.masks.columns import as_blob, over_rows
 from arrowseg.masks.repeats import decode_repeats
 from arrowseg.masks.runs import Keep, Runs
 from arrowseg.masks.spans import decodable_spans
-from arrowseg.masks.types import MaskLike, Masks, Number, Numbers
+from arrowseg.masks.types import MaskLike, Masks
 
 
 @overload
@@ -73,30 +72,6 @@ def mask_union_agg(masks: Iterable[MaskLike | None] | Masks) -> bytes | None:
         runs = Runs.concatenate([Runs.decode(united), Runs.decode(blobs[span])])
         united = runs.unite([len(runs)]).encode(DEFAULT_CODEC)
     return united[0] if united else None
-
-
-@overload
-def mask_components(mask: MaskLike, connectivity: Number = 8) -> list[bytes]: ...
-@overload
-def mask_components(mask: MaskLike | Masks, connectivity: Number | Numbers = 8) -> pa.Array: ...
-def mask_components(mask: MaskLike | Masks, connectivity: Number | Numbers = 8) -> object:
-    """A blob for each connected region of `mask`, in reading order. With a `connectivity` of 4, pixels that
-    share only a corner are apart.
-
-    >>> len(masks.mask_components(np.eye(3, dtype=bool), 4))
-    3
-    """
-
-    def regions(blobs: pa.Array, neighbours: pa.Array) -> list[list[bytes]]:
-        if wrong := set(neighbours.to_pylist()) - {4, 8}:
-            raise UsageError(f"connectivity is {wrong.pop()!r}. Give 4 or 8.")
-        batch = Runs.decode(blobs).batch
-        return [
-            Runs(_kernel.components(batch, row, count == 8)).encode(DEFAULT_CODEC)
-            for row, count in enumerate(neighbours.to_pylist())
-        ]
-
-    return over_rows(regions, pa.list_(pa.large_binary()), [mask], [connectivity])
 
 
 def _combine(a: MaskLike | Masks, b: MaskLike | Masks, keep: Keep) -> object:

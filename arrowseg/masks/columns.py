@@ -1,5 +1,7 @@
 """Applying a function of decoded masks to single values or to whole columns, with SQL's rule for nulls."""
 
+import math
+import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.masks.codecs import headers
@@ -20,11 +23,12 @@ def over_rows(
     masks: Sequence[Any],
     others: Sequence[Any] = (),
     *,
-    in_spans: bool = True,
+    pixels: Callable[..., Any] | None = None,
 ) -> Any:
     """`function` of the rows that have no null: one value if every argument is one, else an Arrow array.
 
-    It is given Arrow arrays, and with `in_spans` no more of them than can be decoded together.
+    It is given Arrow arrays, and no more of them than can be decoded together. `pixels` says from the same
+    arrays how many each row will hold, if not those of its masks' crops.
     """
     given = [*map(_blobs, masks), *map(_values, others)]
     lengths = {len(column) for column, is_single in given if not is_single}
@@ -36,15 +40,25 @@ def over_rows(
     if any(column.null_count for column in columns):
         present = reduce(pc.and_, (column.is_valid() for column in columns))
         columns = [column.filter(present) for column in columns]
-    pixels = np.zeros(len(columns[0]), np.int64)
-    for column in columns[: len(masks)] if in_spans else ():
-        pixels += headers(column).crop_pixels
-    pieces = [function(*(column[span] for column in columns)) for span in decodable_spans(pixels)]
+    sizes = pixels(*columns) if pixels else sum(headers(own).crop_pixels for own in columns[: len(masks)])
+    spans = decodable_spans(np.broadcast_to(sizes, len(columns[0])))
+    pieces = [function(*(column[span] for column in columns)) for span in spans]
     values = pa.concat_arrays([pa.array(piece, result) for piece in pieces or [[]]])
     if present is not None:
         flags = present.to_numpy(zero_copy_only=False)
         values = values.take(pa.array(np.cumsum(flags) - 1, mask=~flags))
     return values if lengths else values[0].as_py()
+
+
+def as_numbers(name: str, column: pa.Array, *, least: int = 0, most: float = math.inf) -> NDArray[np.float64]:
+    wanted = f"Give a number from {least}" + (f" to {most:,}." if most < math.inf else " up.")
+    try:
+        numbers: NDArray[np.float64] = column.cast(pa.float64(), safe=False).to_numpy()
+    except pa.ArrowException:
+        raise UsageError(f"{name} is of type {column.type}. {wanted}") from None
+    if len(wrong := numbers[~((numbers >= least) & (numbers <= most))]):
+        raise UsageError(f"{name} is {wrong[0]:g}. {wanted}")
+    return numbers
 
 
 def as_blob(mask: Any) -> bytes | None:
@@ -70,5 +84,8 @@ def _values(values: Any) -> tuple[pa.Array, bool]:
         return values.combine_chunks(), False
     if isinstance(values, pa.Table):
         return values.to_struct_array().combine_chunks(), False
-    is_single = isinstance(values, Mapping) or not hasattr(values, "__len__")
-    return pa.array([values] if is_single else values), is_single
+    is_single = isinstance(values, Mapping | str) or not hasattr(values, "__len__")
+    try:
+        return pa.array([values] if is_single else values), is_single
+    except (pa.ArrowException, OverflowError) as error:
+        raise UsageError(f"{reprlib.repr(values)} is no number or column of numbers: {error}.") from error

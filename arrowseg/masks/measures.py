@@ -3,6 +3,7 @@
 A mask is a blob or a 2-D array. Given a list or an Arrow column of them, a function returns an Arrow array.
 """
 
+from types import EllipsisType
 from typing import Any, overload
 
 import numpy as np
@@ -15,11 +16,12 @@ from arrowseg.masks.codecs import headers
 from arrowseg.masks.columns import over_rows
 from arrowseg.masks.raster import decode_raster, encode_raster
 from arrowseg.masks.repeats import decode_pairs, decode_repeats
-from arrowseg.masks.runs import Runs
-from arrowseg.masks.types import Corners, MaskLike, Masks, Number, Numbers, Point, RasterStats, Rle
+from arrowseg.masks.runs import SUMMARY, Runs
+from arrowseg.masks.types import Axes, Corners, MaskLike, Masks, Number, Numbers, Point, RasterStats, Rle
 
 BOX = pa.struct([(corner, pa.int32()) for corner in ("x0", "y0", "x1", "y1")])
 POINT = pa.struct([("x", pa.float64()), ("y", pa.float64())])
+AXES = pa.struct([(name, pa.float64()) for name in ("major", "minor", "angle")])
 RLE = pa.struct([("size", pa.list_(pa.int32())), ("counts", pa.string())])
 STATS = pa.struct([("count", pa.int64()), ("mean", pa.float64()), ("min", pa.int32()), ("max", pa.int32())])
 
@@ -74,6 +76,48 @@ def mask_centroid(mask: MaskLike | Masks) -> object:
 
 
 @overload
+def mask_perimeter(mask: MaskLike) -> int: ...
+@overload
+def mask_perimeter(mask: Masks) -> pa.Array: ...
+def mask_perimeter(mask: MaskLike | Masks) -> object:
+    """The number of pixel sides between `mask` and anything else, its holes and the frame's edge included.
+
+    >>> masks.mask_perimeter(np.array([[0, 1, 1]]))
+    6
+    """
+
+    def sides(blobs: pa.Array) -> NDArray[np.int64]:
+        return np.frombuffer(_kernel.perimeters(Runs.decode(blobs).batch)).astype(np.int64)
+
+    return over_rows(sides, pa.int64(), [mask])
+
+
+@overload
+def mask_axes(mask: MaskLike) -> Axes | None: ...
+@overload
+def mask_axes(mask: Masks) -> pa.Array: ...
+def mask_axes(mask: MaskLike | Masks) -> object:
+    """The axes of the ellipse that has the second moments of `mask`. None if it is empty.
+
+    The angle is the major axis's, in degrees from +x toward +y, from 0 to under 180.
+
+    >>> masks.mask_axes(np.array([[1], [1]]))
+    {'major': 2.0, 'minor': 0.0, 'angle': 90.0}
+    """
+
+    def axes(blobs: pa.Array) -> pa.Array:
+        runs = Runs.decode(blobs)
+        xx, yy, xy = np.frombuffer(_kernel.moments(runs.batch)).reshape(-1, 3).T
+        mean, spread = (xx + yy) / 2, np.hypot((xx - yy) / 2, xy)
+        # A tiny negative angle rounds up to 180 the first time.
+        angles = np.degrees(np.arctan2(2 * xy, xx - yy) / 2) % 180 % 180
+        lengths = 4 * np.sqrt([mean + spread, np.maximum(mean - spread, 0)])
+        return _structs(np.column_stack([*lengths, angles]), AXES, runs)
+
+    return over_rows(axes, AXES, [mask])
+
+
+@overload
 def mask_contains(mask: MaskLike, x: Number, y: Number) -> bool: ...
 @overload
 def mask_contains(mask: MaskLike | Masks, x: Number | Numbers, y: Number | Numbers) -> pa.Array: ...
@@ -121,7 +165,7 @@ def mask_intersection_area(a: MaskLike | Masks, b: MaskLike | Masks) -> object:
     >>> masks.mask_intersection_area(np.array([[0, 1, 1]]), np.array([[1, 1, 0]]))
     1
     """
-    return over_rows(lambda *pair: _overlaps(*pair)[0], pa.int64(), [a, b], in_spans=False)
+    return over_rows(lambda *pair: _overlaps(*pair)[0], pa.int64(), [a, b], pixels=_none)
 
 
 @overload
@@ -135,7 +179,27 @@ def mask_iou(a: MaskLike | Masks, b: MaskLike | Masks) -> object:
     >>> masks.mask_iou(np.array([[0, 1, 1]]), np.array([[0, 0, 1]]))
     0.5
     """
-    return over_rows(lambda *pair: np.divide(*_overlaps(*pair)), pa.float64(), [a, b], in_spans=False)
+    return over_rows(lambda *pair: np.divide(*_overlaps(*pair)), pa.float64(), [a, b], pixels=_none)
+
+
+@overload
+def mask_distance(a: MaskLike, b: MaskLike) -> float | None: ...
+@overload
+def mask_distance(a: MaskLike | Masks, b: MaskLike | Masks) -> pa.Array: ...
+def mask_distance(a: MaskLike | Masks, b: MaskLike | Masks) -> object:
+    """The least distance between the centres of a pixel of `a` and one of `b`. None if either is empty.
+
+    >>> masks.mask_distance(np.array([[1, 0, 0]]), np.array([[0, 0, 1]]))
+    2.0
+    """
+
+    def distances(first: pa.Array, second: pa.Array) -> pa.Array:
+        found = np.empty(len(first))
+        for some, left, right in decode_pairs(first, second, np.arange(len(first))):
+            found[some] = np.frombuffer(_kernel.distances(left.batch, right.batch))
+        return pa.array(found, mask=np.isnan(found))
+
+    return over_rows(distances, pa.float64(), [a, b], pixels=_none)
 
 
 def box_iou(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
@@ -161,31 +225,39 @@ def box_iou(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
 
 
 @overload
-def raster_stats(raster: MaskLike, mask: MaskLike) -> RasterStats: ...
+def raster_stats(raster: MaskLike, mask: MaskLike = ...) -> RasterStats: ...
 @overload
-def raster_stats(raster: MaskLike | Masks, mask: MaskLike | Masks) -> pa.Array: ...
-def raster_stats(raster: MaskLike | Masks, mask: MaskLike | Masks) -> object:
-    """The count, mean, min and max of the values of `raster` under `mask`. An empty mask gives only a count.
+def raster_stats(raster: MaskLike | Masks, mask: MaskLike | Masks = ...) -> pa.Array: ...
+def raster_stats(raster: MaskLike | Masks, mask: MaskLike | Masks | EllipsisType = ...) -> object:
+    """The count, mean, min and max of the values of `raster` under `mask`, or with no mask of them all. An
+    empty mask gives only a count.
 
     >>> raster = masks.encode(np.array([[9, 2, 4]], np.uint8), "raster_zstd")
     >>> masks.raster_stats(raster, np.array([[0, 1, 1]]))
     {'count': 2, 'mean': 3.0, 'min': 2, 'max': 4}
     """
 
-    def summaries(rasters: pa.Array, blobs: pa.Array) -> list[Any]:
-        runs, distinct = decode_repeats(blobs), rasters.dictionary_encode()
-        found: list[Any] = [None] * len(runs)
+    def summaries(rasters: pa.Array, blobs: pa.Array | None = None) -> pa.Array:
+        if blobs is None:
+            sizes = headers(rasters).sizes.tolist()
+            runs = Runs.from_rle([{"size": (h, w), "counts": (0, h * w)} for h, w in sizes])
+        else:
+            runs = decode_repeats(blobs)
+        distinct, found = rasters.dictionary_encode(), np.empty(len(runs), SUMMARY)
         for number, blob in enumerate(distinct.dictionary.to_pylist()):
-            values = decode_raster(blob)
-            for row in np.flatnonzero(distinct.indices.to_numpy() == number).tolist():
-                total, least, greatest = _kernel.summarise(runs.batch, row, values)
-                count = int(runs.areas[row])
-                found[row] = (count, total / count, least, greatest) if count else (0, None, None, None)
-        return found
+            rows = np.flatnonzero(distinct.indices.to_numpy() == number)
+            found[rows] = runs.take(rows.tolist()).summarise(decode_raster(blob))
+        columns = [pa.array(found[field.name], from_pandas=True).cast(field.type) for field in STATS]
+        return pa.StructArray.from_arrays(columns, fields=list(STATS))
 
     if getattr(raster, "ndim", None) == 2:
         raster = encode_raster(np.asarray(raster))
-    return over_rows(summaries, STATS, [raster, mask])
+    return over_rows(summaries, STATS, [raster] if mask is ... else [raster, mask])
+
+
+def _none(*columns: pa.Array) -> int:
+    """`decode_pairs` bounds its own memory."""
+    return 0
 
 
 def _structs(table: NDArray[Any], type_: pa.DataType, runs: Runs) -> pa.Array:

@@ -21,6 +21,9 @@ from arrowseg.masks.windows import Window
 _BOOL = np.dtype(np.bool_)
 _SHAPES_KEPT = 1024
 
+# Of some values. With a count of 0, the others are NaN.
+SUMMARY = np.dtype([(name, np.float64) for name in ("count", "mean", "std", "min", "max")])
+
 
 class Keep(IntEnum):
     """Which pixels of two masks a and b to keep. Each is a truth table, with a bit at 2a + b."""
@@ -109,6 +112,11 @@ class Runs:
     def overlaps(self, other: Runs) -> NDArray[np.int64]:
         """How many pixels each mask shares with the one at its position in `other`."""
         return np.frombuffer(_kernel.overlaps(self.batch, other.batch), np.int64)
+
+    def summarise(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A SUMMARY for each mask, of the values of a 2-D array that lie under it and are not NaN."""
+        dtype = values.dtype if values.dtype in (np.uint8, np.uint16) else np.float64
+        return np.frombuffer(_kernel.summarise(self.batch, np.require(values, dtype, ["C", "A"])), SUMMARY)
 
     @cached_property
     def _table(self) -> NDArray[np.int64]:

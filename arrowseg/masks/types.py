@@ -30,6 +30,12 @@ class Point(TypedDict):
     y: float
 
 
+class Axes(TypedDict):
+    major: float
+    minor: float
+    angle: float
+
+
 class Rle(TypedDict):
     size: list[int]
     counts: str

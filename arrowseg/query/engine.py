@@ -46,6 +46,13 @@ class Engine:
             cursor = self._connection.cursor()
         return self._prepared(cursor, tables)
 
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """The caller's own. As plain DuckDB does, it sees data frames and loads installed extensions."""
+        with self.errors():
+            return self._open().execute(
+                "SET GLOBAL python_enable_replacements = true; SET autoload_known_extensions = true"
+            )
+
     def check(self, files: Iterable[File], *, with_blobs: bool = False) -> None:
         """Call it on the files that a query of ours will read, since DuckDB would not see their damage."""
         for file in files:
@@ -61,9 +68,7 @@ class Engine:
             cursor = self.cursor(lent)
             statements = cursor.extract_statements(query)
             if not is_query(statements):
-                refuse_lost_work(statements)
-                # What it makes or sets must reach no other query.
-                cursor = self._prepared(self._open(), lent)
+                cursor = self._prepared(self._for_changes(statements), lent)
             # A SELECT runs after this has returned, when an error would be DuckDB's and not ours.
             for statement in statements:
                 if statement.type.name == "SELECT" or defines_sql(statement):
@@ -89,6 +94,11 @@ class Engine:
             raise
         except (duckdb.Error, OSError) as error:
             raise translated(error, self.snapshot) from error
+
+    def _for_changes(self, statements: list[duckdb.Statement]) -> duckdb.DuckDBPyConnection:
+        """What they make or set must reach no other query."""
+        refuse_lost_work(statements)
+        return self._open()
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         self.snapshot.check_files()

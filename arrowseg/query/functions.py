@@ -26,6 +26,7 @@ _SAMPLE = (
     "STRUCT(width INTEGER, height INTEGER, west DOUBLE, south DOUBLE, east DOUBLE, north DOUBLE, extra "
     "VARCHAR)"
 )
+_STATS = "STRUCT(count BIGINT, mean DOUBLE, min INTEGER, max INTEGER)"
 
 # Each name's function, parameters and result. Those that start with _ are reached through a macro.
 _FUNCTIONS: dict[str, tuple[Callable[..., Any], list[str], str]] = {
@@ -39,11 +40,17 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], list[str], str]] = {
     "mask_union": (masks.mask_union, ["BLOB", "BLOB"], "BLOB"),
     "mask_intersection": (masks.mask_intersection, ["BLOB", "BLOB"], "BLOB"),
     "mask_difference": (masks.mask_difference, ["BLOB", "BLOB"], "BLOB"),
-    "raster_stats": (
-        masks.raster_stats,
-        ["BLOB", "BLOB"],
-        "STRUCT(count BIGINT, mean DOUBLE, min INTEGER, max INTEGER)",
-    ),
+    "mask_perimeter": (masks.mask_perimeter, ["BLOB"], "BIGINT"),
+    "mask_axes": (masks.mask_axes, ["BLOB"], "STRUCT(major DOUBLE, minor DOUBLE, angle DOUBLE)"),
+    "mask_distance": (masks.mask_distance, ["BLOB", "BLOB"], "DOUBLE"),
+    "mask_dilate": (masks.mask_dilate, ["BLOB", "DOUBLE"], "BLOB"),
+    "mask_erode": (masks.mask_erode, ["BLOB", "DOUBLE"], "BLOB"),
+    "mask_holes": (masks.mask_holes, ["BLOB"], "BLOB[]"),
+    "mask_remove_small": (masks.mask_remove_small, ["BLOB", "DOUBLE"], "BLOB"),
+    "mask_resize": (masks.mask_resize, ["BLOB", "DOUBLE", "DOUBLE"], "BLOB"),
+    "_mask_fill_holes": (masks.mask_fill_holes, ["BLOB", "DOUBLE"], "BLOB"),
+    "_raster_stats": (masks.raster_stats, ["BLOB", "BLOB"], _STATS),
+    "_whole_raster_stats": (lambda raster: masks.raster_stats(raster), ["BLOB"], _STATS),
     "_mask_components": (masks.mask_components, ["BLOB", "INTEGER"], "BLOB[]"),
     "_mask_union_of_list": (_union_of_lists, ["BLOB[]"], "BLOB"),
     "_pixel_lon": (_of_point(masks.pixel_lon), [_SAMPLE, "DOUBLE", "DOUBLE"], "DOUBLE"),
@@ -59,6 +66,9 @@ _CORNERS = ", ".join(f"struct_extract({box}, '{c}')" for box in "ab" for c in ("
 # least and greatest skip nulls, so it is the two boxes' areas that make a null corner give NULL.
 _MACROS = f"""
 CREATE MACRO mask_components(mask, connectivity := 8) AS _mask_components(mask, connectivity);
+CREATE MACRO mask_fill_holes(mask, max_area := 'inf') AS _mask_fill_holes(mask, max_area);
+CREATE MACRO raster_stats(raster) AS _whole_raster_stats(raster),
+    (raster, mask) AS _raster_stats(raster, mask);
 CREATE MACRO mask_union_agg(mask) AS _mask_union_of_list(list(mask));
 CREATE MACRO pixel_lon(sample, x, y := 'NaN') AS _pixel_lon({_PLACE}, x, y);
 CREATE MACRO pixel_lat(sample, y, x := 'NaN') AS _pixel_lat({_PLACE}, y, x);

@@ -47,7 +47,7 @@ def is_query(statements: list[duckdb.Statement]) -> bool:
     )
 
 
-def refuse_lost_work(statements: list[duckdb.Statement]) -> None:
+def refuse_lost_work(statements: list[duckdb.Statement], *, more_follow: bool = False) -> None:
     """Refuse a text that would seem to make or change something, and have it vanish."""
     roles = [_role(statement) for statement in statements]
     # Another database is the user's own, and keeps what is written to it.
@@ -61,8 +61,34 @@ def refuse_lost_work(statements: list[duckdb.Statement]) -> None:
             raise _would_be_lost(statement)
         elif role not in (_Role.REMOVAL, _Role.BRACKET):
             unused = statement
-    if unused is not None:
+    if unused is not None and not more_follow:
         raise _would_be_lost(unused)
+
+
+def gives_rows(statement: duckdb.Statement) -> bool:
+    """Whether it has more to show than DuckDB's "Success" or a count of changes."""
+    return _role(statement) is _Role.RESULT or "returning" in _words(statement)
+
+
+def places_to_write(statements: list[duckdb.Statement]) -> list[duckdb.Statement]:
+    """Those that give later statements something that they may change."""
+    return [own for own in statements if _role(own) in (_Role.TEMPORARY, _Role.ATTACHMENT)]
+
+
+def split_statements(text: str) -> tuple[list[str], str]:
+    """The statements that a ; ends, and the start of the next, which is empty if there are only comments."""
+    data, start, is_begun = text.encode(), 0, False
+    ended: list[str] = []
+    # The added ; is no token if a quote or a comment is still open.
+    for at, kind in duckdb.tokenize(text + "\n;"):
+        if at > len(data) and not is_begun:
+            return ended, ""
+        if kind == duckdb.token_type.operator and data[at : at + 1] == b";":
+            ended += [data[start:at].decode()] * is_begun
+            start, is_begun = at + 1, False
+        else:
+            is_begun |= kind != duckdb.token_type.comment
+    return ended, data[start:].decode()
 
 
 def defines_sql(statement: duckdb.Statement) -> bool:

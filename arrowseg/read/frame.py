@@ -263,7 +263,8 @@ class Frame:
         """An image at the frame's size and the file's own depth: (H, W, channels), or (H, W) if it is grey.
 
         Args:
-            band: By default it is `rgb` or `tci`, or else the first.
+            band: One of `bands`, or one band inside such a file, as "r" or a GeoTIFF's "b4". By default it is
+                `rgb` or `tci`, or else the first.
             frame: Another of the sample's frames or captures. A negative one counts from the end.
             mode: "RGB", "RGBA" or "L", to give every 8-bit image the same channels.
 

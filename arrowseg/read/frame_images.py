@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from arrowseg.diagnostics.errors import DataError, UsageError, check_names, check_type, unknown_name
+from arrowseg.diagnostics.errors import DataError, UsageError, check_names, check_type
+from arrowseg.io.images.bands import FrameBands, ImageFile
 from arrowseg.io.images.files import band_rank
 from arrowseg.io.images.pixels import decode_image
 from arrowseg.masks.windows import Window
@@ -50,15 +52,22 @@ class SampleImages:
         if not -count <= frame < count:
             raise UsageError(f"There is no frame {frame}: {self.name} has frames 0 to {count - 1}.")
         frame %= count
-        found = {item[0].band: item for item in self.index.assets(self.sample) if item[0].frame == frame}
-        if not found:
+        upright = self.sample in self.index.upright_samples
+        files = {
+            asset.band: ImageFile(asset.path, partial(self.index.image_bytes, asset, blob), upright)
+            for asset, blob in self.index.assets(self.sample)
+            if asset.frame == frame
+        }
+        if not files:
             raise DataError(f"{self.name} has no image for frame {frame}: its source had none.")
-        band = band or min(found, key=band_rank)
-        if band not in found:
-            raise UsageError(f"Frame {frame} of {self.name}: {unknown_name('band', band, found)}")
-        data = self.index.image_bytes(*found[band])
-        name, upright = found[band][0].path, self.sample in self.index.upright_samples
-        pixels = decode_image(data, width=self.width, height=self.height, name=name, upright=upright)
+        band = band or min(files, key=band_rank)
+        if file := files.get(band):
+            pixels = decode_image(
+                file.read(), width=self.width, height=self.height, name=file.path, upright=upright
+            )
+        else:
+            bands = FrameBands(files, self.width, self.height, f"Frame {frame} of {self.name}")
+            pixels = bands.one(band).pixels.copy()
         pixels = _patch(pixels, self.window) if self.window else pixels
         return pixels if mode is None else self._converted(pixels, mode)
 

@@ -7,7 +7,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import curation, locations, peers, scale, scoring, sources, training, viewer
+from tests.benchmarks import curation, functions, locations, peers, scale, scoring, sources, training, viewer
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 
@@ -29,6 +29,8 @@ RACES = {
     peers.codecs: (200, 200),
     peers.coco_export: (10, 10),
     peers.iou_join: (60, 50),
+    functions.mask_functions: (40,),
+    functions.image_stats: (20,),
     peers.group_by: (810,),
     scoring.mask_ap: (50,),
     scoring.panoptic_quality: (50,),

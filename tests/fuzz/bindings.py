@@ -67,9 +67,14 @@ def sound_calls(kernel):
         ("combine", batch, batch, 6),
         ("gather", (batch, batch), [7, 0, 0]),
         ("unite", batch, [1, 3]),
-        ("components", batch, 2, True),
+        ("components", batch, words(0, 1, 1, 0)),
+        *(
+            (name, batch, words(0.0, 1.5, 4.0, 30000.0))
+            for name in ("dilate", "erode", "holes", "remove_small")
+        ),
+        ("distances", batch, kernel.gather((batch,), [2, 3, 0, 0])),
         ("contains", batch, rows, rows),
-        ("summarise", batch, 0, ids),
+        *(("summarise", batch, ids.astype(dtype)) for dtype in "BHd"),
         ("list_runs", batch, 3),
         ("draw", ([[1, 1, 9.5, 2, 4, 8]], []), 0, 9, 12, LIMIT),
         ("draw", ([[(1, 1), (9, 2), (4, 8)], [(3, 3)]],), 1, 9, 12, LIMIT),
@@ -89,7 +94,10 @@ def sound_calls(kernel):
         ("resample", batch, words(-1, 0, 0, 3, 8, -1), words(1, 2, 2, 7, 11), True),
         ("share_texts", words(0.0, 1.5, 9.0, 12.0, 3.0, 4.0), words(1, 3), 9.0, 12.0, 6),
         ("loops", batch, [0, 1, 0, 1]),
-        *((name, batch) for name in ("measure", "rle_strings", "centroids", "outlines")),
+        *(
+            (name, batch)
+            for name in ("measure", "rle_strings", "centroids", "perimeters", "moments", "outlines")
+        ),
     ]
 
 

@@ -11,7 +11,7 @@ from arrowseg import masks
 from tests.masks import pngs
 from tests.masks.shapes import random_labels, random_masks
 
-TARGETS = ("blob", "coco_text", "edges", "png", "rle", "shapes")
+TARGETS = ("blob", "coco_text", "edges", "morphology", "png", "rle", "shapes")
 HERE = Path(__file__).parent
 KERNEL = HERE.parents[1] / "arrowseg/masks/kernel"
 SOURCES = [HERE / "targets.c", *KERNEL.glob("*.c")]
@@ -29,6 +29,9 @@ def seeds(target):
         elif target == "edges" and mask.any():
             crop = masks.decode_crop(masks.encode(mask))[0]
             yield bytes([crop.shape[1] - 1, 1, crop.shape[0] - 1]) + masks.encode(crop, "edge_delta")[7:-1]
+        elif target == "morphology":
+            pair = np.packbits([mask, ~mask & (rng.random(mask.shape) < 0.002)])
+            yield bytes([height - 1, width - 1, rng.integers(256), number]) + pair.tobytes()
         elif target == "png":
             labels = random_labels(rng, 255, (min(height, 12), width))
             yield bytes([width - 1, number % 2]) + pngs.scanlines(

@@ -86,13 +86,16 @@ static void check_patch(const Mask *mask) {
     free(patch.runs);
 }
 
-static void finish(Mask *mask, Fault fault) {
-    for (size_t i = 0; !fault && i < mask->count; i++) {
+static void assert_sound(const Mask *mask) {
+    for (size_t i = 0; i < mask->count; i++) {
         Run run = mask->runs[i], before = i ? mask->runs[i - 1] : (Run){-1, 0, 0};
         assert(0 <= run.y && run.y < mask->height && 0 <= run.x0 && run.x0 < run.x1 && run.x1 <= mask->width);
         assert(before.y < run.y || (before.y == run.y && before.x1 < run.x0));
     }
-    if (!fault) check_edge_delta(mask), check_rle(mask), check_outlines(mask), check_patch(mask);
+}
+
+static void finish(Mask *mask, Fault fault) {
+    if (!fault) assert_sound(mask), check_edge_delta(mask), check_rle(mask), check_outlines(mask), check_patch(mask);
     if (!fault && mask->area) check_bitpack(mask), check_regions(mask);
     free(mask->runs);
 }
@@ -114,6 +117,30 @@ void edges(Bytes input) {
     Header header = {EDGE_DELTA, 0, crop.y1, crop.x1, crop, {input.data + 3, input.size - 3}, 0};
     Mask mask = {0};
     finish(&mask, blob_decode(&mask, &header, NULL));
+}
+
+/* A frame, a radius, and then the bits of two masks. Each result is held to another, by what they mean. */
+void morphology(Bytes input) {
+    if (input.size < 5) return;
+    const int32_t height = 1 + input.data[0] % 64, width = 1 + input.data[1] % 80;
+    const double radius = input.data[2] == 255 ? MAX_RADIUS : input.data[2] / (input.data[3] % 2 ? 2.0 : 32.0);
+    Mask all[8] = {{.height = height, .width = width}, {.height = height, .width = width}};
+    Mask *a = all, *b = all + 1, *grown = all + 2, *closed = all + 3, *holes = all + 4, *filled = all + 5, *none = all + 6, *large = all + 7;
+    for (size_t bit = 0; bit < 8 * (input.size - 4) && bit < 2u * height * width; bit++) {
+        const int32_t y = (int32_t)(bit / width), x = (int32_t)(bit % width);
+        if (input.data[4 + bit / 8] << bit % 8 & 128) assert(mask_append(all + y / height, y % height, x, x + 1));
+    }
+    mask_measure(a), mask_measure(b);
+    double distance, sides, moments[3];
+    assert(!mask_dilate(grown, a, radius) && !mask_erode(closed, grown, radius) && !mask_distance(&distance, a, b));
+    assert(mask_overlap(closed, a) == a->area && mask_overlap(closed, grown) == closed->area);
+    assert((mask_overlap(grown, b) > 0) == (distance <= radius));
+    assert(!mask_holes(holes, a, INFINITY) && !mask_combine(filled, a, holes, EITHER) && !mask_holes(none, filled, INFINITY));
+    assert(filled->area == a->area + holes->area && !none->area);
+    assert(!mask_remove_small(large, a, radius) && mask_overlap(large, a) == large->area);
+    mask_perimeter(&sides, a), mask_moments(moments, a);
+    assert(!a->area || (sides * sides >= 16 * a->area && sides <= 4 * a->area && moments[0] >= 0 && moments[1] >= 0));
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) assert_sound(all + i), free(all[i].runs);
 }
 
 void png(Bytes input) {

@@ -63,7 +63,24 @@ def centroid(mask):
     return pytest.approx({"x": xs.mean() + 0.5, "y": ys.mean() + 0.5}) if mask.any() else None
 
 
+def perimeter(mask):
+    padded = np.pad(mask, 1)
+    return np.diff(padded, axis=0).sum() + np.diff(padded, axis=1).sum()
+
+
+def holes(mask):
+    labels, count = ndimage.label(ndimage.binary_fill_holes(mask) & ~mask)
+    return [vidlabel_blob.encode(labels == number) for number in range(1, count + 1)]
+
+
 ORACLES = {
+    "mask_perimeter(b)": perimeter,
+    "mask_holes(b)": holes,
+    "mask_fill_holes(a)": lambda a: vidlabel_blob.encode(ndimage.binary_fill_holes(a)),
+    "mask_distance(a,b)": lambda a, b: (
+        ndimage.distance_transform_edt(~a)[b].min() if a.any() and b.any() else None
+    ),
+    "raster_stats(r)": lambda r: stats(r, np.ones(r.shape, bool)),
     "mask_area(b)": lambda b: b.sum(),
     "mask_bbox(b)": lambda b: (
         dict(zip(("x0", "y0", "x1", "y1"), tight_box(b), strict=True)) if b.any() else None
@@ -158,7 +175,9 @@ def test_degrees_and_square_metres_equal_pyproj(store, cases):
         assert masks.ground_area({**sample, "west": None}, b) is None
 
 
-@pytest.mark.parametrize("name", ["mask_iou", "mask_union", "mask_difference", "raster_stats"])
+@pytest.mark.parametrize(
+    "name", ["mask_iou", "mask_union", "mask_difference", "mask_distance", "raster_stats"]
+)
 def test_different_frame_sizes_are_an_error(store, name):
     small, large = np.ones((2, 3), np.uint8), np.zeros((4, 5), bool)
     with pytest.raises(DataError, match="frame sizes differ"):

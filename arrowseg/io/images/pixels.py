@@ -21,6 +21,8 @@ _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # The EXIF orientations that swap width and height.
 _SIDEWAYS = (5, 6, 7, 8)
+# Scale, tie points, transform and keys, then GDAL's metadata and nodata.
+_GEOTIFF_TAGS = frozenset((33550, 33922, 34264, 34735, 42112, 42113))
 
 
 class PhotoSize(NamedTuple):
@@ -62,6 +64,23 @@ def decode_image(data: bytes, *, width: int, height: int, name: str, upright: bo
         pixels = None
     if pixels is None:
         pixels = _through_gdal(data, name)
+    return fitted(pixels, width, height, name)
+
+
+def is_photo(data: bytes) -> bool:
+    """Whether it has only greys or colours. A TIFF may have measured bands instead."""
+    if not data.startswith(tuple(TiffImagePlugin.PREFIXES)):
+        return True
+    try:
+        image: Any = _open(io.BytesIO(data))
+    except _PILLOW_ERRORS:
+        return False
+    has_more_bands = image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1) != len(image.getbands())
+    return not has_more_bands and image.mode not in ("F", "I") and _GEOTIFF_TAGS.isdisjoint(image.tag_v2)
+
+
+def fitted(pixels: NDArray[Any], width: int, height: int, name: str) -> NDArray[Any]:
+    """The pixels at the frame's size."""
     rows, columns = pixels.shape[:2]
     if (rows, columns) == (height, width):
         return pixels

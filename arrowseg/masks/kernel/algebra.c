@@ -1,7 +1,5 @@
-/* Set operations, regions and sums over runs. Masks that meet here have frames of one size. */
-#include "scan.h"
-
-static inline int64_t position(int32_t y, int32_t x) { return (int64_t)y << 32 | x; }
+/* Set operations and regions, over runs. Masks that meet here have frames of one size. */
+#include "kernel.h"
 
 /* The index of the first run that ends after (x, y) in reading order. */
 static size_t first_run_after(const Mask *mask, int32_t y, int32_t x) {
@@ -52,6 +50,7 @@ static inline int64_t edge_position(const Mask *mask, size_t edge) {
 }
 
 Fault mask_combine(Mask *out, const Mask *a, const Mask *b, int truth_table) {
+    if (!b->count && truth_table & FIRST_ALONE) return mask_copy(out, a) ? NULL : OUT_OF_MEMORY;
     *out = (Mask){.height = a->height, .width = a->width};
     int64_t start = 0;
     bool was_set = false;
@@ -114,32 +113,4 @@ Fault mask_scatter(Mask *out, size_t count, const Mask *mask, const size_t *regi
     for (size_t i = 0; i < mask->count; i++) out[regions[i]].runs[out[regions[i]].count++] = mask->runs[i];
     for (size_t k = 0; k < count; k++) mask_measure(out + k);
     return NULL;
-}
-
-/* The mean of the pixels' centres, as x and y. NaN for an empty mask. */
-void mask_centroid(double *centre, const Mask *mask) {
-    double x = 0, y = 0;
-    for (size_t i = 0; i < mask->count; i++) {
-        const Run run = mask->runs[i];
-        const double length = run.x1 - run.x0;
-        x += length * ((double)run.x0 + run.x1) / 2;
-        y += length * (run.y + 0.5);
-    }
-    centre[0] = mask->area ? x / mask->area : NAN;
-    centre[1] = mask->area ? y / mask->area : NAN;
-}
-
-/* The sum, the least and the greatest of the values under a mask. */
-void mask_summarise(int64_t *summary, const Mask *mask, Image values) {
-    int64_t sum = 0, least = INT64_MAX, greatest = 0;
-    for (size_t i = 0; i < mask->count; i++) {
-        const uint8_t *row = values.data + (size_t)mask->runs[i].y * values.width * values.depth;
-        for (int32_t x = mask->runs[i].x0; x < mask->runs[i].x1; x++) {
-            const int64_t value = load_pixel(row, x, values.depth);
-            sum += value;
-            least = smaller(least, value);
-            greatest = larger(greatest, value);
-        }
-    }
-    memcpy(summary, (int64_t[]){sum, least, greatest}, 3 * sizeof *summary);
 }

@@ -61,6 +61,7 @@ void *grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 bool buffer_reserve(Buffer *buffer, size_t extra);
 bool buffer_append(Buffer *buffer, const void *data, size_t size);
 bool mask_reserve(Mask *mask, size_t extra);
+bool mask_copy(Mask *out, const Mask *mask);
 void mask_measure(Mask *mask);
 
 /* Add a run after all the others, joining it to the last if they touch. */
@@ -73,6 +74,9 @@ static inline bool mask_append(Mask *mask, int32_t y, int32_t x0, int32_t x1) {
     mask->runs[mask->count++] = (Run){y, x0, x1};
     return true;
 }
+
+/* A number that sorts pixels in reading order. */
+static inline int64_t position(int32_t y, int32_t x) { return (int64_t)y << 32 | x; }
 
 /* The index just past the runs of row y, looking from `first` on. */
 static inline size_t row_end(const Mask *mask, size_t first, int32_t y) {
@@ -132,8 +136,34 @@ Fault mask_combine(Mask *out, const Mask *a, const Mask *b, int truth_table);
 Fault mask_union(Mask *out, const Mask *masks, size_t count);
 size_t mask_regions(size_t *regions, const Mask *mask, bool diagonal);
 Fault mask_scatter(Mask *out, size_t count, const Mask *mask, const size_t *regions);
+
+/* distances.c, shifts.c, regions.c: a radius is from 0 to MAX_RADIUS, and an area is not negative. */
+
+enum { MAX_RADIUS = 1 << 15 };
+
+/* The row dy from its centre reaches half_widths[dy] to each side. */
+typedef struct {
+    int32_t *half_widths, radius;
+} Disc;
+
+Fault mask_by_shifts(Mask *out, const Mask *mask, Disc disc, bool erodes);
+Fault mask_dilate(Mask *out, const Mask *mask, double radius);
+Fault mask_erode(Mask *out, const Mask *mask, double radius);
+Fault mask_distance(double *distance, const Mask *a, const Mask *b);
+Fault mask_remove_small(Mask *out, const Mask *mask, double min_area);
+Fault mask_holes(Mask *out, const Mask *mask, double max_area);
+
+/* measures.c */
+
+typedef struct {
+    double count, mean, deviation, least, greatest;
+} Summary;
+
 void mask_centroid(double *centre, const Mask *mask);
-void mask_summarise(int64_t *summary, const Mask *mask, Image values);
+void mask_perimeter(double *sides, const Mask *mask);
+void mask_moments(double *moments, const Mask *mask);
+/* The values are aligned and fill the mask's frame. They are unsigned of 1 or 2 bytes, or doubles, whose NaNs do not count. */
+Summary mask_summarise(const Mask *mask, Image values);
 
 /* blob.c */
 

@@ -34,6 +34,14 @@ bool mask_reserve(Mask *mask, size_t extra) {
     return runs;
 }
 
+bool mask_copy(Mask *out, const Mask *mask) {
+    *out = (Mask){.height = mask->height, .width = mask->width};
+    if (!mask_reserve(out, mask->count)) return false;
+    if ((out->count = mask->count)) memcpy(out->runs, mask->runs, mask->count * sizeof(Run));
+    mask_measure(out);
+    return true;
+}
+
 bool labels_reserve(Labels *labels, size_t extra) {
     if (labels->count + extra <= labels->capacity) return true;
     Span *spans = grow(labels->spans, &labels->capacity, labels->count + extra, sizeof(Span));

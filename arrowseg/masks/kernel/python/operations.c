@@ -99,22 +99,73 @@ static PyObject *unite(PyObject *module, PyObject *args) {
     return finish_capsule(capsule, fault, MASK);
 }
 
+/* The number of each run's region, for all the masks in a row, and how many regions each has. */
+static size_t number_regions(size_t *regions, int64_t *counts, const Batch *batch, const int64_t *diagonals) {
+    size_t total = 0;
+    for (size_t i = 0; i < batch->count; regions += batch->masks[i++].count) {
+        total += counts[i] = mask_regions(regions, batch->masks + i, diagonals[i]);
+    }
+    return total;
+}
+
+/* The regions of all the masks in one batch, and how many each has. */
 static PyObject *components(PyObject *module, PyObject *args) {
     Batch *batch, *parts;
-    long long row;
-    int diagonal;
-    if (!PyArg_ParseTuple(args, "O&Lp", to_batch, &batch, &row, &diagonal)) return NULL;
-    if (!check_rows((Integers){&(int64_t){row}, 1}, batch->count, 0)) return NULL;
-    const Mask *mask = batch->masks + row;
-    size_t *regions = malloc((mask->count + 1) * sizeof *regions), count;
-    if (!regions) return PyErr_NoMemory();
+    Words diagonals;
+    if (!PyArg_ParseTuple(args, "O&O&", to_batch, &batch, to_words, &diagonals) || !check_count(batch, diagonals.count)) return NULL;
+    size_t runs = 1, total;
+    for (size_t i = 0; i < batch->count; i++) runs += batch->masks[i].count;
+    int64_t *counts = NULL;
+    size_t *regions = malloc(runs * sizeof *regions);
+    PyObject *results = regions ? new_results(&counts, batch->count * sizeof *counts) : PyErr_NoMemory();
     Py_BEGIN_ALLOW_THREADS
-    count = mask_regions(regions, mask, diagonal);
+    total = results ? number_regions(regions, counts, batch, diagonals.items) : 0;
     Py_END_ALLOW_THREADS
-    PyObject *capsule = new_batch(&parts, count);
-    Fault fault = capsule ? mask_scatter(parts->masks, count, mask, regions) : NULL;
+    PyObject *capsule = results ? new_batch(&parts, total) : NULL;
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0, part = 0, run = 0; capsule && !fault && i < batch->count; part += counts[i], run += batch->masks[i++].count) {
+        fault = mask_scatter(parts->masks + part, counts[i], batch->masks + i, regions + run);
+    }
+    Py_END_ALLOW_THREADS
     free(regions);
+    if ((capsule = finish_capsule(capsule, fault, MASK))) return Py_BuildValue("NN", capsule, results);
+    Py_XDECREF(results);
+    return NULL;
+}
+
+/* A new mask from each mask and its own double, which is from 0 to `most`. */
+static PyObject *remake(PyObject *args, Fault (*make)(Mask *, const Mask *, double), double most) {
+    Batch *batch, *made;
+    Words words;
+    if (!PyArg_ParseTuple(args, "O&O&", to_batch, &batch, to_words, &words) || !check_count(batch, words.count)) return NULL;
+    const double *amounts = words.items;
+    for (size_t i = 0; i < words.count; i++) {
+        if (!(amounts[i] >= 0 && amounts[i] <= most)) return PyErr_Format(PyExc_ValueError, "amount %zu is out of range", i);
+    }
+    PyObject *capsule = new_batch(&made, batch->count);
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; capsule && !fault && i < batch->count; i++) fault = make(made->masks + i, batch->masks + i, amounts[i]);
+    Py_END_ALLOW_THREADS
     return finish_capsule(capsule, fault, MASK);
+}
+
+static PyObject *dilate(PyObject *module, PyObject *args) { return remake(args, mask_dilate, MAX_RADIUS); }
+static PyObject *erode(PyObject *module, PyObject *args) { return remake(args, mask_erode, MAX_RADIUS); }
+static PyObject *holes(PyObject *module, PyObject *args) { return remake(args, mask_holes, INFINITY); }
+static PyObject *remove_small(PyObject *module, PyObject *args) { return remake(args, mask_remove_small, INFINITY); }
+
+static PyObject *distances(PyObject *module, PyObject *args) {
+    Batch *first, *second;
+    if (!PyArg_ParseTuple(args, "O&O&", to_batch, &first, to_batch, &second) || !check_pairs(first, second)) return NULL;
+    double *found;
+    PyObject *results = new_results(&found, first->count * sizeof *found);
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; results && !fault && i < first->count; i++) fault = mask_distance(found + i, first->masks + i, second->masks + i);
+    Py_END_ALLOW_THREADS
+    return finish_capsule(results, fault, MASK);
 }
 
 static PyObject *contains(PyObject *module, PyObject *args) {
@@ -129,30 +180,37 @@ static PyObject *contains(PyObject *module, PyObject *args) {
     return results;
 }
 
-static PyObject *centroids(PyObject *module, PyObject *args) {
+/* For each mask, the `count` doubles that `measure` writes. */
+static PyObject *measure_each(PyObject *args, void (*measure)(double *, const Mask *), size_t count) {
     Batch *batch;
     if (!PyArg_ParseTuple(args, "O&", to_batch, &batch)) return NULL;
-    double *centres;
-    PyObject *results = new_results(&centres, batch->count * 2 * sizeof *centres);
+    double *numbers;
+    PyObject *results = new_results(&numbers, batch->count * count * sizeof *numbers);
     Py_BEGIN_ALLOW_THREADS
-    for (size_t i = 0; results && i < batch->count; i++) mask_centroid(centres + 2 * i, batch->masks + i);
+    for (size_t i = 0; results && i < batch->count; i++) measure(numbers + count * i, batch->masks + i);
     Py_END_ALLOW_THREADS
     return results;
 }
 
+static PyObject *centroids(PyObject *module, PyObject *args) { return measure_each(args, mask_centroid, 2); }
+static PyObject *perimeters(PyObject *module, PyObject *args) { return measure_each(args, mask_perimeter, 1); }
+static PyObject *moments(PyObject *module, PyObject *args) { return measure_each(args, mask_moments, 3); }
+
 static PyObject *summarise(PyObject *module, PyObject *args) {
     Batch *batch;
-    long long row;
     Pixels values;
-    int64_t summary[3];
-    if (!PyArg_ParseTuple(args, "O&LO&", to_batch, &batch, &row, to_pixels, &values)) return NULL;
-    bool sound = check_rows((Integers){&(int64_t){row}, 1}, batch->count, 0) &&
-                 check_same_frame(batch->masks + row, values.image.height, values.image.width);
+    if (!PyArg_ParseTuple(args, "O&O&", to_batch, &batch, to_wide_pixels, &values)) return NULL;
+    const Image image = values.image;
+    bool sound = (image.depth != 4 && (uintptr_t)image.data % image.depth == 0) ||
+                 PyErr_Format(PyExc_TypeError, "expected an aligned array of uint8, uint16 or float64");
+    for (size_t i = 0; sound && i < batch->count; i++) sound = check_same_frame(batch->masks + i, image.height, image.width);
+    Summary *summaries;
+    PyObject *results = sound ? new_results(&summaries, batch->count * sizeof *summaries) : NULL;
     Py_BEGIN_ALLOW_THREADS
-    if (sound) mask_summarise(summary, batch->masks + row, values.image);
+    for (size_t i = 0; results && i < batch->count; i++) summaries[i] = mask_summarise(batch->masks + i, image);
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&values.view);
-    return sound ? Py_BuildValue("LLL", (long long)summary[0], (long long)summary[1], (long long)summary[2]) : NULL;
+    return results;
 }
 
 static PyObject *list_runs(PyObject *module, PyObject *args) {
@@ -198,6 +256,13 @@ PyMethodDef ALGEBRA_FUNCTIONS[] = {
     {"components", components, METH_VARARGS, NULL},
     {"contains", contains, METH_VARARGS, NULL},
     {"centroids", centroids, METH_VARARGS, NULL},
+    {"dilate", dilate, METH_VARARGS, NULL},
+    {"erode", erode, METH_VARARGS, NULL},
+    {"holes", holes, METH_VARARGS, NULL},
+    {"remove_small", remove_small, METH_VARARGS, NULL},
+    {"distances", distances, METH_VARARGS, NULL},
+    {"perimeters", perimeters, METH_VARARGS, NULL},
+    {"moments", moments, METH_VARARGS, NULL},
     {"summarise", summarise, METH_VARARGS, NULL},
     {"list_runs", list_runs, METH_VARARGS, NULL},
     {0},
