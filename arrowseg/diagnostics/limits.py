@@ -8,6 +8,9 @@ import os
 from arrowseg.diagnostics.errors import DataError, UsageError
 
 MAX_NESTING = 100
+# Of a path in a source. Linux itself opens no longer one.
+MAX_PATH_LENGTH = 4096
+MAX_FOLDER_DEPTH = 200
 # A Parquet page holds under 2 GiB. `Store.write` spools to SQLite, whose values hold under 10^9 bytes.
 MAX_EMBEDDED_BYTES = 2 * 10**9
 MAX_WRITTEN_BLOB_BYTES = 9 * 10**8

@@ -158,3 +158,62 @@ def test_a_tar_that_is_replaced_while_open_gives_no_wrong_bytes(tmp_path):
     with pytest.raises(DataError, match="has changed"):
         (opened / "a").read()
     assert contents(tmp_path / "a.tar") == {"b": b"other"}
+
+
+@pytest.mark.parametrize("blocks", [1, 64, 126, 128, 2048])
+def test_a_tar_may_have_records_of_any_usual_size(tmp_path, blocks):
+    (tmp_path / "a").write_bytes(b"1")
+    subprocess.run(["tar", "-b", str(blocks), "-cf", "a.tar", "a"], cwd=tmp_path, check=True)
+    assert contents(tmp_path / "a.tar") == {"a": b"1"}
+
+
+def test_a_gzipped_tar_may_have_any_records(tmp_path):
+    (tmp_path / "a.tgz").write_bytes(
+        gzip.compress(tar(tmp_path / "a.tar", ("a", b"1")).read_bytes() + bytes(512 * 77))
+    )
+    assert contents(tmp_path / "a.tgz") == {"a": b"1"}
+
+
+def test_the_header_that_git_puts_first_is_passed_over(tmp_path):
+    assert contents(tar(tmp_path / "a.tar", ("a", b"1"), pax_headers={"comment": "0" * 40})) == {"a": b"1"}
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["a/" * 400_000 + "x"], "past the limit of 4,096"),
+        (["a/" * 201 + "x"], "200 folders"),
+        ([f"{number}/" + f"{'a' * 19}/" * 199 + "x" for number in range(400)], "folders or more"),
+        (["a" * 2_000_000], "too long"),
+        (["1" * 500_000], "too long"),
+    ],
+    ids=["deep", "just too deep", "many deep", "long", "digits"],
+)
+def test_names_past_a_limit_are_refused(tmp_path, names, words):
+    with pytest.raises(DataError, match=f"a.tar: .*{words}") as refusal:
+        contents(tar(tmp_path / "a.tar", *((name, b"") for name in names)))
+    assert len(str(refusal.value)) < 500
+
+
+def test_a_name_at_the_limit_is_read(tmp_path):
+    name = f"{'a' * 19}/" * 200 + "x" * 96
+    assert contents(zipped(tmp_path / "a.zip", (name, b"1"))) == {name: b"1"}
+
+
+def test_links_that_fan_out_are_refused_in_an_archive_and_on_a_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("arrowseg.io.volumes.location._REPEATS", 1000)
+    links = [
+        (f"d{depth}/{name}", tarfile.SYMTYPE, f"../d{depth + 1}") for depth in range(30) for name in "xy"
+    ]
+    file = tar(tmp_path / "a.tar", ("d30/a", b"1"), *links)
+    with pytest.raises(DataError, match=r"a\.tar: its links lead to the same folders"):
+        locate(file)
+    (tmp_path / "unpacked").mkdir()
+    subprocess.run(["tar", "-xf", file], cwd=tmp_path / "unpacked", check=True)
+    with pytest.raises(DataError, match="unpacked: its links lead to the same folders"):
+        contents(tmp_path / "unpacked")
+
+
+def test_many_folders_may_link_to_one(tmp_path):
+    links = [(f"video{number}/camera", tarfile.SYMTYPE, "../camera") for number in range(2000)]
+    assert len(contents(tar(tmp_path / "a.tar", ("camera/a", b"1"), *links))) == 2001

@@ -4,9 +4,11 @@ import json
 import shutil
 import tarfile
 import tempfile
+from contextlib import suppress
 
 import numpy as np
 import pytest
+from botocore.exceptions import ClientError
 from PIL import Image
 
 from arrowseg import DataError, Store, StoreError, UsageError
@@ -199,3 +201,37 @@ def test_relocate_takes_the_folder_that_an_archive_was_unpacked_to(streets, tmp_
     store, _ = ingested(tmp_path / "other", pack(tmp_path / "streets", tmp_path / "a.zip"))
     store.relocate(tmp_path / "a.zip", tmp_path / "streets")
     assert np.array_equal(store.select().frames()[0].image(), photo_of(streets[1]["0000"][0]))
+
+
+def with_rule(monkeypatch, rule):
+    """`rule` stands before each request for a listing or a header, and may answer in moto's place."""
+    client = Bucket().filesystem()
+    call = client.call_s3
+    monkeypatch.setattr(client, "call_s3", lambda method, **given: rule(method, given, call))
+
+
+def test_an_archive_that_may_not_be_listed_is_read(streets, tmp_path, request, monkeypatch):
+    def only_reading(method, given, call):
+        """As S3 documents it for one who lacks ListBucket: an absent key is forbidden too."""
+        if method == "head_object":
+            with suppress(FileNotFoundError):
+                return call(method, **given)
+        code = "403" if method == "head_object" else "AccessDenied"
+        raise PermissionError("Access Denied") from ClientError({"Error": {"Code": code}}, method)
+
+    source = placed("bucket zip", tmp_path / "streets", request)
+    with_rule(monkeypatch, only_reading)
+    assert everything(ingested(tmp_path / "other", source)[0]) == everything(streets[0])
+    with pytest.raises(StoreError, match="Access Denied"):
+        ingested(tmp_path / "third", source.replace("streets", "absent"))
+
+
+def test_a_listing_may_start_with_an_empty_page(streets, tmp_path, request, monkeypatch):
+    def empty_at_first(method, given, call):
+        if method == "list_objects_v2" and "ContinuationToken" not in given:
+            return {"IsTruncated": True, "NextContinuationToken": "more"}
+        return call(method, **{key: value for key, value in given.items() if value != "more"})
+
+    source = placed("bucket", tmp_path / "streets", request)
+    with_rule(monkeypatch, empty_at_first)
+    assert everything(ingested(tmp_path / "other", source)[0]) == everything(streets[0])

@@ -40,7 +40,7 @@ class Bucket(WritableVolume):
         self._settings = s3_client.current_settings()
         self._listing = lru_cache(_FOLDERS_REMEMBERED)(self._kinds)
         self._questions: Counter[str] = Counter()
-        self._honours_conditions = False
+        self._honours_conditions = self._has_unlisted_files = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker uses its own AWS settings, so credentials never travel. Its shards share their listings.
@@ -51,17 +51,38 @@ class Bucket(WritableVolume):
 
     def kind(self, address: str) -> Kind:
         try:
-            if not s3_client.bucket_and_key(address)[1]:
-                self._has_keys_below(address)
-                return Kind.FOLDER
-            folder, _, name = address.rpartition("/")
-            if self._is_worth_listing(folder):
-                return self._listing(folder).get(name, Kind.MISSING)
-            if self._has_keys_below(address):
-                return Kind.FOLDER
-            self.size(address)
+            return self._listed_kind(address)
         except FileNotFoundError:
             return Kind.MISSING
+        except StoreError as error:
+            if s3_client.error_code(error) != "AccessDenied" or not s3_client.bucket_and_key(address)[1]:
+                raise
+            return self._unlisted_kind(address, error)
+
+    def _listed_kind(self, address: str) -> Kind:
+        if not s3_client.bucket_and_key(address)[1]:
+            if not self._has_unlisted_files:
+                self._has_keys_below(address)
+            return Kind.MISSING if self._has_unlisted_files else Kind.FOLDER
+        folder, _, name = address.rpartition("/")
+        if self._is_worth_listing(folder):
+            return self._listing(folder).get(name, Kind.MISSING)
+        if self._has_keys_below(address):
+            return Kind.FOLDER
+        self.size(address)
+        return Kind.FILE
+
+    def _unlisted_kind(self, address: str, refusal: StoreError) -> Kind:
+        """One who may read and not list finds only files, and is told "forbidden" of a key that is absent."""
+        try:
+            self.size(address)
+        except OSError as error:
+            if not isinstance(error, FileNotFoundError) and not isinstance(error.__cause__, PermissionError):
+                raise
+            if not self._has_unlisted_files:
+                raise refusal from None
+            return Kind.MISSING
+        self._has_unlisted_files = True
         return Kind.FILE
 
     def _is_worth_listing(self, folder: str) -> bool:
@@ -72,9 +93,9 @@ class Bucket(WritableVolume):
 
     def _has_keys_below(self, address: str) -> bool:
         with bucket_errors(f"list {address}"):
-            return bool(
-                next(s3_client.list_pages(self.filesystem(), f"{address}/", MaxKeys=1)).get("Contents")
-            )
+            # S3 may answer with an empty page and a token for the next.
+            pages = s3_client.list_pages(self.filesystem(), f"{address}/", MaxKeys=1)
+            return any(page.get("Contents") for page in pages)
 
     def entries(self, address: str) -> Iterator[FolderEntry]:
         return (FolderEntry(name, kind is Kind.FOLDER) for name, kind in self._listing(address).items())

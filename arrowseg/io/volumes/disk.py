@@ -7,8 +7,9 @@ import shutil
 import stat
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -16,12 +17,13 @@ import pyarrow as pa
 from arrowseg.diagnostics.blame import blame
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_file_size
-from arrowseg.io.volumes.location import FolderEntry, Kind, StoredFile, WritableVolume
+from arrowseg.io.volumes.location import FolderEntry, Kind, StoredFile, WritableVolume, span_of
 
 # What link and symlink raise on FAT, exFAT and some network mounts.
 NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 _LONG_READ = 1 << 30
+_BYTES_WORTH_A_CALL = 4096
 _CLOCK_TICK_NS = 20_000_000
 
 
@@ -92,6 +94,15 @@ class Disk(WritableVolume):
             ):
                 data += more
             return data
+        finally:
+            os.close(descriptor)
+
+    def read_ranges(self, address: str, starts: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
+        if span_of(starts, lengths)[1] <= 2 * sum(lengths) + _BYTES_WORTH_A_CALL * len(starts):
+            return super().read_ranges(address, starts, lengths)
+        descriptor = os.open(address, os.O_RDONLY)
+        try:
+            return list(map(os.pread, repeat(descriptor), lengths, starts))
         finally:
             os.close(descriptor)
 

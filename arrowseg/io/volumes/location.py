@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum, auto
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
 
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.limits import MAX_FOLDER_DEPTH
+
 _CLUTTER = {".ds_store", "thumbs.db", "desktop.ini", ".ipynb_checkpoints", "__macosx"}
+# How many names links may show again: this many, and so many more for each name that is really there.
+_REPEATS, _REPEATS_PER_NAME = 100_000, 50
+# Ranges this close together are fetched in one read.
+_GAP = 1 << 18
 
 
 class Kind(Enum):
@@ -36,6 +43,12 @@ class StoredFile(NamedTuple):
 def is_clutter(name: str) -> bool:
     """Whether a name is one of those that desktops leave in folders."""
     return name.lower() in _CLUTTER or name.startswith("._")
+
+
+def span_of(starts: Sequence[int], lengths: Sequence[int]) -> tuple[int, int]:
+    """The start and the length of the range that covers some ranges, which do not overlap."""
+    first, last = min(starts), max(starts)
+    return first, last + lengths[starts.index(last)] - first
 
 
 class Volume(ABC):
@@ -69,6 +82,16 @@ class Volume(ABC):
         with self.open(address) as stream:
             stream.seek(start)
             return stream.read(length)
+
+    def read_ranges(self, address: str, starts: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
+        """Several ranges, in few reads. One that the file ends in is short."""
+        first, size = span_of(starts, lengths)
+        if size > 2 * sum(lengths) + _GAP:
+            half = len(starts) // 2
+            early = self.read_ranges(address, starts[:half], lengths[:half])
+            return early + self.read_ranges(address, starts[half:], lengths[half:])
+        data = self.read_range(address, first, size)
+        return [data[at - first : at - first + length] for at, length in zip(starts, lengths, strict=True)]
 
     def read_start(self, address: str, length: int) -> bytes:
         """A file's first bytes, for a look at its header. No checksum is checked."""
@@ -163,17 +186,7 @@ class Location:
 
     def walk(self) -> Iterator[str]:
         """The relative path of every file below a folder. Links are followed, but not round a loop."""
-        return self._walk(frozenset())
-
-    def _walk(self, above: frozenset[str]) -> Iterator[str]:
-        real = self.volume.real(self.address)
-        if real in above:
-            return
-        for name, is_folder in self.entries():
-            if is_folder:
-                yield from (f"{name}/{below}" for below in (self / name)._walk(above | {real}))
-            else:
-                yield name
+        return _Walk(self).files(self, "", ())
 
     def size(self) -> int:
         return self.volume.size(self.address)
@@ -204,9 +217,6 @@ class Location:
         found = self.writable.files((self / folder).address, prefix)
         return [StoredFile(f"{folder}/{name}", size, modified) for name, size, modified in found]
 
-    def open_unbuffered(self) -> Any:
-        return self.writable.open_unbuffered(self.address)
-
     def create(self, *, durable: bool = False) -> AbstractContextManager[BinaryIO]:
         return self.writable.create(self.address, durable=durable)
 
@@ -215,6 +225,35 @@ class Location:
 
     def delete(self) -> None:
         self.writable.delete(self.address)
+
+
+class _Walk:
+    """Links to folders can multiply a few files into billions of paths, so a walk counts what it repeats."""
+
+    def __init__(self, top: Location) -> None:
+        self._top = top
+        self._seen: set[str] = set()
+        self._repeats_left = _REPEATS
+
+    def files(self, folder: Location, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
+        real = Location(folder.volume, folder.volume.real(folder.address))
+        if real.address in above:
+            return
+        entries = real.entries()
+        self._repeats_left += (len(entries) + 1) * (-1 if real.address in self._seen else _REPEATS_PER_NAME)
+        self._seen.add(real.address)
+        if self._repeats_left < 0:
+            raise DataError(
+                f"{self._top}: its links lead to the same folders by too many paths, such as {prefix}. "
+                "Remove those links."
+            )
+        if len(above) > MAX_FOLDER_DEPTH:
+            raise DataError(f"{self._top}: its folders are more than {MAX_FOLDER_DEPTH} deep. Flatten them.")
+        for name, is_folder in entries:
+            if is_folder:
+                yield from self.files(real / name, f"{prefix}{name}/", (*above, real.address))
+            else:
+                yield prefix + name
 
 
 class WritableVolume(Volume):

@@ -108,6 +108,15 @@ def as_os_error() -> Iterator[None]:
 
 
 def http_status(error: OSError) -> int | None:
-    response = getattr(error.__cause__, "response", None) or {}
-    status: int | None = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    status: int | None = _response(error).get("ResponseMetadata", {}).get("HTTPStatusCode")
     return status
+
+
+def error_code(error: OSError) -> str | None:
+    code: str | None = _response(error).get("Error", {}).get("Code")
+    return code
+
+
+def _response(error: BaseException | None) -> Any:
+    """S3's own answer, from among an error's causes."""
+    return {} if error is None else getattr(error, "response", None) or _response(error.__cause__)

@@ -5,8 +5,11 @@ import posixpath
 from msgspec import Struct
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.limits import MAX_FOLDER_DEPTH, MAX_PATH_LENGTH
 
 _MOST_LINK_STEPS = 40
+# A name implies all the folders above it. These bound the memory that their paths take.
+_FOLDER_BYTES, _FOLDER_BYTES_ALLOWED, _FOLDER_BYTES_PER_FILE = 200, 64 << 20, 2 << 10
 
 
 class Member(Struct, array_like=True, gc=False):
@@ -30,6 +33,7 @@ class Index(Struct):
     # The path that each symbolic link stands for.
     links: dict[str, str] = {}
     folders: dict[str, list[str]] = {}
+    folder_bytes: int = 0
 
     def add_file(self, name: str, member: Member) -> None:
         path = member_path(name)
@@ -38,13 +42,16 @@ class Index(Struct):
         self.files[path] = member
 
     def add_folder(self, name: str) -> None:
-        self._open_folder(member_path(name))
+        path = member_path(name)
+        # A folder that is a member is no surprise, and may come long before its files.
+        self.folder_bytes -= 0 if path in self.folders else _FOLDER_BYTES + len(path)
+        self._open_folder(path)
 
     def add_link(self, name: str, target: str) -> None:
         path = member_path(name)
         joined = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
         if _leads_out(joined.split("/")):
-            raise _outside(f"{name!r}, a link to {target!r},")
+            raise _outside(f"{name!r}, a link to {target[:MAX_PATH_LENGTH]!r},")
         self._list(path)
         self.files.pop(path, None)
         self.links[path] = member_path(joined)
@@ -59,6 +66,12 @@ class Index(Struct):
         for folder in reversed(missing):
             if folder in self.files or folder in self.links:
                 raise _both(folder)
+            self.folder_bytes += _FOLDER_BYTES + len(folder)
+            if self.folder_bytes > _FOLDER_BYTES_ALLOWED + _FOLDER_BYTES_PER_FILE * len(self.files):
+                raise DataError(
+                    f"its names make {len(self.folders):,} folders or more for {len(self.files):,} files, "
+                    "which is past the limit. Unpack it, and give the folder."
+                )
             self.folders[folder] = []
             if folder:
                 parent, _, name = folder.rpartition("/")
@@ -90,6 +103,11 @@ class Index(Struct):
 
 def member_path(name: str) -> str:
     """A member's name without empty steps or `.`."""
+    if len(name) > MAX_PATH_LENGTH or name.count("/") > MAX_FOLDER_DEPTH:
+        raise DataError(
+            f"the path that starts {name[:60]!r} is past the limit of {MAX_PATH_LENGTH:,} characters and "
+            f"{MAX_FOLDER_DEPTH} folders. Pack the files again with shorter names."
+        )
     steps = name.split("/")
     if _leads_out(steps) and name not in ("", "/"):
         raise _outside(repr(name))

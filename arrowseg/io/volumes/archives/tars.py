@@ -17,8 +17,8 @@ GZIP_START = b"\x1f\x8b"
 _BLOCK = 512
 _END = bytes(_BLOCK)
 _END_BYTES = 2 * _BLOCK
-# Those of tar and Python, of `pax`, and of tapes and disks.
-_RECORDS = (20 * _BLOCK, 10 * _BLOCK, 8 * _BLOCK)
+# That of tar and Python, that of `pax`, and those that suit disks and tapes.
+_RECORDS = tuple(blocks * _BLOCK for blocks in (20, 10, 126, *(2**power for power in range(2, 16))))
 _LONGEST_HEADER = 1 << 20
 # Before Python 3.11.10, tarfile takes quadratic time over the digits in an extended header.
 _ENDLESS_NUMBER = re.compile(rb"[0-9]{256}")
@@ -81,7 +81,7 @@ def expand_tar(archive: Location, plain: BinaryIO) -> Index:
 
     try:
         with archive.open() as stream, gzip.open(stream) as unpacked:
-            index = _index(_Headers(read, skip))
+            index = _index(_Headers(read, skip), is_checked=True)
             while read(_COPY_BYTES):  # gzip checks its CRC only at the very end.
                 pass
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -100,11 +100,11 @@ def start_of_tarred(archive: Location, member: Member, length: int) -> bytes:
     return archive.read_range(member.start + _BLOCK, min(member.size, length))
 
 
-def _index(stream: _Headers) -> Index:
+def _index(stream: _Headers, *, is_checked: bool = False) -> Index:
     """As when a tar is unpacked, a later member replaces an earlier one of the same name."""
     index = Index(is_zip=False)
     index.add_folder("")
-    for info in _members(stream):
+    for info in _members(stream, is_checked):
         name, target = info.name, info.linkname
         if info.issparse():
             raise DataError(f"its member {name!r} is a sparse file. Unpack it, and give the folder.")
@@ -125,7 +125,7 @@ def _index(stream: _Headers) -> Index:
     return index
 
 
-def _members(stream: Any) -> Iterator[tarfile.TarInfo]:
+def _members(stream: Any, is_checked: bool) -> Iterator[tarfile.TarInfo]:
     """Tars that were joined with `cat` go on after the first one's end, and that must not be lost."""
     while True:
         try:
@@ -143,7 +143,8 @@ def _members(stream: Any) -> Iterator[tarfile.TarInfo]:
         while stream.read(_BLOCK) == _END:
             zeros += _BLOCK
         stream.unread()
-        _check_end(stream.tell(), zeros)
+        if not is_checked:  # What gzip vouches for was packed as it is, with records of any size.
+            _check_end(stream.tell(), zeros)
         if len(stream.last) < _BLOCK:
             return
 
@@ -152,6 +153,7 @@ def _check_end(position: int, zeros: int) -> None:
     """A tar ends with two blocks of zeros, and more up to a whole record. Other zeros are lost members."""
     fills_record = any(position % record == 0 and zeros < record + _END_BYTES for record in _RECORDS)
     if zeros > _END_BYTES and not fills_record:
-        raise damaged(
-            f"it has {zeros:,} bytes of zeros before byte {position:,}, as an unfinished download does"
+        raise DataError(
+            f"it has {zeros:,} bytes of zeros before byte {position:,}, as an unfinished download does. "
+            "Download it again. If it is whole, unpack it or gzip it."
         )

@@ -7,6 +7,7 @@ import io
 import json
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, BinaryIO
@@ -87,7 +88,7 @@ class Archive(Volume):
         return read(self._data, self._member(address), length)
 
     def real(self, address: str) -> str:
-        return self._path(address)
+        return (Location(self, self._file.address) / self._path(address)).address
 
     def name(self, address: str) -> str:
         name = super().name(address)
@@ -111,6 +112,9 @@ def open_archive(file: Location, scratch: Scratch | None) -> Archive:
         else:
             with scratch.new_file() as (data, plain):
                 index = expand_tar(file, plain)
+    if any(index.resolve(link) in index.folders for link in index.links):
+        # Not every reader walks, so links that fan out are looked for here.
+        deque(Location(Archive(file, data, index, None), file.address).walk(), maxlen=0)
     if scratch is None:
         return Archive(file, data, index, None)
     with scratch.new_file() as (saved_index, stream):
