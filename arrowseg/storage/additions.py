@@ -1,6 +1,7 @@
 """New samples for a dataset, in one of the modes, and how they join whatever version is newest."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +15,9 @@ from arrowseg.model.batches import with_column
 from arrowseg.model.meaning import Meaning, is_background_name
 from arrowseg.model.records import Dataset, Label
 from arrowseg.storage import log
-from arrowseg.storage.files import read_batches, write_file
+from arrowseg.storage.files import read_batches, read_table, write_file
 from arrowseg.storage.labels import merge_labels, with_labels
-from arrowseg.storage.manifest import DatasetEntry, Manifest, Part
+from arrowseg.storage.manifest import DatasetEntry, File, Manifest, Part
 from arrowseg.storage.snapshot import Snapshot, read_dataset
 from arrowseg.storage.transaction import Transaction
 
@@ -26,6 +27,8 @@ WRITE_MODES = (*MODES, "update")
 _KEEPING_MODES = ("append", "update")
 # Every manifest repeats them, so a dataset of many appends remembers only its latest.
 _SOURCES_KEPT = 100
+# Each append must know the ids that are taken, and each leaves a small file of them that never changes.
+_FEW_SAMPLES, _SMALL_PARTS_REMEMBERED = 256, 8192
 
 
 class Addition:
@@ -139,8 +142,17 @@ def commit_additions(transaction: Transaction, additions: Sequence[Addition], or
 
 
 def video_ids(home: Location, parts: Iterable[Part]) -> pa.ChunkedArray:
-    columns = [batch[0] for part in parts for batch in read_batches(home, part.samples, ["video_id"])]
-    return pa.chunked_array(columns, pa.string())
+    return pa.chunked_array(
+        [(_remembered_ids if p.samples.rows <= _FEW_SAMPLES else _ids)(home, p.samples) for p in parts],
+        pa.string(),
+    )
+
+
+def _ids(home: Location, file: File) -> pa.Array:
+    return read_table(home, file, "samples", ["video_id"])[0].combine_chunks()
+
+
+_remembered_ids = lru_cache(_SMALL_PARTS_REMEMBERED)(_ids)
 
 
 def _check_target(base: Snapshot, name: str, mode: str, modes: Sequence[str]) -> None:

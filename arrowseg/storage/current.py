@@ -24,9 +24,8 @@ def update_current(home: Location) -> None:
     with DISK.lock(f"{home}/_locks/current"):
         manifest = log.read_newest(home)
         links = {
-            f"{folder}/{basename(file.path)}": file.path
+            folder: {file.path.rpartition("/")[2]: file.path for file in files}
             for folder, files in _folders(manifest).items()
-            for file in files
         }
         own = {table: SCHEMAS[table].empty_table() for table in FILE_TABLES if not manifest.files(table)}
         own["datasets"] = Snapshot(home, manifest).datasets_table()
@@ -34,7 +33,7 @@ def update_current(home: Location) -> None:
         for table, rows in own.items():
             pq.write_table(rows, sink := io.BytesIO())
             files[f"{table}/{_OWN_FILE}"] = sink.getvalue()
-        replace_linked_folder(home.address, "current", str(manifest.version), links, files)
+        replace_linked_folder(home.address, "current", str(manifest.version), links | {"datasets": {}}, files)
 
 
 def is_behind(home: Location, manifest: Manifest) -> bool:

@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+from datetime import timedelta
 
 import duckdb
 import polars
@@ -73,3 +74,21 @@ def test_a_disk_without_links_holds_a_working_store(tmp_path, monkeypatch):
     assert [mask.video_id for mask in Store.open(tmp_path).select().masks()] == ["a", "b"]
     assert second.validate(deep=True).ok
     assert not os.path.lexists(tmp_path / "current")
+
+
+def test_a_large_current_is_mended_from_its_spare_and_leaves_no_dangling_link(tmp_path, monkeypatch):
+    monkeypatch.setattr("arrowseg.io.volumes.links._WORTH_A_SPARE", 1)
+    store, made, symlink = Store.create(tmp_path), [], os.symlink
+    for number in range(8):
+        append(store, str(number))
+    monkeypatch.setattr(os, "symlink", lambda *paths: (made.append(paths), symlink(*paths)))
+    append(store, "last")
+    assert len(made) == 5  # `current` itself, and the two files of each of the last two appends.
+    assert_current(tmp_path)
+    store.save_table("notes", pyarrow.table({"a": [1]}))
+    store.compact()
+    store.drop_table("notes")
+    assert not (tmp_path / "current/notes").exists()
+    store.vacuum(retain=timedelta(0), dry_run=False)
+    assert_current(tmp_path)
+    assert all(path.exists() for path in tmp_path.rglob("*"))
