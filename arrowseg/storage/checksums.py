@@ -17,6 +17,7 @@ from arrowseg.io.volumes.disk import DISK
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
 from arrowseg.storage.manifest import File
+from arrowseg.storage.streams import open_file
 
 _BLOCK_BYTES = 8 << 20
 # A smaller chunk of blobs is covered too, since reading it costs less than another request.
@@ -52,7 +53,7 @@ def _checks(address: str, file: File, version: str) -> set[str]:
 
 def sha256(home: Location, file: File) -> str:
     digest = hashlib.sha256()
-    with (home / file.path).open_unbuffered() as source:
+    with open_file(home, file) as source:
         while block := source.read(_BLOCK_BYTES):
             digest.update(block)
     return digest.hexdigest()
@@ -60,7 +61,7 @@ def sha256(home: Location, file: File) -> str:
 
 def crc32_without_blobs(home: Location, file: File, footer: Any = None) -> int:
     crc = 0
-    with (home / file.path).open_unbuffered() as source:
+    with open_file(home, file) as source:
         for start, stop in _spans(file, footer or pq.read_metadata(source)):
             source.seek(start)
             for position in range(start, stop, _BLOCK_BYTES):

@@ -18,8 +18,9 @@ from arrowseg.diagnostics.errors import ArrowsegError, StoreError
 from arrowseg.io.volumes.errors import storage_errors
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.tables import BLOB_COLUMNS, SCHEMAS
-from arrowseg.storage import checksums
+from arrowseg.storage import blob_sums, checksums
 from arrowseg.storage.manifest import USER_TABLES, File
+from arrowseg.storage.streams import open_file
 
 # A reader holds one row group at a time, so these bound its memory.
 GROUP_ROWS = 4096
@@ -71,6 +72,7 @@ class FileWriter:
         self._pending_rows = self._pending_bytes = 0
         self._stack = ExitStack()
         self._writer: Any = None
+        self._image_sums: list[NDArray[np.void]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -85,6 +87,8 @@ class FileWriter:
             self._flush(keep=0)
             if self._table == USER_TABLES:
                 self._opened()
+            elif self._image_sums:
+                self._writer.add_key_value_metadata(blob_sums.footer_entry(self._image_sums))
         if self._writer is not None:
             file = File(self._path, self.rows, self._sink.size, self._sink.hash.hexdigest())
             with self._errors():
@@ -111,6 +115,8 @@ class FileWriter:
             while count > 1 and rows.slice(0, count).nbytes > GROUP_BYTES:
                 count = count * 3 // 4
             self._opened().write_table(rows.slice(0, count))
+            if self._table == "assets":
+                self._image_sums.append(blob_sums.sums_of(rows[BLOB_COLUMNS["assets"]][:count]))
             rows = rows.slice(count)
         self._pending, self._pending_rows, self._pending_bytes = rows.to_batches(), len(rows), rows.nbytes
 
@@ -178,7 +184,7 @@ def check_file(home: Location, file: File, *, with_blobs: bool = False) -> None:
 def open_parquet(home: Location, file: File, metadata: Any = None, *, check: bool = True) -> Iterator[Any]:
     if check:
         check_file(home, file)
-    with reading(home, file), (home / file.path).open_unbuffered() as source:
+    with reading(home, file), open_file(home, file) as source:
         yield pq.ParquetFile(source, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
 
 

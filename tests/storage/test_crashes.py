@@ -62,6 +62,7 @@ def test_a_full_disk_at_any_storage_call_leaves_the_old_or_the_new_version(stree
             return call
 
         with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(os, "fsync", lambda descriptor: None)  # It can still fail, below.
             for owner, names in CALLS.items():
                 for name in names:
                     patch.setattr(owner, name, breakable(getattr(owner, name)))
