@@ -13,10 +13,10 @@ _Result = TypeVar("_Result")
 
 
 @contextmanager
-def blame(file: object, mend: str = "Restore it.") -> Iterator[None]:
+def blame(file: object, unreadable: str = ": it cannot be read ({}). Restore it.") -> Iterator[None]:
     """Turn whatever goes wrong with a file into a DataError that starts with its name. Do not nest it.
 
-    `mend` is the advice for a file that cannot be read at all.
+    `unreadable` follows the name of a file that cannot be read at all, and takes the cause.
     """
     try:
         yield
@@ -33,7 +33,7 @@ def blame(file: object, mend: str = "Restore it.") -> Iterator[None]:
     except StoreError:
         raise
     except OSError as error:
-        raise DataError(f"{file}: it cannot be read ({error.strerror or error}). {mend}") from error
+        raise DataError(f"{file}{unreadable.format(error.strerror or error)}") from error
 
 
 def results_or_errors(function: Callable[[Any], Iterable[_Result]], items: Any) -> list[_Result | DataError]:

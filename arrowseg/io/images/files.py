@@ -12,6 +12,7 @@ from arrowseg.io.volumes.addresses import locate
 from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume
 from arrowseg.model.records import Asset
 
+_MOVED = " cannot be read ({}). If the images have moved, mend the store with relocate(old, new)."
 _USUAL_HEADER_BYTES = 2048
 
 
@@ -62,7 +63,7 @@ class ImageRoots:
 
     def read(self, asset: Asset) -> bytes:
         file = self.file(asset)
-        with blame(file, "If the images have moved, mend the store with relocate(old, new)."):
+        with blame(file, _MOVED):
             return file.read()
 
 
