@@ -24,6 +24,13 @@ _ROWS_SHOWN = 20
 @click.option(
     "--set", "values", metavar="COLUMN=VALUE", multiple=True, help="Set a column. No value clears it."
 )
+@click.option("--set-sql", metavar="COLUMN=SQL", multiple=True, help="Set a column to each row's own result.")
+@click.option(
+    "--from",
+    "file",
+    metavar="FILE",
+    help="Set the columns that a Parquet or CSV file has for each annotation_id.",
+)
 @click.option(
     "--relabel", metavar="NEW|OLD=NEW", multiple=True, help="Give the rows a label, or rename some."
 )
@@ -37,25 +44,37 @@ def edit(store: str, dry_run: bool, **given: Any) -> None:
 
     \b
     arrowseg edit roads --where "area < 10" --set status=rejected --dry-run
+    arrowseg edit roads --set-sql "mask=mask_fill_holes(mask)" --set author=tidy
+    arrowseg edit roads --from reviewed.csv
     arrowseg edit roads --relabel sedan=car --relabel van=car
     arrowseg edit roads --split train --sample 0.1 --add-to-split holdout
     """
+    values, texts = _columns(given.pop("values")), _pairs(given.pop("set_sql"), "--set-sql")
     actions = {
         key: given.pop(key)
-        for key in ("values", "relabel", "delete", "add_to_split", "remove_from_split", "move_to_split")
+        for key in ("file", "relabel", "delete", "add_to_split", "remove_from_split", "move_to_split")
     }
+    actions["set"] = values or texts
     chosen = [(action, value) for action, value in actions.items() if value]
     if len(chosen) != 1:
         raise click.UsageError(
-            "Give one of --set, --relabel, --delete, --add-to-split, --remove-from-split and --move-to-split."
+            "Give one of --set (or --set-sql), --from, --relabel, --delete, --add-to-split, "
+            "--remove-from-split and --move-to-split."
         )
     [(action, value)] = chosen
+    if action == "file" and any(own not in (None, ()) for key, own in given.items() if key != "seed"):
+        raise click.UsageError("The file of --from names its own rows. Leave out the options that select.")
     from arrowseg.diagnostics.reports import Deleted, counted
 
     def apply(opened: "Store") -> int:
+        if action == "file":
+            from arrowseg.cli.table_files import open_table
+
+            with open_table(value) as rows:
+                return opened.update(rows, dry_run=dry_run)
         selection = options.take_selection(opened, given)
-        if action == "values":
-            return selection.update(dry_run=dry_run, **_columns(value))
+        if action == "set":
+            return selection.update(texts, dry_run=dry_run, **values)
         if action == "delete":
             return selection.delete(dry_run=dry_run)
         if action == "relabel":

@@ -51,6 +51,7 @@ selection = together(
         "--status", multiple=True, help="Only the rows with this status: unreviewed, approved or rejected."
     ),
     click.option("--video-id", multiple=True, help="Only this sample."),
+    click.option("--annotation-id", type=int, multiple=True, help="Only the row with this id."),
     click.option(
         "--bbox",
         metavar="W,S,E,N",
@@ -90,7 +91,7 @@ def take_selection(store: Store, options: dict[str, Any]) -> Selection:
     """The selection that the options describe. They are removed from `options`."""
     names = {
         key: options.pop(key) or None
-        for key in ("dataset", "split", "label", "kind", "status", "video_id", "bbox")
+        for key in ("dataset", "split", "label", "kind", "status", "video_id", "annotation_id", "bbox")
     }
     chosen = store.select(options.pop("where"), **names)
     size, seed, order, limit = (options.pop(key, None) for key in ("sample", "seed", "order_by", "row_limit"))

@@ -53,6 +53,8 @@ def follow_labels(
             rows = pa.table({"old": whole.columns("annotations", ["label"])[0], "new": labels_after(whole)})
             found = rows.group_by(["old", "new"], use_threads=False).aggregate([([], "count_all")])
             moves.update({(row["old"], row["new"]): row["count_all"] for row in found.to_pylist()})
+        if all(old == new for old, new in (*listed, *moves)):
+            continue
         plan = _plan(datasets[name], datasets, parts, moves, listed, asked)
         if plan.after != plan.before:
             datasets[name] = edit.labels[name] = plan.after

@@ -1,8 +1,5 @@
 """Blobs that are given to stored rows: whether they fit, and what is kept of them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +10,7 @@ from arrowseg.masks.codecs import DEFAULT_CODEC, FIRST_BYTES, RASTER_CODEC, head
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import decodable_spans
 from arrowseg.model.batches import BOX_COLUMNS
+from arrowseg.model.given_columns import bad_blobs, fitted_blobs
 from arrowseg.model.rules import refusal
 
 
@@ -20,12 +18,12 @@ def as_stored(rows: pa.RecordBatch, blobs: pa.Array, sizes: NDArray[np.int32]) -
     """The `mask` and `area` of rows that are given other blobs. `sizes` has their heights and widths."""
     if blobs.null_count:
         raise DataError("Its mask cannot be NULL. Give it an empty mask, or delete the row.")
-    with _damage():
+    with bad_blobs():
         found = headers(blobs)
     given = np.where(found.first_byte == FIRST_BYTES[RASTER_CODEC], "raster", "mask")
     kinds = np.asarray(rows["kind"])
     for row in np.flatnonzero(np.where(kinds == "box", "mask", kinds) != given):
-        raise DataError(f"A {kinds[row]} row cannot take a {given[row]}. Narrow the selection with kind=.")
+        raise DataError(f"A {kinds[row]} row cannot take a {given[row]}. Leave out the rows of that kind.")
     for row in np.flatnonzero((found.sizes != sizes).any(axis=1)):
         shapes = f"Its shape is {tuple(found.sizes[row].tolist())}, not {tuple(sizes[row].tolist())}."
         raise DataError(f"{refusal('Its mask', 'wrong_frame_size')} {shapes}")
@@ -34,26 +32,8 @@ def as_stored(rows: pa.RecordBatch, blobs: pa.Array, sizes: NDArray[np.int32]) -
     return {"mask": masks, "area": areas}
 
 
-@contextmanager
-def _damage() -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{refusal('Its mask', 'bad_blob')} {error}") from error
-
-
 def _measured(rows: pa.RecordBatch, blobs: pa.Array) -> tuple[pa.Array, pa.Array]:
-    with _damage():
-        runs, found = Runs.decode(blobs), headers(blobs)
-    codecs = np.asarray(rows["mask_codec"].fill_null(DEFAULT_CODEC))
-    # A stored blob's header gives its box, so its crop must be tight. A row keeps a codec that was chosen.
-    is_loose = (found.crop_boxes != runs.boxes).any(axis=1)
-    for codec in set(codecs) - {RASTER_CODEC}:
-        is_unfit = is_loose | ((codec != DEFAULT_CODEC) & (found.first_byte != FIRST_BYTES[codec]))
-        flags = is_unfit & (codecs == codec)
-        encoded = runs.take(np.flatnonzero(flags).tolist()).encode(codec)
-        blobs = pc.replace_with_mask(blobs, flags, pa.array(encoded, blobs.type))
-
+    blobs, runs = fitted_blobs(blobs, np.asarray(rows["mask_codec"].fill_null(DEFAULT_CODEC)))
     # A codec is only how the pixels are kept, so a row that is given its own pixels keeps its blob.
     boxes = np.column_stack([rows[name].fill_null(0) for name in BOX_COLUMNS])
     is_same = (boxes == runs.boxes).all(axis=1) & (np.asarray(rows["area"]) == runs.areas)

@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import NamedTuple
 
 import msgspec
+import pyarrow as pa
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
@@ -38,6 +39,8 @@ FAULTS = {
     "bad_georeference": "Bounds need all of west < east and south < north, in degrees.",
     "bad_color": "color must be written #rrggbb.",
 }
+
+ROW_KEYS = ("annotation_id", "video_id")
 
 _INT64 = range(-(2**63), 2**63)
 _skip_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -195,11 +198,17 @@ def refusal(what: str, code: str) -> DataError:
     return DataError(f"{what} breaks a rule ({code}). {FAULTS[code]}")
 
 
+def row_name(rows: pa.RecordBatch | pa.Table, row: int) -> str:
+    """How the error of an update begins. `rows` has the `ROW_KEYS`."""
+    annotation_id, video_id = (rows[name][row].as_py() for name in ROW_KEYS)
+    return f"The annotation {annotation_id} of the sample {video_id!r} cannot be updated."
+
+
 def check_column(name: str, values: Iterable[object]) -> None:
     """Refuse values that break a rule about this column alone."""
     for code, columns, is_kept in _ROW_RULES:
         if columns == (name,) and not all(map(is_kept, repeat(None), values)):
-            raise refusal(f"The new {name}", code)
+            raise refusal(f"The {name}", code)
 
 
 def check_label(label: Label) -> None:

@@ -11,10 +11,12 @@ from numbers import Integral, Real
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
-from arrowseg.diagnostics.errors import UsageError, check_type, unknown_name
+from arrowseg.diagnostics.errors import DataError, UsageError, check_type, unknown_name
 from arrowseg.geo.grids import Bounds
+from arrowseg.model.given_columns import typed_column
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.tables import KINDS, STATUSES
 from arrowseg.query.params import Params, plain_params
@@ -24,6 +26,7 @@ from arrowseg.storage.manifest import DatasetEntry
 from arrowseg.storage.snapshot import Snapshot
 
 Names = str | int | Iterable[str | int] | duckdb.DuckDBPyRelation | None
+Ids = int | np.integer[Any] | Iterable[int | np.integer[Any]] | duckdb.DuckDBPyRelation | None
 
 _SAMPLE_KEYWORDS = ("video_id", "split")
 _ROW_KEYWORDS = ("label", "kind", "status")
@@ -189,11 +192,19 @@ class Filter:
                 )
         return replace(self, tables={**self.tables, **tables})
 
-    def with_ids(self, name: str, ids: Any) -> Filter:
+    def with_ids(self, name: str, ids: Ids) -> Filter:
         """Only the rows with these `annotation_id`s. `name` says what they are."""
+        if ids is None:
+            return self
         table = f"{OWN_PREFIX}{name}"
-        chosen = self.with_tables({table: pa.table({"id": pa.array(ids, pa.int64())})})
+        while table in self.tables:
+            table += "_"
+        chosen = self.with_tables({table: pa.table({"id": _as_ids(ids)})})
         return chosen.with_condition(f"annotation_id IN (FROM {table})", None)
+
+    def with_only_rows(self, name: str, ids: Ids) -> Filter:
+        """Some of its rows, which stay chosen when an edit has made them fail its conditions."""
+        return self._after(None).with_ids(name, ids)
 
     def with_box(self, bbox: Any) -> Filter:
         if bbox is None:
@@ -229,7 +240,7 @@ class Filter:
     def limited(self, count: Any) -> Filter:
         return self._after(Limit(self, check_count(count)))
 
-    def _after(self, source: Draw | Limit) -> Filter:
+    def _after(self, source: Draw | Limit | None) -> Filter:
         datasets = tuple(pair for pair in self.values if pair[0] == "dataset")
         return Filter(datasets, tables=self.tables, source=source, order=self.order)
 
@@ -273,14 +284,7 @@ def check_count(count: Any) -> int:
 
 def as_names(keyword: str, given: Names) -> tuple[str, ...]:
     """One name or several, as text. Whole numbers are welcome, since many ids are."""
-    if is_table(given):
-        rows = as_table(given, keyword)
-        if keyword not in rows.column_names and rows.num_columns != 1:
-            raise UsageError(
-                f"{keyword} was given the columns {', '.join(rows.column_names)}. Give one column, or name "
-                f"one {keyword}."
-            )
-        given = rows[keyword if keyword in rows.column_names else 0]
+    given = _one_column(keyword, given)
     if isinstance(given, pa.Array | pa.ChunkedArray):
         given = given.to_pylist()
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
@@ -288,6 +292,33 @@ def as_names(keyword: str, given: Names) -> tuple[str, ...]:
         if not isinstance(name, str | Integral):
             raise UsageError(f"{keyword} takes text or a list of text, not {name!r}.")
     return tuple(dict.fromkeys(map(str, names)))
+
+
+def _as_ids(given: Ids) -> pa.Array:
+    ids = _one_column("annotation_id", given)
+    try:
+        if not isinstance(ids, pa.Array | pa.ChunkedArray):
+            ids = pa.array([ids] if isinstance(ids, str | bytes) or not isinstance(ids, Iterable) else ids)
+        return typed_column(
+            "annotation_id", ids.combine_chunks() if hasattr(ids, "chunks") else ids
+        ).drop_null()
+    except (pa.ArrowException, OverflowError, DataError) as error:
+        raise UsageError(
+            f"annotation_id takes a whole number, or a list or a column of them. {error}"
+        ) from error
+
+
+def _one_column(keyword: str, given: Any) -> Any:
+    """Of a table, the column that has this name or is its only one. Anything else is left as it is."""
+    if not is_table(given):
+        return given
+    rows = as_table(given, keyword)
+    if keyword not in rows.column_names and rows.num_columns != 1:
+        raise UsageError(
+            f"{keyword} was given the columns {', '.join(rows.column_names)}. Give one column, or name "
+            f"one {keyword}."
+        )
+    return rows[keyword if keyword in rows.column_names else 0]
 
 
 def _joined(first: Params, second: Params) -> Params:

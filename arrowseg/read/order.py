@@ -35,7 +35,12 @@ def row_batches(
     stored = chain.from_iterable(selected.batches("annotations", columns) for selected in selections)
     if order is None or columns == []:
         return stored
-    return (batch for rows in _sorted(stored, order.ranks) for batch in rows.to_batches(GROUP_ROWS))
+    return sorted_batches(stored, order.ranks)
+
+
+def sorted_batches(batches: Iterator[pa.RecordBatch], ranks: NDArray[np.int64]) -> Iterator[pa.RecordBatch]:
+    """`ranks` has the place that each row takes."""
+    return (batch for rows in _sorted(batches, ranks) for batch in rows.to_batches(GROUP_ROWS))
 
 
 def _sorted(batches: Iterator[pa.RecordBatch], ranks: NDArray[np.int64]) -> Iterator[pa.Table]:

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from arrowseg.formats.coverage import frame_list, with_frames
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.batches import Span, annotations_batch
 from arrowseg.storage.changes import Changes, NumberedRows, changed_part, new_extras
-from arrowseg.storage.files import Staging
+from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, Staging
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection
 from arrowseg.write.spool import WriteSpool, WrittenFrames
@@ -48,10 +49,25 @@ def _rows(
     selected: PartSelection, samples: dict[int, dict[str, Any]], spool: WriteSpool, id_seed: str
 ) -> Iterator[NumberedRows]:
     edges = selected.owners("annotations").searchsorted(np.arange(selected.samples.size + 1)).tolist()
+    chunks: list[Annotations] = []
+    spans: list[Span] = []
+    places: list[int] = []
+    size = 0
+
+    def batch() -> NumberedRows:
+        rows = annotations_batch(selected.dataset, Annotations.concatenate(chunks), spans, id_seed=id_seed)
+        return NumberedRows(np.array(places), rows)
+
     for row, sample in samples.items():
         position = edges[row + 1] - edges[row]
         for rows in spool.rows(sample["video_id"]):
-            span = Span(sample["video_id"], sample["frame_count"] - 1, position, len(rows))
+            chunks.append(rows)
+            spans.append(Span(sample["video_id"], sample["frame_count"] - 1, position, len(rows)))
+            places += [edges[row + 1]] * len(rows)
             position += len(rows)
-            batch = annotations_batch(selected.dataset, rows, [span], id_seed=id_seed)
-            yield NumberedRows(np.full(len(rows), edges[row + 1]), batch)
+            size += sum(map(len, filter(None, rows.mask))) + sum(map(len, filter(None, rows.extra)))
+            if len(places) >= GROUP_ROWS or size >= GROUP_BYTES:
+                yield batch()
+                chunks, spans, places, size = [], [], [], 0
+    if chunks:
+        yield batch()

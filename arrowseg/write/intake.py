@@ -82,16 +82,16 @@ class Intake:
         return known.usual_frame if given is None else given
 
     def add_rows(
-        self, known: Known, chunks: Iterable[Annotations], frame: int | None, *, is_class_map: bool
+        self, chunks: Iterable[tuple[str, Annotations]], frame: int | None, *, is_class_map: bool
     ) -> None:
-        """`frame` is the one that the call named, which is then labelled even if it gets no rows."""
+        """Each chunk comes with its sample's id. The call's `frame` is labelled even with no rows."""
         used: dict[str, None] = {}
 
-        def noted(chunk: Annotations) -> Annotations:
-            used.update(dict.fromkeys(chunk.label))
+        def noted(chunk: tuple[str, Annotations]) -> tuple[str, Annotations]:
+            used.update(dict.fromkeys(chunk[1].label))
             return chunk
 
-        self._spool.add_rows(known.sample.video_id, map(noted, chunks), frame)
+        self._spool.add_rows(map(noted, chunks), frame)
         self.labels.use(used)
         if used or is_class_map:
             self._forms.add(is_class_map)

@@ -93,24 +93,33 @@ class WriteSpool:
             return Known(Sample(video_id, width, height, frame_count), Owner(owner), frame)
         return None
 
-    def add_rows(self, video_id: str, chunks: Iterable[Annotations], frame: int | None) -> None:
-        """All of them, or none after an exception. Even no rows make the sample a named one."""
+    def add_rows(self, chunks: Iterable[tuple[str, Annotations]], frame: int | None) -> None:
+        """All of them, or none after an exception. Even a chunk with no rows makes its sample a named one."""
         call = next(self._calls)
-        starts: set[int | None] = set()
-        for chunk in filter(None, chunks):
-            starts.update(chunk.start_frame)
-            self._run("INSERT INTO chunks VALUES (?, ?, ?)", (video_id, call, _encode(chunk.given)))
-        self._run("INSERT INTO calls VALUES (?, ?, ?, ?)", (video_id, call, frame, _encode(starts)))
+        starts: dict[str, set[int | None]] = {}
+        for video_id, chunk in chunks:
+            starts.setdefault(video_id, set()).update(chunk.start_frame)
+            if chunk:
+                self._run("INSERT INTO chunks VALUES (?, ?, ?)", (video_id, call, _encode(chunk.given)))
+        calls = [(video_id, call, frame, _encode(own)) for video_id, own in starts.items()]
+        with self._open(), self._database:
+            self._database.execute("BEGIN")
+            self._database.executemany("INSERT INTO calls VALUES (?, ?, ?, ?)", calls)
 
     def end(self) -> None:
         """Take nothing more. Only then may what was taken be read."""
         with self._lock:
             self._is_open = False
 
-    def _run(self, query: str, values: Sequence[Any]) -> list[Any]:
+    @contextmanager
+    def _open(self) -> Iterator[None]:
         with self._lock:
             if not self._is_open:
                 raise UsageError("This write has ended. Start another with `with store.write(...)`.")
+            yield
+
+    def _run(self, query: str, values: Sequence[Any]) -> list[Any]:
+        with self._open():
             return self._database.execute(query, values).fetchall()
 
     def own_samples(self) -> Iterator[Sample]:

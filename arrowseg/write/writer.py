@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from itertools import chain, repeat
 from typing import Any
 
+import pyarrow as pa
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError, UsageError, check_type
@@ -12,18 +14,23 @@ from arrowseg.diagnostics.notices import warn
 from arrowseg.formats.kept_shapes import fitted_to_shape, with_predicted_box
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.convert import bbox
-from arrowseg.model.annotations import Annotation, Annotations
+from arrowseg.model.annotations import NO_ANNOTATIONS, Annotation, Annotations
+from arrowseg.model.given_columns import stored_names
 from arrowseg.model.records import Sample
 from arrowseg.model.rules import check_sample
 from arrowseg.model.values import to_annotation, to_label, to_record
 from arrowseg.query.filters import as_names
+from arrowseg.query.interrupts import interruptible
+from arrowseg.query.tables import as_batches, is_table
 from arrowseg.write.images import to_assets
 from arrowseg.write.intake import Intake
 from arrowseg.write.maps import class_rows, panoptic_rows, read_map
 from arrowseg.write.spool import Known
+from arrowseg.write.table_rows import sample_rows
 
 _CHUNK_ROWS = 256
 _CHUNK_BYTES = 8 << 20
+_ID_NOT_KEPT = "A row's annotation_id is not kept, as each new row gets its own. Put yours in segment_id."
 
 
 class Writer:
@@ -102,19 +109,22 @@ class Writer:
         self._intake.add_sample(sample)
 
     def add_annotations(
-        self, annotations: Iterable[Mapping[str, Any]], video_id: str, *, frame: int | None = None
+        self, annotations: Any, video_id: str | None = None, *, frame: int | None = None
     ) -> None:
-        """Add rows to a sample of this write. An empty list says that it has no objects.
+        """Add rows to samples of this write. An empty list says that a sample has no objects.
 
         Args:
             annotations: A dict of columns for each row. `mask` is a boolean array, a COCO RLE dict or a blob,
-                and `box` is the four corners.
-            video_id: The sample's id.
+                and `box` is the four corners. Or a table of a sort that `Store.save_table` takes.
+            video_id: The sample's id. A table may have a column of them instead.
             frame: The frame that they are of. In a video, either this or each row's `start_frame` is needed.
 
         >>> with store.write("model", like="streets") as writer:
         ...     writer.add_annotations([{"label": "car", "mask": frame.masks()[0]}], "street_00")
         """
+        if video_id is None or is_table(annotations) or hasattr(annotations, "__arrow_c_stream__"):
+            self._add_table(annotations, video_id, _frame_number(frame))
+            return
         check_type("annotations", annotations, Iterable, "a list of dicts")
         known, frame = self._intake.find(_one_id(video_id)), _frame_number(frame)
         whose = f"for the sample {known.sample.video_id!r}"
@@ -124,7 +134,7 @@ class Writer:
             self._row(given, known, frame, f"Annotation {number} {whose}")
             for number, given in enumerate([annotations] if isinstance(annotations, Mapping) else annotations)
         )
-        self._intake.add_rows(known, _chunks(rows), frame, is_class_map=False)
+        self._intake.add_rows(zip(repeat(known.sample.video_id), _chunks(rows)), frame, is_class_map=False)
 
     def add_label_map(
         self,
@@ -160,7 +170,33 @@ class Writer:
         if not rows or None in starts or frame is not None:
             usual = self._intake.frame_of(known, frame, what)
             starts = [usual if start is None else start for start in starts]
-        self._intake.add_rows(known, [rows.replace(start_frame=starts)], frame, is_class_map=segments is None)
+        chunk = sample.video_id, rows.replace(start_frame=starts)
+        self._intake.add_rows([chunk], frame, is_class_map=segments is None)
+
+    def _add_table(self, table: Any, video_id: Any, frame: int | None) -> None:
+        self._intake.check_open()
+        if isinstance(table, list) or (isinstance(table, Mapping) and isinstance(table.get("label"), str)):
+            raise UsageError(
+                "Dicts are the rows of one sample. Give its video_id, or a table with that column."
+            )
+        with interruptible():
+            names, batches = as_batches(table, "The rows")
+            if "label" not in stored_names(names) or ("video_id" in names) == (video_id is not None):
+                raise UsageError(
+                    "The table needs a label column, and a video_id as a column or else as an argument. "
+                    f"It has {names}."
+                )
+            named = []
+            if video_id is not None:
+                known = self._intake.find(own := _one_id(video_id))
+                if frame is not None:
+                    self._intake.frame_of(known, frame, f"The call for the sample {own!r}")
+                named = [(own, NO_ANNOTATIONS)]
+                batches = (batch.append_column("video_id", pa.repeat(own, len(batch))) for batch in batches)
+            rows = sample_rows(batches, self._intake, self._codec, frame)
+            self._intake.add_rows(chain(named, rows), frame, is_class_map=False)
+        if "annotation_id" in names:
+            self._warn_once("annotation_id", _ID_NOT_KEPT)
 
     def _with_images(self, sample: Sample, images: Any) -> Sample:
         if self._images is None:
@@ -205,10 +241,7 @@ class Writer:
                 f"{what} is past the limit of {MAX_WRITTEN_BLOB_BYTES:,} bytes. Cut it into tiles."
             )
         if given.get("annotation_id") is not None:
-            message = (
-                "A row's annotation_id is not kept, as each new row gets its own. Put yours in segment_id."
-            )
-            self._warn_once("annotation_id", message)
+            self._warn_once("annotation_id", _ID_NOT_KEPT)
         return row
 
     def _warn_once(self, kind: str, message: str) -> None:

@@ -37,6 +37,7 @@ RACES = {
     scoring.mean_iou: (0, 25),
     scoring.many_images: (1000,),
     curation.curation: (810,),
+    curation.updates: (810,),
     curation.many_labels: (1,),
     sources.many_polygons: (400,),
     viewer.viewer: (810,),

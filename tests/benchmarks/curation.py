@@ -3,6 +3,7 @@
 import shutil
 import time
 from itertools import pairwise
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -18,7 +19,15 @@ STEPS = {
     "`order_by`, `limit(20)`": "assert len(store.select().order_by('area DESC').limit(20).to_arrow()) == 20",
     "`order_by`, every crop": "for _ in store.select().order_by('area DESC').masks(crop=True): pass",
     "`order_by`, `frames()`": "store.select().order_by('area DESC').frames()",
+    "`duplicates`": "store.select().duplicates(iou=0.5)",
     "`copy_to`": "store.select().copy_to('copy', classes={'car': 'vehicle'})",
+}
+_ALL = "SELECT annotation_id, mask_dilate(mask, 1) AS mask FROM annotations"
+_SOME = "SELECT annotation_id, 'me' AS author FROM annotations ORDER BY annotation_id LIMIT 1000"
+UPDATES = {
+    "update every mask by SQL": "assert store.select().update({'mask': 'mask_dilate(mask, 1)'}) > COUNT * 0.99",
+    "update every mask from a query": f"assert store.update(store.sql({_ALL!r})) > COUNT * 0.99",
+    "update 1,000 scattered rows from a table": f"assert store.update(store.sql({_SOME!r}).df()) == 1000",
 }
 
 
@@ -30,6 +39,25 @@ def curation(load):
     setup = f"store, ROW = Store.open({store.path!r}), {row}"
     for step, code in STEPS.items():
         print_row(step, f"{count:,} masks", measure_step(setup, code), "", "", "")
+
+
+def updates(load):
+    """Each starts from version 1 of the largest parts, and must be one commit in under 600 MB."""
+    ingested(load, load.folder, workers=1)
+    store = Store.open(load.work / "fresh")
+    count = store.select().count()
+    for step, code in UPDATES.items():
+        before, version = set(Path(store.path).glob("_data/*/*")), store.version
+        cost = measure_step(f"store, COUNT = Store.open({store.path!r}), {count}", code)
+        store.refresh()
+        written = set(Path(store.path).glob("_data/*/*")) - before
+        parts = len(list(Path(store.path).glob("current/annotations/*")))
+        if store.version != version + 1 or len(written) > parts:
+            raise SystemExit(
+                f"{step} made version {store.version}, and {len(written)} files for {parts} parts"
+            )
+        print_row(step, f"{count:,} masks", cost, "", "", f"{len(written)} of {parts} files")
+        store.restore(1)
 
 
 def many_labels(load):

@@ -9,11 +9,6 @@ from arrowseg import ConflictError, DataError, Store, UsageError
 from tests.builders import append, files_of, rectangle, rows_of, run, seamseg_store
 
 
-@pytest.fixture
-def store(tmp_path, small_files):
-    return seamseg_store(tmp_path, 12, photos=True)[0]
-
-
 def data_files(store):
     return {file.parent.name + "/" + file.name for file in Path(store.path).glob("_data/*/*")}
 
