@@ -25,7 +25,7 @@ from arrowseg.parallel.shards import Runner
 from arrowseg.query.bound_filter import BoundFilter
 from arrowseg.query.condition_columns import resolved
 from arrowseg.query.filter_rows import count_labels, count_rows, find_order, select_parts
-from arrowseg.query.filters import Filter, Names, as_names
+from arrowseg.query.filters import Filter, Ids, Names, as_names
 from arrowseg.query.frame_samples import select_samples
 from arrowseg.query.head import Head
 from arrowseg.query.output_guard import guarded_output
@@ -39,6 +39,7 @@ from arrowseg.read.streams import Mask, stream_masks
 from arrowseg.render.notebook import THUMBNAILS, selection_html
 from arrowseg.render.sheet import draw_sheet, image_format
 from arrowseg.render.views import beside, choose_views, not_drawn
+from arrowseg.scoring.duplicates import duplicate_ids
 from arrowseg.storage.files import projected
 
 if TYPE_CHECKING:
@@ -85,13 +86,15 @@ class Selection:
         label: Names = None,
         kind: Names = None,
         status: Names = None,
+        annotation_id: Ids = None,
         bbox: Sequence[float] | None = None,
         tables: Tables | None = None,
     ) -> Selection:
         """A narrower selection.
 
         Args:
-            where, params, dataset, split, video_id, label, kind, status, bbox, tables: As for `Store.select`.
+            where, params, dataset, split, video_id, label, kind, status, annotation_id, bbox, tables: As for
+                `Store.select`.
 
         >>> cars.where("area > ?", params=[1_000_000]).count()
         0
@@ -105,6 +108,7 @@ class Selection:
             kind=kind,
             status=status,
         )
+        narrowed = narrowed.with_ids("ids", annotation_id)
         return Selection(self._head, narrowed.with_box(bbox).with_tables(as_tables(tables)))
 
     def sample(self, n: int | None = None, *, fraction: float | None = None, seed: int = 0) -> Selection:
@@ -137,6 +141,21 @@ class Selection:
         5
         """
         return Selection(self._head, self._given.limited(n))
+
+    def duplicates(self, iou: float = 0.5) -> Selection:
+        """The rows that greedy non-maximum suppression drops, by frame and label. They are found now.
+
+        Masks are compared with masks, and boxes with boxes. Rejected rows take no part, unless the selection
+        names `status`.
+
+        Args:
+            iou: A row is dropped if it overlaps a more confident one that stays by more than this, or wholly.
+
+        >>> cars.duplicates(iou=0.5).count()
+        0
+        """
+        ids = duplicate_ids(select_parts(self._head.engine, self._filter.as_labels()), iou)
+        return Selection(self._head, self._given.with_only_rows("duplicates", ids))
 
     def count(self) -> int:
         """The number of annotations.
@@ -389,18 +408,22 @@ class Selection:
         """
         return self._edit(delete, dry_run=dry_run)
 
-    def update(self, *, dry_run: bool = False, **columns: Any) -> int:
+    def update(
+        self, expressions: Mapping[str, str] | None = None, /, *, dry_run: bool = False, **columns: Any
+    ) -> int:
         """Give the rows new values, and return how many rows changed.
 
         Args:
+            expressions: SQL for any of the `columns`, or for `label`. It is worked out for each row, and sees
+                what a condition sees.
             dry_run: Whether only to count.
             columns: One value for any of `status`, `is_crowd`, `confidence`, `track_id`, `origin`, `author`,
                 `mask`, `box` and `extra`.
 
-        >>> cars.update(status="approved", author="review script")
+        >>> cars.update({"confidence": "area / (width * height)"}, status="approved")
         32
         """
-        return self._edit(update, columns, dry_run=dry_run)
+        return self._edit(update, expressions, columns, dry_run=dry_run)
 
     def add_to_split(self, split: str, *, dry_run: bool = False) -> int:
         """Put the samples into `split`, and return how many were not in it. With `dry_run`, it only counts

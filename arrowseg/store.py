@@ -13,13 +13,16 @@ import pyarrow as pa
 
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.reports import IngestReport, StoreInfo, VacuumReport, ValidationReport, Version
+from arrowseg.edit.commit import Edit
 from arrowseg.edit.tables import drop_table, save_table
+from arrowseg.edit.update_labels import update_labels
+from arrowseg.edit.update_table import update_from_table
 from arrowseg.evaluation import Evaluation, Scoring
 from arrowseg.ingest.plan import IngestRequest, ingest
 from arrowseg.io.volumes.addresses import PathLike, several_paths, store_home
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.diff import diff
-from arrowseg.query.filters import Filter, Names
+from arrowseg.query.filters import Filter, Ids, Names
 from arrowseg.query.head import Head
 from arrowseg.query.info import store_info
 from arrowseg.query.params import Params
@@ -233,6 +236,7 @@ class Store:
         label: Names = None,
         kind: Names = None,
         status: Names = None,
+        annotation_id: Ids = None,
         bbox: Sequence[float] | None = None,
         tables: Tables | None = None,
     ) -> Selection:
@@ -251,6 +255,7 @@ class Store:
             label: Only the rows with this label.
             kind: Only the rows of this kind: "mask", "box", "marker" or "raster".
             status: Only the rows with this status: "unreviewed", "approved" or "rejected".
+            annotation_id: Only the rows with these ids. It takes a column or a table, as `video_id` does.
             bbox: Only the samples that touch (west, south, east, north), in degrees.
             tables: Tables of your own by name, for the condition and for `order_by`.
 
@@ -267,6 +272,7 @@ class Store:
             label=label,
             kind=kind,
             status=status,
+            annotation_id=annotation_id,
             bbox=bbox,
             tables=tables,
         )
@@ -315,6 +321,35 @@ class Store:
         261
         """
         return self.select().view(edit=edit)
+
+    def update(self, rows: Any, *, dry_run: bool = False) -> int:
+        """Give annotations the values that a table has for them, and return how many rows changed.
+
+        Args:
+            rows: A table of a sort that `save_table` takes, with `annotation_id` and the columns to set.
+                Any other column of `annotations` must hold the stored values.
+            dry_run: Whether only to count.
+
+        >>> store.update(store.sql("SELECT annotation_id, 'van' AS label FROM annotations LIMIT 2"))
+        2
+        """
+        with Edit(self._head, "update", dry_run=dry_run) as edit:
+            return update_from_table(edit, rows)
+
+    def update_labels(self, dataset: str, labels: Any, *, dry_run: bool = False) -> int:
+        """Change rows of the table `labels`, and return how many changed.
+
+        Args:
+            dataset: The dataset's name.
+            labels: Dicts or a table, with `label` and any of `label_id`, `is_thing`, `color`, `original_id`
+                and `extra`.
+            dry_run: Whether only to count.
+
+        >>> store.update_labels("streets", [{"label": "car", "color": "#ff0000"}])
+        1
+        """
+        with Edit(self._head, "update_labels", dry_run=dry_run) as edit:
+            return update_labels(edit, dataset, labels)
 
     def save_table(self, name: str, rows: Any) -> None:
         """Keep a table of your own in the store, as a new version. SQL then sees it.

@@ -22,10 +22,11 @@ STEPS = {
     "`duplicates`": "store.select().duplicates(iou=0.5)",
     "`copy_to`": "store.select().copy_to('copy', classes={'car': 'vehicle'})",
 }
-_ALL = "SELECT annotation_id, mask_dilate(mask, 1) AS mask FROM annotations"
+_GROWN = "mask_dilate(mask, 1)"
+_ALL = f"SELECT annotation_id, {_GROWN} AS mask FROM annotations"
 _SOME = "SELECT annotation_id, 'me' AS author FROM annotations ORDER BY annotation_id LIMIT 1000"
 UPDATES = {
-    "update every mask by SQL": "assert store.select().update({'mask': 'mask_dilate(mask, 1)'}) > COUNT * 0.99",
+    "update every mask by SQL": f"assert store.select().update({{'mask': {_GROWN!r}}}) > COUNT * 0.99",
     "update every mask from a query": f"assert store.update(store.sql({_ALL!r})) > COUNT * 0.99",
     "update 1,000 scattered rows from a table": f"assert store.update(store.sql({_SOME!r}).df()) == 1000",
 }
