@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -162,3 +163,36 @@ def test_tree_cover_is_that_of_the_last_capture(tmp_path):
             writer.add_sample("tile", width=32, height=24, frame_count=3)
             writer.add_annotations([row | {"label": dataset} for row in own], "tile")
     assert recipe(store, "tree cover") == [("land_cover", round(covers[1][field].mean(), 1))]
+
+
+def edited(store, heading):
+    """Run the last Python of a recipe."""
+    section = re.search(rf"## [^\n]*{heading}.*?(?=\n## |\Z)", PAGE, re.DOTALL)[0]
+    exec(re.findall(r"```python\n(.*?)```", section, re.DOTALL)[-1], {"store": store})
+
+
+def test_tidying_fills_holes_and_rejects_specks_and_duplicates(tmp_path):
+    store, speck = Store.create(tmp_path), rectangle(20, 20, 23, 23)
+    ring = rectangle(0, 0, 12, 12) ^ rectangle(1, 1, 11, 11)
+    shapes = [(ring | speck, 0, 0.9), (rectangle(0, 0, 12, 11), 0, 0.8), (speck, 0, 0.7), (ring, 1, 0.6)]
+    with store.write("predictions") as writer:
+        writer.add_sample("clip", width=32, height=24, frame_count=2)
+        rows = [{"label": "car", "mask": m, "start_frame": n, "confidence": c} for m, n, c in shapes]
+        writer.add_annotations([*rows, {"label": "car", "box": (0, 0, 0, 0), "start_frame": 0}], "clip")
+    edited(store, "tidy")
+    statuses = store.select().to_arrow()["status"].to_pylist()
+    assert statuses == ["unreviewed", "rejected", "rejected", "unreviewed", "unreviewed"]
+    assert np.array_equal(
+        [mask.array for mask in store.select().masks()], [ndimage.binary_fill_holes(ring)] * 2
+    )
+
+
+def test_people_are_cut_out_of_the_cars_of_their_own_frame(made, tmp_path):
+    source, truth, _ = made
+    store = Store.open(shutil.copytree(source.path, tmp_path / "copy", symlinks=True))
+    edited(store, "cut one class")
+    expected = [
+        row.mask & ~union(truth, row.place, ["person"] if row.label == "car" else []) for row in truth
+    ]
+    assert np.array_equal([mask.array for mask in store.select(dataset="streets").masks()], expected)
+    assert set(store.diff(source.version)["dataset"].to_pylist()) == {"streets"}

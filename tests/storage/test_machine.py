@@ -14,7 +14,7 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from arrowseg import Store, StoreError
+from arrowseg import Store, StoreError, masks
 from tests.builders import CATEGORIES, effort, rectangle, write_seamseg
 
 NAMES = st.sampled_from(["a", "b"])
@@ -127,6 +127,55 @@ class Machine(RuleBasedStateMachine):
         self.rows(name, keys, label).update(**{"status": "rejected"} if mask is None else {"mask": mask})
         new = {"status": "rejected"} if mask is None else {"pixels": mask.tobytes()}
         self.edit_rows(name, keys, label, lambda row: row._replace(**new))
+
+    @has_data
+    @rule(data=st.data(), label=st.sampled_from(CATEGORIES), cut=MASKS)
+    def update_by_sql(self, data, label, cut):
+        name, keys = self.chosen(data)
+        rows = self.rows(name, keys, label).where(tables={"cut": {"blob": [masks.encode(cut)]}})
+        rows.update({"mask": "mask_difference(mask, (FROM cut))"})
+        left = ~cut.ravel()
+        self.edit_rows(
+            name,
+            keys,
+            label,
+            lambda row: row._replace(pixels=(np.frombuffer(row.pixels, bool) & left).tobytes()),
+        )
+
+    @has_data
+    @rule(data=st.data(), label=st.sampled_from(["car", "other"]), mask=MASKS)
+    def update_from_a_table_and_add_one(self, data, label, mask):
+        name, keys = self.chosen(data)
+        firsts = [self.ids[row.identity] for key in keys for row in self.model[name][key].rows[:1]]
+        new = {"label": label, "mask": masks.encode(mask)}
+        self.store.update({"annotation_id": firsts} | {key: [own] * len(firsts) for key, own in new.items()})
+        changed = {"label": label, "pixels": mask.tobytes()}
+        self.edit(
+            name, keys, lambda s: s._replace(rows=[r._replace(**changed) for r in s.rows[:1]] + s.rows[1:])
+        )
+        self.the_store_is_the_model()
+        with self.store.write(name, mode="update") as writer:
+            writer.add_annotations({"video_id": keys} | {key: [own] * len(keys) for key, own in new.items()})
+        self.edit(name, keys, lambda s: s._replace(rows=[*s.rows, Row(next(self.numbers), **changed)]))
+        self.the_store_is_the_model()
+        self.store.select(dataset=name, video_id=keys).duplicates(iou=1).delete()
+
+        def without_copies(sample):
+            last = {row[1:]: row for row in sample.rows}
+            kept = [r for r in sample.rows if r is last[r[1:]] or r.status == "rejected" or not any(r.pixels)]
+            return sample._replace(rows=kept)
+
+        self.edit(name, keys, without_copies)
+
+    @has_data
+    @rule(data=st.data(), color=st.sampled_from(["#000000", "#ffffff"]))
+    def update_labels(self, data, color):
+        name, _ = self.chosen(data)
+        query = "SELECT label, label_id, color FROM labels WHERE dataset = ?"
+        names, ids, _ = zip(*self.store.sql(query, [name]).fetchall(), strict=True)
+        table = {"label": names, "label_id": [1000 + id_ for id_ in ids[::-1]], "color": [color] * len(names)}
+        assert self.store.update_labels(name, table) == len(names)
+        assert self.store.sql(query, [name]).fetchall() == list(zip(*table.values(), strict=True))
 
     @has_data
     @rule(data=st.data(), split=st.sampled_from(["train", "new"]), keep=st.booleans())
