@@ -11,10 +11,19 @@ from arrowseg.formats.catalog import READINGS, WRITINGS
 from tests.interface import interface
 
 
+def is_kept(item, today):
+    """No call breaks if an argument gains a default, or if `**keywords` moves along the signature."""
+    if " **" in item:
+        return any(" **" in own for own in today)
+    return any(own == item or own.startswith(f"{item}=") for own in today)
+
+
 def test_nothing_that_was_released_is_gone_or_changed():
     released = json.loads((Path(__file__).parent / "released_interface.json").read_text())
     today = interface() | {"warning codes": list(map(str, Code))}
     for verb, formats in (("ingest", READINGS), ("export", WRITINGS)):
         today |= {f"{verb} as {name}": [option.name for option in formats[name].options] for name in formats}
     assert released.keys() - today.keys() == set()
-    assert [(name, item) for name in released for item in released[name] if item not in today[name]] == []
+    assert [
+        (name, item) for name in released for item in released[name] if not is_kept(item, today[name])
+    ] == []

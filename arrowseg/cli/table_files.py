@@ -55,7 +55,6 @@ def _csv(stream: BinaryIO) -> pa.RecordBatchReader:
             column_types=_CSV_TYPES,
             null_values=[""],
             strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
         ),
     )
     schema = pa.schema([(own.name, pa.binary()) if own.name == "mask" else own for own in reader.schema])

@@ -18,7 +18,7 @@ from arrowseg.storage.selections import PartSelection
 _RIVALS = ("video_id", "start_frame", "label", "kind")
 _COLUMNS = ["annotation_id", *_RIVALS, "confidence", "area", "mask", *BOX_COLUMNS]
 # So many rows at a time meet all their weaker rivals, which bounds the pairs however crowded a frame is.
-_BLOCK_ROWS = 256
+_BLOCK_ROWS = 128
 
 
 def duplicate_ids(selections: Iterable[PartSelection], iou: float) -> Numbers:

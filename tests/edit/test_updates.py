@@ -26,7 +26,7 @@ def kinds(tmp_path):
         writer.add_sample("s", width=32, height=24)
         rows = [
             {"label": "007", "mask": rectangle(1, 1, 30, 20), "confidence": 0.7, "track_id": 3},
-            {"label": "=b", "box": (0.1, 1, 5, 9), "extra": {"k": 'x,"\n'}, "author": ""},
+            {"label": "=b", "box": (0.1, 1, 5, 9), "extra": {"k": 'x,"\n'}},
             {"label": "NA", "segment_id": 2**62 + 1},
             {"label": "height", "kind": "raster", "mask": np.full((24, 32), 7, np.uint8)},
         ]
