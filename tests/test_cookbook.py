@@ -166,7 +166,7 @@ def test_tree_cover_is_that_of_the_last_capture(tmp_path):
 
 
 def edited(store, heading):
-    """Run the last Python of a recipe."""
+    """Run the Python of a recipe."""
     section = re.search(rf"## [^\n]*{heading}.*?(?=\n## |\Z)", PAGE, re.DOTALL)[0]
     exec(re.findall(r"```python\n(.*?)```", section, re.DOTALL)[-1], {"store": store})
 
