@@ -40,7 +40,7 @@ def with_predicted_box(extra: str | None, mask: bytes, box: Box) -> str:
     """A mask's columns hold its tight box, so a model's own goes where that of a COCO result does."""
     [shape], (x0, y0, x1, y1) = shapes.mask_shapes(Runs.decode([mask])), box
     entry = unpack_extra(categories.KEY, extra) | {"bbox": [x0, y0, x1 - x0, y1 - y0]}
-    kept = shapes.keep_shape(entry, shape, computed=())
+    kept = entry | {shapes.CHECKSUM: shapes.checksum(shape)}
     return extra_text(msgspec.json.decode(extra or "{}") | {categories.KEY: kept})
 
 

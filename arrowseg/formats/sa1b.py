@@ -3,12 +3,14 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Raw, Struct
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.coco.documents import Entries
+from arrowseg.formats.coco.image_entries import SideLength
 from arrowseg.formats.coco.objects import ObjectReader
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import files_by_stem, note_unpaired, photos_by_stem
@@ -19,18 +21,17 @@ from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Asset, Label, Sample
 
 _LABEL = Label("object", 1, is_thing=True)
+_OBJECTS = ObjectReader({1: _LABEL.label}, is_results=True)
 _FRAME_PIXELS = 2250 * 1500
 _GLANCE = 50
 # A larger file is COCO's, and is not read just to find that out.
 _LARGEST_FILE = 32 << 20
 _IMAGE_KEY = re.compile(rb'"image"\s*:\s*\{')
 
-_Side = Annotated[int, Meta(ge=1, lt=2**31)]
-
 
 class _Image(Struct):
-    width: _Side
-    height: _Side
+    width: SideLength
+    height: SideLength
     image_id: int | str | None = None
     file_name: str | None = None
 
@@ -49,7 +50,7 @@ def _is_ours(file: Location) -> bool:
     with suppress(DataError):
         if file.is_file() and file.size() <= _LARGEST_FILE:
             text = file.read().replace(b"\0", b"")
-            return bool(_IMAGE_KEY.search(text)) and b'"annotations"' in text and b'"images"' not in text
+            return b'"images"' not in text and b'"annotations"' in text and bool(_IMAGE_KEY.search(text))
     return False
 
 
@@ -86,11 +87,8 @@ class _Reader:
             item.video_id, image.width, image.height, extra=extra, assets=[Asset(photo)] if photo else ()
         )
         scores = [entry.get("predicted_iou") for entry in entries]
-        for entry in entries:
-            entry.update(image_id=item.video_id, category_id=_LABEL.label_id)
-        reader = ObjectReader(str(self.folder / name), sample, {1: _LABEL.label}, context, is_results=True)
+        raws = [Raw(msgspec.json.encode(entry | {"category_id": _LABEL.label_id})) for entry in entries]
+        rows = _OBJECTS.read(self.folder / name, sample, Entries(0, [], raws, (), ()), context)
         # The model's estimate of its own IoU may lie a little outside 0 to 1. `extra` has it as it was.
         confidences = [min(max(score, 0), 1) if isinstance(score, int | float) else None for score in scores]
-        return msgspec.structs.replace(
-            sample, annotations=reader.read_entries(entries).replace(confidence=confidences)
-        )
+        return msgspec.structs.replace(sample, annotations=rows.replace(confidence=confidences))

@@ -1,5 +1,6 @@
 """Ingest: plan each source's datasets, read their samples as shards, and commit once."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -37,6 +38,8 @@ from arrowseg.storage.transaction import Transaction
 from arrowseg.storage.vacuum import SCRATCH_FOLDER
 
 _GLANCE = 8
+# Threads can `prepare`, and need no time to start. So such a job is this much larger before workers repay.
+_THREADS_REACH = 4
 
 
 @dataclass(frozen=True)
@@ -113,10 +116,11 @@ def _read(
     transaction: Transaction, targets: Sequence[_Target], request: IngestRequest, runner: Runner
 ) -> None:
     work = sum(item.work for target in targets for item in target.items)
-    runner = runner.for_work(work)
+    prepares = all(target.plan.prepare for target in targets)
+    chosen, runner = runner, runner.for_work(work / _THREADS_REACH if prepares else work)
     cutter = runner.cutter(work)
     jobs = [(target, shard) for target in targets for shard in _shards(transaction, target, request, cutter)]
-    shards = [shard for _, shard in jobs]
+    shards = [dataclasses.replace(shard, uses_threads=runner != chosen) for _, shard in jobs]
     outcomes = runner.run(read_shard, shards, [len(shard.items) for shard in shards], "ingest")
     for target in targets:
         target.outcomes = [outcome for (own, _), outcome in zip(jobs, outcomes, strict=True) if own is target]

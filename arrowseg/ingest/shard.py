@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from arrowseg.model.meaning import Meaning
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Label, Sample, with_root_ids
 from arrowseg.model.rules import check_label, check_sample
+from arrowseg.parallel.readahead import ahead
 from arrowseg.parallel.shards import Cutter
 from arrowseg.read.like import like_samples
 from arrowseg.storage.files import Staging
@@ -59,6 +61,8 @@ class IngestShard:
     settings: IngestSettings
     items: Sequence[Item[Any]]
     like: PartSelection | None = None
+    # Whether it has the other cores to itself, and so may `prepare` on them.
+    uses_threads: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,11 +109,15 @@ def _pairs(shard: IngestShard) -> Iterator[tuple[str, Item[Any] | None, Sample |
 
 
 def _items(shard: IngestShard) -> Iterator[Item[Any]]:
-    if shard.settings.prepare is None:
-        yield from shard.items
-        return
-    for span in Cutter(_WORK_PREPARED_TOGETHER).cut([item.work for item in shard.items]):
-        yield from shard.settings.prepare(shard.items[span], shard.settings.codec)
+    prepare, codec = shard.settings.prepare, shard.settings.codec
+    if prepare is None:
+        return iter(shard.items)
+    spans = Cutter(_WORK_PREPARED_TOGETHER).cut([item.work for item in shard.items])
+
+    def prepared(span: slice) -> Sequence[Item[Any]]:
+        return prepare(shard.items[span], codec)
+
+    return chain.from_iterable(ahead(prepared, spans) if shard.uses_threads else map(prepared, spans))
 
 
 def _read(

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from arrowseg.diagnostics import limits
 from arrowseg.diagnostics.errors import DataError
@@ -58,14 +59,16 @@ def draw(shapes: Sequence[object], rule: Rule, height: int, width: int) -> Runs:
     )
 
 
-def draw_coco_texts(texts: Sequence[bytes], sizes: Sequence[tuple[int, int]]) -> Runs:
-    """Lists of polygons as JSON with no white space, each with its frame's height and width.
+def draw_coco_objects(objects: Sequence[Any], sizes: ArrayLike) -> tuple[Runs, bytearray]:
+    """The masks of COCO objects, given their JSON and their frames' heights and widths, and a list of them.
 
-    A mask is empty if its text is in any but the usual form, or is past a limit. `draw` then says why.
+    In that JSON list, a segmentation that gave pixels is a string: the JSON of its polygons, or for an RLE
+    the form of its counts, "text" or "list". One in an unusual form, or past a limit, gives none.
     """
     frames = np.array(sizes, np.int64).reshape(-1, 2)
     frames[frames.prod(axis=1) > limits.max_pixels()] = 0
-    return Runs(_kernel.draw_texts(layout(texts), frames.tobytes(), limits.max_runs()))
+    batch, listed = _kernel.draw_objects(layout(objects), frames.tobytes(), limits.max_runs())
+    return Runs(batch), listed
 
 
 def _pulled_in(shape: Any, rule: Rule) -> Any:

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from arrowseg.model import batches
-from arrowseg.model.annotations import Annotations
+from arrowseg.model.annotations import DEFAULTS, NO_ANNOTATIONS, Annotations
 from arrowseg.model.records import Sample
 from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter, Staging
@@ -28,7 +30,7 @@ class SampleSink:
         self._id_seed = id_seed
         self._tool = tool
         self._samples: list[Sample] = []
-        self._chunks: list[Annotations] = []
+        self._columns: dict[str, list[Any]] = {}
         self._spans: list[batches.Span] = []
         self._rows = self._bytes = self._max_sample_rows = 0
         self._start_part()
@@ -46,21 +48,31 @@ class SampleSink:
         """Add a sample. Its rows may be given as `chunks` instead, if they are too many to hold."""
         position = 0
         for rows in (sample.annotations,) if chunks is None else chunks:
-            self._spans.append(batches.Span(sample.video_id, sample.frame_count - 1, position, len(rows)))
-            self._chunks.append(rows)
-            self._rows += len(rows)
-            self._bytes += sum(map(len, filter(None, rows.mask))) + sum(map(len, filter(None, rows.extra)))
-            position += len(rows)
+            count = len(rows)
+            self._spans.append(batches.Span(sample.video_id, sample.frame_count - 1, position, count))
+            position += count
+            if count:
+                self._extend(rows)
             if self._rows >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
                 self._flush()
         self._max_sample_rows = max(self._max_sample_rows, position)
-        self._samples.append(sample)
-        self._bytes += sum([len(asset.data or "") for asset in sample.assets])
+        self._samples.append(replace(sample, annotations=NO_ANNOTATIONS))
+        for asset in sample.assets:
+            self._bytes += len(asset.data or "")
         if len(self._samples) >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
             self._flush()
         if self._full:
             self._end_part()
             self._start_part()
+
+    def _extend(self, rows: Annotations) -> None:
+        """Few long lists cost the garbage collector far less than some for each sample."""
+        for name in rows.given.keys() - self._columns.keys():
+            self._columns[name] = [DEFAULTS[name]] * self._rows
+        for name, values in self._columns.items():
+            values.extend(rows.column(name))
+        self._rows += len(rows)
+        self._bytes += sum(map(len, filter(None, [*rows.mask, *rows.extra])))
 
     def _start_part(self) -> None:
         self._stack = ExitStack()
@@ -80,7 +92,7 @@ class SampleSink:
 
     def _flush(self) -> None:
         if self._rows:
-            rows = Annotations.concatenate(self._chunks)
+            rows = Annotations(**self._columns)
             batch = batches.annotations_batch(
                 self._dataset, rows, self._spans, id_seed=self._id_seed, tool=self._tool
             )
@@ -90,7 +102,7 @@ class SampleSink:
             self._writers["annotations"].write(batch)
         for table, batch in batches.sample_batches(self._dataset, self._samples).items():
             self._writers[table].write(batch)
-        self._samples, self._chunks, self._spans = [], [], []
+        self._samples, self._columns, self._spans = [], {}, []
         self._rows = self._bytes = 0
         writers = self._writers.values()
         self._full = max(w.rows for w in writers) >= PART_ROWS or sum(w.bytes for w in writers) >= PART_BYTES

@@ -14,6 +14,7 @@ from tests.benchmarks.timing import print_row
 # How often each race repeats the small and the large corpus. A slow peer gets fewer, and 0 skips one.
 RACES = {
     sources.coco_polygons: (40,),
+    sources.coco_results: (100,),
     sources.satlas_polygons: (400,),
     sources.land_cover: (300,),
     sources.seamseg: (30, 20),

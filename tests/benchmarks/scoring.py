@@ -15,7 +15,7 @@ from tests.benchmarks.data import repeated
 from tests.benchmarks.timing import measure_step, print_race, print_row, race
 
 
-def _coco_files(load, copies):
+def coco_files(load, copies):
     source, folder = load.source.parent / "coco-results", load.work / f"coco-results-x{copies}"
     files = folder / "truth.json", folder / "results.json"
     if not folder.exists():
@@ -60,7 +60,7 @@ def _race(work, load, files, metric, key, peer_name, peer):
 
 
 def mask_ap(load):
-    files = _coco_files(load, load.copies)
+    files = coco_files(load, load.copies)
 
     def peer():
         truth = hotcoco.COCO(str(files[0]))
@@ -74,7 +74,7 @@ def mask_ap(load):
 
 
 def many_images(load):
-    store = _store(load.work / "scored", *_coco_files(load, load.copies))
+    store = _store(load.work / "scored", *coco_files(load, load.copies))
     step = measure_step(f"store = Store.open({store.path!r})", "store.evaluate('model', 'truth').matches")
     print_row("mask AP", f"{load.copies * 100:,} images", step, "", "", "")
 

@@ -16,6 +16,7 @@ from rlemasklib import RLEMask
 
 from arrowseg import Store, masks
 from tests.benchmarks.data import repeated
+from tests.benchmarks.scoring import coco_files
 from tests.benchmarks.timing import agree, measure_step, one_core, print_race, print_row, race
 
 # Cityscapes's ids of the scored classes.
@@ -85,21 +86,27 @@ def seamseg(load):
     print_race("ingest seamseg", load.folder.name, seconds)
 
 
-def coco_file(load):
-    file = load.work / f"coco-instances-x{load.copies}.json"
+def coco_file(load, **more):
+    """Each annotation also gets the keys in `more`."""
+    file = load.work / f"{'-'.join(['coco-instances', *more])}-x{load.copies}.json"
     if not file.exists():
         [source] = (load.source.parent / "coco-instances").rglob("*.json")
         document = json.loads(source.read_bytes())
         images, annotations = (
             repeated(document["images"], load.copies, "id"),
-            repeated(document["annotations"], load.copies, "id", "image_id"),
+            repeated([entry | more for entry in document["annotations"]], load.copies, "id", "image_id"),
         )
         file.write_text(json.dumps(document | {"images": images, "annotations": annotations}))
     return file
 
 
 def coco_polygons(load):
-    file, rles = coco_file(load), {}
+    _coco_polygons(load, coco_file(load))
+    _coco_polygons(load, coco_file(load, attributes={"occluded": False, "rotation": 0.0}))
+
+
+def _coco_polygons(load, file):
+    rles = {}
 
     def peer():
         dataset = hotcoco.COCO(str(file))
@@ -109,9 +116,38 @@ def coco_polygons(load):
         return len(rles)
 
     seconds = race({"": lambda: ingested(load, file), "hotcoco": peer})
-    stored = Store.open(load.work / "fresh").sql("SELECT segment_id, area FROM annotations").fetchall()
-    agree({"ours": dict(stored), "peer": {key: int(hotcoco.mask.area(rle)) for key, rle in rles.items()}})
+    stored = Store.open(load.work / "fresh").sql("SELECT segment_id, mask_to_rle(mask) FROM annotations")
+    ours = {key: rle["counts"] for key, rle in stored.fetchall()}
+    agree({"ours": ours, "peer": {key: _counts(rle) for key, rle in rles.items()}})
     print_race("ingest COCO polygons, both cores", file.stem, seconds)
+
+
+def _counts(rle):
+    return rle["counts"].decode() if isinstance(rle["counts"], bytes) else rle["counts"]
+
+
+def coco_results(load):
+    """Both sides have the truth already."""
+    truth_file, file = coco_files(load, load.copies)
+    ingested(load, truth_file)
+    store, truth, loaded = Store.open(load.work / "fresh"), hotcoco.COCO(str(truth_file)), []
+
+    def peer():
+        loaded.append(truth.load_res(str(file)))
+        return len(loaded[-1].get_ann_ids())
+
+    def ours():
+        return store.ingest(file, name=f"run{store.version}", like="truth").annotations
+
+    seconds = race({"": ours, "hotcoco's loadRes": peer})
+    stored = store.sql(
+        "SELECT video_id::BIGINT, label_id, round(confidence::DOUBLE, 5), mask_to_rle(mask).counts "
+        "FROM annotations JOIN labels USING (dataset, label) WHERE dataset = 'run1'"
+    )
+    entries = loaded[0].load_anns(loaded[0].get_ann_ids())
+    theirs = [(e["image_id"], e["category_id"], e["score"], _counts(e["segmentation"])) for e in entries]
+    agree({"ours": sorted(stored.fetchall()), "peer": sorted(theirs)})
+    print_race("ingest COCO results, both cores", file.parent.name, seconds)
 
 
 def buildings(rng, count, side):

@@ -8,6 +8,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from arrowseg import DataError, Store, UsageError
+from arrowseg.formats.coco import objects
+from arrowseg.masks.shapes import draw_coco_objects
 from tests.builders import counts, rectangle, rows_of
 
 TRIANGLE = [2.5, 3, 20.2, 4, 9, 18.7]
@@ -308,7 +310,7 @@ def test_nothing_in_a_folder_is_passed_over_in_silence(store, tmp_path):
 
 
 def polygons_document(rng):
-    """Usual objects among all the kinds that are read one by one, on images of several sizes."""
+    """Usual objects among all the kinds that need parsing, on images of several sizes."""
     images = [{"id": key, "width": 30 + key, "height": 50 - key} for key in range(20)]
     annotations = []
     for number in range(300):
@@ -320,7 +322,9 @@ def polygons_document(rng):
             {"segmentation": [[0, 0, 0.5, 0, 0.5, 0.5]]},
             {"segmentation": [[1, 1, 5, 1, 5, 4, 1, 4]], "area": 12, "bbox": [1, 1, 4.0, 3]},
             {"iscrowd": 1},
-            {"note": "a b"},
+            {"attributes": {"note": "a b\u2028", "rotation": 30}},
+            {"segmentation": [], "attributes": {"rotation": 30}},
+            {"iscrowd": 1.0, "bbox": {"x": 1, "y": 2, "w": 3, "h": 4}},
         ]
         entry = {"segmentation": polygons, "area": 7.5, "bbox": [1, 2, 3, 4], "id": number, "category_id": 1}
         entry["image_id"] = int(rng.integers(19))
@@ -330,7 +334,9 @@ def polygons_document(rng):
 
 @pytest.mark.parametrize("indent", [None, "\t"])
 @pytest.mark.parametrize("like", [None, "truth"])
-def test_objects_read_together_equal_those_read_one_by_one(tmp_path, monkeypatch, indent, like):
+def test_objects_drawn_from_text_together_equal_those_parsed_image_by_image(
+    tmp_path, monkeypatch, indent, like
+):
     source, value = tmp_path / "a.json", polygons_document(np.random.default_rng(0))
     truth = save(tmp_path / "truth.json", value | {"images": value["images"][::-1]})
     source.write_text(json.dumps(value | {"images": value["images"][:19]}, indent=indent), newline="\r\n")
@@ -341,6 +347,9 @@ def test_objects_read_together_equal_those_read_one_by_one(tmp_path, monkeypatch
         store.ingest(truth)
         report = store.ingest(source, like=like)
         results.append((rows_of(store), report.warnings))
-        monkeypatch.setattr("arrowseg.formats.coco.plain_objects._find_plain", lambda *_: ((0, 0), {}))
+        monkeypatch.setattr(objects.ObjectReader, "prepare", lambda _, items, codec: items)
+        monkeypatch.setattr(
+            objects, "draw_coco_objects", lambda own, sizes: draw_coco_objects(own, sizes * 0)
+        )
     assert results[0] == results[1]
     assert len(results[0][0]) == 600

@@ -44,6 +44,7 @@ def sound_calls(kernel):
     batch = kernel.decode(blobs, LIMIT, zstd.decompress)
     ids = np.arange(108, dtype=np.uint8).reshape(9, 12) % 5
     labels, rows = kernel.read_labels(ids, LIMIT), [0, 1, 2, 3]
+    objects = [b'{"segmentation": [[1,1,9.5,2,4,8]]}', b'{"segmentation":{"size":[1,3],"counts":"12"}}']
     return [
         ("headers", blobs, LIMIT),
         ("decode", blobs, LIMIT, zstd.decompress),
@@ -79,7 +80,7 @@ def sound_calls(kernel):
         ("draw", ([[1, 1, 9.5, 2, 4, 8]], []), 0, 9, 12, LIMIT),
         ("draw", ([[(1, 1), (9, 2), (4, 8)], [(3, 3)]],), 1, 9, 12, LIMIT),
         ("draw", ([(1, 1), (9, 2)],), 2, 9, 12, LIMIT),
-        ("draw_texts", layout([b"[[1,1,9.5,2,4,8]]", b"[[0,0,9,0,9,9],[1]]"]), words(9, 12, 5, 5), LIMIT),
+        ("draw_objects", layout(objects), words(9, 12, 1, 3), LIMIT),
         ("read_labels", ids.astype(np.int64), LIMIT),
         (
             "greedy_matches",

@@ -1,5 +1,6 @@
 """python -m tests.fuzz.harness TARGET [SECONDS]: fuzz one of the kernel's parsers with clang's libFuzzer."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -44,7 +45,9 @@ def seeds(target):
             yield bytes([height, width, number, number // 3]) + points.round(number % 2).tobytes()
         elif target == "coco_text":
             polygons = rng.normal(30, 40, (1 + number % 3, 6 + number % 2 * 8)).round(number % 4 * 5)
-            yield bytes([height, width]) + str(polygons.tolist()).replace(" ", "").encode()
+            for shape in (polygons.tolist(), masks.to_coco_rle(mask, number % 2 == 0)):
+                entry = {"note": {'a"}': 1}, "segmentation": shape, "id": number}
+                yield bytes([height, width]) + json.dumps(entry).encode()
         elif target == "rle":
             yield bytes([height, width, 1]) + masks.to_coco_rle(mask, True)["counts"].encode()
 

@@ -195,7 +195,9 @@ void shapes(Bytes input) {
 void coco_text(Bytes input) {
     if (input.size < 2) return;
     Mask mask = {.height = input.data[0], .width = input.data[1]};
-    finish(&mask, draw_coco_text(&mask, (Bytes){input.data + 2, input.size - 2}, &(int64_t){MAX_PIXELS}));
+    Buffer out = {0};
+    finish(&mask, draw_coco_object(&mask, &out, (Bytes){input.data + 2, input.size - 2}, &(int64_t){MAX_PIXELS}));
+    free(out.data);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,5 +1,6 @@
 """Polygons and lines against pycocotools and scikit-image, and outlines against the masks they came from."""
 
+import json
 import platform
 from itertools import pairwise
 
@@ -16,7 +17,7 @@ from scipy import ndimage
 from arrowseg import DataError
 from arrowseg.masks.outlines import loops, outlines
 from arrowseg.masks.runs import Runs
-from arrowseg.masks.shapes import Rule, draw, draw_coco_texts
+from arrowseg.masks.shapes import Rule, draw, draw_coco_objects
 from tests.masks.shapes import random_masks
 
 sides = st.integers(1, 40)
@@ -41,13 +42,17 @@ def test_coco_polygons_are_pycocotools_own(polygons, height, width):
     assert np.array_equal(one(flat, Rule.COCO_POLYGONS, height, width), expected)
 
 
+def draw_texts(texts, height, width):
+    objects = [f'{{"segmentation": {text}}}'.encode() for text in texts]
+    return draw_coco_objects(objects, [(height, width)] * len(objects))[0]
+
+
 def test_polygons_as_text_are_drawn_as_their_numbers_are():
     """Each coordinate is within a few doubles of a tenth, where the last bit decides a pixel."""
     rng = np.random.default_rng(0)
     tenths = rng.integers(-30, 400, (3000, 2, 6)) / 10
     near = tenths + np.spacing(tenths) * rng.integers(-2, 3, tenths.shape) * (abs(tenths) > 0.1)
-    texts = [str(shape).replace(" ", "").encode() for shape in near.tolist()]
-    drawn = draw_coco_texts(texts, [(30, 40)] * len(texts))
+    drawn = draw_texts(near.tolist(), 30, 40)
     assert drawn.to_rle() == draw(near.tolist(), Rule.COCO_POLYGONS, 30, 40).to_rle()
     assert drawn.to_rle() != draw(tenths.tolist(), Rule.COCO_POLYGONS, 30, 40).to_rle()
 
@@ -68,12 +73,35 @@ def test_polygons_as_text_are_drawn_as_their_numbers_are():
         "[[1,1,9,1,5,9.0000000000000000001]]",
         "[[1,1,9,1,5,18446744073709551625]]",
         "[[1,1,9,1,5,2000000000]]",
-        "[[1,1,9,1,5,9]]]",
+        '{"size": [9, 9], "counts": [1, 79]}',
+        '{"size": [27, 3], "counts": [1, 80]}',
+        '{"size": [9, 9], "counts": [1, 80.0]}',
+        '{"size": [9, 9], "counts": "1 `2"}',
+        '{"size": [9, 9], "counts": [1, 80], "note": 1}',
+        '{"counts": [1, 80], "counts": [1, 80]}',
     ],
 )
 def test_an_unusual_text_is_not_drawn_and_spoils_no_other(text):
-    sound = b"[[0,0,4,0,4,3,0,3]]"
-    assert draw_coco_texts([sound, text.encode(), sound], [(9, 9)] * 3).areas.tolist() == [12, 0, 12]
+    sound = "[[0,0,4,0,4,3,0,3]]"
+    assert draw_texts([sound, text, sound], 9, 9).areas.tolist() == [12, 0, 12]
+
+
+@pytest.mark.parametrize("indent", [None, "\t"])
+def test_objects_give_their_own_segmentation_and_keep_all_else(indent):
+    pixels = np.asfortranarray(np.random.default_rng(0).random((60, 50)) < 0.02, np.uint8)
+    counts, decoy = tools.encode(pixels)["counts"].decode(), [[0, 0, 9, 0, 9, 9]]
+    assert "\\" in counts
+    shapes = {
+        "text": {"counts": counts, "size": [60, 50]},
+        "list": {"size": [60, 50], "counts": [7, 5, 2988]},
+        "[[0,0,4,0,4,3,0,3]]": [[0, 0, 4, 0, 4, 3, 0, 3]],
+    }
+    before, after = {"a": '\\"} {', "b": "segmentation"}, {"parts": [{"segmentation": decoy}], "c": "\\"}
+    objects = [json.dumps(before | {"segmentation": own} | after, indent=indent) for own in shapes.values()]
+    runs, listed = draw_coco_objects([own.encode() for own in objects], [(60, 50)] * 3)
+    assert np.array_equal(runs.array(0), pixels)
+    assert runs.areas.tolist() == [pixels.sum(), 5, 12]
+    assert json.loads(listed) == [before | {"segmentation": form} | after for form in shapes]
 
 
 @settings(max_examples=400)

@@ -1,7 +1,7 @@
 """Cutting COCO files into samples. Entries stay unparsed until a shard reads them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -11,8 +11,9 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY
+from arrowseg.formats.coco.image_ids import samples_by_image_id, values
 from arrowseg.formats.coco.shares import keys_in_shares
-from arrowseg.formats.common.interface import Item
+from arrowseg.formats.common.interface import Item, Rows
 from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.formats.image_ids import id_text
 from arrowseg.io.volumes.location import Location
@@ -21,6 +22,8 @@ from arrowseg.model.extras import pack_extra
 
 # The dataset's `extra` has the first file's other keys, and under this one those of files that differ.
 BY_SPLIT = "$splits"
+# A byte of annotations is about as much work as this many pixels of a label map.
+_PIXELS_TO_A_BYTE = 20
 
 
 class CocoFile(Struct, frozen=True):
@@ -32,11 +35,11 @@ class CocoFile(Struct, frozen=True):
     lists_images: bool = False
 
 
-class PlainRows(Struct, frozen=True, gc=False):
-    """The rows of those of an image's annotations that are plain, and their positions among all."""
+class ReadObjects(Struct, frozen=True, gc=False):
+    """An image's rows, and what reading them gave to report."""
 
-    positions: Sequence[int]
     rows: Annotations
+    notices: NoticeLog | None
 
 
 class Entries(Struct, gc=False):
@@ -49,7 +52,9 @@ class Entries(Struct, gc=False):
     # Which keys of the file's annotations hold shares of the image, and not pixels.
     in_shares: tuple[str, ...]
     file_name: str | None = None
-    plain: PlainRows | None = None
+    # The image's height and width, if planning found them.
+    size: tuple[int, int] | None = None
+    read: ReadObjects | None = None
 
 
 # Whether two files' entries for an image lead to the same picture.
@@ -69,6 +74,8 @@ class _Image(Struct, gc=False):
     id: Any = None
     file_name: Any = None
     arrowseg_id: Any = None
+    height: Any = None
+    width: Any = None
 
 
 class _Annotation(Struct, gc=False):
@@ -137,8 +144,11 @@ def group(
     own_names = {}
     for position, (image, raw) in enumerate(zip(image_heads, image_raws, strict=True)):
         key = id_text(image.id) or f"images[{position}]"
-        by_id[key].images.append(raw)
-        by_id[key].file_name = image.file_name if type(image.file_name) is str else None
+        entries, height, width = by_id[key], image.height, image.width
+        entries.images.append(raw)
+        entries.file_name = image.file_name if type(image.file_name) is str else None
+        if type(height) is type(width) is int and 0 < height < 2**30 and 0 < width < 2**30:
+            entries.size = (height, width)
         if type(image.arrowseg_id) is str:
             own_names[key] = image.arrowseg_id
     for position, (annotation, raw) in enumerate(zip(heads, raws, strict=True)):
@@ -178,7 +188,8 @@ def merge(grouped: Iterable[dict[str, Entries]]) -> list[Item[Entries]]:
     for by_id in grouped:
         for key, entries in by_id.items():
             first = merged.setdefault(key, entries)
-            first.splits += tuple(split for split in entries.splits if split not in first.splits)
+            if first is not entries:
+                first.splits += tuple(split for split in entries.splits if split not in first.splits)
     return [Item(key, entries) for key, entries in merged.items()]
 
 
@@ -190,11 +201,22 @@ def _values(entries: Entries) -> list[Any]:
         return raws
 
 
-def renamed(by_id: dict[str, Entries], video_ids: Mapping[str, str]) -> dict[str, Entries]:
-    """Entries under the ids of their samples. Two image ids for one sample are joined."""
-    joined: dict[str, Entries] = {}
+def on_samples(by_id: dict[str, Entries], like_rows: Rows) -> dict[str, Entries]:
+    """Entries with the ids and sizes of another dataset's samples. Two ids for one sample are joined."""
+    video_ids, joined = samples_by_image_id(like_rows), dict[str, Entries]()
     for key, entries in by_id.items():
         first = joined.setdefault(video_ids.get(key, key), entries)
         if first is not entries:
             first.annotations += entries.annotations
+    for video_id, height, width in values(like_rows, "samples", "video_id", "height", "width"):
+        if video_id in joined:
+            joined[video_id].size = (height, width)
     return joined
+
+
+def with_work(items: Iterable[Item[Entries]]) -> list[Item[Entries]]:
+    """Items of objects, whose work follows their bytes and not their images' sizes."""
+    return [
+        Item(item.video_id, item.payload, _PIXELS_TO_A_BYTE * sum(map(len, item.payload.annotations)))
+        for item in items
+    ]

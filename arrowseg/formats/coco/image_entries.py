@@ -1,7 +1,7 @@
 """COCO's `images` as samples, with the photos that they name."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -23,13 +23,13 @@ from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Sample
 
 _decode_entry = msgspec.json.Decoder(dict[str, Any]).decode
-_Side = Annotated[int, Meta(ge=1, lt=2**31)]
+SideLength = Annotated[int, Meta(ge=1, lt=2**31)]
 
 
 class _Image(Struct):
     id: int | str
-    width: _Side | None = None
-    height: _Side | None = None
+    width: SideLength | None = None
+    height: SideLength | None = None
     file_name: str | None = None
 
 
@@ -60,8 +60,9 @@ class Images:
             else:
                 raise DataError("it has no width and height, and its file was not found. Add them.")
             check_frame(height, width)
-            kept = {key: value for key, value in values.items() if key not in ("width", "height")}
-            extra = pack_extra(KEY, kept | (more or {}))
+            values.pop("width", None)
+            values.pop("height", None)
+            extra = pack_extra(KEY, values | more if more else values)
         if path is None:
             message = "These samples' image files were not found. The option `images` names their folder."
             context.notices.add(Code.NO_IMAGE, message, image.file_name or item.video_id)
@@ -84,18 +85,24 @@ class Images:
             return len(files) < 2 or files[0].read() == files[1].read()
 
     def _find(self, entries: Entries) -> str | None:
-        file_name = entries.file_name or ""
-        # An archive stands for its lone folder, and the names may start with that folder.
-        below_root = file_name.removeprefix(f"{self.root.name}/")
-        whole = dict.fromkeys((file_name, file_name.replace("\\", "/"), below_root))
-        # Labelling tools often write the path that the photo had on their own machine.
-        for name in filter(stays_inside, whole | {_last_step(file_name): None}):
-            for folder in self.folders[entries.part]:
-                if name in whole or name not in self.ambiguous[folder]:
-                    file = self.root / folder / name
+        for name, is_whole in _spellings(entries.file_name or "", self.root):
+            for folder in self.folders[entries.part] if stays_inside(name) else ():
+                if is_whole or name not in self.ambiguous[folder]:
+                    file = (self.root / folder if folder else self.root) / name
                     if file.exists() and not file.is_folder():
                         return file.relative_to(self.root)
         return None
+
+
+def _spellings(file_name: str, root: Location) -> Iterator[tuple[str, bool]]:
+    """The paths that a name may stand for, and whether each is the whole name."""
+    yield file_name, True
+    if "/" in file_name or "\\" in file_name:
+        # An archive stands for its lone folder, and the names may start with that folder.
+        others = dict.fromkeys((file_name.replace("\\", "/"), file_name.removeprefix(f"{root.name}/")))
+        yield from ((name, True) for name in others if name != file_name)
+        # Labelling tools often write the path that the photo had on their own machine.
+        yield _last_step(file_name), False
 
 
 def _last_step(file_name: str) -> str:
@@ -139,8 +146,8 @@ def stays_inside(name: object) -> bool:
 def _only_image(entries: Entries) -> dict[str, Any]:
     if not entries.images:
         raise DataError("annotations have this image_id, or none, but no image has it. Add the image.")
-    values, *repeats = (_decode_entry(raw) for raw in entries.images)
-    if any(repeat != values for repeat in repeats):
+    values, *repeats = map(_decode_entry, entries.images)
+    if repeats.count(values) < len(repeats):
         raise DataError("different images have this id. Give each its own.")
     if not id_text(values.get("id")):
         raise DataError("its id is missing, or is not a whole number or a name. Give it one.")

@@ -11,12 +11,18 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.annotation_ids import number_annotations
 from arrowseg.formats.coco.categories import label_names, read_categories
 from arrowseg.formats.coco.discovery import INSTANCES, dataset_name, find_files, holds, why_not_coco
-from arrowseg.formats.coco.documents import Document, Entries, dataset_extra, items_of, read_document, renamed
+from arrowseg.formats.coco.documents import (
+    Document,
+    Entries,
+    dataset_extra,
+    items_of,
+    on_samples,
+    read_document,
+    with_work,
+)
 from arrowseg.formats.coco.image_entries import Images, locate_images
-from arrowseg.formats.coco.image_ids import samples_by_image_id
 from arrowseg.formats.coco.objects import ObjectReader
 from arrowseg.formats.coco.output import CocoWriter
-from arrowseg.formats.coco.plain_objects import with_plain_rows
 from arrowseg.formats.coco.shapes import Entry, describe_objects
 from arrowseg.formats.common.interface import (
     DatasetPlan,
@@ -33,9 +39,6 @@ from arrowseg.io.volumes.location import Location
 from arrowseg.model.meaning import Meaning, Task
 from arrowseg.model.records import Label, Sample
 
-# A byte of annotations is about as much work as this many pixels of a label map.
-_PIXELS_TO_A_BYTE = 20
-
 
 def detect(path: Location) -> bool:
     return holds(path, INSTANCES)
@@ -47,7 +50,8 @@ def doubt(path: Location) -> str | None:
 
 def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:
     truth, names = plan_truth(source, INSTANCES, _read, images)
-    return [replace(truth, items=list(map(_measured, truth.items)), prepare=partial(with_plain_rows, names))]
+    prepare = ObjectReader(names, is_results=False).prepare
+    return [replace(truth, items=with_work(truth.items), prepare=prepare)]
 
 
 def plan_truth(
@@ -92,19 +96,13 @@ def _meaning(labels: Sequence[Label]) -> Meaning:
     return Meaning(Task.INSTANCES)
 
 
-def _measured(item: Item[Entries]) -> Item[Entries]:
-    return Item(item.video_id, item.payload, _PIXELS_TO_A_BYTE * sum(map(len, item.payload.annotations)))
-
-
 def _on_samples_of_like(document: Document, source: Source) -> Document:
-    return msgspec.structs.replace(
-        document, images=renamed(document.images, samples_by_image_id(source.like_rows))
-    )
+    return msgspec.structs.replace(document, images=on_samples(document.images, source.like_rows))
 
 
 def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context: ReadContext) -> Sample:
-    sample, file = images.sample(item, context), str(images.parts[item.payload.part].file)
-    rows = ObjectReader(file, sample, names, context, is_results=False).read(item.payload)
+    sample, file = images.sample(item, context), images.parts[item.payload.part].file
+    rows = ObjectReader(names, is_results=False).read(file, sample, item.payload, context)
     return msgspec.structs.replace(sample, annotations=rows)
 
 

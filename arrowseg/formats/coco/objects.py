@@ -1,43 +1,41 @@
-"""The objects of an instances or results file as rows. An image's polygons are drawn in one call."""
+"""The objects of an instances or results file as rows, by column and for many images at once.
 
-from collections.abc import Callable, Mapping, Sequence
+The kernel draws each segmentation from its JSON, which is kept as it is. Only one that gives no pixel is
+parsed, to be mended, taken for a box, or refused.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from itertools import accumulate, chain, compress, pairwise
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
+from arrowseg.diagnostics import limits
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.coco.categories import KEY, category_label
-from arrowseg.formats.coco.documents import Entries
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.coco.categories import category_label
+from arrowseg.formats.coco.documents import Entries, ReadObjects
 from arrowseg.formats.coco.repairs import repair_flags, repair_object
 from arrowseg.formats.coco.rotation import turn_box
-from arrowseg.formats.coco.scores import take_confidence
-from arrowseg.formats.coco.shapes import (
-    LISTED,
-    ONLY_A_BOX,
-    SHAPE_KEYS,
-    Entry,
-    box_shape,
-    entry_name,
-    keep_shape,
-    mask_shapes,
-)
+from arrowseg.formats.coco.scores import take_confidences
+from arrowseg.formats.coco.shapes import LISTED, ONLY_A_BOX, Entry, entry_name, extras_of
 from arrowseg.formats.coco.shares import scale_to_pixels
-from arrowseg.formats.common.interface import ReadContext
+from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.formats.common.reading import blame
-from arrowseg.formats.image_ids import id_text
 from arrowseg.masks.runs import Runs
-from arrowseg.masks.shapes import MAX_COORDINATE, Rule, ShapeError, draw
+from arrowseg.masks.shapes import MAX_COORDINATE, Rule, draw, draw_coco_objects
 from arrowseg.model.annotations import Annotations, Box
-from arrowseg.model.extras import pack_extra
 from arrowseg.model.records import Sample
 
-_Result = TypeVar("_Result")
-
-_decode_entry = msgspec.json.Decoder(Entry).decode
+_FAULTS = (DataError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _FORMS = (
     "A segmentation is a list of polygons, [[x1, y1, x2, y2, ...]], or one RLE, and a bbox is "
     "[x, y, width, height]. NaN and Infinity are read as null."
@@ -49,7 +47,7 @@ class _Rle(Struct):
     counts: str | list[int]
 
 
-class _Values(Struct):
+class _Values(Struct, gc=False):
     category_id: int
     segmentation: list[list[float]] | _Rle | None = None
     bbox: list[float] | None = None
@@ -57,202 +55,236 @@ class _Values(Struct):
     score: float | None = None
 
 
-class _Object(Struct, gc=False):
-    """One entry, with polygons, an RLE or a box. `kept` is what export needs to write it as it was."""
-
-    name: str
-    kept: Entry
-    label: str = ""
-    segment_id: int | None = None
-    is_crowd: bool = False
-    confidence: float | None = None
-    polygons: list[list[float]] | None = None
-    rle: Entry | None = None
-    box: Box | None = None
+class _Image(Struct, gc=False):
+    video_id: str
+    # Its height and width.
+    size: tuple[int, int]
+    annotations: Sequence[Raw]
+    in_shares: Sequence[str]
 
 
 @dataclass(frozen=True)
 class ObjectReader:
-    """Reads the objects of one image."""
-
-    file: str
-    sample: Sample
     names: Mapping[int, str]
-    context: ReadContext
     is_results: bool
 
-    def read(self, entries: Entries) -> Annotations:
-        raws, plain = entries.annotations, entries.plain
-        if plain is None or not plain.positions:
-            return self._read_each(raws, entries.in_shares)
-        if len(plain.positions) == len(raws):
-            return plain.rows
-        others = sorted(set(range(len(raws))).difference(plain.positions))
-        rest = self._read_each([raws[position] for position in others], entries.in_shares)
-        if len(rest) < len(others):  # Some were captions, which make no rows.
-            others = [position for position in others if not _is_caption(_decode_entry(raws[position]))]
-        order = np.argsort([*plain.positions, *others]).tolist()
-        return Annotations.concatenate([plain.rows, rest]).take(order)
+    def prepare(self, items: Sequence[Item[Entries]], codec: str) -> list[Item[Entries]]:
+        """The items, with the objects of those whose size is known. A fault leaves them all to `read`."""
+        images = [
+            _Image(item.video_id, own.size, own.annotations, own.in_shares)
+            for item in items
+            if (own := item.payload).size
+        ]
+        found = {}
+        with suppress(*_FAULTS):
+            found = self._objects(images, codec)
+        return [replace(item, payload=replace(item.payload, read=found.get(item.video_id))) for item in items]
 
-    def _read_each(self, raws: Sequence[Raw], in_shares: Sequence[str]) -> Annotations:
-        if not raws:
-            return Annotations()
-        with blame(f"{self.file}, image {self.sample.video_id}"):
-            entries = list(map(_decode_entry, raws))
-        return self.read_entries(entries, in_shares)
+    def read(self, file: object, sample: Sample, entries: Entries, context: ReadContext) -> Annotations:
+        found = entries.read
+        if found is None:
+            size = (sample.height, sample.width)
+            image = _Image(sample.video_id, size, entries.annotations, entries.in_shares)
+            try:
+                [found] = self._objects([image], context.codec).values()
+            except _FAULTS:
+                with blame(f"{file}, image {sample.video_id}{self._culprit(image, context.codec)}"):
+                    raise
+        if found.notices:
+            context.notices.merge(found.notices)
+        return found.rows
 
-    def read_entries(self, entries: Sequence[Entry], in_shares: Sequence[str] = ()) -> Annotations:
-        """The entries are used up. `in_shares` names their keys that hold shares of the image."""
-        objects = []
-        for entry in entries:
-            if _is_caption(entry):
-                self._note(
-                    Code.CAPTIONS, "Captions have no place in a store, and were left out.", entry_name(entry)
-                )
-            else:
-                objects.append(self._named(entry_name(entry), self._parse, entry, in_shares))
-        runs = self._masks([found for found in objects if found.box is None])
-        masks = zip(runs.encode(self.context.codec), mask_shapes(runs), strict=True)
-        drawn = [(None, box_shape(found.box)) if found.box else next(masks) for found in objects]
-        for found, (_, shape) in zip(objects, drawn, strict=True):
-            if found.polygons is not None and not shape["area"]:
-                self._note(
-                    Code.EMPTY_SEGMENTS, "Polygons that cover no pixel became empty masks.", found.name
-                )
+    def _culprit(self, image: _Image, codec: str) -> str:
+        """Names the first of an image's objects that fails on its own."""
+        for raw in image.annotations:
+            try:
+                self._objects([replace(image, annotations=[raw])], codec)
+            except _FAULTS:
+                with suppress(*_FAULTS):
+                    return f", {entry_name(msgspec.json.decode(raw))}"
+                break
+        return ""
+
+    def _objects(self, images: Sequence[_Image], codec: str) -> dict[str, ReadObjects]:
+        batch = _Batch(images)
+        rows = batch.rows(self.names, codec, is_results=self.is_results)
+        spans = pairwise(accumulate(batch.counts.values(), initial=0))
+        return {
+            video_id: ReadObjects(rows.span(*span), batch.notices.get(video_id))
+            for video_id, span in zip(batch.counts, spans, strict=True)
+        }
+
+
+class _Batch:
+    """Some images' entries. A key leaves an entry as a column takes it, and what is left is its `extra`."""
+
+    def __init__(self, images: Sequence[_Image]) -> None:
+        self.counts = {image.video_id: len(image.annotations) for image in images}
+        self.notices: dict[str, NoticeLog] = defaultdict(NoticeLog)
+        self._owners = [image for image in images for _ in image.annotations]
+        # A frame with no pixels leaves shares of the image undrawn.
+        sizes = [(0, 0) if image.in_shares else image.size for image in images]
+        self._runs, listed = draw_coco_objects(
+            list(chain.from_iterable(image.annotations for image in images)),
+            np.repeat(np.array(sizes, np.int64), list(self.counts.values()), axis=0),
+        )
+        self._entries: list[Entry] = msgspec.json.decode(listed)
+        self._keys = set(chain.from_iterable(self._entries))
+        if "caption" in self._keys:
+            self._drop_captions()
+
+    def rows(self, names: Mapping[int, str], codec: str, *, is_results: bool) -> Annotations:
+        entries, texts = self._entries, self._take_drawn()
+        values = self._mended_values(texts)
+        labels = {key: category_label(names, key) for key in {own.category_id for own in values}}
+        runs, boxes = self._other_shapes(texts, values)
+        for entry, text in zip(entries, texts, strict=True):
+            del entry["category_id"]
+            entry.pop("image_id", None)
+            if not is_results:
+                entry.pop("iscrowd", None)
+            if text in ("text", "list"):
+                _drop_rle(entry, is_listed=text == "list")
+            elif text:
+                entry["segmentation"] = Raw(text)
+        columns: dict[str, list[Any]] = {"mask": runs.encode(codec), "area": runs.areas.tolist()}
+        if boxes:
+            columns |= {"kind": ["mask"] * len(entries), "box": list(map(boxes.get, range(len(entries))))}
+            for row in boxes:
+                columns["kind"][row], columns["mask"][row], columns["area"][row] = "box", None, None
+        if is_results:
+            columns["origin"] = ["model"] * len(entries)
+        if "score" in self._keys:
+            columns["confidence"] = take_confidences(entries, self._note_image)
         return Annotations(
-            [found.label for found in objects],
-            kind=["box" if found.box else "mask" for found in objects],
-            mask=[blob for blob, _ in drawn],
-            area=[blob and shape["area"] for blob, shape in drawn],
-            box=[found.box for found in objects],
-            segment_id=[found.segment_id for found in objects],
-            is_crowd=[found.is_crowd for found in objects],
-            confidence=[found.confidence for found in objects],
-            origin=["model" if self.is_results else "imported"] * len(objects),
-            extra=[
-                self._named(found.name, self._extra, found, shape)
-                for found, (_, shape) in zip(objects, drawn, strict=True)
+            [labels[own.category_id] for own in values],
+            is_crowd=[bool(own.iscrowd) for own in values],
+            segment_id=[
+                entry.pop("id") if type(own := entry.get("id")) is int and abs(own) < 2**63 else None
+                for entry in entries
             ],
+            extra=extras_of(entries, runs, boxes, computes_shapes=not is_results),
+            **columns,
         )
 
-    def _named(self, name: str, step: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Like `blame`, at no cost for an entry that is sound."""
-        try:
-            return step(*arguments)
-        except (DataError, msgspec.ValidationError, RecursionError):
-            with blame(f"{self.file}, image {self.sample.video_id}, {name}"):
-                raise
+    def _note(self, row: int, code: Code, message: str, count: int = 1) -> None:
+        video_id = self._owners[row].video_id
+        example = f"{entry_name(self._entries[row])} of image {video_id}"
+        self.notices[video_id].add(code, message, example, count=count)
 
-    def _note(self, code: Code, message: str, name: str, count: int = 1) -> None:
-        self.context.notices.add(code, message, f"{name} of image {self.sample.video_id}", count=count)
+    def _note_image(self, row: int, code: Code, message: str) -> None:
+        video_id = self._owners[row].video_id
+        self.notices[video_id].add(code, message, video_id)
 
-    def _parse(self, kept: Entry, in_shares: Sequence[str]) -> _Object:
-        found = _Object(entry_name(kept), kept)
-        if "segments_info" in kept:
+    def _drop_captions(self) -> None:
+        is_object = ["caption" not in entry or "category_id" in entry for entry in self._entries]
+        for row, owner in enumerate(self._owners):
+            if not is_object[row]:
+                self._note(row, Code.CAPTIONS, "Captions have no place in a store, and were left out.")
+                self.counts[owner.video_id] -= 1
+        self._entries = list(compress(self._entries, is_object))
+        self._owners = list(compress(self._owners, is_object))
+        self._runs = self._runs.take(np.flatnonzero(is_object).tolist())
+
+    def _take_drawn(self) -> list[str | None]:
+        """What the kernel left in place of each segmentation that it drew, and None for the others."""
+        texts: list[str | None] = [None] * len(self._entries)
+        for row, entry in compress(enumerate(self._entries), self._runs.areas.tolist()):
+            if type(text := entry["segmentation"]) is str and not entry.get(ONLY_A_BOX):
+                texts[row], entry["segmentation"] = text, None
+        return texts
+
+    def _mended_values(self, texts: Sequence[str | None]) -> list[_Values]:
+        """An entry that was drawn needs no mending, unless its other values are amiss."""
+        for row, text in enumerate(texts):
+            if not text or "segments_info" in self._keys or ONLY_A_BOX in self._keys:
+                self._mend(row, self._entries[row])
+        with suppress(DataError):
+            return _values(self._entries)
+        for row, entry in compress(enumerate(self._entries), texts):
+            self._mend(row, entry)
+        return _values(self._entries)
+
+    def _mend(self, row: int, entry: Entry) -> None:
+        if "segments_info" in entry:
             raise DataError("it is a panoptic annotation. Ingest the file with the format 'coco-panoptic'.")
-        if not id_text(kept.pop("image_id", None)):
-            raise DataError("its image_id is missing, or is not a whole number or a name. Give it one.")
-        if kept.pop(ONLY_A_BOX, False):
-            kept.pop("segmentation", None)
-        repair_flags(kept, "iscrowd")
-        if wrong_form := repair_object(kept):
-            self._note(Code.RESHAPED, f"These objects have {wrong_form}, and were read as meant.", found.name)
-        values = _values(kept)
-        if in_shares:
-            scale_to_pixels(kept, in_shares, self.sample.width, self.sample.height)
-            values = _values(kept)
+        if entry.pop(ONLY_A_BOX, False):
+            entry.pop("segmentation", None)
+        repair_flags(entry, "iscrowd")
+        if wrong_form := repair_object(entry):
+            self._note(row, Code.RESHAPED, f"These objects have {wrong_form}, and were read as meant.")
+        if (owner := self._owners[row]).in_shares:
+            _values([entry])
+            scale_to_pixels(entry, owner.in_shares, *owner.size[::-1])
             message = "These objects have coordinates from 0 to 1, and were scaled to their images."
-            self._note(Code.RESHAPED, message, found.name)
-        found.label, found.is_crowd = category_label(self.names, values.category_id), bool(values.iscrowd)
-        del kept["category_id"]
-        if not self.is_results:
-            kept.pop("iscrowd", None)
-        if type(kept.get("id")) is int and abs(kept["id"]) < 2**63:
-            found.segment_id = kept.pop("id")
-        found.confidence = take_confidence(kept, self.sample.video_id, self.context.notices)
-        self._take_shape(found, values)
-        return found
+            self._note(row, Code.RESHAPED, message)
 
-    def _take_shape(self, found: _Object, values: _Values) -> None:
-        segmentation, kept = values.segmentation, found.kept
-        size = (self.sample.height, self.sample.width)
+    def _other_shapes(
+        self, texts: Sequence[str | None], values: Sequence[_Values]
+    ) -> tuple[Runs, dict[int, Box]]:
+        """The masks, now with those that had to be parsed, and the rows that are boxes instead."""
+        pieces, places, boxes = [self._runs], list(range(len(values))), {}
+        run_count = self._runs.run_counts.sum()
+        for row in [row for row, text in enumerate(texts) if not text]:
+            shape = self._shape(row, values[row])
+            if isinstance(shape, tuple):
+                boxes[row] = shape
+                continue
+            places[row] = len(values) + len(pieces) - 1
+            pieces.append(shape)
+            if (run_count := run_count + shape.run_counts[0]) > limits.max_runs():
+                raise DataError(limits.too_many_runs("the image's shapes have more runs of pixels"))
+        return Runs.concatenate(pieces).take(places), boxes
+
+    def _shape(self, row: int, values: _Values) -> Runs | Box:
+        segmentation, entry, size = values.segmentation, self._entries[row], self._owners[row].size
         if isinstance(segmentation, _Rle):
             if segmentation.size != size:
                 raise DataError(
                     f"its RLE has the size {list(segmentation.size)}, but the image's [height, width] is "
                     f"{list(size)}. Correct one of them."
                 )
-            del kept["segmentation"]
-            if type(segmentation.counts) is list:
-                kept[LISTED] = True
-            found.rle = {"size": size, "counts": segmentation.counts}
-            return
-        if segmentation:
-            polygons = self._long_polygons(found, segmentation)
-            if polygons or not values.bbox:
-                found.polygons = polygons
-                if not polygons:
-                    del kept["segmentation"]
-                return
-        box = _box(values.bbox)
-        if not turn_box(kept, box):
-            found.box = box
-        elif kept.get("segmentation"):
-            found.polygons = kept["segmentation"]
-        else:
-            found.box = _box(kept["bbox"])
+            _drop_rle(entry, is_listed=type(segmentation.counts) is list)
+            return Runs.from_rle([{"size": size, "counts": segmentation.counts}])
+        polygons = self._long_polygons(row, segmentation) if segmentation else []
+        if segmentation and not polygons and not values.bbox:
+            del entry["segmentation"]
+        elif not polygons:
+            if not turn_box(entry, box := _box(values.bbox)):
+                return box
+            if not (polygons := entry.get("segmentation", [])):
+                return _box(entry["bbox"])
+        runs = draw([polygons], Rule.COCO_POLYGONS, *size)
+        if not runs.areas[0]:
+            self._note(row, Code.EMPTY_SEGMENTS, "Polygons that cover no pixel became empty masks.")
+        return runs
 
-    def _long_polygons(self, found: _Object, segmentation: list[list[float]]) -> list[list[float]]:
-        polygons = [polygon for polygon in segmentation if len(polygon) >= 6]
+    def _long_polygons(self, row: int, segmentation: list[list[float]]) -> list[list[float]]:
+        polygons, entry = [polygon for polygon in segmentation if len(polygon) >= 6], self._entries[row]
         if any(len(polygon) % 2 for polygon in polygons):
             raise DataError("a polygon has an odd count of numbers. Write it as x1, y1, x2, y2, ...")
         if len(polygons) < len(segmentation):
             message = (
                 "Polygons of under three points were skipped. An object with no other is kept as its box."
             )
-            self._note(Code.SHORT_POLYGON, message, found.name, len(segmentation) - len(polygons))
-            found.kept["segmentation"] = [
-                polygon for polygon in found.kept["segmentation"] if len(polygon) >= 6
-            ]
+            self._note(row, Code.SHORT_POLYGON, message, len(segmentation) - len(polygons))
+            entry["segmentation"] = [polygon for polygon in entry["segmentation"] if len(polygon) >= 6]
         return polygons
 
-    def _masks(self, objects: Sequence[_Object]) -> Runs:
-        outlined = [found for found in objects if found.rle is None]
-        try:
-            runs = draw(
-                [found.polygons for found in outlined],
-                Rule.COCO_POLYGONS,
-                self.sample.height,
-                self.sample.width,
-            )
-        except ShapeError as error:
-            with blame(f"{self.file}, image {self.sample.video_id}, {outlined[error.position].name}"):
-                raise
-        if len(outlined) == len(objects):
-            return runs
-        encoded = [found for found in objects if found.rle]
-        try:
-            decoded = Runs.from_rle([found.rle for found in objects if found.rle])
-        except DataError:
-            for found in encoded:  # Find which one it was.
-                self._named(found.name, Runs.from_rle, [found.rle])
-            raise
-        drawn_first = np.argsort([found.rle is not None for found in objects], kind="stable")
-        return Runs.concatenate([runs, decoded]).take(np.argsort(drawn_first).tolist())
 
-    def _extra(self, found: _Object, shape: Entry) -> str | None:
-        return pack_extra(KEY, keep_shape(found.kept, shape, computed=() if self.is_results else SHAPE_KEYS))
+def _drop_rle(entry: Entry, *, is_listed: bool) -> None:
+    """Export makes an RLE again from the mask, in the same form."""
+    del entry["segmentation"]
+    if is_listed:
+        entry[LISTED] = True
 
 
-def _is_caption(entry: Entry) -> bool:
-    return "caption" in entry and "category_id" not in entry
-
-
-def _values(entry: Entry) -> _Values:
+def _values(entries: list[Entry]) -> list[_Values]:
     try:
-        return msgspec.convert(entry, _Values, strict=False)
+        return msgspec.convert(entries, list[_Values], strict=False)
     except msgspec.ValidationError as error:
-        raise DataError(f"{error}. Correct that value. {_FORMS}") from error
+        cause = re.sub(r"\$\[\d+]", "$", str(error)).removesuffix(" - at `$`")
+        raise DataError(f"{cause}. Correct that value. {_FORMS}") from error
 
 
 def _box(bbox: list[float] | None) -> Box:

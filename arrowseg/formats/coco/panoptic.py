@@ -19,8 +19,8 @@ from arrowseg.formats.coco.instances import plan_truth
 from arrowseg.formats.coco.naming import ANNOTATION
 from arrowseg.formats.coco.output import CocoWriter
 from arrowseg.formats.coco.repairs import repair_flags
-from arrowseg.formats.coco.scores import take_confidence, with_score
-from arrowseg.formats.coco.shapes import Entry, keep_shape, mask_shapes, other_keys
+from arrowseg.formats.coco.scores import take_confidences, with_score
+from arrowseg.formats.coco.shapes import Entry, extras_of, other_keys
 from arrowseg.formats.coco.shares import is_box_in_shares
 from arrowseg.formats.common.interface import (
     DatasetPlan,
@@ -36,7 +36,7 @@ from arrowseg.formats.common.writing import flatten, write_png
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
-from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.extras import unpack_extra
 from arrowseg.model.meaning import PANOPTIC_MAPS
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Sample
@@ -91,12 +91,9 @@ def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context
     message = "These segments are listed, but have no pixels in their PNG. They became empty masks."
     context.notices.add(Code.EMPTY_SEGMENTS, message, item.video_id, count=int((runs.areas == 0).sum()))
     entries = list(map(_kept, values["segments_info"]))
-    confidences = [take_confidence(entry, item.video_id, context.notices) for entry in entries]
+    confidences = take_confidences(entries, lambda _, *notice: context.notices.add(*notice, item.video_id))
     with blame(where):
-        extras = [
-            pack_extra(KEY, keep_shape(entry, shape))
-            for entry, shape in zip(entries, mask_shapes(runs), strict=True)
-        ]
+        extras = extras_of(entries, runs, {})
     crowds = [bool(segment.iscrowd) for segment in annotation.segments_info]
     rows = Annotations.of_masks(
         runs, context.codec, labels, segment_id=ids, is_crowd=crowds, confidence=confidences, extra=extras

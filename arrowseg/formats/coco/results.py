@@ -1,6 +1,6 @@
 """The format `coco-results`: a model's detections as a bare list, on the samples of another dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import msgspec
@@ -11,8 +11,8 @@ from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, label_names
 from arrowseg.formats.coco.discovery import RESULTS, dataset_name, find_files, holds
-from arrowseg.formats.coco.documents import CocoFile, Entries, find_clash, group, merge, renamed
-from arrowseg.formats.coco.image_ids import samples_by_image_id, values
+from arrowseg.formats.coco.documents import CocoFile, Entries, find_clash, group, merge, on_samples, with_work
+from arrowseg.formats.coco.image_ids import values
 from arrowseg.formats.coco.objects import ObjectReader
 from arrowseg.formats.coco.output import CocoWriter, write_list
 from arrowseg.formats.coco.shapes import Entry, describe_objects
@@ -45,25 +45,26 @@ def plan(source: Source) -> list[DatasetPlan[Entries]]:
             f"{source.path} holds COCO results, which name no images or categories of their own. "
             "Ingest the ground truth first, then name that dataset with `like`."
         )
-    video_ids = samples_by_image_id(source.like_rows)
     grouped = [
-        renamed(_results(number, part, source.notices), video_ids) for number, part in enumerate(parts)
+        on_samples(_results(number, part, source.notices), source.like_rows)
+        for number, part in enumerate(parts)
     ]
     if clash := find_clash(grouped):
         raise DataError(
             f"{source.path} has files with different results for the image {clash!r}. "
             "Ingest each file by its own path."
         )
-    read = partial(_read, [str(part.file) for part in parts], label_names(source.like.labels))
+    reader = ObjectReader(label_names(source.like.labels), is_results=True)
     return [
         DatasetPlan(
             dataset_name(source),
-            merge(grouped),
-            read,
+            with_work(merge(grouped)),
+            partial(_read, [str(part.file) for part in parts], reader),
             RESULTS,
             parts[0].file.parent,
             meaning=Meaning(Task.INSTANCES),
             lists_only_positives=True,
+            prepare=reader.prepare,
         )
     ]
 
@@ -78,13 +79,11 @@ def _results(number: int, part: CocoFile, notices: NoticeLog) -> dict[str, Entri
     return by_id
 
 
-def _read(
-    files: Sequence[str], names: Mapping[int, str], item: Item[Entries], context: ReadContext
-) -> Sample:
+def _read(files: Sequence[str], reader: ObjectReader, item: Item[Entries], context: ReadContext) -> Sample:
     file = files[item.payload.part]
     if context.like is None:
         raise DataError(f"{file}: the dataset named by `like` has no image {item.video_id!r}. Name another.")
-    rows = ObjectReader(file, context.like, names, context, is_results=True).read(item.payload)
+    rows = reader.read(file, context.like, item.payload, context)
     return msgspec.structs.replace(context.like, annotations=rows, labelled=True)
 
 

@@ -4,18 +4,19 @@ A source's own polygons, bbox and area are kept beside a checksum of the row's s
 can tell, whatever the codec, whether they still describe it.
 """
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import deflate
 import msgspec
+import numpy as np
 
 from arrowseg.formats.coco.categories import KEY
-from arrowseg.formats.coco.scores import with_score
+from arrowseg.formats.coco.scores import as_stored, with_score
 from arrowseg.formats.common.writing import shortest
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations, Box
-from arrowseg.model.extras import unpack_extra
+from arrowseg.model.extras import pack_extra, unpack_extra
 
 CHECKSUM = "$shape"
 # In `extra`: the source wrote the RLE's counts as a list.
@@ -74,11 +75,34 @@ def outline_boxes(entries: Sequence[Entry]) -> int:
     return len(boxes)
 
 
-def keep_shape(entry: Entry, shape: Entry, *, computed: Sequence[str] = SHAPE_KEYS) -> Entry:
-    """What to keep of an entry: all but the `computed` keys that export would give the same values."""
-    same = [key for key in computed if key in shape and entry.get(key) == shape[key]]
-    kept = {key: value for key, value in entry.items() if key not in same}
-    return kept | {CHECKSUM: checksum(shape)} if any(key in kept for key in SHAPE_KEYS) else kept
+def extras_of(
+    entries: Sequence[Entry], runs: Runs, boxes: Mapping[int, Box], *, computes_shapes: bool = True
+) -> list[str | None]:
+    """The `extra` of entries, which are used up. Their shapes are the `runs`, but for the rows in `boxes`.
+
+    If export `computes_shapes`, a bbox or an area to which it would give the same value is not kept.
+    """
+    x0, y0, x1, y1 = runs.boxes.T
+    bboxes = list(zip(*(column.tolist() for column in (x0, y0, x1 - x0, y1 - y0)), strict=True))
+    areas = runs.areas.tolist()
+    for row, bbox in zip(boxes, _bboxes(list(boxes.values())), strict=True):
+        bboxes[row], areas[row] = bbox, bbox[2] * bbox[3]
+    for entry, bbox, area in zip(entries if computes_shapes else (), bboxes, areas, strict=False):
+        if entry.get("bbox") == [*bbox]:
+            del entry["bbox"]
+        if entry.get("area") == area:
+            del entry["area"]
+    shaped = [row for row, entry in enumerate(entries) if not entry.keys().isdisjoint(SHAPE_KEYS)]
+    masks = runs.take(shaped)
+    for row, counts, *size in zip(shaped, masks.to_rle(), *masks.sizes.T.tolist(), strict=True):
+        entries[row][CHECKSUM] = _crc(bboxes[row] if row in boxes else {"size": size, "counts": counts})
+    return [pack_extra(KEY, entry) for entry in entries]
+
+
+def _bboxes(boxes: Sequence[Box]) -> list[Box]:
+    """The bbox of each `box_shape`."""
+    corners = np.reshape(as_stored(boxes), (-1, 4))
+    return list(map(tuple, as_stored(np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]]))))
 
 
 def _restore_shape(kept: Entry, shape: Entry) -> Entry:
@@ -97,10 +121,8 @@ def other_keys(extra: str | None) -> Entry:
 
 
 def checksum(shape: Entry) -> int:
-    return int(deflate.crc32(msgspec.json.encode(shape.get("segmentation") or shape["bbox"])))
+    return _crc(shape.get("segmentation") or shape["bbox"])
 
 
-def mask_checksums(runs: Runs) -> list[int]:
-    """The `checksum` of each mask's shape, without the rest of that shape."""
-    rles = zip(runs.to_rle(), *runs.sizes.T.tolist(), strict=True)
-    return [deflate.crc32(msgspec.json.encode({"size": size, "counts": counts})) for counts, *size in rles]
+def _crc(value: object) -> int:
+    return zlib.crc32(msgspec.json.encode(value))

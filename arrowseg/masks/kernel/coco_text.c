@@ -1,10 +1,11 @@
-/* COCO's polygons straight from their JSON, so that no Python object is made for a coordinate. Only the usual form is
- * read: no white space, no exponent, and three points or more in each polygon. A JSON library reads all others. */
+/* A COCO object's mask straight from its JSON, so that no Python object is made for a coordinate or a count. Only the usual
+ * forms are read: polygons of three points or more with no exponent, or an RLE of the frame's size with no other key. A
+ * JSON library reads all others. */
 #include <stdio.h>
 
 #include "kernel.h"
 
-static const char UNUSUAL[] = "not the usual form of polygons";
+static const char UNUSUAL[] = "not the usual form of a segmentation";
 
 enum { MOST_DIGITS = 19, FEWEST_POINTS = 3 };
 
@@ -15,6 +16,20 @@ typedef struct {
 static inline bool take_sign(Cursor *text, char sign) {
     if (text->at == text->end || *text->at != sign) return false;
     text->at++;
+    return true;
+}
+
+static inline void skip_space(Cursor *text) {
+    while (text->at < text->end && *text->at <= ' ') text->at++;
+}
+
+/* A token, with the white space around it. */
+static inline bool take(Cursor *text, const char *token) {
+    const size_t size = strlen(token);
+    skip_space(text);
+    if ((size_t)(text->end - text->at) < size || memcmp(text->at, token, size)) return false;
+    text->at += size;
+    skip_space(text);
     return true;
 }
 
@@ -46,36 +61,132 @@ static inline bool take_number(Cursor *text, double *number) {
 }
 
 static bool take_polygon(Cursor *text, Point *points, size_t *count) {
-    if (!take_sign(text, '[')) return false;
+    if (!take(text, "[")) return false;
     *count = 0;
     do {
         Point *point = points + (*count)++;
-        if (!take_number(text, &point->x) || !take_sign(text, ',') || !take_number(text, &point->y)) return false;
-    } while (take_sign(text, ','));
-    return take_sign(text, ']') && *count >= FEWEST_POINTS;
+        if (!take_number(text, &point->x) || !take(text, ",") || !take_number(text, &point->y)) return false;
+    } while (take(text, ","));
+    return take(text, "]") && *count >= FEWEST_POINTS;
 }
 
 static bool take_polygons(Cursor *text, Point *points, Path *paths, size_t *count) {
-    if (!take_sign(text, '[')) return false;
     do {
         Path *path = paths + (*count)++;
         path->points = points;
         if (!take_polygon(text, points, &path->count)) return false;
         points += path->count;
-    } while (take_sign(text, ','));
-    return take_sign(text, ']') && text->at == text->end;
+    } while (take(text, ","));
+    return take(text, "]");
 }
 
-Fault draw_coco_text(Mask *mask, Bytes text, int64_t *budget) {
+static Fault draw_polygons(Mask *mask, Cursor *text, int64_t *budget) {
     /* A point takes at least four signs, as in "1,2,". */
-    const size_t most_points = text.size / 4 + 1;
+    const size_t most_points = (text->end - text->at) / 4 + 1;
     Point *points = malloc(most_points * sizeof *points);
     Path *paths = malloc((most_points / FEWEST_POINTS + 1) * sizeof *paths);
     size_t count = 0;
     Fault fault = points && paths ? NULL : OUT_OF_MEMORY;
-    if (!fault && !take_polygons(&(Cursor){text.data, text.data + text.size}, points, paths, &count)) fault = UNUSUAL;
+    if (!fault && !take_polygons(text, points, paths, &count)) fault = UNUSUAL;
     if (!fault) fault = shape_draw(mask, paths, count, COCO_POLYGONS, budget);
     free(points);
     free(paths);
     return fault;
+}
+
+static bool take_wholes(Cursor *text, Buffer *numbers) {
+    if (!take(text, "[")) return false;
+    do {
+        uint64_t whole = 0;
+        const size_t digits = take_digits(text, &whole);
+        if (!digits || digits >= MOST_DIGITS || !buffer_append(numbers, &whole, sizeof whole)) return false;
+    } while (take(text, ","));
+    return take(text, "]");
+}
+
+/* Of the signs of compressed counts, JSON escapes only the backslash. */
+static bool take_counts(Cursor *text, Buffer *counts) {
+    if (!take_sign(text, '"')) return take_wholes(text, counts);
+    uint8_t *signs = malloc(text->end - text->at + 1), *out = signs;
+    bool sound = signs;
+    while (sound && text->at < text->end && *text->at != '"') {
+        if ((*out++ = *text->at++) == '\\') sound = take_sign(text, '\\');
+    }
+    sound = sound && take_sign(text, '"') && !rle_parse(counts, (Bytes){signs, out - signs});
+    free(signs);
+    return sound;
+}
+
+/* Its two keys, in either order. */
+static bool take_rle(Cursor *text, Buffer *size, Buffer *counts) {
+    for (int key = 0; key < 2; key++) {
+        const bool is_size = take(text, "\"size\"");
+        if (!(is_size || take(text, "\"counts\"")) || !take(text, ":")) return false;
+        if (!(is_size ? take_wholes(text, size) : take_counts(text, counts)) || !take(text, key ? "}" : ",")) return false;
+    }
+    return counts->size;
+}
+
+static Fault draw_rle(Mask *mask, Cursor *text, int64_t *budget) {
+    const int64_t frame[] = {mask->height, mask->width};
+    Buffer size = {0}, counts = {0};
+    const bool is_usual = take_rle(text, &size, &counts) && size.size == sizeof frame && !memcmp(size.data, frame, sizeof frame);
+    const Fault fault = !is_usual ? UNUSUAL : *budget <= 0 ? PAST_RUN_LIMIT : rle_to_mask(mask, &counts);
+    *budget -= mask->count;
+    free(size.data);
+    free(counts.data);
+    return fault;
+}
+
+static void skip_string(Cursor *text) {
+    for (text->at++; text->at < text->end && !take_sign(text, '"');) text->at += *text->at == '\\' && text->end - text->at > 1 ? 2 : 1;
+}
+
+/* Where the value of an object's key "segmentation" starts, or else the object's end. The last of several counts. */
+static const uint8_t *find_segmentation(Cursor text) {
+    const uint8_t *found = text.end;
+    for (int64_t depth = 0; text.at < text.end;) {
+        const uint8_t sign = *text.at;
+        if (sign != '"') text.at++, depth += (sign == '{') - (sign == '}');
+        else if (depth != 1 || !take(&text, "\"segmentation\"")) skip_string(&text);
+        else if (take(&text, ":")) found = text.at;
+    }
+    return found;
+}
+
+/* There is room for it. */
+static void append_without_space(Buffer *out, Cursor text) {
+    uint8_t *at = out->data + out->size;
+    for (; text.at < text.end; at += *text.at++ > ' ') *at = *text.at;
+    out->size = at - out->data;
+}
+
+/* Polygons become a string of their JSON, and an RLE the name of its counts' form. Its two keys have four quotes. */
+static void append_as_string(Buffer *out, Cursor shape) {
+    size_t quotes = 0;
+    buffer_append(out, "\"", 1);
+    if (*shape.at == '[') append_without_space(out, shape);
+    else {
+        for (; shape.at < shape.end; shape.at++) quotes += *shape.at == '"';
+        buffer_append(out, quotes == 4 ? "list" : "text", 4);
+    }
+    buffer_append(out, "\"", 1);
+}
+
+Fault draw_coco_object(Mask *mask, Buffer *out, Bytes json, int64_t *budget) {
+    const uint8_t *end = json.data + json.size, *start = find_segmentation((Cursor){json.data, end});
+    if (!buffer_reserve(out, json.size + 2)) return OUT_OF_MEMORY;
+    Cursor text = {start, end};
+    Mask drawn = *mask;
+    const Fault fault = take(&text, "[") ? draw_polygons(&drawn, &text, budget) : take(&text, "{") ? draw_rle(&drawn, &text, budget) : UNUSUAL;
+    if (fault || !drawn.area) {
+        free(drawn.runs);
+        buffer_append(out, json.data, json.size);
+        return NULL;
+    }
+    *mask = drawn;
+    buffer_append(out, json.data, start - json.data);
+    append_as_string(out, (Cursor){start, text.at});
+    buffer_append(out, text.at, end - text.at);
+    return NULL;
 }

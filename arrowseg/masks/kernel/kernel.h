@@ -197,9 +197,10 @@ typedef enum { COCO_POLYGONS, RINGS, LINE } Rule;
 /* The mask has its height and width, and no runs. Each row or column that an edge crosses takes one from the budget. */
 Fault shape_draw(Mask *mask, const Path *paths, size_t count, Rule rule, int64_t *budget);
 
-/* coco_text.c: the same for the JSON of a list of polygons. */
+/* coco_text.c: the same for the JSON of a COCO object, which is appended to `out`. If its segmentation gave pixels, a
+ * string stands for it there. Otherwise the mask stays empty, whatever the cause. */
 
-Fault draw_coco_text(Mask *mask, Bytes text, int64_t *budget);
+Fault draw_coco_object(Mask *mask, Buffer *out, Bytes json, int64_t *budget);
 
 /* outlines.c, loops.c: each call appends one mask. An end is an int64 count of the items one level down. */
 

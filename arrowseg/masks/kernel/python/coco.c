@@ -1,4 +1,4 @@
-/* Masks from COCO run-length counts, and back. */
+/* Masks from COCO's run-length counts and objects, and back to counts. */
 #include "binding.h"
 
 static const char RLE[] = "a run-length encoding";
@@ -80,7 +80,43 @@ static PyObject *rle_strings(PyObject *module, PyObject *args) {
     return strings;
 }
 
+/* The objects go to `out` as one list. */
+static Fault draw_each_object(Batch *batch, Buffer *out, const Bytes *objects, int64_t budget) {
+    Fault fault = buffer_append(out, "[", 1) ? NULL : OUT_OF_MEMORY;
+    for (size_t i = 0; !fault && i < batch->count; i++) {
+        fault = i && !buffer_append(out, ",", 1) ? OUT_OF_MEMORY : draw_coco_object(batch->masks + i, out, objects[i], &budget);
+    }
+    return fault || buffer_append(out, "]", 1) ? fault : OUT_OF_MEMORY;
+}
+
+/* `sizes` has the height and the width of each object's frame. */
+static PyObject *draw_objects(PyObject *module, PyObject *args) {
+    Blobs objects;
+    Words sizes;
+    long long max_runs;
+    if (!PyArg_ParseTuple(args, "O&O&L", to_blobs, &objects, to_words, &sizes, &max_runs)) return NULL;
+    Batch *batch;
+    PyObject *capsule = new_batch(&batch, objects.count);
+    if (capsule && !check_count(batch, sizes.count / 2)) Py_CLEAR(capsule);
+    for (size_t i = 0; capsule && i < batch->count; i++) {
+        const int64_t *size = (const int64_t *)sizes.items + 2 * i;
+        if (check_sides(size[0], size[1])) batch->masks[i] = (Mask){.height = (int32_t)size[0], .width = (int32_t)size[1]};
+        else Py_CLEAR(capsule);
+    }
+    Buffer out = {0};
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    if (capsule) fault = draw_each_object(batch, &out, objects.items, larger(max_runs, 0));
+    Py_END_ALLOW_THREADS
+    release_blobs(&objects);
+    PyObject *json = take_bytes(&out, fault, "an object");
+    if (json) return Py_BuildValue("NN", capsule, json);
+    Py_XDECREF(capsule);
+    return NULL;
+}
+
 PyMethodDef RLE_FUNCTIONS[] = {
+    {"draw_objects", draw_objects, METH_VARARGS, NULL},
     {"from_rle", from_rle, METH_VARARGS, NULL},
     {"rle_counts", rle_counts, METH_VARARGS, NULL},
     {"rle_strings", rle_strings, METH_VARARGS, NULL},

@@ -111,36 +111,6 @@ static PyObject *draw(PyObject *module, PyObject *args) {
     return refusal(done, fault);
 }
 
-/* A mask stays empty if its text cannot be drawn, whatever the cause. */
-static void draw_each_text(Batch *batch, const Bytes *texts, int64_t budget) {
-    for (size_t i = 0; i < batch->count; i++) {
-        Mask drawn = batch->masks[i];
-        if (draw_coco_text(&drawn, texts[i], &budget)) free(drawn.runs);
-        else batch->masks[i] = drawn;
-    }
-}
-
-/* `sizes` has the height and the width of each text's frame. */
-static PyObject *draw_texts(PyObject *module, PyObject *args) {
-    Blobs texts;
-    Words sizes;
-    long long max_runs;
-    if (!PyArg_ParseTuple(args, "O&O&L", to_blobs, &texts, to_words, &sizes, &max_runs)) return NULL;
-    Batch *batch;
-    PyObject *capsule = new_batch(&batch, texts.count);
-    if (capsule && !check_count(batch, sizes.count / 2)) Py_CLEAR(capsule);
-    for (size_t i = 0; capsule && i < batch->count; i++) {
-        const int64_t *size = (const int64_t *)sizes.items + 2 * i;
-        if (check_sides(size[0], size[1])) batch->masks[i] = (Mask){.height = (int32_t)size[0], .width = (int32_t)size[1]};
-        else Py_CLEAR(capsule);
-    }
-    Py_BEGIN_ALLOW_THREADS
-    if (capsule) draw_each_text(batch, texts.items, max_runs);
-    Py_END_ALLOW_THREADS
-    release_blobs(&texts);
-    return capsule;
-}
-
 /* Free the buffers and give a tuple of their contents. */
 static PyObject *take_all(Buffer *buffers, size_t count, Fault fault) {
     PyObject *all = fault ? raise_fault(fault, "a mask") : PyTuple_New(count);
@@ -203,7 +173,6 @@ static PyObject *share_texts(PyObject *module, PyObject *args) {
 PyMethodDef DRAWING_FUNCTIONS[] = {
     {"share_texts", share_texts, METH_VARARGS, NULL},
     {"draw", draw, METH_VARARGS, NULL},
-    {"draw_texts", draw_texts, METH_VARARGS, NULL},
     {"outlines", outlines, METH_VARARGS, NULL},
     {"loops", loops, METH_VARARGS, NULL},
     {0},
