@@ -119,4 +119,5 @@ def _converted(selected: PartSelection, origin: Origin, addition: Addition) -> I
             if len(names) < len(old.labels) and not rows and not lists.searched:
                 labelled = False
         rows = rows.replace(label=[names[label] for label in rows.label], annotation_id=[None] * len(rows))
-        yield with_root_ids(replace(sample, labelled=labelled, extra=extra, annotations=rows), root_ids)
+        moved = replace(sample, labelled=labelled, extra=extra, annotations=rows)
+        yield with_root_ids(origin.renumbering.of_sample(moved), root_ids)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import check_names
 from arrowseg.edit.renaming import Renaming, check_mapping, merged_label
+from arrowseg.formats.kept_lists import Renumbering, merged_extra
 from arrowseg.model.meaning import Meaning, is_made_up
 from arrowseg.model.names import prefixed
 from arrowseg.model.records import Dataset, Label
@@ -25,6 +26,7 @@ class Origin:
     # The name that each label has in the copy. Those that are dropped are not in it.
     names: Mapping[str, str]
     renaming: Renaming
+    renumbering: Renumbering
 
 
 def origins_of(
@@ -36,14 +38,14 @@ def origins_of(
     apart = _told_apart(datasets)
     check_names("label", classes, {name for own in apart.values() for pair in own.items() for name in pair})
     origins = {}
-    for dataset in datasets:
+    for dataset, renumbering in zip(datasets, merged_extra(datasets)[1], strict=True):
         own, names = apart[dataset.name], {}
         for old, distinct in own.items():
             new = classes.get(distinct, classes.get(old, distinct))
             if new is not None and (allowed is None or old in allowed):
                 names[old] = new
         origins[dataset.name] = Origin(
-            dataset, own, names, Renaming.of(dataset, names, used[dataset.name], classes)
+            dataset, own, names, Renaming.of(dataset, names, used[dataset.name], classes), renumbering
         )
     return origins
 
@@ -75,7 +77,7 @@ def merged_dataset(name: str, origins: Sequence[Origin]) -> Dataset:
         first.format if all(other.format == first.format for other in datasets) else "arrowseg",
         tuple(dict.fromkeys(root for dataset in datasets for root in dataset.roots)),
         leading.void_id,
-        first.extra if all(other.extra == first.extra for other in datasets) else None,
+        merged_extra(datasets)[0],
         _labels(origins, leading),
         _meaning(origins),
     )

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
@@ -107,3 +109,130 @@ def test_new_names_and_the_splits_of_one_file_are_counted(tmp_path):
 def test_segment_ids_that_a_png_cannot_hold_are_counted(tmp_path):
     both = merged(tmp_path, [(1, "a.png", 256**3)]).select(dataset="all")
     assert counts(both.export(tmp_path / "o", "coco-panoptic"))["renumbered"] == 1
+
+
+@pytest.mark.parametrize("name", ["a.png", "/home/me/a.png", "..\\a.png", None])
+def test_no_file_name_comes_twice_in_one_json(tmp_path, name):
+    store = Store.create(tmp_path / "store")
+    for job in ("one", "two"):
+        if name:
+            (folder := tmp_path / job).mkdir()
+            images = [{"id": 1, "file_name": name, "width": 32, "height": 24}]
+            (folder / "instances.json").write_text(json.dumps({"images": images, "annotations": []}))
+            store.ingest(folder, "coco")
+        else:
+            (tmp_path / job).mkdir()
+            Image.new("L", (32, 24)).save(tmp_path / job / "a.png")
+            with store.write(job, images=tmp_path / job) as writer:
+                writer.add_sample("1", width=32, height=24, image="a.png")
+    store.select().copy_to("all", keep_empty=True, join=False)
+    images = document(store.select(dataset="all"), tmp_path / "o.json")["images"]
+    assert len({image["file_name"] for image in images}) == 2
+
+
+def film(name, licence, numbers=(1, 2)):
+    """A file of two videos with one frame each. Whatever points at a list also says what it means."""
+    meant = {"licence": licence}
+    shape = {"category_id": 1, "segmentation": [[2, 2, 10, 2, 10, 10, 2, 10]], "area": 64}
+    frames = [{"video_id": number, "video": f"{name}{number}"} for number in numbers]
+    return {
+        "info": {"year": 2020},
+        "licenses": [{"id": 7, "name": "unused"}, *([{"id": 1, "name": licence}] if licence else [])],
+        "videos": [{"id": number, "name": f"{name}{number}", "license": 1} | meant for number in numbers],
+        "images": [
+            own
+            | meant
+            | {"id": number, "file_name": f"{number}.png", "width": 32, "height": 24, "license": 1}
+            for number, own in enumerate(frames)
+        ],
+        "annotations": [
+            own | shape | {"id": number, "image_id": number} for number, own in enumerate(frames)
+        ],
+        "categories": [{"id": 1, "name": "cat"}],
+    }
+
+
+def check_pointers(written, *, images):
+    licences, videos = ({own["id"]: own["name"] for own in written[key]} for key in ("licenses", "videos"))
+    assert (len(licences), len(videos)) == (len(written["licenses"]), len(written["videos"]))
+    assert (len(written["images"]), written["info"]) == (images, {"year": 2020})
+    for entry in (*written["images"], *written["videos"]):
+        assert licences.get(entry.get("license")) == entry["licence"]
+    for entry in (*written["images"], *written["annotations"]):
+        assert videos[entry["video_id"]] == entry["video"]
+    return licences
+
+
+def ingest_films(store, folder, **films):
+    folder.mkdir()
+    for split, content in films.items():
+        (folder / f"instances_{split}.json").write_text(json.dumps(content))
+    store.ingest(folder)
+
+
+def test_licences_and_videos_stay_with_their_images_in_a_merge_and_in_one_file(tmp_path):
+    store = Store.create(tmp_path / "store")
+    ingest_films(store, tmp_path / "a", train=film("a", "free"), val=film("b", "closed"))
+    ingest_films(store, tmp_path / "c", train=film("c", "closed", (2, 3)))
+    ingest_films(store, tmp_path / "d", train=film("d", None))
+    check_pointers(document(store.select(dataset="a"), tmp_path / "o.json"), images=4)
+    store.select().copy_to("all")
+    licences = check_pointers(document(store.select(dataset="all"), tmp_path / "o.json"), images=8)
+    assert licences == {7: "unused", 1: "free", 2: "closed"}
+    check_pointers(document(store.select(dataset="all", split="val"), tmp_path / "o"), images=2)
+
+
+def test_predictions_keep_the_licences_of_their_truth_in_a_merge(tmp_path):
+    store = Store.create(tmp_path / "store")
+    ingest_films(store, tmp_path / "a", val=film("a", "free"))
+    ingest_films(store, tmp_path / "b", val=film("b", "closed"))
+    (tmp_path / "c.json").write_text(json.dumps(film("b", "closed")["annotations"]))
+    store.ingest(tmp_path / "c.json", like="b")
+    store.select().copy_to("all", join=False)
+    check_pointers(document(store.select(dataset="all"), tmp_path / "o.json"), images=6)
+
+
+@pytest.mark.parametrize("name", ["o.json", "o"])
+def test_pycocotools_reads_a_dataset_that_was_merged_filtered_and_reviewed(tmp_path, name):
+    store = Store.create(tmp_path / "store")
+    for job, licence in (("a", "free"), ("b", "closed")):
+        ingest_films(store, tmp_path / job, val=film(job, licence))
+    store.select().copy_to("all")
+    store.select(dataset="all", video_id="a_1").update(status="rejected")
+    store.select(dataset="all", video_id="b_0").update(status="approved")
+    chosen = store.select("video_id <> 'b_1'", dataset="all")
+    chosen.export(out := tmp_path / name, "coco", keep_empty=True)
+    truth = COCO(out if out.suffix else next(out.rglob("*.json")))
+    check_pointers(truth.dataset, images=3)
+    assert len({image["file_name"] for image in truth.imgs.values()}) == 3
+    assert [truth.imgs[entry["image_id"]]["video"] for entry in truth.anns.values()] == ["a1", "b1"]
+    assert all((truth.annToMask(entry) == CAT["mask"]).all() for entry in truth.anns.values())
+    chosen.export(tmp_path / "m.json", "coco-results")
+    scorer = COCOeval(truth, truth.loadRes(str(tmp_path / "m.json")), "segm")
+    scorer.evaluate()
+    scorer.accumulate()
+    scorer.summarize()
+    assert scorer.stats[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("orientation", [1, 2, 3, 6])
+def test_an_image_with_no_size_is_labelled_on_the_upright_photo(tmp_path, orientation):
+    pixels, exif = np.zeros((24, 40), np.uint8), Image.Exif()
+    pixels[:8, :16], exif[274] = 255, orientation
+    Image.fromarray(pixels).save(tmp_path / "a.jpg", exif=exif, quality=95)
+    white = cv2.imread(str(tmp_path / "a.jpg"), cv2.IMREAD_GRAYSCALE) > 128
+    x, y, width, height = cv2.boundingRect(white.view(np.uint8))
+    polygon = [x, y, x + width, y, x + width, y + height, x, y + height]
+    content = {
+        "images": [{"id": 1, "file_name": "a.jpg"}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "segmentation": [polygon]}],
+        "categories": [{"id": 1, "name": "white"}],
+    }
+    (tmp_path / "a.json").write_text(json.dumps(content))
+    store = Store.create(tmp_path / "store")
+    store.ingest(tmp_path / "a.json")
+    frame = store.select().frames()[0]
+    assert np.array_equal(frame.label_map(by="label_id") == 1, white)
+    assert np.array_equal(frame.image() > 128, white)
+    store.select().export(tmp_path / "o", "coco")
+    assert np.array_equal(np.asarray(Image.open(tmp_path / "o/images/a.jpg")) > 128, white)

@@ -16,12 +16,11 @@ from arrowseg.formats.coco.shares import keys_in_shares
 from arrowseg.formats.common.interface import Item, Rows
 from arrowseg.formats.common.reading import blame, read_json
 from arrowseg.formats.image_ids import id_text
+from arrowseg.formats.kept_lists import BY_SPLIT
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.extras import pack_extra
 
-# The dataset's `extra` has the first file's other keys, and under this one those of files that differ.
-BY_SPLIT = "$splits"
 # A byte of annotations is about as much work as this many pixels of a label map.
 _PIXELS_TO_A_BYTE = 20
 

@@ -15,6 +15,7 @@ from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.documents import CocoFile, Document, Entries
 from arrowseg.formats.common.interface import Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame
+from arrowseg.formats.coverage import with_upright
 from arrowseg.formats.image_ids import id_text
 from arrowseg.io.images.files import image_size
 from arrowseg.io.volumes.location import Location
@@ -52,11 +53,12 @@ class Images:
         with blame(f"{part.file}, image {item.video_id}"):
             values = _only_image(entries)
             image = msgspec.convert(values, _Image, strict=False)
-            path = self._find(entries)
+            path, is_turned = self._find(entries), False
             if image.width and image.height:
                 width, height = image.width, image.height
             elif path:
-                width, height = image_size(self.root / path).stored
+                header = image_size(self.root / path)
+                (width, height), is_turned = header.upright, header.is_turned
             else:
                 raise DataError("it has no width and height, and its file was not found. Add them.")
             check_frame(height, width)
@@ -71,7 +73,7 @@ class Images:
             width,
             height,
             labelled=part.labelled,
-            extra=extra,
+            extra=with_upright(extra, is_turned=True) if is_turned else extra,
             splits=entries.splits,
             assets=(Asset(path),) if path else (),
         )

@@ -1,6 +1,6 @@
 """The ids and file names that export gives to images. They depend on the dataset, not on the selection."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from posixpath import normpath, splitext
 from typing import Any
@@ -21,6 +21,9 @@ from arrowseg.model.records import Sample
 # In a sample's `extra`: the other keys of its panoptic annotation.
 ANNOTATION = "$annotation"
 
+# The splits of a sample in an output that has none.
+_ONE_FILE = (None,)
+
 _RENUMBERED = (
     "The sources' image ids repeat or mix numbers with text, so each image's id is made from its video_id."
 )
@@ -33,8 +36,10 @@ class ImageNames:
     with_pngs: bool
     # Whether the sources' ids serve: they are of one type, and none comes twice in an output file.
     source_ids: bool
-    # The samples whose file would overwrite that of an earlier one.
+    # The samples whose file has the name of an earlier one.
     displaced: frozenset[str]
+    # The paths of photos that would not tell them from others, in an output that only names them.
+    shared_paths: frozenset[str]
 
     def describe(self, sample: Sample, notices: NoticeLog) -> dict[str, Any]:
         """The sample's entry in `images`."""
@@ -53,7 +58,8 @@ class ImageNames:
             name = self._safe_name(sample, name, photo_name(sample), notices)
         elif type(name) is not str:
             name = photo_name(sample)
-            name = asset.path if asset and not asset.path.endswith(name) else name
+            if asset and not asset.path.endswith(name) and asset.path not in self.shared_paths:
+                name = asset.path
         return kept | {"id": image_id, "file_name": name, "width": sample.width, "height": sample.height}
 
     def png_name(self, sample: Sample, wanted: Any, photo_file: str, notices: NoticeLog) -> str:
@@ -94,28 +100,45 @@ class _Claims:
 
 
 def name_images(job: ExportJob, selected: Rows, *, with_photos: bool, with_pngs: bool) -> ImageNames:
-    with_photos = with_photos and job.file is None
     splits: dict[str, tuple[str, ...]] = {}
     if job.file is None:
         for video_id, split in values(job.everything, "splits", "video_id", "split"):
             splits[video_id] = (*splits.get(video_id, ()), split)
     claims, id_types, are_distinct, displaced = _Claims(), set(), True, set()
     for video_id, frames, extra in values(job.everything, "samples", "video_id", "frame_count", "extra"):
-        kept, own = unpack_extra(KEY, extra), splits.get(video_id, (None,))
+        kept, own = unpack_extra(KEY, extra), splits.get(video_id, _ONE_FILE)
         source_id = source_image_id(video_id, kept)
         image_id = made_image_id(video_id, frames) if source_id is None else source_id
         id_types.add(type(image_id))
         are_distinct &= claims.take("id", image_id, own)
-        if with_photos and not _claim_files(claims, video_id, kept, own, with_png=with_pngs):
+        if with_photos and not _claim_files(
+            claims, video_id, kept, own, with_png=with_pngs, keeps_names=bool(job.file)
+        ):
             displaced.add(video_id)
     source_ids = are_distinct and len(id_types) <= 1
     if not source_ids:
         _check_made_ids(selected)
-    return ImageNames(with_photos, with_pngs, source_ids, frozenset(displaced))
+    shared = _shared_paths(claims, job.everything) if with_photos and job.file else ()
+    return ImageNames(
+        with_photos and not job.file, with_pngs, source_ids, frozenset(displaced), frozenset(shared)
+    )
+
+
+def _shared_paths(claims: _Claims, rows: Rows) -> Iterator[str]:
+    for [path] in values(rows, "assets", "path"):
+        is_own = claims.has("photo", path, _ONE_FILE) or claims.has("made stem", splitext(path)[0], _ONE_FILE)
+        if not claims.take("path", path, _ONE_FILE) or is_own:
+            yield path
 
 
 def _claim_files(
-    claims: _Claims, video_id: str, kept: dict[str, Any], splits: Sequence[str | None], *, with_png: bool
+    claims: _Claims,
+    video_id: str,
+    kept: dict[str, Any],
+    splits: Sequence[str | None],
+    *,
+    with_png: bool,
+    keeps_names: bool,
 ) -> bool:
     """Whether the names of a sample's files were free."""
     if stays_inside(kept.get("file_name")):
@@ -128,6 +151,9 @@ def _claim_files(
         stem = video_id
         is_free = not claims.has("own stem", stem, splits)
         claims.take("made stem", stem, splits)
+        # One .json file keeps a name that leads out of its folder.
+        if keeps_names and type(kept.get("file_name")) is str:
+            is_free = claims.take("photo", kept["file_name"], splits)
     if with_png:
         png = kept[ANNOTATION].get("file_name") if type(kept.get(ANNOTATION)) is dict else None
         is_free &= claims.take("png", normpath(str(png)) if stays_inside(png) else f"{stem}.png", splits)

@@ -11,7 +11,6 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, describe_category
-from arrowseg.formats.coco.documents import BY_SPLIT
 from arrowseg.formats.coco.naming import name_images
 from arrowseg.formats.coco.shapes import Entry, outline_boxes
 from arrowseg.formats.common.interface import (
@@ -24,8 +23,8 @@ from arrowseg.formats.common.interface import (
 from arrowseg.formats.common.photos import check_openable, place_photo
 from arrowseg.formats.common.spool import Spool
 from arrowseg.formats.common.writing import source_names
+from arrowseg.formats.kept_lists import heads_of, merged_lists
 from arrowseg.io.images.pixels import PhotoSize
-from arrowseg.model.extras import unpack_extra
 from arrowseg.model.records import Sample
 
 
@@ -79,7 +78,9 @@ class CocoWriter(FormatWriter[None]):
         """A sample's entries. `image` is its entry in `images`."""
 
     def write(self, shard: WriteContext) -> None:
-        for sample in shard.samples():
+        # One file has the lists of all the source's files.
+        _, [renumbering] = merged_lists([heads_of(self.job.dataset.extra if self.job.file else None)])
+        for sample in map(renumbering.of_sample, shard.samples()):
             splits, image = self.splits(sample), self.names.describe(sample, shard.notices)
             if self.job.file:
                 message = "One file cannot say which split a sample is in. Export to a folder to keep that."
@@ -97,10 +98,10 @@ class CocoWriter(FormatWriter[None]):
             self.write_file(output, self.job.file or f"{self.path(split)}.json", split)
 
     def write_file(self, output: FinishContext, name: str, split: str | None) -> None:
-        head = unpack_extra(KEY, self.job.dataset.extra)
-        others = head.pop(BY_SPLIT, None)
-        if type(others) is dict and type(others.get(split or "")) is dict:
-            head = others[split or ""]
+        heads = heads_of(self.job.dataset.extra)
+        head = (
+            heads[None] | merged_lists([heads])[0] if self.job.file else heads.get(split or "", heads[None])
+        )
         panoptic = self.stem == "panoptic"
         stuff = self.job.dataset.stuff()
         labels = [replace(label, is_thing=label.label not in stuff) for label in self.job.dataset.labels]
