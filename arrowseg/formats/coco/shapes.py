@@ -48,7 +48,10 @@ def box_shape(box: Box) -> Entry:
 
 
 def describe_objects(rows: Annotations, *, computed: Sequence[str] = SHAPE_KEYS) -> list[Entry]:
-    """Each row's entry, without its ids and crowd flag. Only `computed` keys are added to the source's."""
+    """Each row's entry, without its ids and crowd flag. Only `computed` keys are added to the source's.
+
+    Without a bbox, pycocotools takes nothing but compressed RLE as a result, whatever form the source had.
+    """
     runs = rows.runs()
     masks = enumerate(mask_shapes(runs))
     entries = []
@@ -59,7 +62,9 @@ def describe_objects(rows: Annotations, *, computed: Sequence[str] = SHAPE_KEYS)
         entry = {key: shape[key] for key in computed if key in shape}
         if kept := unpack_extra(KEY, extra):
             entry |= _restore_shape(kept, shape)
-            if kept.get(LISTED) and mask_number is not None:
+            if mask_number is not None and "bbox" not in computed:
+                entry["segmentation"] = shape["segmentation"]
+            elif mask_number is not None and kept.get(LISTED):
                 entry["segmentation"] = shape["segmentation"] | {"counts": runs.rle_counts(mask_number)}
         entries.append(with_score(entry, confidence))
     return entries
