@@ -62,8 +62,9 @@ def draw(shapes: Sequence[object], rule: Rule, height: int, width: int) -> Runs:
 def draw_coco_objects(objects: Sequence[Any], sizes: ArrayLike) -> tuple[Runs, bytearray]:
     """The masks of COCO objects, given their JSON and their frames' heights and widths, and a list of them.
 
-    In that JSON list, a segmentation that gave pixels is a string: the JSON of its polygons, or for an RLE
-    the form of its counts, "text" or "list". One in an unusual form, or past a limit, gives none.
+    In that JSON list, a segmentation that gave pixels is a string. For an RLE it is the form of its counts,
+    "text" or "list". For polygons it is the CRC-32 of the JSON of their compressed RLE, a space, and their
+    own JSON. A segmentation in an unusual form, or past a limit, gives no pixels.
     """
     frames = np.array(sizes, np.int64).reshape(-1, 2)
     frames[frames.prod(axis=1) > limits.max_pixels()] = 0

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import zlib
 from itertools import pairwise
 
 import cv2
@@ -91,10 +92,12 @@ def test_objects_give_their_own_segmentation_and_keep_all_else(indent):
     pixels = np.asfortranarray(np.random.default_rng(0).random((60, 50)) < 0.02, np.uint8)
     counts, decoy = tools.encode(pixels)["counts"].decode(), [[0, 0, 9, 0, 9, 9]]
     assert "\\" in counts
+    [rle] = tools.frPyObjects([[0, 0, 4, 0, 4, 3, 0, 3]], 60, 50)
+    rectangle = json.dumps({"size": [60, 50], "counts": rle["counts"].decode()}, separators=",:")
     shapes = {
         "text": {"counts": counts, "size": [60, 50]},
         "list": {"size": [60, 50], "counts": [7, 5, 2988]},
-        "[[0,0,4,0,4,3,0,3]]": [[0, 0, 4, 0, 4, 3, 0, 3]],
+        f"{zlib.crc32(rectangle.encode())} [[0,0,4,0,4,3,0,3]]": [[0, 0, 4, 0, 4, 3, 0, 3]],
     }
     before, after = {"a": '\\"} {', "b": "segmentation"}, {"parts": [{"segmentation": decoy}], "c": "\\"}
     objects = [json.dumps(before | {"segmentation": own} | after, indent=indent) for own in shapes.values()]

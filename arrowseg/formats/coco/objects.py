@@ -138,7 +138,8 @@ class _Batch:
         values = self._mended_values(texts)
         labels = {key: category_label(names, key) for key in {own.category_id for own in values}}
         runs, boxes = self._other_shapes(texts, values)
-        for entry, text in zip(entries, texts, strict=True):
+        checksums = {}
+        for row, (entry, text) in enumerate(zip(entries, texts, strict=True)):
             del entry["category_id"]
             entry.pop("image_id", None)
             if not is_results:
@@ -146,7 +147,8 @@ class _Batch:
             if text in ("text", "list"):
                 _drop_rle(entry, is_listed=text == "list")
             elif text:
-                entry["segmentation"] = Raw(text)
+                checksum, _, polygons = text.partition(" ")
+                checksums[row], entry["segmentation"] = int(checksum), Raw(polygons)
         columns: dict[str, list[Any]] = {"mask": runs.encode(codec), "area": runs.areas.tolist()}
         if boxes:
             columns |= {"kind": ["mask"] * len(entries), "box": list(map(boxes.get, range(len(entries))))}
@@ -163,7 +165,7 @@ class _Batch:
                 entry.pop("id") if type(own := entry.get("id")) is int and abs(own) < 2**63 else None
                 for entry in entries
             ],
-            extra=extras_of(entries, runs, boxes, computes_shapes=not is_results),
+            extra=extras_of(entries, runs, boxes, checksums, computes_shapes=not is_results),
             **columns,
         )
 

@@ -93,7 +93,7 @@ def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context
     entries = list(map(_kept, values["segments_info"]))
     confidences = take_confidences(entries, lambda _, *notice: context.notices.add(*notice, item.video_id))
     with blame(where):
-        extras = extras_of(entries, runs, {})
+        extras = extras_of(entries, runs, {}, {})
     crowds = [bool(segment.iscrowd) for segment in annotation.segments_info]
     rows = Annotations.of_masks(
         runs, context.codec, labels, segment_id=ids, is_crowd=crowds, confidence=confidences, extra=extras

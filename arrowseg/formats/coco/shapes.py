@@ -81,11 +81,17 @@ def outline_boxes(entries: Sequence[Entry]) -> int:
 
 
 def extras_of(
-    entries: Sequence[Entry], runs: Runs, boxes: Mapping[int, Box], *, computes_shapes: bool = True
+    entries: Sequence[Entry],
+    runs: Runs,
+    boxes: Mapping[int, Box],
+    checksums: Mapping[int, int],
+    *,
+    computes_shapes: bool = True,
 ) -> list[str | None]:
     """The `extra` of entries, which are used up. Their shapes are the `runs`, but for the rows in `boxes`.
 
-    If export `computes_shapes`, a bbox or an area to which it would give the same value is not kept.
+    `checksums` has those that are known already. If export `computes_shapes`, a bbox or an area to which it would give the same
+    value is not kept.
     """
     x0, y0, x1, y1 = runs.boxes.T
     bboxes = list(zip(*(column.tolist() for column in (x0, y0, x1 - x0, y1 - y0)), strict=True))
@@ -97,7 +103,10 @@ def extras_of(
             del entry["bbox"]
         if entry.get("area") == area:
             del entry["area"]
-    shaped = [row for row, entry in enumerate(entries) if not entry.keys().isdisjoint(SHAPE_KEYS)]
+    for row, known in checksums.items():
+        entries[row][CHECKSUM] = known
+    others = (row for row in range(len(entries)) if row not in checksums)
+    shaped = [row for row in others if not entries[row].keys().isdisjoint(SHAPE_KEYS)]
     masks = runs.take(shaped)
     for row, counts, *size in zip(shaped, masks.to_rle(), *masks.sizes.T.tolist(), strict=True):
         entries[row][CHECKSUM] = _crc(bboxes[row] if row in boxes else {"size": size, "counts": counts})

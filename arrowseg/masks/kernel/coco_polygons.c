@@ -69,18 +69,14 @@ static void add_crossings(Mask *columns, Vertex a, Vertex b) {
     }
 }
 
-Fault draw_coco_ring(Mask *mask, Path ring, int64_t *budget) {
+Fault draw_coco_ring(Mask *columns, Path ring, int64_t *budget) {
     int64_t crossings = 0;
     for (size_t i = 0; i < ring.count; i++) {
-        const Range passed = columns_passed(fine_vertex(ring, i), fine_vertex(ring, i + 1), mask->width);
+        const Range passed = columns_passed(fine_vertex(ring, i), fine_vertex(ring, i + 1), columns->height);
         if ((crossings += passed.end - passed.first) > *budget) return PAST_RUN_LIMIT;
     }
     *budget -= crossings;
-    Mask columns = {.height = mask->width, .width = mask->height};
-    if (!mask_reserve(&columns, crossings)) return OUT_OF_MEMORY;
-    for (size_t i = 0; i < ring.count; i++) add_crossings(&columns, fine_vertex(ring, i), fine_vertex(ring, i + 1));
-    Fault fault = mask_from_crossings(&columns);
-    if (!fault) fault = mask_transpose(mask, &columns);
-    free(columns.runs);
-    return fault;
+    if (!mask_reserve(columns, crossings)) return OUT_OF_MEMORY;
+    for (size_t i = 0; i < ring.count; i++) add_crossings(columns, fine_vertex(ring, i), fine_vertex(ring, i + 1));
+    return mask_from_crossings(columns);
 }

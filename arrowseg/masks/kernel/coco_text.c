@@ -3,7 +3,7 @@
  * JSON library reads all others. */
 #include <stdio.h>
 
-#include "kernel.h"
+#include "shapes.h"
 
 static const char UNUSUAL[] = "not the usual form of a segmentation";
 
@@ -80,7 +80,39 @@ static bool take_polygons(Cursor *text, Point *points, Path *paths, size_t *coun
     return take(text, "]");
 }
 
-static Fault draw_polygons(Mask *mask, Cursor *text, int64_t *budget) {
+static uint32_t CRC_STEPS[256];
+
+__attribute__((constructor)) static void list_crc_steps(void) {
+    for (uint32_t byte = 0; byte < 256; byte++) {
+        uint32_t crc = byte;
+        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
+        CRC_STEPS[byte] = crc;
+    }
+}
+
+static inline uint32_t crc_after(uint32_t crc, uint8_t sign) { return CRC_STEPS[(crc ^ sign) & 255] ^ crc >> 8; }
+
+/* The CRC-32 of the JSON of a mask's compressed RLE. Here the mask is at hand on its side, which spares turning it back. */
+static Fault find_checksum(uint32_t *checksum, const Mask *columns) {
+    Buffer counts = {0}, text = {0};
+    char head[64];
+    Fault fault = rle_from_columns(&counts, columns);
+    if (!fault) fault = rle_format(&text, &counts);
+    snprintf(head, sizeof head, "{\"size\":[%d,%d],\"counts\":\"", columns->width, columns->height);
+    uint32_t crc = UINT32_MAX;
+    for (const char *sign = head; *sign; sign++) crc = crc_after(crc, *sign);
+    for (size_t i = 0; i < text.size; i++) crc = crc_after(text.data[i] == '\\' ? crc_after(crc, '\\') : crc, text.data[i]);
+    *checksum = ~crc_after(crc_after(crc, '"'), '}');
+    free(counts.data);
+    free(text.data);
+    return fault;
+}
+
+/* What stands for a segmentation that was drawn starts with a word. */
+enum { WORD_SIZE = 12 };
+
+/* The word is their checksum. */
+static Fault draw_polygons(Mask *mask, char *word, Cursor *text, int64_t *budget) {
     /* A point takes at least four signs, as in "1,2,". */
     const size_t most_points = (text->end - text->at) / 4 + 1;
     Point *points = malloc(most_points * sizeof *points);
@@ -88,7 +120,12 @@ static Fault draw_polygons(Mask *mask, Cursor *text, int64_t *budget) {
     size_t count = 0;
     Fault fault = points && paths ? NULL : OUT_OF_MEMORY;
     if (!fault && !take_polygons(text, points, paths, &count)) fault = UNUSUAL;
-    if (!fault) fault = shape_draw(mask, paths, count, COCO_POLYGONS, budget);
+    Mask columns = {0};
+    uint32_t checksum = 0;
+    if (!fault) fault = draw_coco_shape(mask, &columns, paths, count, budget);
+    if (!fault) fault = find_checksum(&checksum, &columns);
+    snprintf(word, WORD_SIZE, "%u ", checksum);
+    free(columns.runs);
     free(points);
     free(paths);
     return fault;
@@ -105,32 +142,37 @@ static bool take_wholes(Cursor *text, Buffer *numbers) {
 }
 
 /* Of the signs of compressed counts, JSON escapes only the backslash. */
-static bool take_counts(Cursor *text, Buffer *counts) {
-    if (!take_sign(text, '"')) return take_wholes(text, counts);
-    uint8_t *signs = malloc(text->end - text->at + 1), *out = signs;
+static bool take_counts(Cursor *text, Buffer *counts, char *word) {
+    const bool is_text = take_sign(text, '"');
+    strcpy(word, is_text ? "text" : "list");
+    if (!is_text) return take_wholes(text, counts);
+    const uint8_t *at = text->at, *end = memchr(at, '"', text->end - at);
+    uint8_t *signs = end ? malloc(end - at + 1) : NULL, *out = signs;
     bool sound = signs;
-    while (sound && text->at < text->end && *text->at != '"') {
-        if ((*out++ = *text->at++) == '\\') sound = take_sign(text, '\\');
+    while (sound && at < end) {
+        if ((*out++ = *at++) == '\\') sound = *at++ == '\\';
     }
+    if (sound) text->at = at;
     sound = sound && take_sign(text, '"') && !rle_parse(counts, (Bytes){signs, out - signs});
     free(signs);
     return sound;
 }
 
 /* Its two keys, in either order. */
-static bool take_rle(Cursor *text, Buffer *size, Buffer *counts) {
+static bool take_rle(Cursor *text, Buffer *size, Buffer *counts, char *word) {
     for (int key = 0; key < 2; key++) {
         const bool is_size = take(text, "\"size\"");
         if (!(is_size || take(text, "\"counts\"")) || !take(text, ":")) return false;
-        if (!(is_size ? take_wholes(text, size) : take_counts(text, counts)) || !take(text, key ? "}" : ",")) return false;
+        if (!(is_size ? take_wholes(text, size) : take_counts(text, counts, word)) || !take(text, key ? "}" : ",")) return false;
     }
     return counts->size;
 }
 
-static Fault draw_rle(Mask *mask, Cursor *text, int64_t *budget) {
+/* The word is the form of its counts. */
+static Fault draw_rle(Mask *mask, char *word, Cursor *text, int64_t *budget) {
     const int64_t frame[] = {mask->height, mask->width};
     Buffer size = {0}, counts = {0};
-    const bool is_usual = take_rle(text, &size, &counts) && size.size == sizeof frame && !memcmp(size.data, frame, sizeof frame);
+    const bool is_usual = take_rle(text, &size, &counts, word) && size.size == sizeof frame && !memcmp(size.data, frame, sizeof frame);
     const Fault fault = !is_usual ? UNUSUAL : *budget <= 0 ? PAST_RUN_LIMIT : rle_to_mask(mask, &counts);
     *budget -= mask->count;
     free(size.data);
@@ -142,16 +184,15 @@ static void skip_string(Cursor *text) {
     for (text->at++; text->at < text->end && !take_sign(text, '"');) text->at += *text->at == '\\' && text->end - text->at > 1 ? 2 : 1;
 }
 
-/* Where the value of an object's key "segmentation" starts, or else the object's end. The last of several counts. */
+/* Where the value of an object's key "segmentation" starts, or else the object's end. */
 static const uint8_t *find_segmentation(Cursor text) {
-    const uint8_t *found = text.end;
     for (int64_t depth = 0; text.at < text.end;) {
         const uint8_t sign = *text.at;
         if (sign != '"') text.at++, depth += (sign == '{') - (sign == '}');
         else if (depth != 1 || !take(&text, "\"segmentation\"")) skip_string(&text);
-        else if (take(&text, ":")) found = text.at;
+        else if (take(&text, ":")) break;
     }
-    return found;
+    return text.at;
 }
 
 /* There is room for it. */
@@ -161,24 +202,15 @@ static void append_without_space(Buffer *out, Cursor text) {
     out->size = at - out->data;
 }
 
-/* Polygons become a string of their JSON, and an RLE the name of its counts' form. Its two keys have four quotes. */
-static void append_as_string(Buffer *out, Cursor shape) {
-    size_t quotes = 0;
-    buffer_append(out, "\"", 1);
-    if (*shape.at == '[') append_without_space(out, shape);
-    else {
-        for (; shape.at < shape.end; shape.at++) quotes += *shape.at == '"';
-        buffer_append(out, quotes == 4 ? "list" : "text", 4);
-    }
-    buffer_append(out, "\"", 1);
-}
-
 Fault draw_coco_object(Mask *mask, Buffer *out, Bytes json, int64_t *budget) {
     const uint8_t *end = json.data + json.size, *start = find_segmentation((Cursor){json.data, end});
-    if (!buffer_reserve(out, json.size + 2)) return OUT_OF_MEMORY;
+    if (!buffer_reserve(out, json.size + WORD_SIZE + 2)) return OUT_OF_MEMORY;
     Cursor text = {start, end};
     Mask drawn = *mask;
-    const Fault fault = take(&text, "[") ? draw_polygons(&drawn, &text, budget) : take(&text, "{") ? draw_rle(&drawn, &text, budget) : UNUSUAL;
+    char word[WORD_SIZE];
+    Fault fault = UNUSUAL;
+    if (take(&text, "[")) fault = draw_polygons(&drawn, word, &text, budget);
+    else if (take(&text, "{")) fault = draw_rle(&drawn, word, &text, budget);
     if (fault || !drawn.area) {
         free(drawn.runs);
         buffer_append(out, json.data, json.size);
@@ -186,7 +218,10 @@ Fault draw_coco_object(Mask *mask, Buffer *out, Bytes json, int64_t *budget) {
     }
     *mask = drawn;
     buffer_append(out, json.data, start - json.data);
-    append_as_string(out, (Cursor){start, text.at});
+    buffer_append(out, "\"", 1);
+    buffer_append(out, word, strlen(word));
+    if (*start == '[') append_without_space(out, (Cursor){start, text.at});
+    buffer_append(out, "\"", 1);
     buffer_append(out, text.at, end - text.at);
     return NULL;
 }

@@ -218,6 +218,7 @@ Fault loops_add(Loops *out, const Mask *mask, bool by_region);
 
 /* rle.c: counts are int64, in a Buffer. */
 
+Fault rle_from_columns(Buffer *counts, const Mask *columns);
 Fault rle_from_mask(Buffer *counts, const Mask *mask);
 Fault rle_to_mask(Mask *mask, const Buffer *counts);
 Fault rle_format(Buffer *text, const Buffer *counts);

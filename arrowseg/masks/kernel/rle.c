@@ -3,28 +3,32 @@
 
 static const char WRONG_SUM[] = "its counts do not sum to its height times its width";
 
+/* `columns` is a mask on its side. */
+Fault rle_from_columns(Buffer *counts, const Mask *columns) {
+    counts->size = 0;
+    if (!buffer_reserve(counts, (2 * columns->count + 1) * sizeof(int64_t))) return OUT_OF_MEMORY;
+    int64_t *lengths = (int64_t *)counts->data, done = 0, pixels = (int64_t)columns->height * columns->width;
+    size_t count = 0;
+    for (size_t i = 0; i < columns->count; i++) {
+        Run run = columns->runs[i];
+        int64_t start = (int64_t)run.y * columns->width + run.x0;
+        if (count && start == done) {
+            lengths[count - 1] += run.x1 - run.x0;
+        } else {
+            lengths[count++] = start - done;
+            lengths[count++] = run.x1 - run.x0;
+        }
+        done = start + run.x1 - run.x0;
+    }
+    if (done < pixels || !count) lengths[count++] = pixels - done;
+    counts->size = count * sizeof(int64_t);
+    return NULL;
+}
+
 Fault rle_from_mask(Buffer *counts, const Mask *mask) {
     Mask columns;
-    counts->size = 0;
     Fault fault = mask_transpose(&columns, mask);
-    if (!fault && !buffer_reserve(counts, (2 * columns.count + 1) * sizeof(int64_t))) fault = OUT_OF_MEMORY;
-    if (!fault) {
-        int64_t *lengths = (int64_t *)counts->data, done = 0, pixels = (int64_t)mask->height * mask->width;
-        size_t count = 0;
-        for (size_t i = 0; i < columns.count; i++) {
-            Run run = columns.runs[i];
-            int64_t start = (int64_t)run.y * mask->height + run.x0;
-            if (count && start == done) {
-                lengths[count - 1] += run.x1 - run.x0;
-            } else {
-                lengths[count++] = start - done;
-                lengths[count++] = run.x1 - run.x0;
-            }
-            done = start + run.x1 - run.x0;
-        }
-        if (done < pixels || !count) lengths[count++] = pixels - done;
-        counts->size = count * sizeof(int64_t);
-    }
+    if (!fault) fault = rle_from_columns(counts, &columns);
     free(columns.runs);
     return fault;
 }
@@ -43,13 +47,18 @@ Fault rle_to_mask(Mask *mask, const Buffer *counts) {
     const size_t count = counts->size / sizeof *lengths;
     Mask columns = {.height = mask->width, .width = mask->height};
     Fault fault = check_counts(lengths, count, height * mask->width);
-    int64_t at = 0;
+    /* The next pixel is y pixels on from the top of column x. Most steps pass one column at most, and need no division. */
+    int64_t x = 0, y = 0;
     for (size_t i = 1; !fault && i < count; i += 2) {
-        at += lengths[i - 1];
-        for (int64_t end = at + lengths[i]; !fault && at < end;) {
-            int64_t x = at / height, y0 = at % height, y1 = smaller(height, y0 + end - at);
-            if (!mask_append(&columns, (int32_t)x, (int32_t)y0, (int32_t)y1)) fault = OUT_OF_MEMORY;
-            at += y1 - y0;
+        y += lengths[i - 1];
+        for (int64_t left = lengths[i]; !fault && left;) {
+            const int64_t passed = y < 2 * height ? y >= height : y / height;
+            x += passed;
+            y -= passed * height;
+            const int64_t taken = smaller(left, height - y);
+            if (!mask_append(&columns, (int32_t)x, (int32_t)y, (int32_t)(y + taken))) fault = OUT_OF_MEMORY;
+            y += taken;
+            left -= taken;
         }
     }
     mask_measure(&columns);

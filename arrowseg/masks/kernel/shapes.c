@@ -31,6 +31,16 @@ static Fault draw_paths(Mask *mask, const Path *paths, size_t count, Rule rule, 
     return fault;
 }
 
+Fault draw_coco_shape(Mask *mask, Mask *columns, const Path *paths, size_t count, int64_t *budget) {
+    *columns = (Mask){.height = mask->width, .width = mask->height};
+    const Fault fault = draw_paths(columns, paths, count, COCO_POLYGONS, false, budget);
+    return fault ? fault : mask_transpose(mask, columns);
+}
+
 Fault shape_draw(Mask *mask, const Path *paths, size_t count, Rule rule, int64_t *budget) {
-    return draw_paths(mask, paths, count, rule, rule == RINGS, budget);
+    Mask columns = {0};
+    const Fault fault = rule == COCO_POLYGONS ? draw_coco_shape(mask, &columns, paths, count, budget)
+                                              : draw_paths(mask, paths, count, rule, rule == RINGS, budget);
+    free(columns.runs);
+    return fault;
 }

@@ -26,9 +26,12 @@ static inline void add_piece(Mask *pieces, int64_t y, int64_t x0, int64_t x1) {
 }
 
 /* Each draws one path into a mask that has its height and width, and takes what that costs from the budget before
- * it takes any memory. */
-Fault draw_coco_ring(Mask *mask, Path ring, int64_t *budget);
+ * it takes any memory. COCO's rule goes by columns, so its mask is the frame on its side. */
+Fault draw_coco_ring(Mask *columns, Path ring, int64_t *budget);
 Fault draw_ring(Mask *mask, Path ring, int64_t *budget);
 Fault draw_line(Mask *mask, Path line, int64_t *budget);
+
+/* A COCO shape, as `shape_draw` gives it and on its side. */
+Fault draw_coco_shape(Mask *mask, Mask *columns, const Path *paths, size_t count, int64_t *budget);
 
 #endif
