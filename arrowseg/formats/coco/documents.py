@@ -35,9 +35,10 @@ class CocoFile(Struct, frozen=True):
 
 
 class ReadObjects(Struct, frozen=True, gc=False):
-    """An image's rows, and what reading them gave to report."""
+    """Where an image's rows lie among those that were read with them, and what they gave to report."""
 
     rows: Annotations
+    span: tuple[int, int]
     notices: NoticeLog | None
 
 

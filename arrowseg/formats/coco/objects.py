@@ -50,7 +50,7 @@ class _Rle(Struct):
 class _Values(Struct, gc=False):
     category_id: int
     segmentation: list[list[float]] | _Rle | None = None
-    bbox: list[float] | None = None
+    bbox: tuple[float, ...] | None = None
     iscrowd: bool | None = None
     score: float | None = None
 
@@ -92,7 +92,7 @@ class ObjectReader:
                     raise
         if found.notices:
             context.notices.merge(found.notices)
-        return found.rows
+        return found.rows.span(*found.span)
 
     def _culprit(self, image: _Image, codec: str) -> str:
         """Names the first of an image's objects that fails on its own."""
@@ -110,7 +110,7 @@ class ObjectReader:
         rows = batch.rows(self.names, codec, is_results=self.is_results)
         spans = pairwise(accumulate(batch.counts.values(), initial=0))
         return {
-            video_id: ReadObjects(rows.span(*span), batch.notices.get(video_id))
+            video_id: ReadObjects(rows, span, batch.notices.get(video_id))
             for video_id, span in zip(batch.counts, spans, strict=True)
         }
 
@@ -129,7 +129,7 @@ class _Batch:
             np.repeat(np.array(sizes, np.int64), list(self.counts.values()), axis=0),
         )
         self._entries: list[Entry] = msgspec.json.decode(listed)
-        self._keys = set(chain.from_iterable(self._entries))
+        self._keys = set[str]().union(*self._entries)
         if "caption" in self._keys:
             self._drop_captions()
 
@@ -162,7 +162,7 @@ class _Batch:
             [labels[own.category_id] for own in values],
             is_crowd=[bool(own.iscrowd) for own in values],
             segment_id=[
-                entry.pop("id") if type(own := entry.get("id")) is int and abs(own) < 2**63 else None
+                entry.pop("id") if type(own := entry.get("id")) is int and -(2**63) < own < 2**63 else None
                 for entry in entries
             ],
             extra=extras_of(entries, runs, boxes, checksums, computes_shapes=not is_results),
@@ -289,10 +289,10 @@ def _values(entries: list[Entry]) -> list[_Values]:
         raise DataError(f"{cause}. Correct that value. {_FORMS}") from error
 
 
-def _box(bbox: list[float] | None) -> Box:
+def _box(bbox: Sequence[float] | None) -> Box:
     if not bbox:
         raise DataError("it has neither a segmentation nor a bbox. Give it one, or remove it.")
     if len(bbox) != 4 or min(bbox[2:]) < 0 or not all(abs(value) < MAX_COORDINATE for value in bbox):
-        raise DataError(f"its bbox {bbox[:8]} is not [x, y, width, height] in pixels. Correct it.")
+        raise DataError(f"its bbox {list(bbox[:8])} is not [x, y, width, height] in pixels. Correct it.")
     x, y, width, height = bbox
     return x, y, x + width, y + height

@@ -6,6 +6,7 @@ can tell, whatever the codec, whether they still describe it.
 
 import zlib
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -90,33 +91,39 @@ def extras_of(
 ) -> list[str | None]:
     """The `extra` of entries, which are used up. Their shapes are the `runs`, but for the rows in `boxes`.
 
-    `checksums` has those that are known already. If export `computes_shapes`, a bbox or an area to which it would give the same
-    value is not kept.
+    `checksums` has those that are known already. If export `computes_shapes`, a bbox or an area to which it
+    would give the same value is not kept.
     """
-    x0, y0, x1, y1 = runs.boxes.T
-    bboxes = list(zip(*(column.tolist() for column in (x0, y0, x1 - x0, y1 - y0)), strict=True))
-    areas = runs.areas.tolist()
-    for row, bbox in zip(boxes, _bboxes(list(boxes.values())), strict=True):
-        bboxes[row], areas[row] = bbox, bbox[2] * bbox[3]
-    for entry, bbox, area in zip(entries if computes_shapes else (), bboxes, areas, strict=False):
-        if entry.get("bbox") == [*bbox]:
-            del entry["bbox"]
-        if entry.get("area") == area:
-            del entry["area"]
+    box_bboxes = dict(zip(boxes, _bboxes(list(boxes.values())), strict=True))
+    if computes_shapes:
+        _drop_computed(entries, runs, box_bboxes)
     for row, known in checksums.items():
         entries[row][CHECKSUM] = known
     others = (row for row in range(len(entries)) if row not in checksums)
     shaped = [row for row in others if not entries[row].keys().isdisjoint(SHAPE_KEYS)]
     masks = runs.take(shaped)
     for row, counts, *size in zip(shaped, masks.to_rle(), *masks.sizes.T.tolist(), strict=True):
-        entries[row][CHECKSUM] = _crc(bboxes[row] if row in boxes else {"size": size, "counts": counts})
+        entries[row][CHECKSUM] = _crc(box_bboxes.get(row) or {"size": size, "counts": counts})
     return [pack_extra(KEY, entry) for entry in entries]
 
 
-def _bboxes(boxes: Sequence[Box]) -> list[Box]:
+def _drop_computed(entries: Sequence[Entry], runs: Runs, box_bboxes: Mapping[int, list[float]]) -> None:
+    x0, y0, x1, y1 = runs.boxes.T
+    columns = (column.tolist() for column in (runs.areas, x0, y0, x1 - x0, y1 - y0))
+    for row, entry, area, *bbox in zip(count(), entries, *columns):
+        if row in box_bboxes:
+            bbox = box_bboxes[row]
+            area = bbox[2] * bbox[3]
+        if entry.get("bbox") == bbox:
+            del entry["bbox"]
+        if entry.get("area") == area:
+            del entry["area"]
+
+
+def _bboxes(boxes: Sequence[Box]) -> list[list[float]]:
     """The bbox of each `box_shape`."""
     corners = np.reshape(as_stored(boxes), (-1, 4))
-    return list(map(tuple, as_stored(np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]]))))
+    return list(as_stored(np.column_stack([corners[:, :2], corners[:, 2:] - corners[:, :2]])))
 
 
 def _restore_shape(kept: Entry, shape: Entry) -> Entry:
