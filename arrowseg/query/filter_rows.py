@@ -145,6 +145,8 @@ def find_order(engine: Engine, filter_: Filter, selections: Sequence[PartSelecti
     if filter_.order is None:
         return None
     keys = _keys_in_order(engine, filter_, [own for own in selections if own.annotations.count], None)
+    if len(keys) != sum(own.annotations.count for own in selections):
+        raise UsageError(f"The order {filter_.order!r} must give one value for each row. Leave out unnest.")
     return Order(np.argsort(keys), () if isinstance(filter_.order, str) else filter_.order)
 
 

@@ -1,6 +1,7 @@
-"""An engine for SQL that comes from a web page. It can only read the store, and only within limits."""
+"""An engine for SQL that comes from a web page. It can only read the store."""
 
 import glob
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,17 +10,17 @@ import duckdb
 
 from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 from arrowseg.query.engine import Engine
-from arrowseg.query.interrupts import interruptible
 from arrowseg.query.params import Params
 from arrowseg.query.references import syntax_tree
 
-TIME_LIMIT_SECONDS = 20.0
 MEMORY_LIMIT = "1GB"
+# Each thread has buffers of its own.
+_MOST_THREADS = 8
 
 # A SELECT may hold a COPY or a DELETE in its WITH clause, and some table functions write logs to a file.
 _READING_NODES = ("SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE")
 _TABLE_FUNCTIONS = ("read_parquet", "range", "generate_series", "unnest", "json_each", "json_tree")
-_ELSEWHERE = "Use Store.sql or `arrowseg sql` for that."
+ELSEWHERE = "Use Store.sql or `arrowseg sql` for that."
 
 
 class LockedEngine(Engine):
@@ -32,18 +33,16 @@ class LockedEngine(Engine):
     @contextmanager
     def errors(self) -> Iterator[None]:
         try:
-            with interruptible(TIME_LIMIT_SECONDS) as watch, super().errors():
+            with super().errors():
                 yield
         except ArrowsegError as error:
-            if watch and watch.has_run_out:
-                cause = f"was stopped after {TIME_LIMIT_SECONDS:g} seconds"
-            elif isinstance(error.__cause__, duckdb.OutOfMemoryException):
+            if isinstance(error.__cause__, duckdb.OutOfMemoryException):
                 cause = f"needs more than {MEMORY_LIMIT} of memory"
             elif isinstance(error.__cause__, duckdb.PermissionException):
                 cause = "reads a file outside the store"
             else:
                 raise
-            raise UsageError(f"This SQL {cause}, which is past the viewer's limits. {_ELSEWHERE}") from error
+            raise UsageError(f"This SQL {cause}, which is past the viewer's limits. {ELSEWHERE}") from error
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         connection = super()._open()
@@ -53,7 +52,8 @@ class LockedEngine(Engine):
         files = [f"{folder}/{file.path}" for folder in folders for _, file in manifest.all_files()]
         connection.execute("SET allowed_paths = ?::VARCHAR[]", [files])
         connection.execute(
-            f"SET temp_directory = ''; SET memory_limit = '{MEMORY_LIMIT}';"
+            f"SET threads = {min(os.cpu_count() or 1, _MOST_THREADS)}; SET temp_directory = ''; "
+            f"SET memory_limit = '{MEMORY_LIMIT}';"
             "SET enable_external_access = false; SET lock_configuration = true"
         )
         return connection
@@ -61,7 +61,7 @@ class LockedEngine(Engine):
 
 def _check_reads_only(tree: dict[str, Any]) -> None:
     if tree["error"] or len(tree["statements"]) != 1:
-        raise UsageError(f"The viewer runs one SELECT and nothing else. {_ELSEWHERE}")
+        raise UsageError(f"The viewer runs one SELECT and nothing else. {ELSEWHERE}")
     unseen: list[Any] = [tree]
     while unseen:
         node = unseen.pop()
@@ -70,8 +70,8 @@ def _check_reads_only(tree: dict[str, Any]) -> None:
         elif isinstance(node, dict):
             kind = node.get("type")
             if isinstance(kind, str) and kind.endswith("_NODE") and kind not in _READING_NODES:
-                raise UsageError(f"SQL in the viewer can only read. {_ELSEWHERE}")
+                raise UsageError(f"SQL in the viewer can only read. {ELSEWHERE}")
             if kind == "TABLE_FUNCTION" and node["function"]["function_name"] not in _TABLE_FUNCTIONS:
                 name = node["function"]["function_name"]
-                raise UsageError(f"The viewer does not run the table function {name}. {_ELSEWHERE}")
+                raise UsageError(f"The viewer does not run the table function {name}. {ELSEWHERE}")
             unseen += node.values()

@@ -43,9 +43,9 @@ def calls_of_query(query: Query) -> list[Call]:
         for name in ("label", "split", "dataset", "status")
         if (names := getattr(query, name))
     ]
-    if query.where.strip():
+    if query.where:
         calls.append(Call("where", (query.where,)))
-    if query.order.strip():
+    if query.order:
         calls.append(Call("order_by", (query.order,)))
     return calls
 

@@ -1,18 +1,18 @@
 """The rows that a viewer was given, at one version, and what the page's filters leave of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.query.condition_columns import resolved
+from arrowseg.query.engine import Engine
 from arrowseg.query.filter_rows import check_sql, find_order, narrow_parts, select_parts
 from arrowseg.query.filters import Filter
-from arrowseg.query.head import Head
-from arrowseg.query.locked import LockedEngine
 from arrowseg.read.order import Order
 from arrowseg.selection import Selection, bound_filter, given_filter, head_of
 from arrowseg.storage.manifest import Part
@@ -20,8 +20,10 @@ from arrowseg.storage.selections import PartSelection
 from arrowseg.viewer.calls import apply, calls_of_query
 from arrowseg.viewer.messages import Query
 from arrowseg.viewer.sample_index import FoundSample, SampleIndex
+from arrowseg.viewer.sql_process import SqlProcess
 
 _QUERIES_KEPT = 16
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,11 @@ class Filtering:
     """The selection is the user's own code, and runs as any does. The page's SQL runs locked."""
 
     def __init__(
-        self, selection: Selection, index: SampleIndex, locked: LockedEngine, *, keep_empty: bool
+        self, selection: Selection, index: SampleIndex, process: SqlProcess, *, keep_empty: bool
     ) -> None:
         self._given = bound_filter(selection)
-        self._head = head_of(selection)
-        self._locked = locked
+        self._everything = Selection(head_of(selection), Filter())
+        self._process = process
         self._hides_empty = self._given.filter.chooses_rows and not keep_empty
         self.index = index
         self._matching = lru_cache(maxsize=_QUERIES_KEPT)(self._match)
@@ -58,12 +60,12 @@ class Filtering:
 
     def order(self, query: Query) -> Order | None:
         parts = self.matching(query).parts
-        if query.order.strip():
-            return find_order(self._locked, self._filter(query), parts)
+        if query.order:
+            return self._run(find_order, query, parts)
         return find_order(self._given.engine, self._given.filter, parts)
 
     def check(self, query: Query) -> None:
-        check_sql(self._locked, self._filter(query))
+        self._run(_check, query)
 
     def samples(self, matching: Matching, selected: PartSelection) -> NDArray[np.bool_]:
         """Which of a part's samples are on the screen."""
@@ -76,11 +78,23 @@ class Filtering:
     def _parts(self) -> list[PartSelection]:
         return select_parts(self._given.engine, self._given.filter)
 
-    def _filter(self, query: Query) -> Filter:
-        everything = Selection(Head(self.index.snapshot, self._head.open_viewer), Filter())
-        return resolved(self._locked, given_filter(apply(everything, calls_of_query(query))))
+    def _run(self, work: Callable[..., _Result], query: Query, *more: Any) -> _Result:
+        filter_ = given_filter(apply(self._everything, calls_of_query(query)))
+        if query.where or query.order:
+            return self._process.run(work, self.index.snapshot, query, filter_, *more)
+        return work(self._given.engine, filter_, *more)
 
     def _match(self, query: Query) -> Matching:
-        filter_ = self._filter(query)
-        parts = narrow_parts(self._locked, filter_, self._parts)
-        return Matching(parts, filter_.chooses_rows or self._hides_empty)
+        parts, chooses_rows = self._run(_narrow, query, self._parts)
+        return Matching(parts, chooses_rows or self._hides_empty)
+
+
+def _check(engine: Engine, filter_: Filter) -> None:
+    check_sql(engine, resolved(engine, filter_))
+
+
+def _narrow(
+    engine: Engine, filter_: Filter, parts: Sequence[PartSelection]
+) -> tuple[list[PartSelection], bool]:
+    filter_ = resolved(engine, filter_)
+    return narrow_parts(engine, filter_, parts), filter_.chooses_rows

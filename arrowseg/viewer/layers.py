@@ -1,19 +1,19 @@
 """The sample behind a tile, with its rows to draw. In a comparison there are two: truth, then predictions."""
 
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from arrowseg.paint.style import Color
-from arrowseg.query.engine import Engine
-from arrowseg.query.locked import LockedEngine
+from arrowseg.query.head import Head
 from arrowseg.read.frame_index import NO_ROWS
-from arrowseg.selection import Selection, bound_filter
+from arrowseg.selection import Selection, given_filter, head_of
 from arrowseg.viewer.filtering import Filtering
 from arrowseg.viewer.messages import GridItem, Query, RowSet
 from arrowseg.viewer.sample_index import FoundSample, SampleIndex
+from arrowseg.viewer.sql_process import SqlProcess
 from arrowseg.viewer.viewed import Comparison, Plain, is_truth
 
 
@@ -35,19 +35,20 @@ class Layer(NamedTuple):
 
 
 class Filterings:
-    """The filtering of each set of rows, at the version that its store is on now."""
+    """The filtering of each set of rows. It stays at one version, so no list shifts under a reviewer."""
 
-    def __init__(self, viewed: Plain | Comparison) -> None:
+    def __init__(self, viewed: Plain | Comparison, process: SqlProcess) -> None:
         self.viewed = viewed
-        self.selection = lru_cache(maxsize=None)(viewed.selection)
-        self._version = lru_cache(maxsize=2)(_open_version)
-        self._filtering = lru_cache(maxsize=5)(self._new_filtering)
+        self.selection = cache(viewed.selection)
+        self.of = cache(self._new_filtering)
+        self._process = process
+        heads = {head_of(self.selection(rows)) for rows in ("", "predictions")}
+        self._pinned = {head: Head(head.snapshot, head.open_viewer) for head in heads}
+        self._indexes = {head: SampleIndex(pinned.snapshot) for head, pinned in self._pinned.items()}
 
-    def of(self, rows: RowSet) -> Filtering:
-        selection = self.selection(rows)
-        # A sample with no truth may still have false positives to show.
-        keep_empty = isinstance(self.viewed, Comparison) and rows == ""
-        return self._filtering(selection, bound_filter(selection).engine, keep_empty)
+    @property
+    def is_behind(self) -> bool:
+        return any(head.snapshot is not pinned.snapshot for head, pinned in self._pinned.items())
 
     @property
     def colors(self) -> dict[str, Color]:
@@ -69,14 +70,14 @@ class Filterings:
         matches = np.zeros(0, bool) if sample is None else filtering.matching(Query()).flags(sample)
         return Layer(dataset, sample, matches, is_own=False)
 
-    def _new_filtering(self, selection: Selection, engine: Engine, keep_empty: bool) -> Filtering:
-        return Filtering(selection, *self._version(engine), keep_empty=keep_empty)
+    def _new_filtering(self, rows: RowSet) -> Filtering:
+        head = head_of(selection := self.selection(rows))
+        # A sample with no truth may still have false positives to show.
+        keep_empty = isinstance(self.viewed, Comparison) and rows == ""
+        pinned = Selection(self._pinned[head], given_filter(selection))
+        return Filtering(pinned, self._indexes[head], self._process, keep_empty=keep_empty)
 
 
 def pictured(sides: list[Layer]) -> FoundSample:
     """The sample whose images are shown. It is the truth's, since predictions often have none."""
     return next(side.sample for side in sides if side.sample)
-
-
-def _open_version(engine: Engine) -> tuple[SampleIndex, LockedEngine]:
-    return SampleIndex(engine.snapshot), LockedEngine(engine.snapshot)

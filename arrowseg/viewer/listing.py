@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arrowseg.model.tables import STATUSES
@@ -13,6 +15,8 @@ from arrowseg.viewer.sample_index import FoundSample
 
 # A tile's key is the number of its part's selection, shifted by this, plus its sample's or its row's number.
 _NUMBER_BITS = 32
+# Two of the page's orders also have a place for samples with no rows.
+_BY_ID, _FEWEST = "video_id", "count(*) OVER (PARTITION BY dataset, video_id)"
 
 
 class Listing:
@@ -29,7 +33,7 @@ class Listing:
         if order is not None and crops:
             self._keys[order.ranks] = self._keys.copy()
         elif order is not None:
-            self._sort_samples(order)
+            self._sort_samples(order, query.order)
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -60,12 +64,27 @@ class Listing:
             keys.append(np.flatnonzero(flags) + (which << _NUMBER_BITS))
         return np.concatenate(keys)
 
-    def _sort_samples(self, order: Order) -> None:
+    def _sort_samples(self, order: Order, terms: str) -> None:
         frames = order_frames(self._matching.parts, order)
         keys = (frames.selections << _NUMBER_BITS) + frames.samples
         firsts = np.sort(np.unique(keys, return_index=True)[1])
         firsts = firsts[np.isin(keys[firsts], self._keys)]
+        if terms in (_BY_ID, _FEWEST) and len(firsts):
+            firsts = firsts[pc.sort_indices(self._values(terms, keys[firsts])).to_numpy()]
         self._keys, self._frames = keys[firsts], frames.frames[firsts]
+
+    def _values(self, terms: str, keys: NDArray[np.int64]) -> pa.ChunkedArray:
+        """Each of these samples' id, or its number of rows."""
+        columns = []
+        for selected in self._matching.parts:
+            tables = self._filtering.index.tables(selected.dataset, selected.part)
+            if terms == _BY_ID:
+                columns.append(tables.samples["video_id"].combine_chunks())
+            else:
+                columns.append(pa.array(tables.rows_per_sample(selected.annotations.flags())))
+        starts = np.cumsum([0, *map(len, columns)])
+        which, numbers = np.divmod(keys, 1 << _NUMBER_BITS)
+        return pa.chunked_array(columns).take(starts[which] + numbers)
 
     def _sample(self, sample: FoundSample, frame: int | None) -> dict[str, Any]:
         numbers = sample.row_numbers[self._matching.flags(sample)]

@@ -1,9 +1,12 @@
 """What the page asks for. `page/types.js` describes the same messages, and the answers."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 MOST_ITEMS = 500
 LARGEST_PHOTO = 4096
@@ -11,6 +14,7 @@ LARGEST_PHOTO = 4096
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 # As text, since JavaScript's numbers would round it.
 AnnotationId = Annotated[str, Meta(pattern=r"^-?[0-9]{1,19}$")]
+Action = Literal["approve", "reject", "relabel", "delete", "split"]
 Status = Literal["unreviewed", "approved", "rejected"]
 RowSet = Literal["", "predictions", "tp", "fp", "fn"]
 FACETS = ("dataset", "split", "label", "status")
@@ -28,6 +32,12 @@ class Query(Struct, frozen=True):
     where: str = ""
     order: str = ""
 
+    def __post_init__(self) -> None:
+        """People paste a whole clause."""
+        for name, keyword in (("where", "where"), ("order", r"order\s+by")):
+            bare = re.sub(rf"(?i)^\s*{keyword}\b", "", getattr(self, name)).strip().rstrip("; \n")
+            force_setattr(self, name, bare)
+
 
 class GridItem(Struct, frozen=True):
     """A tile of the grid: a frame of a sample, or with `row` the crop around one annotation."""
@@ -36,6 +46,9 @@ class GridItem(Struct, frozen=True):
     sample: str
     frame: Count = 0
     row: AnnotationId | None = None
+
+    def __post_init__(self) -> None:
+        _check_ids([self.row or "0"])
 
 
 class Screen(Struct):
@@ -72,17 +85,39 @@ class Photo(Struct):
     step: Annotated[int, Meta(ge=1)] = 1
 
 
-class Mend(Struct):
+class Reach(Struct):
+    """Asks which rows an action on many would change. With no `picked`, they are the screen's."""
+
     query: Query
     picked: tuple[GridItem, ...]
-    action: Literal["approve", "reject", "relabel", "delete", "split"]
-    # The version that the person was looking at.
-    version: int
+    action: Action
+
+
+class Decision(Struct):
+    action: Action
+    rows: tuple[AnnotationId, ...] = ()
+    # Only for a split.
+    samples: tuple[GridItem, ...] = ()
     # The new label, or the split.
     name: str = ""
 
+    def __post_init__(self) -> None:
+        _check_ids(self.rows)
 
-class Undo(Struct):
+
+class Save(Struct):
+    """One commit: any number of approvals and rejections in their order, or one other decision."""
+
+    decisions: tuple[Decision, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.decisions) > 1 and {own.action for own in self.decisions} - {"approve", "reject"}:
+            raise ValueError("Only approvals and rejections are saved together")
+
+
+class Undo(Save, kw_only=True):
+    """Takes back the edit that made `version`, but for those of its decisions that are given again."""
+
     version: int
 
 
@@ -99,3 +134,8 @@ class Reply(NamedTuple):
 def json_reply(value: object, status: int = 200) -> Reply:
     """Bytes become base64, dates ISO text, and NaN null."""
     return Reply(msgspec.json.encode(value), status=status)
+
+
+def _check_ids(ids: Iterable[str]) -> None:
+    if not all(-(2**63) <= int(id_) < 2**63 for id_ in ids):
+        raise ValueError("An annotation_id has at most 64 bits")

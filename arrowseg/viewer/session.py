@@ -18,17 +18,22 @@ from arrowseg.viewer.edits import Editor
 from arrowseg.viewer.layers import Filterings, pictured
 from arrowseg.viewer.listing import Listing
 from arrowseg.viewer.messages import Query, Reply, json_reply
+from arrowseg.viewer.reach import reach
+from arrowseg.viewer.sql_process import SqlProcess
 from arrowseg.viewer.viewed import OUTCOMES, Comparison, is_truth, python_from_store, viewed_of
 
 _BAD_REQUEST, _FORBIDDEN, _NOT_FOUND, _CONFLICT = 400, 403, 404, 409
-_WRITING = ("mend", "undo")
+_WRITING = ("save", "undo")
+# These are always of the screen that the person wants now.
+_OF_THE_SCREEN = ("counts", "screen", "items")
 
 
 class Session:
-    """It follows the store that it was made from, so an edit on either side shows on the other."""
+    """It shares the store that it was made from, and catches up with it when the page asks `about`."""
 
     def __init__(self, shown: Selection | Evaluation, *, edit: bool) -> None:
-        self._filterings = Filterings(viewed_of(shown, edit=edit))
+        self._process = SqlProcess()
+        self._filterings = Filterings(viewed_of(shown, edit=edit), self._process)
         self._head = head_of(self._filterings.selection(""))
         self._can_edit = edit
         self._editor = Editor(self._head)
@@ -37,6 +42,8 @@ class Session:
         self._listing = lru_cache(maxsize=2)(Listing)
         # Pictures are drawn side by side. All else takes turns, so that no work is done twice.
         self._lock = threading.Lock()
+        # Saving does not hold up looking.
+        self._edit_lock = threading.Lock()
         self._requests: dict[str, tuple[type, Callable[[Any], Any]]] = {
             "about": (messages.Nothing, self._about),
             "versions": (messages.Nothing, self._versions),
@@ -48,8 +55,9 @@ class Session:
             "thumbnail": (messages.Thumbnail, self._thumbnail),
             "photo": (messages.Photo, self._photo),
             "sample": (messages.Inspection, self._inspect),
-            "mend": (messages.Mend, self._mend),
-            "undo": (messages.Undo, lambda undo: {"done": self._editor.undo(undo.version)}),
+            "reach": (messages.Reach, self._reach),
+            "save": (messages.Save, lambda save: self._editor.save(save.decisions)),
+            "undo": (messages.Undo, lambda undo: self._editor.undo(undo.version, undo.decisions)),
         }
 
     @property
@@ -74,7 +82,9 @@ class Session:
             if name in ("thumbnail", "photo"):
                 reply: Reply = handle(request)
                 return reply
-            with self._lock:
+            if name in _OF_THE_SCREEN:
+                self._process.wanted = request.query
+            with self._edit_lock if name in _WRITING else self._lock:
                 return json_reply(handle(request))
         except (ArrowsegError, msgspec.MsgspecError, OSError) as error:
             return json_reply(
@@ -82,12 +92,17 @@ class Session:
             )
 
     def _about(self, _: object) -> dict[str, Any]:
-        snapshot, viewed = self._head.snapshot, self._filterings.viewed
+        viewed = self._filterings.viewed
+        if self._filterings.is_behind:
+            self._filterings = Filterings(viewed, self._process)
+        snapshot = self._filterings.of("").index.snapshot
+        names = [entry.name for entry in snapshot.manifest.datasets] if self._can_edit else []
         return {
             "store": snapshot.home.address,
             "version": snapshot.manifest.version,
             "canEdit": self._can_edit,
-            "undoable": self._editor.undoable,
+            "undoable": self._editor.state()["undoable"] if self._can_edit else None,
+            "labels": [(name, [label.label for label in snapshot.dataset(name).labels]) for name in names],
             "colors": list(self._filterings.colors.items()),
             "scores": viewed.scores if isinstance(viewed, Comparison) else None,
         }
@@ -103,7 +118,7 @@ class Session:
     def _rescore(self, _: object) -> None:
         if not isinstance(viewed := self._filterings.viewed, Comparison):
             raise UsageError("This viewer shows no scores.")
-        self._filterings = Filterings(Comparison(Evaluation(viewed.scoring.again())))
+        self._filterings = Filterings(Comparison(Evaluation(viewed.scoring.again())), self._process)
 
     def _remember(self, screen: messages.Screen) -> dict[str, str]:
         try:
@@ -154,14 +169,5 @@ class Session:
         outcomes = viewed.outcomes(item.sample) if isinstance(viewed, Comparison) else [{}]
         return details.describe(self._filterings.sides(query, item), item.frame, outcomes)
 
-    def _mend(self, request: messages.Mend) -> dict[str, str]:
-        ids: list[int] = []
-        samples: dict[str, list[str]] = {}
-        for item in request.picked:
-            if item.row is not None:
-                ids.append(int(item.row))
-            else:
-                [own] = (side for side in self._filterings.sides(request.query, item) if side.is_own)
-                ids += own.records["annotation_id"].tolist()
-            samples.setdefault(self._filterings.viewed.split_owner(item.dataset), []).append(item.sample)
-        return {"done": self._editor.mend(request, ids, samples)}
+    def _reach(self, request: messages.Reach) -> dict[str, Any]:
+        return reach(self._filterings.of(request.query.rows), self._head, request)

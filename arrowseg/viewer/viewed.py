@@ -33,10 +33,6 @@ class Plain:
         """Every row of the store that has the dataset."""
         return Selection(head_of(self._selection), Filter())
 
-    def split_owner(self, dataset: str) -> str:
-        """The dataset whose splits change when a tile of this one is added to a split."""
-        return dataset
-
 
 class Comparison:
     def __init__(self, result: Evaluation) -> None:
@@ -86,9 +82,6 @@ class Comparison:
         # Two stores may use one name. The screen's own side is then meant.
         in_truth = is_truth(rows) if report.truth == report.predictions else dataset == report.truth
         return Selection(head_of(self.scoring.truth if in_truth else self.scoring.predictions), Filter())
-
-    def split_owner(self, dataset: str) -> str:
-        return self.scoring.report.truth
 
     def mistakes(self, video_ids: list[str]) -> dict[str, str]:
         """A few words on how the model did in each of these samples."""

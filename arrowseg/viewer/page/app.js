@@ -6,14 +6,18 @@ import { button, counted, el, fill, messageOf } from "./dom.js";
 import { Facets } from "./facets.js";
 import { Grid } from "./grid.js";
 import { Inspector } from "./inspector.js";
+import { Keyboard } from "./keyboard.js";
 import { MendBar } from "./mend-bar.js";
+import { Saver } from "./saver.js";
 import { ScoreTable } from "./scores.js";
-import { FACETS, formatState, itemOf, NO_FILTER, parseState } from "./state.js";
+import { FACETS, formatState, NO_FILTER, parseState } from "./state.js";
 import { Toolbar } from "./toolbar.js";
 
-/** @import { About, Ask, Color, Context, Place, Query, State, Transport } from "./types.js" */
+/** @import { About, Ask, Color, Context, Decision, Place, Query, State, Transport } from "./types.js" */
 
 const WATCH_MS = 3000;
+// The grid catches up with saved edits once it has been left alone for this long.
+const CATCH_UP_MS = 1200;
 /** @type {Color} */
 const UNKNOWN_COLOR = [140, 140, 140];
 /** @type {Record<string, string>} */
@@ -30,16 +34,16 @@ export function mount(parent, transport, place, { takesKeyboard }) {
   const root = el("div", { className: "arrowseg", tabIndex: -1 });
   const ask = askThrough(transport);
   let timer = 0;
-  let isStopped = false;
+  const stopping = new AbortController();
 
   async function start() {
     fill(root, el("p", { className: "message", role: "status" }, "Opening the store…"));
     try {
-      const app = new App(root, ask, place, await ask("about", {}));
+      const app = new App(root, ask, place, await ask("about", {}), stopping.signal);
       if (takesKeyboard) app.focus();
       const watch = async () => {
         if (!document.hidden && root.isConnected) await app.lookForNewVersion();
-        if (!isStopped) timer = setTimeout(watch, WATCH_MS);
+        if (!stopping.signal.aborted) timer = setTimeout(watch, WATCH_MS);
       };
       timer = setTimeout(watch, WATCH_MS);
     } catch (error) {
@@ -53,7 +57,7 @@ export function mount(parent, transport, place, { takesKeyboard }) {
   parent.append(root);
   start();
   return () => {
-    isStopped = true;
+    stopping.abort();
     clearTimeout(timer);
   };
 }
@@ -74,38 +78,53 @@ class App {
   #inspector;
   #mendBar;
   #dialogs;
+  #keyboard;
+  #catchingUp = 0;
+  #untold = 0;
 
   /**
    * @param {HTMLElement} root
    * @param {Ask} ask
    * @param {Place} place
    * @param {About} about
+   * @param {AbortSignal} signal
    */
-  constructor(root, ask, place, about) {
+  constructor(root, ask, place, about, signal) {
     this.ask = ask;
     this.about = about;
     this.state = parseState(place.read());
+    this.saver = new Saver(ask, () => this.#decisionsChanged());
+    this.saver.show(about);
     this.#place = place;
     this.#colors = new Map(about.colors);
     this.#dialogs = new Dialogs(this, () => this.#tellScreen());
-    this.#toolbar = new Toolbar(this, this.#dialogs, () => root.classList.toggle("side-toggled"));
+    this.#toolbar = new Toolbar(this, this.#dialogs, {
+      toggleSide: () => root.classList.toggle("side-toggled"),
+      review: () => this.#review(),
+    });
     this.#facets = new Facets(this);
     this.#scores = new ScoreTable(this, () => this.#reloadAfter("rescore"));
-    this.#grid = new Grid(this, () => this.#pickChanged());
-    this.#inspector = new Inspector(this, this.#grid, () => this.#pickChanged());
-    this.#mendBar = new MendBar(this, {
+    this.#grid = new Grid(this);
+    this.#inspector = new Inspector(this, this.#grid, () => this.#mendBar.draw());
+    this.#mendBar = new MendBar(this, this.#dialogs, {
       picked: () => this.#picked(),
-      unpick: () => (this.state.open ? this.#inspector.pick(null) : this.#grid.unpick()),
-      changed: () => this.#reload(),
-      refused: () => this.lookForNewVersion(),
-      focus: () => this.focus(),
+      drawn: () => this.#inspector.drawn,
+      unpick: () => this.go(this.state.open ? { pick: "" } : { picks: [] }, false),
+      decided: () => this.#decided(),
+      undone: (decision) => this.#undone(decision),
     });
     const side = el("aside", { ariaLabel: "Counts" }, this.#scores.element, this.#facets.element);
     const main = el("main", {}, this.#summary, this.#grid.element);
     this.#browser = el("div", { className: "browser" }, this.#toolbar.element, side, main);
     const body = el("div", { className: "body" }, this.#browser, this.#inspector.element);
     fill(root, this.#banner, body, this.#mendBar.element, this.#dialogs.element);
-    root.addEventListener("keydown", (event) => this.#pressed(event));
+    this.#keyboard = new Keyboard(
+      root,
+      (event) => this.#keys(event),
+      () => this.focus(),
+      signal,
+    );
+    addEventListener("beforeunload", (event) => this.saver.unsaved && event.preventDefault(), { signal });
     place.watch(() => this.#show(parseState(place.read())));
     this.#show(this.state, true);
   }
@@ -127,19 +146,26 @@ class App {
    * @param {Partial<State>} [more]
    */
   filter(changes, more = {}) {
-    this.go({ query: { ...this.state.query, ...changes }, at: 0, open: null, ...more });
+    this.go({ query: { ...this.state.query, ...changes }, at: 0, top: 0, picks: [], open: null, ...more });
   }
 
   focus() {
     (this.state.open ? this.#inspector : this.#grid).focus();
   }
 
+  /** @param {() => unknown} action */
+  inTurn(action) {
+    this.#keyboard.inTurn(action);
+  }
+
   async lookForNewVersion() {
     try {
-      const seen = this.about.version;
+      const { saver } = this;
+      const seen = saver.version;
       const { newest, summary } = await this.ask("versions", {});
       // The page's own edit may have been made, and not yet been answered.
-      if (this.#mendBar.isBusy || seen !== this.about.version) return;
+      if ((saver.unsaved && !saver.report.isError) || !this.#keyboard.isIdle || seen !== saver.version)
+        return;
       const news = newest === seen ? "" : `Another writer has made version ${newest}: ${summary}.`;
       this.#announce(news, news && "Show it");
     } catch (error) {
@@ -168,8 +194,52 @@ class App {
   async #reload() {
     this.about = await this.ask("about", {});
     this.#colors = new Map(this.about.colors);
+    this.saver.show(this.about);
     this.#announce("");
     this.#show(this.state, true);
+  }
+
+  #decisionsChanged() {
+    this.#mendBar.drawReport();
+    this.#grid.describe();
+    this.#inspector.draw();
+    this.#scores.draw();
+    this.#catchUpSoon();
+  }
+
+  /** Lists, counts and scores follow the edits, but never while that could move a tile from under a key. */
+  #catchUpSoon() {
+    clearTimeout(this.#catchingUp);
+    this.#summary.classList.toggle("behind", this.saver.isAhead || this.saver.unsaved > 0);
+    if (!this.saver.isAhead || this.saver.unsaved || this.state.open || this.state.picks.length) return;
+    this.#catchingUp = setTimeout(() => this.inTurn(() => this.#catchUp()), CATCH_UP_MS);
+  }
+
+  async #catchUp() {
+    try {
+      if (this.about.scores) await this.ask("rescore", {});
+      await this.#reload();
+      await this.#grid.loaded;
+    } catch (error) {
+      this.#announce(messageOf(error));
+    }
+  }
+
+  async #review() {
+    if (!this.state.crops) this.filter({}, { crops: true });
+    await this.#grid.open(this.state.at, true, { review: true });
+  }
+
+  async #decided() {
+    const { open, review, pick } = this.state;
+    if (!open) this.go({ picks: [] }, false);
+    else if (review && pick === open.row && !(await this.#inspector.step(1))) this.go({ open: null });
+  }
+
+  /** @param {Decision | undefined} decision */
+  async #undone(decision) {
+    if (decision?.place && decision.shownVersion === this.about.version) this.go(decision.place, false);
+    else await this.#catchUp();
   }
 
   /** @param {State} state */
@@ -179,19 +249,21 @@ class App {
     const isNewQuery = JSON.stringify(before.query) !== JSON.stringify(state.query);
     const isNewList = isNewQuery || before.crops !== state.crops;
     this.#browser.inert = state.open !== null;
-    // The picked tiles may have left the screen, and nobody should mend what they cannot see.
-    if (isNewList || isNewVersion) this.#grid.unpick();
     if (isNewList || isNewVersion) {
-      this.#grid.load();
+      this.#grid.load(isNewList);
       this.#toolbar.draw();
       this.#scores.draw();
     }
     if (isNewQuery || isNewVersion) this.#count();
     if (before.at !== state.at) this.#grid.followCursor();
+    if (before.picks !== state.picks) this.#grid.describe();
     this.#inspector.show(isNewQuery || isNewVersion);
     const isNewMode = Boolean(before.open) !== Boolean(state.open);
     if (isNewMode) this.focus();
-    if (isNewMode || isNewVersion) this.#pickChanged();
+    const isNewPick =
+      before.picks !== state.picks || before.open !== state.open || before.pick !== state.pick;
+    if (isNewPick || isNewQuery || isNewVersion) this.#pickChanged();
+    this.#catchUpSoon();
   }
 
   async #count() {
@@ -210,40 +282,45 @@ class App {
       fill(this.#summary, el("span", { role: "status" }, rows ? `${rows}: ${totals}` : totals), clear);
       this.#facets.draw(counts);
     } catch {
-      if (isLast()) fill(this.#summary, clear); // The grid says what is wrong.
+      if (!isLast()) return;
+      fill(this.#summary, clear); // The grid says what is wrong.
+      this.#facets.drawUncounted();
     }
     if (isLast()) this.#summary.ariaBusy = "false";
   }
 
   #picked() {
-    return (this.state.open ? this.#inspector.picked : this.#grid.picked).map(itemOf);
+    return this.state.open ? this.#inspector.picked : this.state.picks;
   }
 
   #pickChanged() {
     this.#mendBar.draw();
-    this.#tellScreen().catch(() => {}); // The grid says what is wrong.
+    this.#tellScreenSoon();
+  }
+
+  /** One request at a time, so that quick keys leave no queue in front of the next sample. */
+  async #tellScreenSoon() {
+    if (this.#untold++) return;
+    for (let told = 0; told < this.#untold; ) {
+      told = this.#untold;
+      await this.#tellScreen().catch(() => {}); // The grid says what is wrong.
+    }
+    this.#untold = 0;
   }
 
   /** The session keeps it for a notebook's `selection`, and answers with its Python. */
   async #tellScreen() {
-    return (await this.ask("screen", { query: this.state.query, picked: this.#picked() })).python;
+    const { query, open } = this.state;
+    const picked = this.#picked();
+    return (await this.ask("screen", { query, picked: open && !picked.length ? [open] : picked })).python;
   }
 
   /** @param {KeyboardEvent} event */
-  #pressed(event) {
-    const { target, key } = event;
-    const isTyping = target instanceof Element && target.matches("input, select, dialog *, dialog");
-    const pressesButton =
-      target instanceof HTMLElement && target.matches("button, summary") && [" ", "Enter"].includes(key);
-    if (isTyping && key === "Escape" && !this.#dialogs.element.open) this.focus();
-    if (isTyping || pressesButton || event.altKey || event.ctrlKey || event.metaKey) return;
+  #keys(event) {
+    if (this.#dialogs.element.open) return {};
     const own = this.state.open
       ? this.#inspector.keys(event)
       : { ...this.#grid.keys(event), ...this.#toolbar.keys() };
-    const action = { ...this.#dialogs.keys(), ...(event.repeat ? {} : this.#mendBar.keys()), ...own }[key];
-    if (action) {
-      event.preventDefault();
-      action();
-    }
+    return { ...this.#dialogs.keys(), ...(event.repeat ? {} : this.#mendBar.keys()), ...own };
   }
 }

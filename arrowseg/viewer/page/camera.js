@@ -38,6 +38,23 @@ export class Camera {
     this.#moved();
   }
 
+  /** The centre and the scale, or nothing if the person has not moved it. */
+  get view() {
+    const { left, top, scale, screen } = this;
+    const view = [(screen.width / 2 - left) / scale, (screen.height / 2 - top) / scale, scale];
+    return this.#target ? [] : view.map((value) => Number(value.toPrecision(6)));
+  }
+
+  set view([x, y, scale]) {
+    Object.assign(this, {
+      scale,
+      left: this.screen.width / 2 - x * scale,
+      top: this.screen.height / 2 - y * scale,
+    });
+    this.#target = null;
+    this.#moved();
+  }
+
   fit() {
     this.#aim([0, 0, this.frame.width, this.frame.height]);
   }

@@ -100,10 +100,19 @@ export class Controls {
       0: () => this.#camera.fit(),
       ",": () => this.#showFrame((open?.frame ?? 0) - 1),
       ".": () => this.#showFrame((open?.frame ?? 0) + 1),
+      "[": () => this.#stepBand(-1),
+      "]": () => this.#stepBand(1),
       o: () => context.go({ look: nextLook }, false),
       l: () => context.go({ tags: !tags }, false),
       b: () => context.go({ over: !over }, false),
     };
+  }
+
+  /** @param {number} step */
+  #stepBand(step) {
+    const { options, selectedIndex } = this.#band;
+    const next = [...options].at((selectedIndex + step) % options.length);
+    if (next) this.#context.go({ band: next.value }, false);
   }
 
   /** @param {number} frame */

@@ -1,4 +1,4 @@
-// The two dialogs: a screen's Python, and the list of keys.
+// The dialogs: a screen's Python, the list of keys, and the question before an edit that reaches far.
 
 import { button, el, fill, messageOf } from "./dom.js";
 
@@ -12,6 +12,7 @@ const KEY_LISTS = {
     Esc: "Pick nothing",
     "/": "Type a SQL condition",
     C: "Samples or objects",
+    V: "Review the objects one by one",
     P: "The Python for this screen",
   },
   "One sample": {
@@ -21,12 +22,20 @@ const KEY_LISTS = {
     Z: "Zoom to the picked annotation",
     "Shift ← ↑ → ↓": "Pan. So does dragging",
     ", .": "The frame or capture before or after",
+    "[ ]": "The band before or after",
     O: "Fill, outline or photo alone",
     L: "Labels on or off",
     B: "Predictions beside or over the truth",
     Esc: "Back to the grid",
   },
-  Mending: { "A R": "Approve, reject", N: "Relabel", S: "Add to a split", Delete: "Delete", U: "Undo" },
+  Mending: {
+    "A R": "Approve or reject what is picked. In a review, the next object then opens",
+    "Shift A R": "Approve or reject all that is drawn, or all that the grid has",
+    N: "Relabel",
+    S: "Add to a split",
+    Delete: "Delete",
+    U: "Undo the last decision",
+  },
 };
 
 export class Dialogs {
@@ -53,6 +62,18 @@ export class Dialogs {
     code.textContent = await this.#python().catch(messageOf);
   }
 
+  /**
+   * @param {string} question
+   * @param {() => unknown} act
+   */
+  confirm(question, act) {
+    const agree = button("Do it", () => {
+      this.element.close();
+      act();
+    });
+    this.#open("Are you sure?", [el("p", { className: "question" }, question)], agree);
+  }
+
   showKeys() {
     const lists = Object.entries(KEY_LISTS).filter(
       ([name]) => name !== "Mending" || this.#context.about.canEdit,
@@ -66,7 +87,7 @@ export class Dialogs {
 
   /** @returns {Record<string, () => void>} */
   keys() {
-    return { p: () => this.showPython(), "?": () => this.showKeys() };
+    return { p: () => void this.showPython(), "?": () => this.showKeys() };
   }
 
   /**

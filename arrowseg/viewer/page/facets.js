@@ -1,12 +1,12 @@
 // The counts by dataset, split, label and status. A click adds a name to the filter, or takes it out.
 
-import { digits, el, refill, swatch, toggled } from "./dom.js";
+import { button, digits, el, refill, swatch, toggled } from "./dom.js";
 import { FACETS } from "./state.js";
 
 /** @import { Context, Counts, Facet } from "./types.js" */
 
 const MOST_NAMES = 20;
-const MOST_FOUND_NAMES = 200;
+const MORE_NAMES = 200;
 const HEADINGS = { dataset: "Dataset", split: "Split", label: "Label", status: "Status" };
 const UNITS = { dataset: "samples", split: "samples", label: "annotations", status: "annotations" };
 
@@ -16,6 +16,7 @@ export class Facets {
   /** @type {Counts | null} */
   #counts = null;
   #sections;
+  #most = { dataset: MOST_NAMES, split: MOST_NAMES, label: MOST_NAMES, status: MOST_NAMES };
 
   /** @param {Context} context */
   constructor(context) {
@@ -31,6 +32,13 @@ export class Facets {
     });
   }
 
+  /** Just the names that are chosen, so that they can be taken out. */
+  drawUncounted() {
+    const { query } = this.#context.state;
+    const names = FACETS.map((facet) => [facet, query[facet].map((name) => [name, Number.NaN])]);
+    this.draw({ samples: 0, annotations: 0, facets: Object.fromEntries(names) });
+  }
+
   /** @param {Counts} counts */
   draw(counts) {
     this.#counts = counts;
@@ -42,13 +50,17 @@ export class Facets {
       search.placeholder = `Find among ${digits(all.length)}`;
       const wanted = search.hidden ? "" : search.value.toLowerCase();
       const found = all.filter(([name]) => name.toLowerCase().includes(wanted) || chosen.includes(name));
-      const most = wanted ? MOST_FOUND_NAMES : MOST_NAMES;
+      const most = wanted ? Math.max(this.#most[facet], MORE_NAMES) : this.#most[facet];
       const shown = found.filter(([name], place) => place < most || chosen.includes(name));
       const rest = found.length - shown.length;
+      const showMore = () => {
+        this.#most[facet] = most + MORE_NAMES;
+        this.draw(counts);
+      };
       refill(
         list,
         ...shown.map(([name, count]) => this.#entry(facet, name, count)),
-        rest > 0 && el("p", { className: "faint" }, `and ${digits(rest)} more`),
+        rest > 0 && button(`and ${digits(rest)} more`, showMore, { className: "link", name: "more" }),
       );
     }
   }
@@ -71,7 +83,7 @@ export class Facets {
       },
       facet === "label" && swatch(context.color(name)),
       el("span", { className: "name" }, name),
-      el("span", { className: "count" }, digits(count)),
+      el("span", { className: "count" }, Number.isNaN(count) ? "" : digits(count)),
     );
   }
 }

@@ -6,7 +6,7 @@ import { itemOf, keyOf } from "./state.js";
 import { TileView } from "./tile.js";
 import { TileList } from "./tile-list.js";
 
-/** @import { Context, Tile } from "./types.js" */
+/** @import { Context, Item, State } from "./types.js" */
 
 const GRID_GAP = 10;
 const CAPTION_HEIGHT = 40;
@@ -20,27 +20,23 @@ const SETTLE_MS = 300;
 
 export class Grid {
   list;
+  loaded = Promise.resolve();
   #context;
-  #pickChanged;
   #scroller = new Scroller(() => this.#arrange());
   #message = el("p", { className: "message", role: "status" });
   #id = `arrowseg-${Math.random().toString(36).slice(2)}`;
   /** By their place in the list. @type {Map<number, TileView>} */
   #views = new Map();
-  /** @type {Map<string, Tile>} */
-  #picked = new Map();
+  /** The keys of the state's picks. @type {Set<string>} */
+  #picked = new Set();
   #cell = { columns: 1, width: 0, picture: 0, height: 1 };
   #isLoaded = false;
   #loading = 0;
   #settling = 0;
 
-  /**
-   * @param {Context} context
-   * @param {() => void} pickChanged
-   */
-  constructor(context, pickChanged) {
+  /** @param {Context} context */
+  constructor(context) {
     this.#context = context;
-    this.#pickChanged = pickChanged;
     this.list = new TileList(context.ask, context.state.query, context.state.crops);
     const box = this.#scroller.element;
     Object.assign(box, { tabIndex: 0, role: "listbox", ariaLabel: "Tiles", ariaMultiSelectable: "true" });
@@ -48,22 +44,30 @@ export class Grid {
     new ResizeObserver(() => this.#measure()).observe(box);
   }
 
-  get picked() {
-    return [...this.#picked.values()];
-  }
-
   focus() {
+    this.#arrange();
     this.#scroller.element.focus({ preventScroll: true });
   }
 
-  unpick() {
-    this.#picked.clear();
-    this.#arrange();
-    this.#pickChanged();
+  /** Bring the tiles' picks and captions up to date. */
+  describe() {
+    this.#picked = new Set(this.#context.state.picks.map(keyOf));
+    for (const [place, view] of this.#views) {
+      if (view.tile) view.describe(this.#context, view.tile);
+      this.#mark(place, view);
+    }
   }
 
-  /** Fetch the state's list. The old tiles stay, faded, until it is there. */
-  async load() {
+  /**
+   * Fetch the state's list. The old tiles stay, faded, until it is there.
+   * @param {boolean} isNew If not, it is the same list at another version, and the cursor stays on its tile.
+   */
+  load(isNew) {
+    this.loaded = this.#load(isNew ? undefined : this.#views.get(this.#cursor)?.tile);
+  }
+
+  /** @param {Item | undefined} followed */
+  async #load(followed) {
     const { ask, state } = this.#context;
     const list = new TileList(ask, state.query, state.crops);
     this.list = list;
@@ -72,7 +76,9 @@ export class Grid {
     this.#say("Loading…");
     try {
       await list.at(state.at);
+      const at = followed && (await list.placeOf(followed, state.at));
       if (list !== this.list) return;
+      if (at !== undefined && at !== state.at) this.#context.go({ at }, false);
       this.#say(list.total ? "" : "Nothing to show: no sample passes these filters, or the store has none.");
     } catch (error) {
       if (list !== this.list) return;
@@ -80,8 +86,10 @@ export class Grid {
     }
     this.#isLoaded = true;
     this.element.ariaBusy = "false";
+    this.describe();
     this.#measure();
-    this.followCursor();
+    this.#scroller.scrollTo(Math.floor(state.top / this.#cell.columns) * this.#cell.height);
+    if (!this.#views.has(this.#cursor)) this.followCursor();
   }
 
   followCursor() {
@@ -96,16 +104,16 @@ export class Grid {
 
   /**
    * @param {KeyboardEvent} event
-   * @returns {Record<string, () => void>}
+   * @returns {Record<string, () => unknown>}
    */
   keys({ shiftKey }) {
     const { columns, height } = this.#cell;
     const page = columns * Math.max(Math.floor(this.#scroller.element.clientHeight / height), 1);
     /** @param {number} step */
-    const move = (step) => () => {
-      if (!this.#isLoaded) return;
+    const move = (step) => async () => {
+      await this.loaded;
       const at = clamp(this.#cursor + step, 0, this.list.total - 1);
-      if (shiftKey) this.#pickRange(this.#cursor, at);
+      if (shiftKey) await this.#pickRange(this.#cursor, at);
       this.focus();
       this.#context.go({ at }, false);
     };
@@ -120,14 +128,20 @@ export class Grid {
       End: move(Infinity),
       Enter: () => this.open(this.#cursor),
       " ": () => this.#togglePick(this.#cursor),
-      Escape: () => this.unpick(),
+      Escape: () => this.#context.go({ picks: [] }, false),
     };
   }
 
-  /** @param {number} place */
-  async open(place, isStep = true) {
+  /**
+   * The result says whether there is such a tile.
+   * @param {number} place
+   * @param {Partial<State>} [more]
+   */
+  async open(place, isStep = true, more = { review: false }) {
     const tile = await this.tileAt(place);
-    if (tile) this.#context.go({ at: place, open: itemOf(tile) }, isStep);
+    if (tile)
+      this.#context.go({ at: place, open: itemOf(tile), pick: tile.row ?? "", view: [], ...more }, isStep);
+    return tile !== undefined;
   }
 
   get #cursor() {
@@ -193,7 +207,7 @@ export class Grid {
         width: `${width}px`,
         gridTemplateRows: `${picture}px ${CAPTION_HEIGHT}px`,
       });
-      if (view.list !== this.list) view.element.ariaBusy = "true";
+      if (view.list !== this.list && !this.#context.state.open) view.element.ariaBusy = "true";
       this.#mark(place, view);
     }
     element.setAttribute("aria-activedescendant", `${this.#id}-${this.#cursor}`);
@@ -204,10 +218,13 @@ export class Grid {
 
   /** So that a reload comes back to where the person had scrolled. */
   #keepCursorInSight() {
-    if (this.#isLoaded && !this.#context.state.open && this.#views.size && !this.#views.has(this.#cursor)) {
-      const { columns, height } = this.#cell;
-      this.#context.go({ at: Math.ceil(this.#scroller.top / height) * columns }, false);
-    }
+    const { state } = this.#context;
+    if (!this.#isLoaded || state.open || !this.#views.size) return;
+    const top = Math.round(this.#scroller.top / this.#cell.height) * this.#cell.columns;
+    const at = this.#views.has(this.#cursor)
+      ? state.at
+      : Math.ceil(this.#scroller.top / this.#cell.height) * this.#cell.columns;
+    if (top !== state.top || at !== state.at) this.#context.go({ top, at }, false);
   }
 
   /**
@@ -235,6 +252,8 @@ export class Grid {
   }
 
   #loadMore() {
+    // Tiles behind an open sample would only hold up the next one.
+    if (this.#context.state.open) return;
     const waiting = [...this.#views].filter(([, view]) => view.list !== this.list).sort(([a], [b]) => a - b);
     for (const [place, view] of waiting.slice(0, TILES_AT_ONCE - this.#loading)) this.#fillView(place, view);
   }
@@ -260,9 +279,9 @@ export class Grid {
   /** @param {number} place */
   async #togglePick(place) {
     const tile = await this.tileAt(place);
-    if (tile && !this.#picked.delete(keyOf(tile))) this.#picked.set(keyOf(tile), tile);
-    this.#arrange();
-    this.#pickChanged();
+    if (!tile) return;
+    const others = this.#context.state.picks.filter((pick) => keyOf(pick) !== keyOf(tile));
+    this.#context.go({ picks: this.#picked.has(keyOf(tile)) ? others : [...others, itemOf(tile)] }, false);
   }
 
   /**
@@ -277,13 +296,13 @@ export class Grid {
       );
       return;
     }
+    const added = [];
     for (let place = Math.min(from, to); place <= Math.max(from, to); place++) {
       const tile = await this.tileAt(place);
       if (!tile) return;
-      this.#picked.set(keyOf(tile), tile);
+      if (!this.#picked.has(keyOf(tile))) added.push(itemOf(tile));
     }
     this.#say("");
-    this.#arrange();
-    this.#pickChanged();
+    this.#context.go({ picks: [...this.#context.state.picks, ...added] }, false);
   }
 }

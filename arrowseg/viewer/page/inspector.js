@@ -1,15 +1,16 @@
 // One sample, down to its pixels.
 
 import { Camera } from "./camera.js";
-import { Controls, imageOf } from "./controls.js";
+import { Controls } from "./controls.js";
 import { button, digits, el, fill, messageOf, refill, swatch } from "./dom.js";
 import { Panel } from "./panel.js";
-import { Photo } from "./photo.js";
-import { Shape } from "./shapes.js";
+import { Samples } from "./samples.js";
+import { colorOf, Shape } from "./shapes.js";
 import { Stage } from "./stage.js";
 import { keyOf } from "./state.js";
 
 /** @import { Grid } from "./grid.js" */
+/** @import { Photo } from "./photo.js" */
 /** @import { Color, Context, Item, Sample } from "./types.js" */
 
 /** The truth and the predictions, where one is drawn over the other. @type {Color[]} */
@@ -19,12 +20,16 @@ const SIDE_COLORS = [
 ];
 const PAN_STEP = 60;
 const DETAIL_WAIT_MS = 250;
-const MOST_NAMED_UNDER_POINTER = 5;
+const SAMPLES_AHEAD = 3;
+
+/** @param {Shape} shape */
+const trackOf = ({ dataset, track }) => JSON.stringify([dataset, track]);
 
 export class Inspector {
   #context;
   #grid;
-  #pickChanged;
+  #onLoad;
+  #samples;
   #camera = new Camera(() => this.#moved());
   #head = el("header", { className: "bar" });
   #note = el("p", { className: "note", role: "status" });
@@ -40,11 +45,12 @@ export class Inspector {
   #shapes = [];
   /** @type {Shape | null} */
   #hovered = null;
-  /** @type {Shape | null} */
-  #picked = null;
+  /** The picked row's dataset and track, which is picked again on each frame that has it. */
+  #track = "";
   // What the state asks for, which differs from what was fetched while a request is due.
   #wanted = "";
-  #isFetching = false;
+  /** @type {Promise<void> | null} */
+  #fetching = null;
   #reloads = 0;
   #drawing = 0;
   #detailing = 0;
@@ -52,16 +58,17 @@ export class Inspector {
   /**
    * @param {Context} context
    * @param {Grid} grid
-   * @param {() => void} pickChanged
+   * @param {() => void} onLoad
    */
-  constructor(context, grid, pickChanged) {
+  constructor(context, grid, onLoad) {
     this.#context = context;
     this.#grid = grid;
-    this.#pickChanged = pickChanged;
+    this.#onLoad = onLoad;
+    this.#samples = new Samples(context);
     this.#stages = [0, 1].map(
       (side) =>
         new Stage(this.#camera, {
-          hover: (point) => this.#hover(side, point),
+          hover: () => this.#highlight(this.#readPointer()),
           click: (point) => this.#click(side, point),
         }),
     );
@@ -91,14 +98,31 @@ export class Inspector {
   }
 
   /**
-   * The picked row, or else the sample. Nothing while another is on its way, so no key can mend the wrong one.
+   * The picked row. While a sample is on its way that can only be the one that was opened.
    * @returns {Item[]}
    */
   get picked() {
+    const { open, pick } = this.#context.state;
+    if (!open || !pick || this.#context.saver.changeOf(pick).isDeleted) return [];
+    if (pick === open.row) return [open];
+    return this.#picked && !this.#fetching ? [{ ...open, dataset: this.#picked.dataset, row: pick }] : [];
+  }
+
+  /**
+   * The rows that are drawn of the open sample's own dataset.
+   * @returns {Item[]}
+   */
+  get drawn() {
     const { open } = this.#context.state;
-    if (!open || !this.#shown || keyOf(open) !== keyOf(this.#shown.item)) return [];
-    if (this.#picked) return [{ ...open, dataset: this.#picked.dataset, row: this.#picked.row.id }];
-    return open.row === undefined ? [open] : [];
+    if (!open || this.#fetching) return [];
+    const own = this.#visible().filter((shape) => shape.dataset === open.dataset);
+    return own.map((shape) => ({ ...open, row: shape.row.id }));
+  }
+
+  get #picked() {
+    return (
+      this.#shapes.find(({ row, change }) => row.id === this.#context.state.pick && !change.isDeleted) ?? null
+    );
   }
 
   focus() {
@@ -115,20 +139,19 @@ export class Inspector {
     this.#wanted = wanted;
     if (!open) return this.#forget();
     this.#drawHead(open);
-    this.#drawAll();
-    if (isNew) this.#fetchUntilCurrent();
+    this.draw();
+    if (isNew) this.#fetching ??= this.#fetchUntilCurrent();
   }
 
   /** @param {Shape | null} shape */
   pick(shape) {
-    this.#picked = shape;
-    this.#drawAll();
-    this.#pickChanged();
+    this.#track = shape && shape.track !== null ? trackOf(shape) : "";
+    this.#context.go({ pick: shape?.row.id ?? "" }, false);
   }
 
   /**
    * @param {KeyboardEvent} event
-   * @returns {Record<string, () => void>}
+   * @returns {Record<string, () => unknown>}
    */
   keys({ shiftKey }) {
     const camera = this.#camera;
@@ -140,8 +163,8 @@ export class Inspector {
           ArrowDown: () => camera.pan(0, -PAN_STEP),
         }
       : {
-          ArrowLeft: () => this.#step(-1),
-          ArrowRight: () => this.#step(1),
+          ArrowLeft: () => this.step(-1),
+          ArrowRight: () => this.step(1),
           ArrowUp: () => this.#pickNext(-1),
           ArrowDown: () => this.#pickNext(1),
         };
@@ -155,8 +178,6 @@ export class Inspector {
 
   /** One request at a time, so that dragging through a video leaves no queue behind. */
   async #fetchUntilCurrent() {
-    if (this.#isFetching) return;
-    this.#isFetching = true;
     this.element.ariaBusy = "true";
     if (!this.#shown) fill(this.#note, "Loading…");
     let fetched = "";
@@ -169,78 +190,90 @@ export class Inspector {
         fill(this.#note, messageOf(error));
       }
     }
-    this.#isFetching = false;
+    this.#fetching = null;
     this.element.ariaBusy = "false";
-    this.#pickChanged();
+    this.#onLoad();
+    this.#fetchAhead(fetched).catch(() => {}); // It is tried again when such a sample is opened.
+  }
+
+  /** @param {string} wanted */
+  async #fetchAhead(wanted) {
+    const { at } = this.#context.state;
+    for (let step = 1; step <= SAMPLES_AHEAD && wanted === this.#wanted; step++) {
+      const tile = await this.#grid.list.at(at + step);
+      if (tile) await this.#samples.get(tile);
+    }
   }
 
   /** @param {Item} item */
   async #fetch(item) {
-    const { ask, state } = this.#context;
-    const sample = await ask("sample", { query: state.query, item });
-    const { width, height } = sample.columns;
-    const image = imageOf(sample, state.band);
-    const photo = image ? new Photo(ask, { query: state.query, item, band: image.band }) : null;
-    const notes = [sample.rowsFrame !== sample.frame && "The labels are those of another capture."];
-    const { scores, version } = this.#context.about;
-    notes.push(
-      scores !== null && scores.version !== version && `Hits and mistakes are of version ${scores.version}.`,
-    );
-    notes.push(
-      photo
-        ? await photo.fetch([0, 0, width, height]).then(() => false, messageOf)
-        : "This frame has no photo.",
-    );
-    if (!this.#context.state.open) return photo?.close();
+    const { sample, photo, note } = await this.#samples.get(item);
+    const { about, state } = this.#context;
+    if (!state.open) return;
+    const notes = [
+      sample.rowsFrame !== sample.frame && "The labels are those of another capture.",
+      about.scores &&
+        about.scores.version !== about.version &&
+        `Hits and mistakes are of version ${about.scores.version}.`,
+      note,
+    ];
     const isSame = this.#shown !== null && keyOf(this.#shown.item) === keyOf(item);
-    const pickedId = isSame ? this.#picked?.row.id : item.row;
-    this.#photo?.close();
     this.#photo = photo;
     this.#shown = { item, sample };
     this.#shapes = sample.layers.flatMap(({ dataset, rows }, layer) =>
       rows.map((row) => new Shape(row, dataset, layer)),
     );
-    this.#picked = this.#shapes.find((shape) => shape.row.id === pickedId) ?? null;
     this.#hovered = null;
-    this.#camera.frame = { width, height };
-    if (!isSame && this.#picked?.box) this.#camera.closeUp(this.#picked.box);
+    this.#camera.frame = { width: sample.columns.width, height: sample.columns.height };
+    const picked = this.#picked;
+    if (picked || !isSame) this.#track = picked && picked.track !== null ? trackOf(picked) : "";
+    const followed = !picked && this.#shapes.find((shape) => trackOf(shape) === this.#track);
+    if (followed) this.pick(followed);
+    if (!isSame && state.view.length === 3) this.#camera.view = state.view;
+    else if (!isSame && picked?.box) this.#camera.closeUp(picked.box);
     else if (!isSame) this.#camera.fit();
     fill(this.#note, notes.filter(Boolean).join(" ") || null);
-    this.#drawHead(item);
-    this.#drawAll();
+    this.#drawHead(state.open);
+    this.draw();
     this.#moved();
   }
 
   #forget() {
-    this.#photo?.close();
-    this.#photo = this.#shown = this.#picked = this.#hovered = null;
+    this.#photo = this.#shown = this.#hovered = null;
     this.#shapes = [];
-    this.#drawAll();
+    this.draw();
   }
 
-  /** @param {number} step */
-  async #step(step) {
-    const { at, open } = this.#context.state;
+  /**
+   * The result says whether there is a tile to step to.
+   * @param {number} step
+   */
+  async step(step) {
+    const { at, open, review } = this.#context.state;
     const here = await this.#grid.tileAt(at);
-    // An edit may have taken this sample out of the list, and then the next is in its place.
+    // A newer version may lack this tile, and then the next is in its place.
     const hasLeft = open && here && keyOf(here) !== keyOf(open);
     const place = hasLeft && step > 0 ? at : at + step;
-    if (place >= 0) this.#grid.open(place, false);
+    return place >= 0 && this.#grid.open(place, false, { review });
   }
 
   /** @param {number} step */
-  #pickNext(step) {
+  async #pickNext(step) {
+    await this.#fetching;
     const shapes = this.#visible();
     const place = this.#picked ? shapes.indexOf(this.#picked) + step : Math.min(step, 0);
     this.pick(shapes.at(place % shapes.length) ?? null);
   }
 
+  #existing() {
+    return this.#shapes.filter((shape) => !shape.change.isDeleted);
+  }
+
   #visible() {
     const { all, hidden } = this.#context.state;
-    return this.#shapes
-      .filter(
-        (shape) => shape === this.#picked || ((all || shape.row.matches) && !hidden.includes(shape.label)),
-      )
+    const picked = this.#picked;
+    return this.#existing()
+      .filter((shape) => shape === picked || ((all || shape.row.matches) && !hidden.includes(shape.label)))
       .sort((a, b) => Number(b.isMistake) - Number(a.isMistake));
   }
 
@@ -272,20 +305,18 @@ export class Inspector {
       : [];
   }
 
-  /**
-   * @param {number} side
-   * @param {[number, number] | null} point
-   */
-  #hover(side, point) {
+  /** Say in the corner what is under the pointer. The result is the top shape there. */
+  #readPointer() {
+    const side = this.#stages.findIndex((stage) => stage.pointer);
+    const pointer = this.#stages[side]?.pointer;
+    const point = pointer ? this.#camera.under(...pointer) : null;
     const shapes = this.#under(side, point);
     const [x = 0, y = 0] = point?.map(Math.floor) ?? [];
-    const names = shapes
-      .slice(0, MOST_NAMED_UNDER_POINTER)
-      .map(({ values, label, title }) =>
-        values ? `${label} = ${values[y * this.#camera.frame.width + x]}` : title,
-      );
+    const names = shapes.map(({ values, label, title }) =>
+      values ? `${label} = ${values[y * this.#camera.frame.width + x]}` : title,
+    );
     fill(this.#readout, point && [`x ${x}, y ${y}`, ...names].join(" · "));
-    this.#highlight(shapes.at(0) ?? null);
+    return shapes.at(0) ?? null;
   }
 
   /** @param {Shape | null} shape */
@@ -313,6 +344,7 @@ export class Inspector {
       this.#head,
       button("← Grid", () => context.go({ open: null }), { title: "Back to the grid (Esc)" }),
       el("div", { className: "title grow" }, el("b", {}, item.sample), el("span", {}, item.dataset)),
+      context.state.review && el("progress", { max: total, value: context.state.at, ariaLabel: "Reviewed" }),
       el(
         "span",
         { className: "faint" },
@@ -321,19 +353,20 @@ export class Inspector {
       el(
         "div",
         { className: "switcher" },
-        button("‹", () => this.#step(-1), { ariaLabel: "Previous" }),
-        button("›", () => this.#step(1), { ariaLabel: "Next" }),
+        button("‹", () => context.inTurn(() => this.step(-1)), { ariaLabel: "Previous" }),
+        button("›", () => context.inTurn(() => this.step(1)), { ariaLabel: "Next" }),
       ),
     );
   }
 
-  #drawAll() {
+  draw() {
     const sample = this.#shown?.sample;
     this.element.classList.toggle("blank", !sample);
     this.#stages[1].element.hidden = !this.#isBeside;
     if (!sample) return;
+    for (const shape of this.#shapes) shape.change = this.#context.saver.changeOf(shape.row.id);
     this.#controls.draw(sample);
-    this.#panel.draw(sample, this.#shapes, this.#visible(), this.#picked);
+    this.#panel.draw(sample, this.#existing(), this.#visible(), this.#picked);
     for (const [side, { heading }] of this.#stages.entries()) {
       const names = sample.layers.map(({ dataset }, layer) =>
         this.#isBeside ? layer === side && dataset : el("span", {}, swatch(SIDE_COLORS[layer]), dataset),
@@ -352,6 +385,10 @@ export class Inspector {
     this.#drawSoon();
     clearTimeout(this.#detailing);
     this.#detailing = setTimeout(async () => {
+      const { view } = this.#camera;
+      const { state } = this.#context;
+      if (state.open && !this.#fetching && view.join() !== state.view.join())
+        this.#context.go({ view }, false);
       if (!this.#photo?.pieces.length) return;
       await this.#photo.fetch(this.#camera.window).catch((error) => fill(this.#note, messageOf(error)));
       this.#drawSoon();
@@ -365,7 +402,7 @@ export class Inspector {
       const { look, tags } = context.state;
       const isOver = context.about.scores !== null && !this.#isBeside;
       /** @param {Shape} shape */
-      const color = (shape) => (isOver ? SIDE_COLORS[shape.layer] : context.color(shape.label));
+      const color = (shape) => (isOver ? SIDE_COLORS[shape.layer] : colorOf(shape, context));
       const scene = {
         photo: this.#photo,
         hovered: this.#hovered,
@@ -379,6 +416,7 @@ export class Inspector {
         if (!stage.element.hidden) stage.draw({ ...scene, shapes: this.#onStage(side) });
       }
       this.#controls.drawZoom();
+      this.#readPointer();
     });
   }
 }

@@ -2,6 +2,7 @@
 
 import { button, counted, cssColor, digits, el, refill, swatch, toggled } from "./dom.js";
 import { SCALE_STOPS } from "./overlay.js";
+import { colorOf } from "./shapes.js";
 
 /** @import { Shape } from "./shapes.js" */
 /** @import { Context, Match, Sample } from "./types.js" */
@@ -10,24 +11,30 @@ const MOST_LISTED_ROWS = 200;
 const LONGEST_VALUE = 2000;
 // All that a float32 holds, and enough of a double for a centimetre on the globe.
 const FLOAT_DIGITS = 7;
-const DOUBLE_DIGITS = 10;
+const DOUBLE_DIGITS = 12;
 
-/** @param {unknown} value */
-function valueText(value) {
+/**
+ * @param {unknown} value
+ * @param {number} precision
+ */
+function valueText(value, precision) {
   let text = String(value);
   if (typeof value === "number" && !Number.isInteger(value)) {
-    text = String(Number(value.toPrecision(Math.fround(value) === value ? FLOAT_DIGITS : DOUBLE_DIGITS)));
+    text = String(Number(value.toPrecision(precision)));
   }
   return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text;
 }
 
-/** @param {object} columns */
-function columnList(columns) {
+/**
+ * @param {object} columns
+ * @param {number} precision
+ */
+function columnList(columns, precision) {
   const given = Object.entries(columns).filter(([, value]) => value !== null);
   return el(
     "dl",
     {},
-    ...given.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, valueText(value))]),
+    ...given.flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, valueText(value, precision))]),
   );
 }
 
@@ -51,6 +58,7 @@ export class Panel {
   element = el("aside", { ariaLabel: "Details" }, this.#labels, this.#rows, this.#columns);
   #context;
   #on;
+  #most = MOST_LISTED_ROWS;
 
   /**
    * @param {Context} context
@@ -70,8 +78,8 @@ export class Panel {
   draw(sample, shapes, shown, picked) {
     this.#drawLabels(shapes);
     // The list is of a fixed length, and moves to hold the picked row.
-    const start = Math.max((picked ? shown.indexOf(picked) : 0) - MOST_LISTED_ROWS + 1, 0);
-    const listed = shown.slice(start, start + MOST_LISTED_ROWS);
+    const start = Math.max((picked ? shown.indexOf(picked) : 0) - this.#most + 1, 0);
+    const listed = shown.slice(start, start + this.#most);
     const isCompared = sample.layers.length > 1;
     const entries = listed.flatMap((shape, place) => [
       isCompared && shape.layer !== listed[place - 1]?.layer && el("h4", {}, shape.dataset),
@@ -80,14 +88,23 @@ export class Panel {
     ]);
     const rest = shown.length - listed.length;
     const scrolled = this.#rows.lastElementChild?.scrollTop ?? 0;
+    const showMore = () => {
+      this.#most *= 2;
+      this.draw(sample, shapes, shown, picked);
+    };
     const list = el(
       "div",
       {},
       ...entries,
-      rest > 0 && el("p", { className: "faint" }, `and ${digits(rest)} more`),
+      rest > 0 && button(`and ${digits(rest)} more`, showMore, { className: "link", name: "more" }),
     );
     const none = sample.columns.labelled ? "No annotations" : "Not labelled";
-    refill(this.#rows, el("h3", {}, shown.length ? counted(shown.length, "annotation") : none), list);
+    const hidden = shapes.length > shown.length ? `, ${digits(shapes.length - shown.length)} hidden` : "";
+    refill(
+      this.#rows,
+      el("h3", {}, shapes.length ? counted(shown.length, "annotation") + hidden : none),
+      list,
+    );
     list.scrollTop = scrolled;
     list.querySelector('[aria-pressed="true"]')?.scrollIntoView({ block: "nearest" });
     const { partner, ...match } = picked?.row.match ?? { partner: null };
@@ -99,13 +116,13 @@ export class Panel {
           "section",
           { ariaLabel: "Picked row" },
           el("h3", {}, "Picked row"),
-          columnList({ ...match, matched: partner, ...picked.row.columns }),
+          columnList({ ...match, matched: partner, ...picked.row.columns, ...picked.change }, FLOAT_DIGITS),
         ),
       el(
         "section",
         { ariaLabel: "Sample" },
         el("h3", {}, "Sample"),
-        columnList({ splits, ...sample.columns }),
+        columnList({ splits, ...sample.columns }, DOUBLE_DIGITS),
       ),
     );
   }
@@ -135,7 +152,7 @@ export class Panel {
    * @param {boolean} isPicked
    */
   #entry(shape, isPicked) {
-    const { status } = shape.row.columns;
+    const { status } = shape;
     return el(
       "button",
       {
@@ -146,7 +163,7 @@ export class Panel {
         onpointerenter: () => this.#on.hover(shape),
         onpointerleave: () => this.#on.hover(null),
       },
-      swatch(this.#context.color(shape.label)),
+      swatch(colorOf(shape, this.#context)),
       el("span", { className: "name" }, shape.title),
       status !== "unreviewed" && el("span", { className: `badge ${status}` }, status),
       outcomeBadge(shape.row.match),

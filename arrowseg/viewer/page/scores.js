@@ -23,6 +23,7 @@ export class ScoreTable {
   element = el("section", { className: "scores", ariaLabel: "Scores" });
   #context;
   #rescore;
+  #sorting = { column: "", sign: 1 };
 
   /**
    * @param {Context} context
@@ -34,9 +35,12 @@ export class ScoreTable {
   }
 
   draw() {
-    const { scores, version } = this.#context.about;
+    const { about, saver } = this.#context;
+    const { scores } = about;
     this.element.hidden = !scores;
     if (!scores) return;
+    const isBehind = scores.version !== saver.version || saver.unsaved > 0;
+    this.element.classList.toggle("behind", isBehind);
     const summary = Object.entries(scores.summary).slice(0, MOST_SUMMARY_SCORES);
     const warnings = scores.warnings.map((warning) => el("p", {}, warning));
     refill(
@@ -47,7 +51,7 @@ export class ScoreTable {
         { className: "figures" },
         ...summary.map(([name, score]) => el("div", {}, el("b", {}, scoreText(score)), name)),
       ),
-      scores.version !== version &&
+      isBehind &&
         el(
           "p",
           { className: "faint" },
@@ -66,7 +70,13 @@ export class ScoreTable {
     const outcomes = OUTCOMES.filter(([outcome]) => labels.some((row) => outcome in row));
     const unit = hasOutcomes ? "" : ", in pixels";
     const headings = outcomes.map(([outcome, title]) =>
-      el("th", { title: title + unit }, outcome.toUpperCase()),
+      this.#heading(outcome, outcome.toUpperCase(), title + unit),
+    );
+    const { column, sign } = this.#sorting;
+    /** @param {Record<string, unknown>} row */
+    const value = (row) => Number(row[column] ?? Number.NEGATIVE_INFINITY);
+    const sorted = [...labels].sort(
+      (a, b) => sign * (column === "label" ? a.label.localeCompare(b.label) : value(a) - value(b) || 0),
     );
     /** @param {string} outcome */
     const total = (outcome) => labels.reduce((sum, row) => sum + Number(row[outcome]), 0);
@@ -90,10 +100,29 @@ export class ScoreTable {
     return el(
       "table",
       {},
-      el("tr", {}, el("th", {}, "Class"), el("th", {}, metric), ...headings),
+      el("tr", {}, this.#heading("label", "Class"), this.#heading(metric, metric), ...headings),
       line(null, "", total),
-      ...labels.map((row) => line(row.label, scoreText(row[metric]), (outcome) => Number(row[outcome]))),
+      ...sorted.map((row) => line(row.label, scoreText(row[metric]), (outcome) => Number(row[outcome]))),
     );
+  }
+
+  /**
+   * @param {string} column
+   * @param {string} text
+   */
+  #heading(column, text, title = "") {
+    const { sign } = this.#sorting;
+    const isSorted = this.#sorting.column === column;
+    const sort = () => {
+      this.#sorting = { column, sign: isSorted ? -sign : 1 };
+      this.draw();
+    };
+    const [ariaSort, arrow] = sign > 0 ? ["ascending", "↑"] : ["descending", "↓"];
+    const control = button(isSorted ? `${text}${arrow}` : text, sort, {
+      className: "link",
+      name: `sort ${column}`,
+    });
+    return el("th", { title, ariaSort: isSorted ? ariaSort : null }, control);
   }
 
   /**

@@ -1,9 +1,29 @@
 // A sample's rows as shapes: which pixels each has, and where its edges are.
 
-/** @import { Box, Row } from "./types.js" */
+/** @import { Box, Change, Color, Context, Row } from "./types.js" */
 
 // A run is y, x0 and x1. Runs are sorted by y and then x, and never touch within a row.
 export const RUN_SIZE = 3;
+
+/** @type {Color[]} */
+const TRACK_COLORS = [
+  [230, 85, 75],
+  [60, 150, 235],
+  [245, 190, 50],
+  [70, 190, 110],
+  [180, 110, 230],
+  [250, 140, 190],
+  [60, 205, 205],
+];
+
+/**
+ * Its label's, or its track's, so that two objects of one class can be followed.
+ * @param {Shape} shape
+ * @param {Context} context
+ */
+export function colorOf({ track, label }, context) {
+  return TRACK_COLORS[Number(track ?? Number.NaN) % TRACK_COLORS.length] ?? context.color(label);
+}
 
 /** @param {string} base64 */
 function bytesOf(base64) {
@@ -43,7 +63,9 @@ export class Shape {
     this.dataset = dataset;
     this.layer = layer;
     this.kind = row.columns.kind;
-    this.label = row.columns.label;
+    /** What has been decided of it, and is not in `row`. @type {Change} */
+    this.change = {};
+    this.track = row.columns.track_id;
     this.area = row.columns.area ?? 0;
     /** @type {Box | null} */
     this.box = x0 === null || y0 === null || x1 === null || y1 === null ? null : [x0, y0, x1, y1];
@@ -53,9 +75,17 @@ export class Shape {
     this.high = this.values?.reduce((a, b) => Math.max(a, b)) ?? 0;
   }
 
+  get label() {
+    return this.change.label ?? this.row.columns.label;
+  }
+
+  get status() {
+    return this.change.status ?? this.row.columns.status;
+  }
+
   get title() {
-    const { confidence } = this.row.columns;
-    return confidence === null ? this.label : `${this.label} ${confidence.toFixed(2)}`;
+    const track = this.track !== null && `#${this.track}`;
+    return [this.label, track, this.row.columns.confidence?.toFixed(2)].filter(Boolean).join(" ");
   }
 
   get isMistake() {
@@ -64,7 +94,7 @@ export class Shape {
 
   /** The title, and whatever is wrong with the row. */
   get tag() {
-    const isRejected = this.row.columns.status === "rejected";
+    const isRejected = this.status === "rejected";
     const outcome = this.isMistake && this.row.match?.outcome.toUpperCase();
     return [outcome, isRejected && "rejected", this.title].filter(Boolean).join(" · ");
   }

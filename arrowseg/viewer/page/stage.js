@@ -56,12 +56,14 @@ export class Stage {
   canvas = el("canvas", { role: "img", ariaLabel: "The sample with its annotations" });
   heading = el("div", { className: "heading" });
   element = el("div", { className: "stage" }, this.canvas, this.heading);
+  /** Where the pointer is on the canvas. @type {[number, number] | null} */
+  pointer = null;
   #camera;
   #overlay = new Overlay();
 
   /**
    * @param {Camera} camera
-   * @param {{hover: (point: [number, number] | null) => void, click: (point: [number, number] | null) => void}} on
+   * @param {{hover: () => void, click: (point: [number, number] | null) => void}} on
    */
   constructor(camera, on) {
     this.#camera = camera;
@@ -78,7 +80,8 @@ export class Stage {
         camera.pan(x - press.x, y - press.y);
         press = { x, y, isDrag: true };
       }
-      on.hover(camera.under(x, y));
+      this.pointer = [x, y];
+      on.hover();
     };
     canvas.onpointerup = ({ offsetX, offsetY }) => {
       if (press && !press.isDrag) on.click(camera.under(offsetX, offsetY));
@@ -87,7 +90,10 @@ export class Stage {
     canvas.onpointercancel = () => {
       press = null;
     };
-    canvas.onpointerleave = () => on.hover(null);
+    canvas.onpointerleave = () => {
+      this.pointer = null;
+      on.hover();
+    };
     canvas.onwheel = (event) => {
       event.preventDefault();
       camera.zoom(Math.exp(-event.deltaY * ZOOM_PER_WHEEL_PIXEL), event.offsetX, event.offsetY);
@@ -145,7 +151,7 @@ export class Stage {
       const raster = rasters.find((shape) => shape === scene.picked) ?? rasters.at(-1);
       if (raster) overlay.raster(raster, this.#camera.frame.width);
       const plain = scene.photo?.pieces.length ? OPACITY.overPhoto : OPACITY.alone;
-      for (const shape of masks.filter((own) => own.row.columns.status !== "rejected"))
+      for (const shape of masks.filter((own) => own.status !== "rejected"))
         overlay.fill(shape, scene.color(shape), scene.isOver ? OPACITY.compared : plain);
     }
     for (const shape of masks)

@@ -28,6 +28,14 @@ export function parseState(text) {
     },
     crops: found.has("crops"),
     at: count("at"),
+    top: count("top"),
+    picks: found.getAll("picks").map((pick) => {
+      const [dataset = "", sample = "", row] = pick.split("/").map(decodeURIComponent);
+      return { dataset, sample, frame: 0, row };
+    }),
+    pick: found.get("pick") ?? found.get("row") ?? "",
+    view: found.get("view")?.split("_").map(Number) ?? [],
+    review: found.has("review"),
     open:
       sample === null
         ? null
@@ -56,6 +64,10 @@ export function formatState(state) {
     ["order", query.order],
     ["crops", state.crops],
     ["at", state.at],
+    ["top", state.top],
+    ["pick", open !== null && state.pick !== open.row && state.pick],
+    ["view", open !== null && state.view.join("_")],
+    ["review", open !== null && state.review],
     ["in", open?.dataset],
     ["frame", open?.frame],
     ["row", open?.row],
@@ -69,6 +81,10 @@ export function formatState(state) {
     ...FACETS.flatMap((facet) => query[facet].map((name) => [facet, name])),
     ...optional.filter(([, value]) => value).map(([name, value]) => [name, String(value)]),
     ...(open ? [["sample", open.sample]] : []),
+    ...state.picks.map(({ dataset, sample, row }) => [
+      "picks",
+      [dataset, sample, ...(row ? [row] : [])].map(encodeURIComponent).join("/"),
+    ]),
     ...state.hidden.map((label) => ["hide", label]),
   ]).toString();
 }

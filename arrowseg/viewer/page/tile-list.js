@@ -1,6 +1,8 @@
 // One screen's tiles, fetched a page at a time. Only a few pages are kept, so a long scroll takes no more memory.
 
-/** @import { Ask, Query, Tile } from "./types.js" */
+import { keyOf } from "./state.js";
+
+/** @import { Ask, Item, Query, Tile } from "./types.js" */
 
 const PAGE_TILES = 100;
 const PAGES_KEPT = 8;
@@ -30,10 +32,24 @@ export class TileList {
   async at(place) {
     const number = Math.floor(place / PAGE_TILES);
     const page = this.#pages.get(number) ?? this.#fetch(number);
+    page.catch(() => this.#pages.delete(number));
     this.#pages.delete(number);
     this.#pages.set(number, page);
     for (const old of [...this.#pages.keys()].slice(0, -PAGES_KEPT)) this.#pages.delete(old);
     return (await page)[place % PAGE_TILES];
+  }
+
+  /**
+   * Where an item is now, if that is at `place` or a little before.
+   * @param {Item} item
+   * @param {number} place
+   */
+  async placeOf(item, place) {
+    for (let at = place; at >= Math.max(place - PAGE_TILES, 0); at--) {
+      const tile = await this.at(at);
+      if (tile && keyOf(tile) === keyOf(item)) return at;
+    }
+    return undefined;
   }
 
   /** @param {number} number */

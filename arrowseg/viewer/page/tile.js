@@ -28,26 +28,23 @@ export class TileView {
     // After an edit, the same tile keeps its old picture until the new one is there.
     if (this.tile && keyOf(this.tile) !== keyOf(tile)) this.release();
     this.tile = tile;
-    const status = tile.status !== "unreviewed" && tile.status;
+    const change = context.saver.changeOf(tile.row);
+    const current = change.isDeleted ? "deleted" : (change.status ?? tile.status);
+    const status = current !== "unreviewed" && current;
+    const label = change.label ?? tile.label ?? "";
     const badge = status ? el("span", { className: `badge ${status}` }, status) : null;
     const isCrop = tile.label !== undefined;
     const score = typeof tile.confidence === "number" ? ` ${tile.confidence.toFixed(2)}` : "";
     const rows =
       tile.labelled || tile.annotations ? counted(tile.annotations ?? 0, "annotation") : "not labelled";
-    const name = isCrop ? `${tile.label}${score}` : tile.sample;
+    const name = isCrop ? `${label}${score}` : tile.sample;
     const details = isCrop
       ? `${digits(tile.area ?? 0)} px · ${tile.sample}`
       : `${tile.mistakes ?? tile.dataset} · ${rows}`;
     this.element.title = `${tile.dataset} / ${tile.sample}`;
     fill(
       this.#caption,
-      el(
-        "div",
-        {},
-        isCrop && swatch(context.color(tile.label ?? "")),
-        el("span", { className: "name" }, name),
-        badge,
-      ),
+      el("div", {}, isCrop && swatch(context.color(label)), el("span", { className: "name" }, name), badge),
       el("div", { className: "faint name" }, details),
     );
   }

@@ -22,6 +22,9 @@ const ORDERS = [
 
 export class Toolbar {
   #context;
+  #review;
+  // The query that the boxes were last given. Text that was typed since then stays.
+  #drawn = { where: "", order: "" };
   #title = el("div", { className: "title" });
   #mode = el("div");
   #where = el("input", {
@@ -42,15 +45,17 @@ export class Toolbar {
   /**
    * @param {Context} context
    * @param {Dialogs} dialogs
-   * @param {() => void} toggleSide
+   * @param {{toggleSide: () => void, review: () => Promise<void>}} on
    */
-  constructor(context, dialogs, toggleSide) {
+  constructor(context, dialogs, on) {
     this.#context = context;
+    this.#review = on.review;
     this.#where.onkeydown = ({ key }) => {
       if (key === "Enter") context.filter({ where: this.#where.value.trim() });
     };
     this.#where.oninput = () => {
       if (!this.#where.value && context.state.query.where) context.filter({ where: "" });
+      this.#markDraft();
     };
     this.#ownOrder.onkeydown = ({ key }) => {
       if (key === "Enter") context.filter({ order: this.#ownOrder.value.trim() });
@@ -63,12 +68,14 @@ export class Toolbar {
     this.element = el(
       "header",
       { className: "bar" },
-      button("☰", toggleSide, { ariaLabel: "Show or hide the counts", className: "quiet" }),
+      button("☰", on.toggleSide, { ariaLabel: "Show or hide the counts", className: "quiet" }),
       this.#title,
       this.#mode,
       this.#where,
       this.#order,
       this.#ownOrder,
+      context.about.canEdit &&
+        button("Review", () => context.inTurn(on.review), { title: "Decide on one object at a time (V)" }),
       button("Python", () => dialogs.showPython(), { title: "The Python for this screen (P)" }),
       button("?", () => dialogs.showKeys(), { ariaLabel: "Keys", className: "quiet" }),
     );
@@ -93,14 +100,23 @@ export class Toolbar {
     const isListed = orders.some(([value]) => value === order);
     this.#order.value = isListed ? order : OWN_ORDER;
     this.#ownOrder.hidden = isListed;
-    this.#ownOrder.value = order;
-    this.#where.value = where;
+    if (order !== this.#drawn.order) this.#ownOrder.value = order;
+    if (where !== this.#drawn.where) this.#where.value = where;
+    this.#drawn = { where, order };
+    this.#markDraft();
+  }
+
+  #markDraft() {
+    const isDraft = this.#where.value.trim() !== this.#context.state.query.where;
+    this.#where.classList.toggle("draft", isDraft);
+    this.#where.title = isDraft ? "Not applied yet. Press Enter." : "";
   }
 
   /** @returns {Record<string, () => void>} */
   keys() {
     return {
       "/": () => this.#where.select(),
+      ...(this.#context.about.canEdit && { v: this.#review }),
       c: () => this.#context.filter({}, { crops: !this.#context.state.crops }),
     };
   }

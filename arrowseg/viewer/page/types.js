@@ -51,7 +51,8 @@
  * @property {string} store
  * @property {number} version
  * @property {boolean} canEdit
- * @property {string | null} undoable
+ * @property {Undoable | null} undoable
+ * @property {[string, string[]][]} labels Each dataset's, if the viewer may edit.
  * @property {[string, Color][]} colors
  * @property {Scores | null} scores
  */
@@ -66,6 +67,7 @@
  * @property {string} status
  * @property {number | null} area
  * @property {number | null} confidence
+ * @property {number | string | null} track_id
  * @property {number | null} x0
  * @property {number | null} y0
  * @property {number | null} x1
@@ -95,6 +97,21 @@
 /** @typedef {"approve" | "reject" | "relabel" | "delete" | "split"} Action */
 
 /**
+ * @typedef {object} Decision
+ * @property {Action} action
+ * @property {string[]} rows
+ * @property {Item[]} [samples] Only for a split.
+ * @property {string} name The new label, or the split.
+ * @property {Partial<State>} [place] Where the page was, for an undo to go back to.
+ * @property {number} [shownVersion] The version of the list that has that place.
+ */
+
+/** @typedef {{status?: string, label?: string, isDeleted?: boolean}} Change */
+/** @typedef {{version: number, summary: string, isOwn: boolean}} Undoable */
+/** @typedef {{version: number, undoable: Undoable | null, done: string}} Saved */
+/** @typedef {{rows: string[], datasets: string[], spared: number}} Reach */
+
+/**
  * Each request's body and its answer.
  * @typedef {object} Requests
  * @property {[object, About]} about
@@ -107,8 +124,9 @@
  * @property {[{query: Query, item: Item, width: number, height: number}, Blob]} thumbnail
  * @property {[{query: Query, item: Item, band: string, window: Box, step: number}, Blob]} photo
  * @property {[{query: Query, item: Item}, Sample]} sample
- * @property {[{query: Query, picked: Item[], action: Action, name: string, version: number}, {done: string}]} mend
- * @property {[{version: number}, {done: string}]} undo
+ * @property {[{query: Query, picked: Item[], action: Action}, Reach]} reach
+ * @property {[{decisions: Decision[]}, Saved]} save
+ * @property {[{version: number, decisions: Decision[]}, Saved]} undo
  */
 
 /** @typedef {<K extends keyof Requests>(name: K, body: Requests[K][0]) => Promise<Requests[K][1]>} Ask */
@@ -120,7 +138,12 @@
  * @property {Query} query
  * @property {boolean} crops
  * @property {number} at The tile that has the cursor.
+ * @property {number} top The first tile in sight.
+ * @property {Item[]} picks The grid's.
  * @property {Item | null} open What the inspector shows.
+ * @property {string} pick The id of the inspector's picked row.
+ * @property {number[]} view The inspector's centre and scale, once the person has moved it.
+ * @property {boolean} review Whether a decision steps on to the next object.
  * @property {string} band
  * @property {string} look "fill", "outline" or "none".
  * @property {boolean} tags
@@ -143,6 +166,9 @@
  * @property {Ask} ask
  * @property {State} state
  * @property {About} about
+ * @property {import("./saver.js").Saver} saver
+ * @property {() => void} focus
+ * @property {(action: () => unknown) => void} inTurn Runs it after the keys that were pressed before.
  * @property {(label: string) => Color} color
  * @property {(changes: Partial<State>, isStep?: boolean) => void} go
  * @property {(changes: Partial<Query>, more?: Partial<State>) => void} filter
