@@ -1,3 +1,4 @@
+from playwright.sync_api import expect
 import json
 import os
 from contextlib import ExitStack
@@ -10,6 +11,8 @@ from arrowseg import Store
 from arrowseg.viewer.session import Session
 from tests.builders import rectangle
 from tests.viewer.driving import CHROMIUM, chromium, settle, viewing
+
+expect.set_options(timeout=20_000)
 
 HOSTILE = """<img src=x onerror="document.title='ran'">'); --&#=%20"""
 RING = rectangle(2, 2, 20, 20) & ~rectangle(6, 6, 10, 9)

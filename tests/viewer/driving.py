@@ -1,5 +1,9 @@
 """Starting `arrowseg view` and a browser, for the tests and the benchmark."""
 
+import base64
+import io
+import numpy as np
+from PIL import Image
 import os
 import shutil
 import subprocess
@@ -58,3 +62,40 @@ SETTLE = """async () => {
 def settle(page):
     """Wait until nothing is loading, and the last change is drawn."""
     page.evaluate(SETTLE)
+
+
+OPEN_A = "&in=truth&sample=a"
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+        settle(page)
+
+
+def captions(page):
+    settle(page)
+    return page.locator(".tile .caption > :first-child .name").all_inner_texts()
+
+
+class Stage:
+    """Where the pixels of a fitted frame lie on a canvas."""
+
+    def __init__(self, page, side=0, width=32, height=24):
+        self.page, self.canvas = page, page.locator(".stage canvas").nth(side)
+        self.box = box = self.canvas.bounding_box()
+        scale = min((box["width"] - 24) / width, (box["height"] - 24) / height)
+        self.xs = box["width"] / 2 + (np.arange(width) + 0.5 - width / 2) * scale
+        self.ys = box["height"] / 2 + (np.arange(height) + 0.5 - height / 2) * scale
+
+    def point(self, x, y):
+        return self.box["x"] + self.xs[x], self.box["y"] + self.ys[y]
+
+    def picture(self):
+        settle(self.page)
+        data = base64.b64decode(self.canvas.evaluate("canvas => canvas.toDataURL()").partition(",")[2])
+        return np.asarray(Image.open(io.BytesIO(data)))[..., :3]
+
+    def pixels(self):
+        """The colour at the centre of each."""
+        return self.picture()[np.ix_(self.ys.astype(int), self.xs.astype(int))]

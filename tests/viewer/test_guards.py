@@ -1,5 +1,7 @@
 """Who the server answers, and what SQL from the page can do."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
 import http.client
 import re
 import socket
@@ -112,12 +114,33 @@ def test_the_page_may_use_every_table_and_function_and_the_users_own_code_is_not
     assert ask("counts", query={"where": where})["annotations"] == 2
 
 
+ENDLESS = "area < (SELECT sum(hash(range)) FROM range(1000000000000000))"
+
+
 def test_sql_past_the_limits_is_stopped_and_the_next_runs(store, monkeypatch):
-    monkeypatch.setattr("arrowseg.query.locked.TIME_LIMIT_SECONDS", 2)
-    monkeypatch.setattr("arrowseg.query.locked.MEMORY_LIMIT", "40MB")
     ask = Client(store.select())
-    endless = "area < (SELECT sum(hash(range)) FROM range(1000000000000000))"
-    assert "stopped after 2 seconds" in ask.refusal("items", query={"where": endless})
-    greedy = "area < (SELECT len(list(range)) FROM range(1000000000))"
-    assert "more than 40MB" in ask.refusal("items", query={"where": greedy})
+    if sys.platform == "linux":
+        # A list of 3.2 GB, which DuckDB's own limit does not count.
+        greedy = "len(range(area * 0 + 400000000)) > 0"
+        assert "more than 1GB" in ask.refusal("items", query={"where": greedy})
     assert ask("items", query={"where": "area > 100"}, crops=True)["total"] == 3
+    monkeypatch.setattr("arrowseg.viewer.sql_process.TIME_LIMIT_SECONDS", 0.5)
+    assert "stopped after 0.5 seconds" in ask.refusal("items", query={"where": ENDLESS})
+
+
+def test_a_new_query_stops_the_old_one(store):
+    ask = Client(store.select())
+    with ThreadPoolExecutor() as pool:
+        old = pool.submit(ask.refusal, "items", query={"where": ENDLESS})
+        while not old.done():
+            assert ask("items", query={"label": ["ring"]})["total"] == 2
+    assert "newer query" in old.result()
+
+
+def test_sql_as_people_type_it_runs_or_gets_a_message_that_helps(store):
+    ask = Client(store.select())
+    assert ask("items", query={"where": " WHERE area > 100;", "order": "order by area"}, crops=True)["total"] == 3
+    assert "Click one under Split" in ask.refusal("items", query={"where": "split = 'val'"})
+    assert "as in 'ring'" in ask.refusal("items", query={"where": 'label = "ring"'})
+    assert "one value for each row" in ask.refusal("items", query={"order": "unnest([1, 2])"}, crops=True)
+    assert ask.raw("items", query={"where": "+".join(["area"] * 400) + " > 0"}).status in (200, 400)

@@ -9,69 +9,99 @@ from tests.viewer.conftest import HOSTILE, Client
 A = {"dataset": "truth", "sample": "a"}
 
 
-def mend(ask, action, picked=(A,), query=None, name=""):
-    body = {"query": query or {}, "picked": picked, "action": action, "name": name}
-    return ask("mend", version=ask("about")["version"], **body)
+def decide(ask, action, picked=(A,), query=None, name=""):
+    """As the page does for whole samples."""
+    rows = ask("reach", query=query or {}, picked=picked, action=action)["rows"]
+    return ask("save", decisions=[{"action": action, "rows": rows, "samples": picked, "name": name}])
+
+
+def undo(ask, **more):
+    return ask("undo", version=ask("about")["undoable"]["version"], **more)
+
+
+def own(store, column):
+    return store.select(dataset="truth", video_id="a").to_arrow()[column].to_pylist()
 
 
 def test_nothing_changes_without_edit(store, tmp_path):
     before, ask = files_of(tmp_path), Client(store.select())
     for action in ("approve", "reject", "relabel", "delete", "split"):
-        body = {"query": {}, "picked": [A], "action": action, "name": "x", "version": store.version}
-        assert "--edit" in ask.refusal("mend", **body)
+        decision = {"action": action, "rows": list(map(str, own(store, "annotation_id"))), "name": "x"}
+        assert "--edit" in ask.refusal("save", decisions=[decision | {"samples": [A]}])
     assert "--edit" in ask.refusal("undo", version=store.version)
     assert files_of(tmp_path) == before
 
 
-def test_each_edit_is_one_commit_on_the_matching_rows_and_is_undone_in_turn(store):
+def test_each_edit_is_one_commit_on_the_matching_rows_and_is_undone_in_turn_after_a_restart(store):
     ask, states = Client(store.select(), edit=True), []
 
     def state():
         return rows_of(store), rows_of(store, "splits"), rows_of(store, "labels")
 
-    def own(column):
-        return store.select(dataset="truth", video_id="a").to_arrow()[column].to_pylist()
-
     steps = [
-        ("approve", "", lambda: own("status") == ["approved", "unreviewed"]),
-        ("reject", "", lambda: own("status") == ["rejected", "unreviewed"]),
-        ("relabel", HOSTILE, lambda: own("label") == [HOSTILE, "ring"]),
+        ("approve", "", lambda: own(store, "status") == ["approved", "unreviewed"]),
+        ("reject", "", lambda: own(store, "status") == ["rejected", "unreviewed"]),
+        ("relabel", HOSTILE, lambda: own(store, "label") == [HOSTILE, "ring"]),
         ("split", "hard", lambda: store.select(split="hard").count() == 2),
-        ("delete", "", lambda: own("label") == ["ring"]),
+        ("delete", "", lambda: own(store, "label") == ["ring"]),
     ]
     for action, name, is_done in steps:
         states.append(state())
         before = store.version
-        mend(ask, action, query={"where": "area < 20"}, name=name)
+        assert decide(ask, action, query={"where": "area < 20"}, name=name)["undoable"]["isOwn"]
         assert Store.open(store.path).version == store.version == before + 1
         assert is_done()
     while states:
-        ask("undo", version=store.version)
+        ask = Client(store.select(), edit=True)
+        assert not ask("about")["undoable"]["isOwn"]
+        undo(ask)
         assert state() == states.pop()
-    assert "nothing to undo" in ask.refusal("undo", version=store.version)
+    assert ask("about")["undoable"] is None
 
 
-def test_deleting_with_no_filter_keeps_the_sample_and_picking_nothing_changes_nothing(store):
+def test_a_batch_is_one_commit_in_which_the_later_decision_wins_and_it_may_come_twice(store):
+    ask, before = Client(store.select(), edit=True), store.version
+    dot, ring = map(str, own(store, "annotation_id"))
+    decisions = [{"action": "reject", "rows": [dot, ring, "7"]}, {"action": "approve", "rows": [ring]}]
+    assert "removed 1 annotation" in ask("save", decisions=decisions)["done"]
+    ask("save", decisions=decisions)
+    assert (own(store, "status"), store.version) == (["rejected", "approved"], before + 1)
+    undo(ask, decisions=decisions[:1])
+    assert own(store, "status") == ["rejected", "rejected"]
+    assert "saved together" in ask.refusal("save", decisions=[*decisions, {"action": "delete", "rows": [dot]}])
+    assert "64 bits" in ask.refusal("save", decisions=[{"action": "delete", "rows": ["9" * 19]}])
+
+
+def test_approving_a_sample_spares_what_was_just_rejected_and_the_screen_stays_put(store):
+    ask, query = Client(store.select(), edit=True), {"status": ["unreviewed"], "dataset": ["truth"]}
+    dot, ring = map(str, own(store, "annotation_id"))
+    ask("save", decisions=[{"action": "reject", "rows": [dot]}])
+    assert ask("reach", query=query, picked=[A], action="approve") == {"rows": [ring], "datasets": ["truth"], "spared": 1}
+    assert len(ask("reach", query=query, picked=[], action="reject")["rows"]) == 3
+    assert ask("items", query=query, crops=True)["total"] == 3
+    ask("about")
+    assert ask("items", query=query, crops=True)["total"] == 2
+
+
+def test_deleting_a_samples_rows_keeps_the_sample(store):
     ask, samples = Client(store.select(), edit=True), rows_of(store, "samples")
-    assert mend(ask, "delete", picked=[]) == {"done": "nothing had to change"}
-    mend(ask, "delete")
+    assert ask("save", decisions=[{"action": "delete", "rows": []}])["done"] == "nothing had to change"
+    decide(ask, "delete")
     assert store.select(dataset="truth").count() == 1
     assert rows_of(store, "samples") == samples
 
 
 def test_another_writers_commit_is_noticed_and_is_neither_overwritten_nor_undone(store):
     ask = Client(store.select(), edit=True)
-    mend(ask, "approve")
-    seen = store.version
+    seen = decide(ask, "approve")["version"]
     append(other := Store.open(store.path), "theirs")
     assert ask("versions")["newest"] == seen + 1
-    assert "Another writer" in ask.refusal("mend", query={}, picked=[A], action="delete", version=seen)
+    assert "Another writer" in ask.refusal("save", decisions=[{"action": "split", "samples": [A], "name": "x"}])
     assert "Another writer" in ask.refusal("undo", version=seen)
     ask("refresh")
-    assert "Another writer" in ask.refusal("mend", query={}, picked=[A], action="delete", version=seen)
-    assert "nothing to undo" in ask.refusal("undo", version=seen + 1)
-    mend(ask, "delete")
-    ask("undo", version=store.version)
+    assert "not the last edit" in ask.refusal("undo", version=seen)
+    decide(ask, "delete")
+    undo(ask)
     assert ask("about")["undoable"] is None
     assert rows_of(store) == rows_of(other)
 
@@ -79,10 +109,8 @@ def test_another_writers_commit_is_noticed_and_is_neither_overwritten_nor_undone
 def test_scores_are_of_their_version_until_they_are_made_again(store):
     ask = Client(store.evaluate("model", "truth", "ap"), edit=True)
     [false] = ask("items", query={"rows": "fp"}, crops=True)["items"]
-    mend(ask, "split", [false], {"rows": "fp"}, "hard")
-    assert store.sql("SELECT dataset FROM splits WHERE split = 'hard'").fetchall() == [("truth",)]
-    mend(ask, "delete", [false], {"rows": "fp"})
-    assert ask("about")["scores"]["version"] == store.version - 2
+    decide(ask, "delete", [false], {"rows": "fp"})
+    assert ask("about")["scores"]["version"] == store.version - 1
     ask("rescore")
     scores = ask("about")["scores"]
     assert (scores["version"], sum(row["fp"] for row in scores["labels"])) == (store.version, 0)

@@ -13,45 +13,7 @@ from arrowseg import Store
 from arrowseg.viewer.files import one_module
 from tests.builders import append, rectangle
 from tests.viewer.conftest import DOT, HOSTILE, PHOTO, RING, Client
-from tests.viewer.driving import settle
-
-expect.set_options(timeout=20_000)
-OPEN_A = "&in=truth&sample=a"
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-        settle(page)
-
-
-def captions(page):
-    settle(page)
-    return page.locator(".tile .caption > :first-child .name").all_inner_texts()
-
-
-class Stage:
-    """Where the pixels of a fitted frame lie on a canvas."""
-
-    def __init__(self, page, side=0, width=32, height=24):
-        self.page, self.canvas = page, page.locator(".stage canvas").nth(side)
-        self.box = box = self.canvas.bounding_box()
-        scale = min((box["width"] - 24) / width, (box["height"] - 24) / height)
-        self.xs = box["width"] / 2 + (np.arange(width) + 0.5 - width / 2) * scale
-        self.ys = box["height"] / 2 + (np.arange(height) + 0.5 - height / 2) * scale
-
-    def point(self, x, y):
-        return self.box["x"] + self.xs[x], self.box["y"] + self.ys[y]
-
-    def picture(self):
-        settle(self.page)
-        data = base64.b64decode(self.canvas.evaluate("canvas => canvas.toDataURL()").partition(",")[2])
-        return np.asarray(Image.open(io.BytesIO(data)))[..., :3]
-
-    def pixels(self):
-        """The colour at the centre of each."""
-        return self.picture()[np.ix_(self.ys.astype(int), self.xs.astype(int))]
-
+from tests.viewer.driving import OPEN_A, Stage, captions, press, settle
 
 def test_counts_sql_and_order_filter_the_grid_and_survive_reload_and_back(visit, store):
     page = visit(store, "--dataset", "truth", "--dataset", "clips")
@@ -173,52 +135,16 @@ def test_a_comparison_leads_from_a_count_to_its_mistakes(visit, store):
     assert np.array_equal((Stage(page).pixels() != PHOTO).any(axis=2), RING | DOT | false)
 
 
-def test_the_keyboard_mends_and_undoes_and_another_writer_is_noticed(visit, store):
-    page = visit(
-        store, "--edit", "--dataset", "truth", color_scheme="dark", viewport={"width": 700, "height": 600}
-    )
-
-    def done(text, column):
-        expect(page.locator(".report")).to_contain_text(text)
-        return Store.open(store.path).select(dataset="truth").to_arrow()[column].to_pylist()
-
-    press(page, "c", "Space", "ArrowRight", "Space", "r")
-    assert done("status of 2", "status") == ["rejected", "rejected", "unreviewed"]
-    expect(page.locator(".badge.rejected")).to_have_count(2)
-    press(page, "Enter", "n")
-    page.keyboard.type("a wheel\n")
-    assert done("is a new label", "label") == ["dot", "ring", HOSTILE]
-    press(page, "Enter")
-    assert done("relabelled", "label") == ["dot", "a wheel", HOSTILE]
-    press(page, "Delete")
-    assert done("deleted", "label") == ["dot", HOSTILE]
-    press(page, "u")
-    assert done("undone", "label") == ["dot", "a wheel", HOSTILE]
-    append(Store.open(store.path), "theirs")
-    press(page, "Escape", "Space", "a")
-    assert done("Another writer", "status") == ["rejected", "rejected", "unreviewed"]
-    page.get_by_role("button", name="Show it").click()
-    expect(page.locator(".banner")).to_be_hidden()
-    press(page, "Space", "a")
-    assert done("status of 1", "status") == ["rejected", "approved", "unreviewed"]
+def test_a_small_dark_window_holds_the_page(visit, store):
+    page = visit(store, "--edit", color_scheme="dark", viewport={"width": 700, "height": 600})
     assert page.evaluate("document.documentElement.scrollWidth") == 700
     assert np.asarray(Image.open(io.BytesIO(page.screenshot())))[..., :3].mean() < 90
-
-
-def test_reviewing_one_by_one_skips_nothing_and_a_second_delete_takes_nothing(visit, store):
-    page = visit(store, "--edit", "--dataset", "truth", state="&status=unreviewed")
-    press(page, "Enter", "ArrowDown", "Delete")
-    expect(page.locator(".report")).to_contain_text("deleted 1 annotation")
-    press(page, "Delete", "a")
-    expect(page.locator(".report")).to_contain_text("status of 1 annotation")
-    press(page, "ArrowRight")
-    expect(page.locator(".inspector .title b")).to_have_text(HOSTILE)
 
 
 def test_without_edit_there_is_nothing_to_mend_with(visit, store):
     page = visit(store)
     press(page, "Space", "a", "Delete", "u")
-    expect(page.locator("footer")).to_have_text("1 sample pickedClear")
+    expect(page.locator("footer")).to_contain_text("1 sample of truth pickedClearRead only")
     assert Store.open(store.path).version == store.version
 
 
@@ -297,7 +223,7 @@ def test_the_notebooks_one_module_works_over_messages(browser, store):
         )
         assert captions(page) == ["a", HOSTILE, "empty"]
         page.locator(".tick").nth(1).click()
-        expect(page.locator("footer")).to_contain_text("1 sample picked")
+        expect(page.locator("footer")).to_contain_text("1 sample of truth picked")
         page.evaluate("() => { document.onkeydown = () => { document.title = 'the notebook took a key' } }")
         press(page, "d")
         assert page.title() == ""

@@ -65,6 +65,12 @@ def test_a_facet_is_counted_with_every_filter_but_its_own(many):
 def test_a_sample_with_no_rows_is_listed_until_rows_are_filtered(store):
     ask = Client(store.select(dataset="truth"))
     assert [item["sample"] for item in every_item(ask, query={"order": "area"})] == ["a", HOSTILE, "empty"]
+    fewest = "count(*) OVER (PARTITION BY dataset, video_id)"
+    assert [item["sample"] for item in every_item(ask, query={"order": fewest})] == ["empty", HOSTILE, "a"]
+    with store.write("truth", mode="append") as writer:
+        writer.add_sample("B", width=1, height=1)
+    ask("about")
+    assert [item["sample"] for item in every_item(ask, query={"order": "video_id"})] == [HOSTILE, "B", "a", "empty"]
     assert [item["sample"] for item in every_item(ask, query={"label": [HOSTILE]})] == [HOSTILE]
 
 
@@ -151,6 +157,8 @@ def test_picks_of_two_datasets_stay_apart_and_stay_text(store):
     picked = [{"dataset": "truth", "sample": HOSTILE}, {"dataset": "model", "sample": "a"}]
     exec(ask("screen", picked=picked)["python"], names := {})
     assert names["selection"].to_arrow()["label"].to_pylist() == [HOSTILE, "ring", "dot"]
+    exec(ask("screen", picked=[*picked, A | {"sample": "empty"}])["python"], names)
+    assert len(names["selection"].frames()) == 3
 
 
 def test_a_comparison_leads_from_counts_to_rows_and_back(store):
