@@ -1,4 +1,3 @@
-from playwright.sync_api import expect
 import json
 import os
 from contextlib import ExitStack
@@ -6,6 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
 from arrowseg import Store
 from arrowseg.viewer.session import Session

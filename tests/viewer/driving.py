@@ -2,13 +2,14 @@
 
 import base64
 import io
-import numpy as np
-from PIL import Image
 import os
 import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+
+import numpy as np
+from PIL import Image
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 # No name can be looked up, so the browser reaches nothing but the address that it is given.

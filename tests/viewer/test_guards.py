@@ -1,12 +1,12 @@
 """Who the server answers, and what SQL from the page can do."""
 
-import sys
-from concurrent.futures import ThreadPoolExecutor
 import http.client
 import re
 import socket
 import stat
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -139,7 +139,10 @@ def test_a_new_query_stops_the_old_one(store):
 
 def test_sql_as_people_type_it_runs_or_gets_a_message_that_helps(store):
     ask = Client(store.select())
-    assert ask("items", query={"where": " WHERE area > 100;", "order": "order by area"}, crops=True)["total"] == 3
+    assert (
+        ask("items", query={"where": " WHERE area > 100;", "order": "order by area"}, crops=True)["total"]
+        == 3
+    )
     assert "Click one under Split" in ask.refusal("items", query={"where": "split = 'val'"})
     assert "as in 'ring'" in ask.refusal("items", query={"where": 'label = "ring"'})
     assert "one value for each row" in ask.refusal("items", query={"order": "unnest([1, 2])"}, crops=True)

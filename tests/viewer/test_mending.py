@@ -68,7 +68,9 @@ def test_a_batch_is_one_commit_in_which_the_later_decision_wins_and_it_may_come_
     assert (own(store, "status"), store.version) == (["rejected", "approved"], before + 1)
     undo(ask, decisions=decisions[:1])
     assert own(store, "status") == ["rejected", "rejected"]
-    assert "saved together" in ask.refusal("save", decisions=[*decisions, {"action": "delete", "rows": [dot]}])
+    assert "saved together" in ask.refusal(
+        "save", decisions=[*decisions, {"action": "delete", "rows": [dot]}]
+    )
     assert "64 bits" in ask.refusal("save", decisions=[{"action": "delete", "rows": ["9" * 19]}])
 
 
@@ -76,7 +78,11 @@ def test_approving_a_sample_spares_what_was_just_rejected_and_the_screen_stays_p
     ask, query = Client(store.select(), edit=True), {"status": ["unreviewed"], "dataset": ["truth"]}
     dot, ring = map(str, own(store, "annotation_id"))
     ask("save", decisions=[{"action": "reject", "rows": [dot]}])
-    assert ask("reach", query=query, picked=[A], action="approve") == {"rows": [ring], "datasets": ["truth"], "spared": 1}
+    assert ask("reach", query=query, picked=[A], action="approve") == {
+        "rows": [ring],
+        "datasets": ["truth"],
+        "spared": 1,
+    }
     assert len(ask("reach", query=query, picked=[], action="reject")["rows"]) == 3
     assert ask("items", query=query, crops=True)["total"] == 3
     ask("about")
@@ -96,7 +102,9 @@ def test_another_writers_commit_is_noticed_and_is_neither_overwritten_nor_undone
     seen = decide(ask, "approve")["version"]
     append(other := Store.open(store.path), "theirs")
     assert ask("versions")["newest"] == seen + 1
-    assert "Another writer" in ask.refusal("save", decisions=[{"action": "split", "samples": [A], "name": "x"}])
+    assert "Another writer" in ask.refusal(
+        "save", decisions=[{"action": "split", "samples": [A], "name": "x"}]
+    )
     assert "Another writer" in ask.refusal("undo", version=seen)
     ask("refresh")
     assert "not the last edit" in ask.refusal("undo", version=seen)

@@ -1,6 +1,5 @@
 """The page, driven in Chromium as a person would."""
 
-import base64
 import io
 import re
 
@@ -11,9 +10,10 @@ from playwright.sync_api import expect
 
 from arrowseg import Store
 from arrowseg.viewer.files import one_module
-from tests.builders import append, rectangle
+from tests.builders import rectangle
 from tests.viewer.conftest import DOT, HOSTILE, PHOTO, RING, Client
 from tests.viewer.driving import OPEN_A, Stage, captions, press, settle
+
 
 def test_counts_sql_and_order_filter_the_grid_and_survive_reload_and_back(visit, store):
     page = visit(store, "--dataset", "truth", "--dataset", "clips")

@@ -180,7 +180,9 @@ def test_a_picked_track_is_followed_and_scores_sort_and_bounds_are_exact(visit, 
     with store.write("tracks") as writer:
         writer.add_sample("v", width=32, height=24, frame_count=3, bounds=(7.5146484375, 48, 8, 49))
         for frame, tracks in enumerate([(1, 2), (1,), (2, 1)]):
-            rows = [{"label": "car", "mask": rectangle(9 * n, 0, 9 * n + 5, 5), "track_id": n} for n in tracks]
+            rows = [
+                {"label": "car", "mask": rectangle(9 * n, 0, 9 * n + 5, 5), "track_id": n} for n in tracks
+            ]
             writer.add_annotations(rows, "v", frame=frame)
     page = visit(store, state="&in=tracks&sample=v&untagged=1")
     pixels = Stage(page).pixels()

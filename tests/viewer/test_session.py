@@ -70,7 +70,12 @@ def test_a_sample_with_no_rows_is_listed_until_rows_are_filtered(store):
     with store.write("truth", mode="append") as writer:
         writer.add_sample("B", width=1, height=1)
     ask("about")
-    assert [item["sample"] for item in every_item(ask, query={"order": "video_id"})] == [HOSTILE, "B", "a", "empty"]
+    assert [item["sample"] for item in every_item(ask, query={"order": "video_id"})] == [
+        HOSTILE,
+        "B",
+        "a",
+        "empty",
+    ]
     assert [item["sample"] for item in every_item(ask, query={"label": [HOSTILE]})] == [HOSTILE]
 
 
