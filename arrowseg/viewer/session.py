@@ -25,7 +25,7 @@ from arrowseg.viewer.viewed import OUTCOMES, Comparison, is_truth, python_from_s
 _BAD_REQUEST, _FORBIDDEN, _NOT_FOUND, _CONFLICT = 400, 403, 404, 409
 _WRITING = ("save", "undo")
 # These are always of the screen that the person wants now.
-_OF_THE_SCREEN = ("counts", "screen", "items")
+_OF_THE_SCREEN = ("counts", "screen", "items", "sample", "reach")
 
 
 class Session:

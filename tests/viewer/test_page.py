@@ -96,7 +96,7 @@ def test_a_video_shows_each_frames_bands_boxes_markers_and_rasters(visit, store)
     page.mouse.move(*stage.point(7, 3))
     expect(page.locator(".readout")).to_contain_text(f"depth = {int(PHOTO[3, 7, 1]) * 9}")
     assert np.corrcoef(stage.pixels()[..., 1].ravel(), PHOTO[..., 1].ravel())[0, 1] > 0.98
-    press(page, "Escape", ".")
+    press(page, ".")
     page.reload()
     expect(rows).to_have_text(["ball", "sunny"])
 
