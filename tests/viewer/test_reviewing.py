@@ -122,7 +122,7 @@ def test_a_stray_key_changes_nothing_and_a_whole_sample_is_a_counted_act(visit, 
     press(page, "Delete")
     expect(page.locator(".scores")).to_have_class(re.compile("behind"))
     press(page, "Escape")
-    expect(page.locator(".tile").first).to_contain_text("0 FP, 0 FN")
+    expect(page.get_by_title("truth / a", exact=True)).to_contain_text("0 FP, 0 FN")
     expect(page.locator(".scores")).not_to_have_class(re.compile("behind"))
 
 

@@ -255,7 +255,8 @@ class App {
       this.#scores.draw();
     }
     if (isNewQuery || isNewVersion) this.#count();
-    if (before.at !== state.at) this.#grid.followCursor();
+    // Behind an open sample, new tiles would only hold up the next one.
+    if (!state.open && (before.open || before.at !== state.at)) this.#grid.followCursor();
     if (before.picks !== state.picks) this.#grid.describe();
     this.#inspector.show(isNewQuery || isNewVersion);
     const isNewMode = Boolean(before.open) !== Boolean(state.open);

@@ -45,7 +45,6 @@ export class Grid {
   }
 
   focus() {
-    this.#arrange();
     this.#scroller.element.focus({ preventScroll: true });
   }
 
@@ -207,7 +206,7 @@ export class Grid {
         width: `${width}px`,
         gridTemplateRows: `${picture}px ${CAPTION_HEIGHT}px`,
       });
-      if (view.list !== this.list && !this.#context.state.open) view.element.ariaBusy = "true";
+      if (view.list !== this.list) view.element.ariaBusy = "true";
       this.#mark(place, view);
     }
     element.setAttribute("aria-activedescendant", `${this.#id}-${this.#cursor}`);
@@ -252,8 +251,6 @@ export class Grid {
   }
 
   #loadMore() {
-    // Tiles behind an open sample would only hold up the next one.
-    if (this.#context.state.open) return;
     const waiting = [...this.#views].filter(([, view]) => view.list !== this.list).sort(([a], [b]) => a - b);
     for (const [place, view] of waiting.slice(0, TILES_AT_ONCE - this.#loading)) this.#fillView(place, view);
   }
