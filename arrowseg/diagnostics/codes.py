@@ -28,8 +28,8 @@ class Code(Enum):
     DATASET_METADATA_DIFFERS = "An appended source has another format or other metadata than its dataset."
     EMPTY_SEGMENTS = "COCO polygons or panoptic segments cover no pixel, and became empty masks."
     EMPTY_SELECTION = "No sample matches the selection."
-    EMPTY_SHAPES = "Masks and boxes with no area were left out of an export or a score."
-    EMPTY_SPLIT = "A split file lists no sample."
+    EMPTY_SHAPES = "Masks and boxes with no area were left out of an ingest, an export or a score."
+    EMPTY_SPLIT = "A split file lists no sample, or the source lacks a split that its config names."
     EXTRA_IMAGES = "The format has one image for each sample, so other captures and bands were left out."
     EXTRA_LOST = "The format has no place for what `extra` keeps for other formats."
     FILTERED_SAMPLES = "Samples with no row that matches the filter were left out."
@@ -90,7 +90,7 @@ class Code(Enum):
     RENUMBERED = "The format cannot use these ids of images, annotations or segments, so they got others."
     RENUMBERED_LABELS = "The format cannot use these labels' ids, so they were given others."
     REPEATED_IDS = "A COCO file gives several annotations one id."
-    REPEATED_LINE = "A split file lists a sample twice."
+    REPEATED_LINE = "A split file lists a sample twice, or a YOLO file an object."
     RESHAPED = "COCO objects in another form that has one meaning, such as shares of the image, were read so."
     SCORE_OUT_OF_RANGE = "Scores outside 0 to 1 are kept in `extra`, and not in `confidence`."
     SHORT_POLYGON = "COCO polygons of fewer than three points were skipped."
@@ -114,6 +114,7 @@ class Code(Enum):
     VIDEO_SPLIT = "The format has no videos, so each labelled frame became a sample."
     VIEW_ID_LOST = "The format has no place for the column `view_id`."
     VIEW_LOST = "vidlabel views of videos that are not selected were left out."
+    VOID_LOST = "The format has no void, so masks of void were left out."
     WORST_IOU = "YOLO export wrote masks as polygons. The message gives the worst match."
 
     def __str__(self) -> str:

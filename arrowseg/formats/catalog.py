@@ -79,6 +79,9 @@ _ONLY = Option("only", Takes.NAMES, "Read just these categories and tasks")
 _SHAPES = Option("shapes", Takes.TEXT, "What to write for each object", ("segments", "boxes"))
 _SPLITS = Option("splits", Takes.PATHS, "Split files that are kept elsewhere")
 _TASK_TYPE = Option("task_type", Takes.TEXT, "The type of the task, such as segment, bin_segment or regress")
+_TRACKS = Option(
+    "tracks", Takes.TEXT, "Whether lines end in a track's number, where they do not show it", ("yes", "no")
+)
 _VISTAS_VERSION = Option(
     "vistas_version", Takes.TEXT, "The version to read, such as v1.2; by default the newest"
 )
@@ -203,7 +206,12 @@ FORMATS = (
         "YOLO, with a text file of polygons or boxes for each photo",
         "my-yolo",
         "yolo.md",
-        Reading("yolo.reader", "a YAML file with names, beside labels/ or images/", (_IMAGES,), can_tie=True),
+        Reading(
+            "yolo.reader",
+            "a YAML file with names beside labels/ or images/, or text files of shapes",
+            (_IMAGES, _CLASSES, _TRACKS),
+            can_tie=True,
+        ),
         Writing("yolo.writer", "YoloWriter", (_SHAPES,)),
     ),
     Format(

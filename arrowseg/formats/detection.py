@@ -61,7 +61,7 @@ def _hint(path: Location, readers: Sequence[Reader]) -> str:
         if any(folder.is_within(other) or other.is_within(folder) for other in found):
             continue
         for reader in readers:
-            if reader.detect(folder) and not reader.doubt(folder):
+            if (reader.detect(folder) or reader.detect_with(folder, {})) and not reader.doubt(folder):
                 found[folder] = reader.name
                 break
     if found:

@@ -2,11 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import umsgpack
+import yaml
 from PIL import Image
 
 from arrowseg import Store
@@ -111,3 +113,32 @@ def test_seamsegs_layers_are_reported_and_can_be_flattened(store, tmp_path):
     assert counts(store.select().export(tmp_path / "flat", "seamseg", flatten=True))["covered_pixels"] == 25
     [file] = (tmp_path / "flat/msk").iterdir()
     assert np.array_equal(np.array(Image.open(file)), np.where(first, 1, 2 * second))
+
+
+def test_ultralytics_sees_a_merged_filtered_and_reviewed_dataset_as_it_is(store, tmp_path):
+    for name, split in (("a", "train"), ("b", "val"), ("c", "valid")):
+        shapes = [
+            {"label": label, "shape_type": "rectangle", "points": [[x, 2], [x + side, 2 + side]]}
+            for label, x, side in (
+                ("cat", 1, 5),
+                ("cat", 8, 0),
+                ("dog", 10, 5),
+                (name, 17, 5),
+                ("__ignore__", 24, 5),
+            )
+        ]
+        (folder := tmp_path / name / split).mkdir(parents=True)
+        (folder / "1.json").write_text(json.dumps({"shapes": shapes, "imagePath": "1.png"}))
+        Image.new("RGB", (32, 24), (ord(name), 0, 0)).save(folder / "1.png")
+        store.ingest(folder.parent)
+    store.select().copy_to("all")
+    store.select(dataset="all", label="dog").update(status="rejected")
+    report = store.select("area > 1", dataset="all").export(tmp_path / "out", "yolo")
+    config, seen = yaml.safe_load((tmp_path / "out/data.yaml").read_text()), {}
+    for role in ("train", "val"):
+        for photo in (own for path in np.ravel(config[role]) for own in (tmp_path / "out" / path).iterdir()):
+            lines = Path("/labels/".join(str(photo).rsplit("/images/", 1))).with_suffix(".txt").read_text()
+            names = [config["names"][int(line.split()[0])] for line in lines.splitlines()]
+            seen[chr(cv2.imread(photo)[0, 0, 2])] = role, names
+    assert seen == {"a": ("train", ["cat", "a"]), "b": ("val", ["cat", "b"]), "c": ("val", ["cat", "c"])}
+    assert counts(report)["void_lost"] == 3

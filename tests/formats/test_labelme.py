@@ -152,6 +152,14 @@ def test_labels_txt_gives_the_converters_values(tmp_path):
     assert scores["cat"] == pytest.approx(8 / 11)
 
 
+def test_unlisted_labels_are_numbered_by_alphabet(tmp_path):
+    file = save(
+        tmp_path / "a.json", document(*(BOX | {"label": name} for name in ("dog", "__ignore__", "cat")))
+    )
+    labels = query(ingest(file, tmp_path)[0], "SELECT label, label_id FROM labels ORDER BY 2")
+    assert labels == [("cat", 1), ("dog", 2), ("__ignore__", 255)]
+
+
 def test_a_photo_is_turned_as_labelme_shows_it(tmp_path):
     pixels, exif = np.arange(HEIGHT * WIDTH, dtype=np.uint8).reshape(SIZE), Image.Exif()
     exif[0x0112] = 3
@@ -165,6 +173,7 @@ def test_a_photo_is_turned_as_labelme_shows_it(tmp_path):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
+        (document(BOX | {"label": ""}), "label is empty"),
         (document(shape("cuboid", (1, 1))), r"shapes\[0\] \('cat'\): its shape_type 'cuboid'"),
         (document(BOX, shape("circle", (1, 1))), r"shapes\[1\].*cannot have 1 points"),
         (document(shape("circle", (1, 1), (1e9, 1))), "outside the photo"),

@@ -34,6 +34,7 @@ def test_yolos_size_is_that_of_the_upright_photo(tmp_path):
     ("file", "text", "words"),
     [
         ("data.yaml", "kpt_shape: [17, 3]\nnames: {0: person}", "pose"),
+        ("data.yaml", "nc: 3\nnames: [cat, dog]", "lists only 2"),
         ("data.yaml", "names: [cat", "not valid YAML"),
         ("train/labels/a.txt", "2 0.5 0.5 0.1 0.1", "class 2"),
         ("train/labels/a.txt", "0 8 6 4 4", "no shares"),

@@ -16,7 +16,24 @@ from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.records import Label
 
 # In order of preference, where one image has several.
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
+IMAGE_SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".bmp",
+    ".avif",
+    ".jp2",
+    ".mpo",
+    ".heic",
+    ".heif",
+    ".dng",
+    ".jfif",
+    ".ppm",
+    ".pgm",
+)
 
 _TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
 

@@ -4,6 +4,7 @@ import io
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from posixpath import basename, dirname, join, normpath, splitext
 from typing import Annotated, Any
 
@@ -210,8 +211,11 @@ def _labels(classes: Classes | None, used: Collection[str], known: Sequence[Labe
         listed = read_classes(classes)
         own = [label for label in listed.labels if label.label != _IGNORE]
         ids = {label.label: label.label_id if listed.has_ids else at for at, label in enumerate(own)}
+    free = (
+        number for number in count(max(filter(None, ids.values()), default=0) + 1) if number != _IGNORE_ID
+    )
     for name in sorted({*used} - {*ids}):
-        usual = _IGNORE_ID if name == _IGNORE else 0 if is_background_name(name) else None
+        usual = _IGNORE_ID if name == _IGNORE else 0 if is_background_name(name) else next(free)
         ids[name] = None if known or usual in ids.values() else usual
     before = {label.label for label in known}
     return [
@@ -249,6 +253,14 @@ class _Reader:
         return Sample(
             item.video_id, width, height, extra=extra, splits=files.splits, assets=assets, annotations=rows
         )
+
+    def files(self, item: Item[_Files]) -> list[tuple[Location | None, Location | None]]:
+        return [
+            (self.root / item.payload.labels, self.photos / photo if (photo := item.payload.photo) else None)
+        ]
+
+    def is_label_file(self, file: Location) -> bool:
+        return detect(file)
 
     def _photo(self, files: _Files, document: _Document) -> Asset | None:
         """As in LabelMe, `imageData` wins. It is not stored where the photo's file has the same bytes."""

@@ -71,6 +71,8 @@ def from_base64(text: str, key: str) -> bytes:
 
 
 def _check(shape: Shape, farthest: int) -> None:
+    if not shape.label:
+        raise DataError("its label is empty. Name it, or remove it.")
     if shape.kind not in _POINTS:
         raise DataError(f"its shape_type {shape.kind!r} is none of {', '.join(_POINTS)}. Correct it.")
     if len(shape.points) not in _POINTS[shape.kind]:

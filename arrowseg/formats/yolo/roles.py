@@ -19,6 +19,8 @@ _PURPOSES = {
     "val": re.compile(r"val|^dev(?![a-z])", re.IGNORECASE),
     "test": re.compile(r"test|h[eo]ld.?out", re.IGNORECASE),
 }
+# A merge may bring several spellings together. Longer names, such as `train_small`, may be parts of these.
+_WHOLE_SPLIT = re.compile(r"train(ing)?|val(id(ation)?)?|test(ing)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Roles:
 
         def named(purpose: str | None) -> list[str]:
             chosen = [split for split in splits if _purpose(split) == purpose]
-            return [split for split in chosen if split == purpose] or chosen
+            return [split for split in chosen if _WHOLE_SPLIT.fullmatch(split)] or chosen
 
         return cls(named("train") or named("trainval") or named(None), named("val"), named("test"))
 

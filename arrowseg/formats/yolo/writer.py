@@ -115,7 +115,10 @@ class YoloWriter(FormatWriter[_Written]):
     def _text(self, sample: Sample, written: _Written, notices: NoticeLog) -> bytes:
         # A crowd would be learnt as one object. Export has counted these rows as `is_crowd_lost`.
         objects = sample.annotations.where(not is_crowd for is_crowd in sample.annotations.is_crowd)
-        rows, corners = _inside_frame(objects, sample, notices)
+        known = objects.where(label not in self.job.dataset.meaning.void_labels for label in objects.label)
+        message = "YOLO has no void, so these regions were left out. Ultralytics takes them for background."
+        notices.add(Code.VOID_LOST, message, sample.video_id, count=len(objects) - len(known))
+        rows, corners = _inside_frame(known, sample, notices)
         low, high = corners[:, 0], corners[:, 1]
         mask_count = sum(rows.has_mask)
         if self.boxes:
