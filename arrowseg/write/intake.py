@@ -10,6 +10,7 @@ from arrowseg.model.records import Sample
 from arrowseg.storage.additions import Addition
 from arrowseg.write.labels import WrittenLabels
 from arrowseg.write.spool import Known, Owner, WriteSpool
+from arrowseg.write.stored_samples import StoredSamples
 
 _OTHER_PROCESS = (
     "A Writer works only in the process that opened it, since the rows of any other would be lost. Send them "
@@ -19,11 +20,18 @@ _OTHER_PROCESS = (
 
 class Intake:
     def __init__(
-        self, addition: Addition, labels: WrittenLabels, spool: WriteSpool, *, is_partial: bool
+        self,
+        addition: Addition,
+        labels: WrittenLabels,
+        spool: WriteSpool,
+        stored: StoredSamples,
+        *,
+        is_partial: bool,
     ) -> None:
         self.addition = addition
         self.labels = labels
         self._spool = spool
+        self._stored = stored
         self._is_partial = is_partial
         self._process = os.getpid()
         self._has_ended = False
@@ -50,11 +58,13 @@ class Intake:
 
     def add_sample(self, sample: Sample) -> None:
         self.check_open()
+        self._stored.look_for(sample.video_id)
         if not self._spool.add_sample(sample):
             raise self._taken(sample.video_id, "Give it another id.")
 
     def find(self, video_id: str) -> Known:
         self.check_open()
+        self._stored.look_for(video_id)
         known = self._spool.find(video_id)
         if known is None:
             raise UsageError(

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 
 import pyarrow as pa
@@ -24,7 +24,7 @@ from arrowseg.read.frame_rows import frames_by_sample
 from arrowseg.read.like import like_dataset, like_samples, like_selections
 from arrowseg.storage.additions import WRITE_MODES, Addition, commit_additions
 from arrowseg.storage.labels import class_map_fill
-from arrowseg.storage.selections import PartSelection, SelectedParts
+from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.sink import SampleSink
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.storage.transaction import Transaction
@@ -32,6 +32,7 @@ from arrowseg.write.insertion import with_new_rows
 from arrowseg.write.intake import Intake
 from arrowseg.write.labels import WrittenLabels
 from arrowseg.write.spool import SIZE_COLUMNS, Owner, WriteSpool, new_spool
+from arrowseg.write.stored_samples import StoredSamples
 from arrowseg.write.writer import Writer
 
 # A dataset's `void_id` is never negative, so this stands in for a void that is.
@@ -63,21 +64,23 @@ def write(base: Snapshot, request: WriteRequest, on_commit: Callable[[Snapshot],
     like = (
         [] if request.like is None else like_selections(base, request.like, addition, partial=request.partial)
     )
-    stored = SelectedParts.everything(base.home, addition.existing).selections if addition.existing else []
+    parts = addition.existing.parts if addition.existing else ()
+    whole = partial(PartSelection.everything, base.home, request.name)
     with Transaction(base, "write") as transaction, new_spool() as spool:
-        for owner, selections in ((Owner.DATASET, stored), (Owner.LIKE, like)):
-            for selected in selections:
-                frames = frames_by_sample(dataclasses.replace(selected, keeps_frames=True))
-                spool.register(owner, selected.batches("samples", SIZE_COLUMNS), frames)
+        for selected in like:
+            _register(spool, Owner.LIKE, selected)
+        stored = StoredSamples(
+            parts, addition.existing_ids(), lambda part: _register(spool, Owner.DATASET, whole(part))
+        )
         labels = WrittenLabels(addition, classes, cache(lambda: _blanks(base, request, addition, classes)))
-        intake = Intake(addition, labels, spool, is_partial=request.partial)
+        intake = Intake(addition, labels, spool, stored, is_partial=request.partial)
         try:
             yield Writer(intake, request.codec, folder)
         finally:
             intake.end()
 
         if request.mode == "update":
-            for selected in _named(stored, spool):
+            for selected in _named(list(map(whole, parts)), spool):
                 addition.rewritten[selected.part] = with_new_rows(transaction.staging, selected, spool)
         root_ids = [addition.roots.index(root) for root in addition.dataset.roots]
         has_videos = False
@@ -95,6 +98,11 @@ def write(base: Snapshot, request: WriteRequest, on_commit: Callable[[Snapshot],
             has_only_class_maps=intake.has_only_class_maps,
         )
         on_commit(commit_additions(transaction, [addition]))
+
+
+def _register(spool: WriteSpool, owner: Owner, selected: PartSelection) -> None:
+    frames = frames_by_sample(dataclasses.replace(selected, keeps_frames=True))
+    spool.register(owner, selected.batches("samples", SIZE_COLUMNS), frames)
 
 
 def _check(request: WriteRequest) -> None:

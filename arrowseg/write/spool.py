@@ -71,14 +71,15 @@ class WriteSpool:
     def register(
         self, owner: Owner, batches: Iterable[pa.RecordBatch], frames: Mapping[str, Sequence[int]]
     ) -> None:
-        """Stored samples, as their `SIZE_COLUMNS`. An id that is known already keeps its owner."""
-        with self._database:
+        """Stored samples, as their `SIZE_COLUMNS`. The dataset's own take the place of any others."""
+        on_clash = "REPLACE" if owner is Owner.DATASET else "IGNORE"
+        with self._lock, self._database:
             self._database.execute("BEGIN")
             for batch in batches:
                 sizes = zip(*(batch[name].to_pylist() for name in SIZE_COLUMNS), strict=True)
                 rows = ((*size, frames.get(size[0], [0])[-1], int(owner)) for size in sizes)
                 self._database.executemany(
-                    "INSERT OR IGNORE INTO samples VALUES (?, ?, ?, ?, ?, ?, NULL)", rows
+                    f"INSERT OR {on_clash} INTO samples VALUES (?, ?, ?, ?, ?, ?, NULL)", rows
                 )
 
     def add_sample(self, sample: Sample) -> bool:

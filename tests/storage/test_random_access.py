@@ -6,10 +6,10 @@ import random
 import numpy as np
 import pytest
 
-from arrowseg import Store, StoreError
+from arrowseg import DataError, Store, StoreError
 from arrowseg.io.record_arrays import RecordArrays
 from arrowseg.storage import blob_index, files
-from tests.builders import photo_of, write_seamseg
+from tests.builders import append, photo_of, write_seamseg
 
 
 @pytest.fixture
@@ -84,3 +84,14 @@ def test_a_forked_child_and_its_parent_keep_their_own_arrays_on_disk():
     later[0:4] = np.full(4, 8)
     assert os.waitpid(child, 0)[1] == 0
     assert (ours[1:3].tolist(), later[0:4].tolist()) == ([7, 7], [8] * 4)
+
+
+def test_an_append_reads_no_more_as_appends_pile_up_and_still_knows_every_id(tmp_path, reads):
+    store, costs = Store.create(tmp_path), []
+    for number in range(8):
+        reads.clear()
+        append(store, str(number))
+        costs.append(len(reads))
+    assert costs[7] == costs[2]
+    with pytest.raises(DataError, match="already has the sample '4'"):
+        append(store, "4")
