@@ -47,7 +47,9 @@ class FrameRows:
         key = (sample << _FRAME_BITS) + frame
         found = []
         for longest, rows, firsts, lasts in self._by_length:
-            near = slice(*firsts.searchsorted([key - longest, key + 1]))
+            near = slice(firsts.searchsorted(key - longest), firsts.searchsorted(key + 1))
+            if not longest and len(self._by_length) == 1:  # Rows of one frame each keep their stored order.
+                return rows[near]
             found.append(rows[near][lasts[near] >= key])
         return np.sort(np.concatenate(found))
 

@@ -72,9 +72,7 @@ class BlobIndex:
         """The records of some rows. There must be at least one."""
         own = self._of(file)
         if own.unread:
-            for group in own.unread.intersection(
-                (np.searchsorted(own.starts, numbers, "right") - 1).tolist()
-            ):
+            for group in own.unread & {bisect_right(own.starts, number) - 1 for number in numbers.tolist()}:
                 self._load(file, own, group)
         return own.arrays[0].take(numbers)
 
