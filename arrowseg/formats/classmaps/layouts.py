@@ -35,7 +35,6 @@ _CLASS_FILES = ("_classes.csv", ADE20K_CLASSES, "class_dict.csv", "classes.csv",
 _GLANCE = 200
 # A download may have a few pictures for its README.
 _STRAY_PICTURES = 8
-_MOST_TO_ONE = 3
 
 
 class Layout(NamedTuple):
@@ -82,11 +81,12 @@ def _pairs_in(folder: Location, suffixes: Sequence[str], *, is_split: bool) -> l
     own = _maps_among(pictures, suffixes)
     if maps or not own:
         return maps if len(own) <= _STRAY_PICTURES else []
-    # A glance need not show a map with its own photo, so it is enough that both kinds are common.
-    is_mixed = len(own) <= _MOST_TO_ONE * (len(pictures) - len(own))
-    if len(entries) < _GLANCE:
-        photos = plain_keys(name for name in pictures if name not in own)
-        is_mixed = any(map(all, pair(folder, plain_keys(own), photos).values()))
+    if len(entries) == _GLANCE and len(own) < len(pictures):
+        # A glance need not show a map with its own photo.
+        pictures = [name for name, is_folder in folder.entries() if not is_folder and is_photo(name)]
+        own = _maps_among(pictures, suffixes)
+    pairs = pair(folder, plain_keys(own), plain_keys(sorted({*pictures} - {*own})))
+    is_mixed = any(map(all, pairs.values()))
     return [Folders(folder, is_mixed=True)] if is_mixed or (folder / _CLASS_FILES[0]).exists() else []
 
 
@@ -208,18 +208,20 @@ def _in_folders(
     if images:
         photos = [name for name in images.walk() if is_photo(name)]
     else:
-        photos = [name for name in pictures if any(places.values()) or _is_in_photo_folder(name)]
+        # As in CamVid, where `val/` lies beside `valannot/`.
+        bare = any(key_of(f"{place}/_").split for place in places if "/" not in place)
+        photos = [name for name in pictures if any(places.values()) or _is_in_photo_folder(name, bare=bare)]
     keys = {name: key_of(name) for name in maps}
     return _Files(
         keys, {name: key_of(name) for name in photos if name not in keys or images not in (None, root)}
     )
 
 
-def _is_in_photo_folder(path: str) -> bool:
-    """As `images/`, `val/images/`, or `val/` beside `val_labels/`."""
+def _is_in_photo_folder(path: str, *, bare: bool) -> bool:
+    """As `images/` or `val/images/`, and with `bare` also `val/`."""
     steps = dirname(path).split("/")
     is_split = len(steps) == 1 and SPLIT_FOLDER.fullmatch(steps[0]) and not LABEL_FOLDER.fullmatch(steps[0])
-    return bool(is_split) or any(map(PHOTO_FOLDER.fullmatch, steps[:2]))
+    return bool(bare and is_split) or any(map(PHOTO_FOLDER.fullmatch, steps[:2]))
 
 
 def _class_file(root: Location, names: Sequence[str]) -> Location | None:
