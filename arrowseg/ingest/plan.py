@@ -18,6 +18,7 @@ from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import IngestReport, Skipped
 from arrowseg.formats.catalog import READINGS
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
+from arrowseg.formats.common.unread import unread_labels
 from arrowseg.formats.detection import find_reader
 from arrowseg.formats.loading import named_places, read_options
 from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
@@ -86,7 +87,7 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
     # An executor's workers may be on other machines, and the store is the one place that all of them reach.
     shared = None if runner.executor is None else base.home / SCRATCH_FOLDER
     with Transaction(base, "ingest") as transaction, Scratch(shared) as scratch:
-        targets = _plan(base, request, Locator(scratch), notices)
+        targets = _plan(base, request, Locator(scratch), notices, skipped)
         for target in targets:
             target.items = list(_admitted(base, target, request, skipped))
             _review(base, request, target, _glance(target, request.codec), is_whole=False)
@@ -157,7 +158,9 @@ def check_source(source: PathLike, format_: str | None, options: Mapping[str, An
         find_reader(Locator(None).source(source), format_, options)
 
 
-def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: NoticeLog) -> list[_Target]:
+def _plan(
+    base: Snapshot, request: IngestRequest, locator: Locator, notices: NoticeLog, skipped: list[Skipped]
+) -> list[_Target]:
     if not request.sources:
         raise UsageError("There is no source to ingest. Give a folder or a file.")
     like = None if request.like is None else base.dataset(request.like)
@@ -185,6 +188,10 @@ def _plan(base: Snapshot, request: IngestRequest, locator: Locator, notices: Not
             raise DataError(
                 f"{path} holds no {reader.name} dataset. Looked for {READINGS[reader.name].looks_for}."
             )
+        for name, reason in unread_labels(path, plans):
+            if request.on_error == "stop":
+                raise DataError(reason)
+            skipped.append(Skipped(request.name or plans[0].name, printable(name), printable(reason)))
         planned += [(_Found(path, reader.name, [path, *named_places(options)]), plan) for plan in plans]
     names = [plan.name for _, plan in planned]
     if request.name is not None and len(names) > 1:

@@ -1,8 +1,9 @@
 """Pairing label files with photos, and the lines of split lists with samples."""
 
+import numpy as np
 import pytest
 
-from arrowseg import DataError
+from arrowseg import DataError, Store
 from arrowseg.formats.common.pairing import SampleIndex
 from tests.formats.downloads import blocks, ingest, query, samples, save
 
@@ -133,3 +134,41 @@ def test_predictions_may_be_named_after_the_truths_photos(tmp_path):
     report = store.ingest(save(tmp_path / "model/7_scan.png", blocks(0, 1)).parent, like="data")
     assert [notice.code for notice in report.warnings] == ["paired_by_photo"]
     assert query(store, "SELECT video_id, area FROM annotations WHERE dataset = 'model'") == [("7", 98)]
+
+
+def test_one_map_with_a_word_in_its_name_does_not_make_photos_of_the_rest(tmp_path):
+    for name in (*range(250), "label_x"):
+        save(tmp_path / f"data/{name}.png", blocks(0, 1))
+    assert len(samples(ingest(tmp_path / "data", tmp_path, classes=CLASSES)[0])) == 251
+
+
+@pytest.mark.parametrize(
+    ("maps", "photos", "unread"),
+    [
+        ("masks/a.png more/b.png", "images/a.jpg images/b.jpg", "more/b.png"),
+        ("masks/a.png new/masks/a.png", "images/a.jpg new/images/a.jpg", "new/masks/a.png"),
+        ("masks/a.png aug/mask_b.png aug/image_b.png", "images/a.jpg", "aug/mask_b.png"),
+        ("SegmentationClass/a.png Fixed/b.png", "JPEGImages/a.jpg JPEGImages/b.jpg", "Fixed/b.png"),
+    ],
+)
+def test_unread_maps_whose_photos_get_no_rows_are_an_error(tmp_path, maps, photos, unread):
+    with pytest.raises(DataError, match=rf"{unread} holds labels for .*--on-error skip"):
+        ingest(folder(tmp_path, maps, photos), tmp_path)
+    report = Store.create(tmp_path / "other").ingest(tmp_path / "data", on_error="skip")
+    assert (report.samples, [own.video_id for own in report.skipped]) == (1, [unread])
+
+
+def test_other_versions_and_other_tasks_are_only_counted(tmp_path):
+    source = folder(tmp_path, "masks/a.png old/a.png", "images/a.jpg images/b.jpg previews/b.png")
+    save(source / "depth/b.png", np.arange(192, dtype=np.uint16).reshape(12, 16))
+    save(source / "boxes/b.xml", "<annotation/>")
+    assert ingest(source, tmp_path, classes=CLASSES)[1] == {"unknown_file": 4, "no_labels": 1}
+
+
+@pytest.mark.parametrize("stray", ["labels_new/train/b.txt", "labels/val/b.txt"])
+def test_unread_yolo_labels_do_not_turn_a_photo_into_a_negative(tmp_path, stray):
+    source = folder(tmp_path, "", "images/train/a.jpg images/train/b.jpg")
+    for name in ("labels/train/a.txt", stray):
+        save(source / name, "0 0.5 0.5 0.2 0.2")
+    with pytest.raises(DataError, match=rf"{stray} holds labels for .*images/train/b\.jpg"):
+        ingest(source, tmp_path, classes=["cat"])

@@ -1,11 +1,13 @@
 """What the formats of label maps share. Each says only where its files are, and what their values mean."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.formats.common.reading import blame
 from arrowseg.io.images.files import image_size
@@ -14,6 +16,8 @@ from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import NO_ANNOTATIONS, Annotations
 from arrowseg.model.records import Asset, Sample
 
+MOST_USUAL_VALUES = 64
+
 
 class MapFiles(Struct, frozen=True):
     """A sample's files, below the folders of its `MapReader`. With no map, the sample is not labelled."""
@@ -21,6 +25,9 @@ class MapFiles(Struct, frozen=True):
     map: str | None
     photo: str | None
     splits: Sequence[str] = ()
+
+    def located(self, maps: Location, photos: Location) -> tuple[Location | None, Location | None]:
+        return maps / self.map if self.map else None, photos / self.photo if self.photo else None
 
 
 class Segment(NamedTuple):
@@ -61,6 +68,19 @@ class MapReader:
             assets=[Asset(files.photo)] if files.photo else (),
             annotations=rows or NO_ANNOTATIONS,
         )
+
+    def files(self, item: Item[MapFiles]) -> list[tuple[Location | None, Location | None]]:
+        return [item.payload.located(self.maps, self.photos)]
+
+    def is_label_file(self, file: Location) -> bool:
+        return is_map_file(file, self.decode)
+
+
+def is_map_file(file: Location, decode: Callable[[bytes], LabelMap] = LabelMap.from_png) -> bool:
+    """Whether it is a PNG of a few ids, unlike a grey photo or a map of depths."""
+    with suppress(DataError), blame(file):
+        return file.suffix.lower() == ".png" and len(decode(file.read()).values()) <= MOST_USUAL_VALUES
+    return False
 
 
 def first_folder(parent: Location, names: Sequence[str]) -> Location | None:
