@@ -1,5 +1,6 @@
 """Finding which format a source is in."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,28 @@ from arrowseg.io.volumes.location import Location
 
 _FOLDERS_SEARCHED = 200
 _OTHER_ARCHIVES = (".7z", ".rar", ".bz2", ".xz", ".zst", ".gz", ".zip", ".tar")
+# Files that tell people about a dataset, and are no part of it.
+_PAPER = re.compile(
+    r"(read_?me|licen[cs]e|copying|citation|change(s|log)|notice|terms|authors).*"
+    r"|.*\.(md|rst|pdf|html?|docx?|bib|url)",
+    re.IGNORECASE,
+)
+_MOST_PAPERS = 30
+
+
+def past_papers(path: Location, name: str | None, options: Mapping[str, Any]) -> Location:
+    """The one folder that lies beside a README or a licence, if only that is a dataset. Or else `path`."""
+    entries = path.entries(limit=_MOST_PAPERS)
+    others = [entry for entry in entries if entry.is_folder or not _PAPER.fullmatch(entry.name)]
+    if not 1 < len(entries) < _MOST_PAPERS or len(others) != 1 or not others[0].is_folder:
+        return path
+
+    def is_dataset(folder: Location) -> bool:
+        readers = map(load_reader, [name] if name else READINGS)
+        return any(reader.detect(folder) or reader.detect_with(folder, options) for reader in readers)
+
+    inner = path / others[0].name
+    return inner if not is_dataset(path) and is_dataset(inner) else path
 
 
 def find_reader(path: Location, name: str | None, options: Mapping[str, Any]) -> Reader:

@@ -19,7 +19,7 @@ from arrowseg.diagnostics.reports import IngestReport, Skipped
 from arrowseg.formats.catalog import READINGS
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.unread import unread_labels
-from arrowseg.formats.detection import find_reader
+from arrowseg.formats.detection import find_reader, past_papers
 from arrowseg.formats.loading import named_places, read_options
 from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
 from arrowseg.io.images.files import ImageRoots
@@ -155,7 +155,7 @@ def _review(
 def check_source(source: PathLike, format_: str | None, options: Mapping[str, Any]) -> None:
     """Refuse a source that is missing or in no format, where that is cheap to find out."""
     if not is_compressed_tar(source):
-        find_reader(Locator(None).source(source), format_, options)
+        find_reader(past_papers(Locator(None).source(source), format_, options), format_, options)
 
 
 def _plan(
@@ -178,7 +178,7 @@ def _plan(
 
     planned: list[tuple[_Found, DatasetPlan[Any]]] = []
     for source in request.sources:
-        path = locator.source(source)
+        path = past_papers(locator.source(source), request.format, request.options)
         if str(path) != printable(path):
             raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
         reader = find_reader(path, request.format, request.options)

@@ -4,6 +4,7 @@ import json
 import shutil
 import tarfile
 import tempfile
+import zipfile
 from contextlib import suppress
 
 import numpy as np
@@ -201,6 +202,15 @@ def test_relocate_takes_the_folder_that_an_archive_was_unpacked_to(streets, tmp_
     store, _ = ingested(tmp_path / "other", pack(tmp_path / "streets", tmp_path / "a.zip"))
     store.relocate(tmp_path / "a.zip", tmp_path / "streets")
     assert np.array_equal(store.select().frames()[0].image(), photo_of(streets[1]["0000"][0]))
+
+
+@pytest.mark.parametrize("format_", [None, "seamseg"])
+def test_a_readme_beside_the_one_folder_is_passed_over(streets, tmp_path, format_):
+    file = pack(tmp_path / "streets", tmp_path / "download.zip")
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("README.txt", "Streets.")
+        archive.writestr("paper.pdf", "")
+    assert everything(ingested(tmp_path / "other", file, format=format_)[0]) == everything(streets[0])
 
 
 def with_rule(monkeypatch, rule):
