@@ -204,7 +204,8 @@ class Filter:
 
     def with_only_rows(self, name: str, ids: Ids) -> Filter:
         """Some of its rows, which stay chosen when an edit has made them fail its conditions."""
-        return self._after(None).with_ids(name, ids)
+        rows = self._after(None).with_ids(name, ids)
+        return rows.narrowed("status", STATUSES) if self.names_status else rows
 
     def with_box(self, bbox: Any) -> Filter:
         if bbox is None:

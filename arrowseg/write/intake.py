@@ -84,7 +84,9 @@ class Intake:
         """The frame that a row or a map is of."""
         count = known.sample.frame_count
         if given is None and self.addition.meaning.videos and count > 1:
-            raise UsageError(f"{what} does not say which frame of the video it is of. Give frame=.")
+            raise UsageError(
+                f"{what} does not say which frame of the video it is of. Give frame=, or a row's start_frame."
+            )
         if given is not None and not 0 <= given < count:
             raise DataError(
                 f"{what} is of frame {given}, but the sample has frames 0 to {count - 1}. Correct it."

@@ -70,3 +70,15 @@ def test_ties_follow_the_rule_for_overlaps_and_rows_with_no_area_stay(tmp_path):
     assert store.select(kind="marker").duplicates().count() == 0
     with pytest.raises(UsageError, match="from 0 to 1"):
         store.select().duplicates(iou=50)
+
+
+def test_duplicates_of_a_selection_that_names_status_show_rejected_masks(tmp_path):
+    store = Store.create(tmp_path / "store")
+    with store.write("model") as writer:
+        writer.add_sample("a", width=2, height=2)
+        row = {"label": "car", "mask": np.ones((2, 2), bool), "status": "rejected"}
+        writer.add_annotations([row, row], "a")
+    found = store.select(status="rejected").duplicates()
+    assert [mask.status for mask in found.masks()] == ["rejected"]
+    found.update(status="approved")
+    assert [mask.status for mask in found.masks()] == ["approved"]
