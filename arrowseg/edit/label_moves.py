@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from arrowseg.edit.commit import Edit
-from arrowseg.edit.renaming import Renaming, merged_label, names_in_use
+from arrowseg.edit.renaming import Renaming, merged_label, names_in_use, with_new_names
 from arrowseg.formats.coverage import all_class_lists, names_by_id, with_class_lists
 from arrowseg.model.records import Dataset, Label
 from arrowseg.storage.changes import Changes, new_extras
@@ -96,9 +96,15 @@ def _plan(
     labels = known | {
         name: msgspec.structs.replace(label, label_id=ids[name]) for name, label in made.items()
     }
-    after = msgspec.structs.replace(
-        dataset, labels=tuple(labels.values()), meaning=renaming.of_meaning(dataset.meaning)
-    )
+    meaning = renaming.of_meaning(dataset.meaning)
+    # Rows that were picked out of void get a class, also when they were its last. An old name stays void.
+    was_void = dataset.meaning.void_labels
+    classed = {new for old, new in whole.items() if old in was_void and old not in asked}
+    voids = [name for name in meaning.void_labels if name not in classed or name in was_void]
+    voids += [name for name in was_void if name not in renaming.sources]
+    meaning = msgspec.structs.replace(meaning, void_labels=tuple(voids))
+    meaning = with_new_names(meaning, dataset, {new: sources[new] for new in made})
+    after = msgspec.structs.replace(dataset, labels=tuple(labels.values()), meaning=meaning)
     return _Plan(dataset, after, renaming, {move for move in some if move[1] not in known})
 
 

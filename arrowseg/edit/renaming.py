@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.diagnostics.notices import printable
 from arrowseg.formats.coverage import ClassLists, all_class_lists, merged_label_extra, names_by_id
-from arrowseg.model.meaning import Meaning
+from arrowseg.model.meaning import Meaning, Task, is_background_name, is_void_name
 from arrowseg.model.records import Dataset, Label
 from arrowseg.storage.selections import SelectedParts
 
@@ -55,14 +55,31 @@ def merged_label(name: str, sources: Sequence[Label]) -> Label:
     )
 
 
+def with_new_names(meaning: Meaning, dataset: Dataset, sources: Mapping[str, Sequence[str]]) -> Meaning:
+    """Labels that are made of the dataset's `sources` are void or background if their names say so.
+
+    Among objects such a name is a class like any other, as it is at ingest.
+    """
+    has_pixel_classes, stuff = dataset.meaning.task in (Task.SEMANTIC, Task.PANOPTIC), dataset.stuff()
+    names = [new for new, olds in sources.items() if has_pixel_classes or stuff.issuperset(olds)]
+    has_rows = any(label.label == meaning.background for label in dataset.labels)
+    is_open = meaning.background is None or (meaning.background_is_unnamed and not has_rows)
+    if is_open and (name := next(filter(is_background_name, names), None)):
+        meaning = replace(meaning, background=name, background_is_unnamed=False)
+    voids = [name for name in meaning.void_labels if name != meaning.background or name not in sources]
+    return replace(meaning, void_labels=tuple(dict.fromkeys([*voids, *filter(is_void_name, names)])))
+
+
 @dataclass(frozen=True)
 class Renaming:
     """Whole classes of one dataset under new names."""
 
     # The classes that each new name is made of. A class that is none's source has gone.
     sources: Mapping[str, Sequence[str]]
-    # All the old labels.
-    known: Collection[str]
+    # With the old labels.
+    dataset: Dataset
+    # The labels that keep their own names.
+    staying: Collection[str]
 
     @classmethod
     def of(
@@ -81,7 +98,11 @@ class Renaming:
             is_new = new not in olds or new not in used
             counted = [old for old in olds if old in used or (is_new and old in asked and old != new)]
             sources[new] = counted or olds
-        return cls(sources, {label.label for label in dataset.labels})
+        return cls(sources, dataset, {old for old, new in names.items() if old == new})
+
+    @cached_property
+    def known(self) -> set[str]:
+        return {label.label for label in self.dataset.labels}
 
     @cached_property
     def _new_names(self) -> dict[str, str]:
@@ -104,17 +125,24 @@ class Renaming:
         return lists._replace(searched=frozenset(searched), incomplete=frozenset(incomplete))
 
     def of_meaning(self, meaning: Meaning) -> Meaning:
-        """A class is void only if all that it is made of were."""
+        """A label that stays means what it did, whatever joins it.
 
-        def followed(names: Collection[str]) -> tuple[str, ...]:
-            return tuple(new for new, olds in self.sources.items() if all(old in names for old in olds))
+        A new one is void if its name says so, or if all that it is made of were.
+        """
 
+        def followed(names: Collection[str], among: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+            return tuple(new for new, olds in among.items() if all(old in names for old in olds))
+
+        made = {new: olds for new, olds in self.sources.items() if new not in self.staying}
+        itself = {new: made.get(new, [new]) for new in self.sources}
         background = meaning.background
         if background is not None and background in self.known:
-            background = self._new_names.get(background, background if background in self.sources else None)
-        return replace(
+            new = self._new_names.get(background, background if background in self.sources else None)
+            background = background if new in self.staying else new
+        followed_meaning = replace(
             meaning,
             background=background,
-            void_labels=followed(meaning.void_labels),
-            unscored_labels=followed(meaning.unscored_labels),
+            void_labels=followed(meaning.void_labels, itself),
+            unscored_labels=followed(meaning.unscored_labels, self.sources),
         )
+        return with_new_names(followed_meaning, self.dataset, made)
