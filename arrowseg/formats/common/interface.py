@@ -5,7 +5,7 @@ and may run twice, so whatever reaches a shard must pickle, and a shard may only
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -125,6 +125,9 @@ class DatasetPlan(Generic[Payload]):
     review: "Callable[[Set[int], bool], Review] | None" = None
     # What the report says of how the source was understood.
     notes: Sequence[str] = ()
+    # Every file that `read` opens or names for an item. A folder stands for all that is below it. Without
+    # this, a sync reads each sample to see whether it has changed.
+    inputs: Callable[[Item[Payload]], Iterable[Location | None]] | None = None
 
 
 class Review(NamedTuple):

@@ -73,7 +73,17 @@ def plan(
     name = (source.path.parent if source.path.is_file() else source.path).name
     meaning = Meaning(Task.INSTANCES)
     return [
-        DatasetPlan(name, items, read, "yolo", images or root, [*labels.values()], void_id, meaning=meaning)
+        DatasetPlan(
+            name,
+            items,
+            read,
+            "yolo",
+            images or root,
+            [*labels.values()],
+            void_id,
+            meaning=meaning,
+            inputs=lambda item: read.files(item)[0],
+        )
     ]
 
 

@@ -6,8 +6,8 @@ import errno
 import io
 import time
 import uuid
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import lru_cache, partial
 from http import HTTPStatus
@@ -138,6 +138,30 @@ class Bucket(WritableVolume):
 
     def version(self, address: str) -> str:
         return str(self._head(address)["ETag"])
+
+    def stamps(self, addresses: Sequence[str]) -> list[str]:
+        try:
+            return self._listed_stamps(addresses)
+        except StoreError as error:
+            if s3_client.error_code(error) != "AccessDenied":
+                raise
+        return [self.version(address) if self.kind(address) is Kind.FILE else "" for address in addresses]
+
+    def _listed_stamps(self, addresses: Sequence[str]) -> list[str]:
+        by_folder: dict[str, list[str]] = defaultdict(list)
+        for address in addresses:
+            by_folder[address.rpartition("/")[0]].append(address)
+        found: dict[str, list[str]] = {address: [] for address in addresses}
+        for folder, own in by_folder.items():
+            bucket, _ = s3_client.bucket_and_key(folder)
+            for prefix in [f"{folder}/"] if len(own) > _QUESTIONS_BEFORE_LISTING else own:
+                with suppress(FileNotFoundError), bucket_errors(f"list {folder}"):
+                    for page in s3_client.list_pages(self.filesystem(), prefix):
+                        for item in page.get("Contents", ()):
+                            name, _, below = f"s3://{bucket}/{item['Key']}"[len(folder) + 1 :].partition("/")
+                            if (address := f"{folder}/{name}") in found and prefix in (address, f"{folder}/"):
+                                found[address].append(f"{below}/{item['Size']} {item['ETag']}/")
+        return ["".join(found[address]) for address in addresses]
 
     def open(self, address: str) -> BinaryIO:
         return io.BufferedReader(self.open_unbuffered(address), _READ_AHEAD_BYTES)

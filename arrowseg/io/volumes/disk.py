@@ -17,7 +17,7 @@ import pyarrow as pa
 from arrowseg.diagnostics.blame import blame
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_file_size
-from arrowseg.io.volumes.location import FolderEntry, Kind, StoredFile, WritableVolume, span_of
+from arrowseg.io.volumes.location import FolderEntry, Kind, StoredFile, WritableVolume, is_clutter, span_of
 
 # What link and symlink raise on FAT, exFAT and some network mounts.
 NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
@@ -67,6 +67,14 @@ class Disk(WritableVolume):
         if not stat.S_ISREG(status.st_mode):
             raise DataError("it is not an ordinary file. Replace it with one.")
         return status.st_size
+
+    def stamps(self, addresses: Sequence[str]) -> list[str]:
+        times = [0]
+        stamps = [_stamp(address, times, ()) for address in addresses]
+        # A file that has only just changed could change again within the same tick of the clock, unseen.
+        if -_CLOCK_TICK_NS < time.time_ns() - max(times) < _CLOCK_TICK_NS:
+            time.sleep(_CLOCK_TICK_NS / 1e9)
+        return stamps
 
     def open(self, address: str) -> BinaryIO:
         self.size(address)
@@ -198,6 +206,21 @@ class Disk(WritableVolume):
     def is_settled(self, address: str) -> bool:
         """The clock of a disk ticks slowly, so a file that has only just changed may change again unseen."""
         return time.time_ns() - os.stat(address).st_ctime_ns >= _CLOCK_TICK_NS
+
+
+def _stamp(address: str, times: list[int], above: tuple[int, ...]) -> str:
+    """Copying can keep the time of a file's last write, but not the time of its last change of any kind."""
+    try:
+        status = os.stat(address)
+        if not stat.S_ISDIR(status.st_mode):
+            times.append(status.st_ctime_ns)
+            return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        names = [] if status.st_ino in above else sorted(os.listdir(address))
+    except (OSError, ValueError):
+        return ""
+    above += (status.st_ino,)
+    below = [f"{name}/{_stamp(f'{address}/{name}', times, above)}/" for name in names if not is_clutter(name)]
+    return f"/{''.join(below)}"
 
 
 def _fsync(descriptor: int) -> None:

@@ -70,6 +70,13 @@ class Volume(ABC):
     @abstractmethod
     def size(self, address: str) -> int: ...
 
+    def stamps(self, addresses: Sequence[str]) -> list[str]:
+        """For each, text that changes when the file does, or any file below the folder. None is opened.
+
+        It is empty for what is missing. Every volume that a source can be on has this.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def open(self, address: str) -> BinaryIO:
         """A stream that can seek."""

@@ -8,7 +8,7 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, BinaryIO
 
@@ -74,6 +74,16 @@ class Archive(Volume):
 
     def size(self, address: str) -> int:
         return self._member(address).size
+
+    def stamps(self, addresses: Sequence[str]) -> list[str]:
+        # A tar has no checksum of a file, and its times are whole seconds and often made up.
+        whole = "" if self._index.is_zip else self._file.volume.stamps([self._file.address])[0]
+        return [self._stamp(Location(self, address), whole) for address in addresses]
+
+    def _stamp(self, place: Location, whole: str) -> str:
+        if member := self._index.files.get(self._path(place.address)):
+            return f"{member.size} {member.crc} {whole}"
+        return "".join(f"{name}/{self._stamp(place / name, whole)}/" for name in place.walk())
 
     def open(self, address: str) -> BinaryIO:
         return io.BytesIO(self.read(address))
