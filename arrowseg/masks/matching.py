@@ -1,18 +1,50 @@
-"""Matching predictions to truths in the kernel, and curves of precision.
+"""What the kernel does for scoring: which shapes meet, matching, and curves of precision.
 
 Predictions are numbered in the order of their turns. Candidates are pairs of a prediction and a truth, sorted
 by prediction. A lane is one of up to 64 matchings that run side by side, each on one bit of a word.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from arrowseg.masks import _kernel
+from arrowseg.masks.runs import Runs
 
 _Numbers = NDArray[np.int64]
 Lanes = NDArray[np.uint64]
+
+
+_PAIRS_IN_A_BLOCK = 1 << 18
+
+
+def meeting_extents(first: NDArray[np.float64], second: NDArray[np.float64]) -> Iterator[_Numbers]:
+    """The pairs that overlap, as (pairs, 2) in one block or more. A block has all those of some of `first`.
+
+    Each side is (N, 6): where a box starts on three axes, and where it ends. Neighbours in `second` should
+    lie near each other.
+    """
+    start, others = 0, _words(second, np.float64)
+    while True:
+        found = _kernel.meeting_boxes(_words(first[start:], np.float64), others, _PAIRS_IN_A_BLOCK)
+        pairs = np.frombuffer(found, np.int64).reshape(-1, 2)
+        pairs[:, 0] += start
+        yield pairs
+        if len(pairs) < _PAIRS_IN_A_BLOCK:
+            return
+        start = int(pairs[-1, 0]) + 1
+
+
+def compare_stacks(runs: Runs, counts: _Numbers) -> tuple[_Numbers, _Numbers]:
+    """Each two `counts` are the masks in two stacks on one frame. In a stack, earlier masks hide later ones.
+
+    Returns how many pixels of each mask show, and (N, 3): a mask of each stack, and pixels where both show.
+    A pair may be listed more than once.
+    """
+    shown, shares = _kernel.compare_stacks(runs.batch, _words(counts, np.int64))
+    return np.frombuffer(shown, np.int64), np.frombuffer(shares, np.int64).reshape(-1, 3)
 
 
 class Candidates(NamedTuple):

@@ -1,5 +1,7 @@
 """Average precision, as pycocotools and lvis-api compute it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
@@ -16,6 +18,7 @@ from arrowseg.scoring.matches import (
     count_outcomes,
     new_matches,
     object_confusion,
+    possible_causes,
     sample_mistakes,
 )
 from arrowseg.scoring.means import labels_table, mean, ratio
@@ -24,7 +27,8 @@ from arrowseg.scoring.overlaps import (
     Pairs,
     Placed,
     decoded_for,
-    meeting_boxes,
+    joined_pairs,
+    meeting_blocks,
     shared_pixels,
     with_boxes_drawn,
 )
@@ -61,16 +65,18 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
         takes_part, is_excused = standing(chunk, settings, notices)
         takes_part &= ranks < _MOST_OF_A_CLASS
     ignored = np.where(is_ignored | ~exists, _ALL_LANES, _outside(true.areas))
-    pairs, ious = (
-        _box_ious(chunk, found, true, is_crowd)
+    rows = np.flatnonzero(takes_part)
+    blocks = (
+        _box_ious(chunk, found, true, is_crowd, rows)
         if settings.shape == "box"
-        else _mask_ious(chunk, found, true, is_crowd, notices)
+        else _mask_ious(chunk, found, true, is_crowd, rows, notices)
     )
+    pairs, ious = joined_pairs(_deciding(chunk, *block) for block in blocks)
 
     turns = np.lexsort((ranks, class_in_frame))
     turn_of = np.argsort(turns)
     is_alike = predicted.label[pairs.first] == truth.label[pairs.second]
-    usable = np.flatnonzero(is_alike & (ious >= MATCH_IOU) & takes_part[pairs.first] & exists[pairs.second])
+    usable = np.flatnonzero(is_alike & (ious >= MATCH_IOU) & exists[pairs.second])
     usable = usable[np.argsort(turn_of[pairs.first[usable]], kind="stable")]
     candidates = Candidates(turn_of[pairs.first[usable]], pairs.second[usable], len(predicted))
     verdicts = match_greedily(candidates, ious[usable], ignored, is_crowd, np.tile(_THRESHOLDS, len(_RANGES)))
@@ -134,32 +140,37 @@ def _iou(shared: Floats | Numbers, own: Floats | Numbers, other: Floats | Number
     return ratio(shared, np.where(is_crowd, own, own + other - shared), 0)
 
 
-def _box_ious(chunk: Chunk, found: Objects, true: Objects, is_crowd: Flags) -> tuple[Pairs, Floats]:
-    pairs, shared = meeting_boxes(
-        Placed(chunk.predicted.frame, found.corners), Placed(chunk.truth.frame, true.corners)
-    )
+def _deciding(chunk: Chunk, pairs: Pairs, ious: Floats) -> tuple[Pairs, Floats]:
+    """The pairs that can match or give a reason, which are few even in a crowded frame."""
+    is_alike = chunk.predicted.label[pairs.first] == chunk.truth.label[pairs.second]
+    decides = (is_alike & (ious >= MATCH_IOU)) | possible_causes(chunk, pairs, ious)
+    return pairs.where(decides), ious[decides]
+
+
+def _box_ious(
+    chunk: Chunk, found: Objects, true: Objects, is_crowd: Flags, rows: Numbers
+) -> Iterator[tuple[Pairs, Floats]]:
     own, other = (objects.boxes[:, 2] * objects.boxes[:, 3] for objects in (found, true))
-    return pairs, _iou(shared, own[pairs.first], other[pairs.second], is_crowd[pairs.second])
+    placed = Placed(chunk.predicted.frame, found.corners), Placed(chunk.truth.frame, true.corners)
+    for pairs, shared in meeting_blocks(*placed, rows):
+        yield pairs, _iou(shared, own[pairs.first], other[pairs.second], is_crowd[pairs.second])
 
 
 def _mask_ious(
-    chunk: Chunk, found: Objects, true: Objects, is_crowd: Flags, notices: NoticeLog
-) -> tuple[Pairs, Floats]:
+    chunk: Chunk, found: Objects, true: Objects, is_crowd: Flags, rows: Numbers, notices: NoticeLog
+) -> Iterator[tuple[Pairs, Floats]]:
     """Only for the pairs whose boxes and areas leave room for an IoU that matters."""
     predicted = with_boxes_drawn(chunk, chunk.predicted, found, notices)
     truth = with_boxes_drawn(chunk, chunk.truth, true, notices)
-    pairs, in_boxes = meeting_boxes(
-        Placed(predicted.frame, predicted.boxes), Placed(truth.frame, truth.boxes)
-    )
-    own, other, crowds = predicted.areas[pairs.first], truth.areas[pairs.second], is_crowd[pairs.second]
-    matters = _iou(np.minimum(in_boxes, np.minimum(own, other)), own, other, crowds) >= BACKGROUND_IOU
-    pairs = pairs.where(matters)
-    (ours, our_places), (theirs, their_places) = (
-        decoded_for(predicted, pairs.first),
-        decoded_for(truth, pairs.second),
-    )
-    shared = shared_pixels(ours, theirs, Pairs(our_places, their_places))
-    return pairs, _iou(shared, own[matters], other[matters], crowds[matters])
+    placed = Placed(predicted.frame, predicted.boxes), Placed(truth.frame, truth.boxes)
+    for near, in_boxes in meeting_blocks(*placed, rows):
+        own, other, crowds = predicted.areas[near.first], truth.areas[near.second], is_crowd[near.second]
+        matters = _iou(np.minimum(in_boxes, np.minimum(own, other)), own, other, crowds) >= BACKGROUND_IOU
+        pairs = near.where(matters)
+        ours, our_places = decoded_for(predicted, pairs.first)
+        theirs, their_places = decoded_for(truth, pairs.second)
+        shared = shared_pixels(ours, theirs, Pairs(our_places, their_places))
+        yield pairs, _iou(shared, own[matters], other[matters], crowds[matters])
 
 
 def finish(tally: Tally, settings: ScoreSettings, video_ids: pa.Array) -> Scores:

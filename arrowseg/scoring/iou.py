@@ -8,7 +8,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.scoring.interface import NONE, VOID, Chunk, Numbers, Scores, ScoreSettings, Tally
 from arrowseg.scoring.matches import NO_MATCHES, confusion_table, sum_cells
 from arrowseg.scoring.means import class_lines, columns_of, labels_table, mean, percent, ratio
-from arrowseg.scoring.overlaps import flattened, meeting_masks
+from arrowseg.scoring.overlaps import shown_pixels
 from arrowseg.scoring.searched import standing
 
 KINDS: tuple[str, ...] = ("mask",)
@@ -27,14 +27,7 @@ def note_void(chunk: Chunk, void: int, notices: NoticeLog) -> None:
 
 def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     predicted, truth, size, classes = chunk.predicted, chunk.truth, len(settings.labels), settings.pixels
-    # Where classes may overlap, each is a picture of its own.
-    our_layers, their_layers = (
-        side.frame * size + side.label if settings.classes_overlap else side.frame
-        for side in (predicted, truth)
-    )
-    ours = flattened(chunk, predicted, settings, notices, layers=our_layers)
-    theirs = flattened(chunk, truth, settings, notices, layers=their_layers)
-    pairs, shared = meeting_masks(our_layers, ours, their_layers, theirs)
+    ours, theirs, pairs, shared = shown_pixels(chunk, settings, notices, by_class=settings.classes_overlap)
 
     true = classes.counts_as[truth.label]
     guessed = np.maximum(classes.counts_as[predicted.label], NONE)
@@ -43,9 +36,9 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     uncovered = np.where(chunk.has_void(settings), VOID, classes.background)
     frame_count = len(chunk.frames)
 
-    unpredicted = theirs.areas - _sums(pairs.second, shared, len(truth))
-    on_nothing = ours.areas - _sums(pairs.first, shared, len(predicted))
-    covered = _sums(truth.frame, theirs.areas, frame_count) + _sums(predicted.frame, on_nothing, frame_count)
+    unpredicted = theirs - _sums(pairs.second, shared, len(truth))
+    on_nothing = ours - _sums(pairs.first, shared, len(predicted))
+    covered = _sums(truth.frame, theirs, frame_count) + _sums(predicted.frame, on_nothing, frame_count)
     neither = frame_pixels(chunk) * (size if settings.classes_overlap else 1) - covered
     # Each has frames, the truth's classes, the predicted classes, and counts of pixels.
     pieces = [

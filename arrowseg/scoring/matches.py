@@ -102,6 +102,17 @@ def new_matches(chunk: Chunk, found: Findings, pairs: Pairs, ious: Floats) -> Ma
     return matches
 
 
+def possible_causes(chunk: Chunk, pairs: Pairs, ious: Floats) -> Flags:
+    """The pairs on which a reason can rest: each prediction's best of its own class, and of the others."""
+    groups = 2 * pairs.first + (chunk.predicted.label[pairs.first] == chunk.truth.label[pairs.second])
+    usable = np.flatnonzero((ious >= BACKGROUND_IOU) & ~chunk.truth.is_crowd[pairs.second])
+    best, last = np.zeros(2 * len(chunk.predicted)), np.full(2 * len(chunk.predicted), NONE)
+    np.maximum.at(best, groups[usable], ious[usable])
+    usable = usable[ious[usable] == best[groups[usable]]]
+    last[groups[usable]] = usable
+    return np.asarray(last[groups] == np.arange(len(groups)))
+
+
 def _explain(matches: Matches, chunk: Chunk, pairs: Pairs, ious: Floats) -> Numbers:
     """Give each false positive the first of TIDE's reasons that fits, and the IoU that it rests on.
 

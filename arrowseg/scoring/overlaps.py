@@ -1,5 +1,7 @@
 """Which rows meet, and by how much. Boxes find the pairs, and the kernel counts their pixels on runs."""
 
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,16 +12,13 @@ import pyarrow.compute as pc
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.masks.codecs import DEFAULT_CODEC
-from arrowseg.masks.runs import Keep, Runs
+from arrowseg.masks.matching import compare_stacks, meeting_extents
+from arrowseg.masks.runs import Runs
 from arrowseg.masks.shapes import Rule, draw
 from arrowseg.model.batches import BOX_COLUMNS, with_column
 from arrowseg.model.overlaps import painting_order
 from arrowseg.scoring.interface import Chunk, ChunkRows, Floats, Numbers, ScoreSettings
 from arrowseg.scoring.objects import Objects
-
-# Rows of all frames lie on one line, each frame this far from the last. Coordinates are far smaller.
-_FRAME_SPACING = 1 << 36
-_FARTHEST = 1 << 34
 
 
 class Pairs(NamedTuple):
@@ -34,35 +33,40 @@ class Placed(NamedTuple):
     frame: Numbers
     corners: Floats
 
-    def line(self) -> tuple[Numbers, Numbers]:
-        """Whole numbers that enclose each box's rows."""
-        top, bottom = np.floor(self.corners[:, 1]), np.ceil(self.corners[:, 3])
-        start = self.frame * _FRAME_SPACING
-        return start + top.clip(-_FARTHEST, _FARTHEST).astype(np.int64), start + bottom.clip(
-            -_FARTHEST, _FARTHEST
-        ).astype(np.int64)
+    def extents(self, rows: Numbers) -> Floats:
+        """With the frame as a third axis."""
+        frames, corners = self.frame[rows], self.corners[rows]
+        return np.column_stack([corners[:, :2], frames, corners[:, 2:], frames + 1])
+
+    def by_neighbourhood(self) -> Numbers:
+        """The rows frame by frame, in strips from left to right, and in each from the top down."""
+        by_x = np.lexsort((self.corners[:, 0], self.frame))
+        strips = np.arange(len(by_x)) // (3 * math.isqrt(len(by_x)) + 1)
+        return by_x[np.lexsort((self.corners[by_x, 1], strips, self.frame[by_x]))]
+
+
+def meeting_blocks(first: Placed, second: Placed, rows: Numbers) -> Iterator[tuple[Pairs, Floats]]:
+    """The pairs in one frame whose boxes share some area, with that area, in blocks of bounded size.
+
+    They are in the order of `rows`, which are those of `first` to look at, and then in that of `second`.
+    """
+    others = second.by_neighbourhood()
+    for found in meeting_extents(first.extents(rows), second.extents(others)):
+        places, theirs = np.divmod(np.sort(found[:, 0] * len(others) + others[found[:, 1]]), len(others))
+        pairs = Pairs(rows[places], theirs)
+        width, height = (_shared_length(first.corners, second.corners, pairs, axis) for axis in (0, 1))
+        has_area = (width > 0) & (height > 0)
+        yield pairs.where(has_area), (width * height)[has_area]
 
 
 def meeting_boxes(first: Placed, second: Placed) -> tuple[Pairs, Floats]:
-    """The pairs in one frame whose boxes share some area, sorted, with that area. One sweep finds them."""
-    (first_top, first_bottom), (second_top, second_bottom) = first.line(), second.line()
-    ours, theirs = _starting_within(first_top, first_bottom, second_top)
-    other_theirs, other_ours = _starting_within(second_top + 1, second_bottom, first_top)
-    pairs = Pairs(np.concatenate([ours, other_ours]), np.concatenate([theirs, other_theirs]))
-    width = _shared_length(first.corners, second.corners, pairs, 0)
-    pairs, width = pairs.where(width > 0), width[width > 0]
-    height = _shared_length(first.corners, second.corners, pairs, 1)
-    kept = np.flatnonzero(height > 0)
-    kept = kept[np.argsort(pairs.first[kept] * len(second.frame) + pairs.second[kept])]
-    return pairs.where(kept), (width * height)[kept]
+    return joined_pairs(meeting_blocks(first, second, np.arange(len(first.frame))))
 
 
-def _starting_within(starts: Numbers, stops: Numbers, others: Numbers) -> tuple[Numbers, Numbers]:
-    order = np.argsort(others)
-    low, high = others[order].searchsorted(starts), others[order].searchsorted(stops)
-    counts = np.maximum(high - low, 0)
-    places = np.arange(counts.sum()) + np.repeat(low - (counts.cumsum() - counts), counts)
-    return np.repeat(np.arange(len(starts)), counts), order[places]
+def joined_pairs(blocks: Iterable[tuple[Pairs, Floats]]) -> tuple[Pairs, Floats]:
+    columns = zip(*((*pairs, values) for pairs, values in blocks), strict=True)
+    first, second, values = map(np.concatenate, columns)
+    return Pairs(first, second), values
 
 
 def _shared_length(first: Floats, second: Floats, pairs: Pairs, axis: int) -> Floats:
@@ -80,60 +84,42 @@ def decoded_for(side: ChunkRows, rows: Numbers) -> tuple[Runs, Numbers]:
     return Runs.decode(side.rows["mask"].take(distinct)), places
 
 
-def meeting_masks(
-    first_frame: Numbers, first: Runs, second_frame: Numbers, second: Runs
-) -> tuple[Pairs, Numbers]:
-    """The pairs in one frame that share pixels, and how many."""
-    pairs, _ = meeting_boxes(
-        Placed(first_frame, first.boxes.astype(np.float64)),
-        Placed(second_frame, second.boxes.astype(np.float64)),
+class Shown(NamedTuple):
+    """A chunk's masks as label maps would have them, each less those of its side that win over it."""
+
+    predicted: Numbers
+    truth: Numbers
+    # Predictions and truths that share pixels, and how many. A pair may come more than once.
+    pairs: Pairs
+    shared: Numbers
+
+
+def shown_pixels(
+    chunk: Chunk, settings: ScoreSettings, notices: NoticeLog, *, by_class: bool = False
+) -> Shown:
+    """With `by_class`, each class is a picture of its own."""
+    sides, count = (chunk.predicted, chunk.truth), len(chunk.predicted)
+    frames, labels, areas, confidences = (
+        np.concatenate(columns)
+        for columns in zip(*((s.frame, s.label, s.areas, s.rows["confidence"]) for s in sides), strict=True)
     )
-    shared = shared_pixels(first, second, pairs)
-    return pairs.where(shared > 0), shared[shared > 0]
-
-
-def flattened(
-    chunk: Chunk,
-    side: ChunkRows,
-    settings: ScoreSettings,
-    notices: NoticeLog,
-    *,
-    layers: Numbers | None = None,
-) -> Runs:
-    """The side's masks, each less those that win over it, as in a label map. Only those in one layer meet."""
-    runs = Runs.decode(side.rows["mask"])
-    is_left_out = settings.pixels.is_left_out[side.label]
-    layer = side.frame if layers is None else layers
-    turns = painting_order(np.asarray(side.rows["confidence"]), side.areas)
-    # Layer by layer, and in each from the strongest mask to the weakest.
-    turns = turns[np.lexsort((~is_left_out[turns], -layer[turns]))[::-1]]
-    cut = _uncovered(runs.take(turns.tolist()), layer[turns]).take(np.argsort(turns).tolist())
-    covered = np.flatnonzero((cut.areas < runs.areas) & ~is_left_out)
-    message = f"These masks of the {chunk.role(side)} lie under others, which got the pixels."
-    notices.add(Code.OVERLAPS, message, *chunk.example_ids(side.frame[covered]), count=len(covered))
-    return cut
-
-
-def _uncovered(runs: Runs, layers: Numbers) -> Runs:
-    """Each mask less those before it in its layer. `layers` is sorted."""
-    _, starts, counts = np.unique(layers, return_index=True, return_counts=True)
-    is_flat = runs.unite(counts.tolist()).areas == np.add.reduceat(runs.areas, starts) if len(runs) else True
-    if np.all(is_flat):
-        return runs
-    pieces, places, taken = [runs], np.arange(len(runs)), len(runs)
-    # Blocks of 1, 2, 4 and more masks each lose what the block before them covers, so no pair is looked at.
-    rows = np.flatnonzero(np.repeat(~is_flat, counts))
-    positions, width = (np.arange(len(runs)) - np.repeat(starts, counts))[rows], 1
-    while width <= positions.max():
-        is_second = positions // width % 2 == 1
-        losing = rows[is_second]
-        firsts, blocks = np.unique(losing - positions[is_second] % width - width, return_inverse=True)
-        covers = runs.take((firsts[:, None] + np.arange(width)).ravel().tolist()).unite([width] * len(firsts))
-        current = Runs.concatenate(pieces).take(places[losing].tolist())
-        pieces.append(current.combine(covers.take(blocks.tolist()), Keep.FIRST_ALONE))
-        places[losing], taken = taken + np.arange(len(losing)), taken + len(losing)
-        width *= 2
-    return Runs.concatenate(pieces).take(places.tolist())
+    _, pictures = np.unique(frames * len(settings.labels) + labels * by_class, return_inverse=True)
+    stacks, is_left_out = (
+        2 * pictures + (np.arange(len(frames)) >= count),
+        settings.pixels.is_left_out[labels],
+    )
+    # Stack by stack, and in each from the strongest mask to the weakest.
+    turns = painting_order(confidences, areas)[::-1]
+    turns = turns[np.lexsort((is_left_out[turns], stacks[turns]))]
+    runs = Runs.decode(pa.concat_arrays([side.rows["mask"] for side in sides]).take(turns))
+    in_turn, shares = compare_stacks(runs, np.bincount(stacks, minlength=2 * pictures.max(initial=0) + 2))
+    places = np.argsort(turns)
+    is_covered = (in_turn < runs.areas)[places] & ~is_left_out
+    for side, covered in zip(sides, np.split(is_covered, [count]), strict=True):
+        message = f"These masks of the {chunk.role(side)} lie under others, which got the pixels."
+        notices.add(Code.OVERLAPS, message, *chunk.example_ids(side.frame[covered]), count=int(covered.sum()))
+    shown, pairs = in_turn[places], Pairs(turns[shares[:, 0]], turns[shares[:, 1]] - count)
+    return Shown(shown[:count], shown[count:], pairs, shares[:, 2])
 
 
 def with_boxes_drawn(chunk: Chunk, side: ChunkRows, objects: Objects, notices: NoticeLog) -> ChunkRows:

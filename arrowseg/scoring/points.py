@@ -1,5 +1,7 @@
 """Satlas's F1 for detected points: the centres of boxes, matched one to one."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
@@ -13,11 +15,12 @@ from arrowseg.scoring.matches import (
     count_outcomes,
     new_matches,
     object_confusion,
+    possible_causes,
     sample_mistakes,
 )
 from arrowseg.scoring.means import class_lines, labels_table, mean, ratio
 from arrowseg.scoring.objects import Objects, ranking_scores
-from arrowseg.scoring.overlaps import Placed, meeting_boxes
+from arrowseg.scoring.overlaps import Pairs, Placed, joined_pairs, meeting_blocks
 from arrowseg.scoring.searched import standing
 
 KINDS: tuple[str, ...] = ("box", "mask")
@@ -32,31 +35,26 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     # An empty mask is nowhere.
     takes_part &= np.asarray(predicted.rows["x0"].is_valid())
     exists = np.asarray(truth.rows["x0"].is_valid())
-    ours, theirs = _centres(found), _centres(Objects(truth))
-    reach = np.array([-1, -1, 1, 1]) * (settings.distance / 2 + 1)
-    pairs, _ = meeting_boxes(
-        Placed(predicted.frame, np.tile(ours, 2) + reach), Placed(truth.frame, np.tile(theirs, 2) + reach)
-    )
-    distances = np.sqrt(((ours[pairs.first] - theirs[pairs.second]) ** 2).sum(axis=1))
-    is_near = (distances < settings.distance) & takes_part[pairs.first] & exists[pairs.second]
-    turn_of = np.argsort(np.argsort(-scores, kind="stable"))
-    usable = np.flatnonzero(is_near & (predicted.label[pairs.first] == truth.label[pairs.second]))
-    usable = usable[np.lexsort((distances[usable], turn_of[pairs.first[usable]]))]
-    partners = match_most(
-        Candidates(turn_of[pairs.first[usable]], pairs.second[usable], len(predicted)), len(truth)
-    )[turn_of]
+    turns = np.argsort(-scores, kind="stable")
+    turn_of, takers, taken, causes = np.argsort(turns), [], [], []
+    for pairs, distances in _near(chunk, found, turns[takes_part[turns]], exists, settings.distance):
+        usable = np.flatnonzero(predicted.label[pairs.first] == truth.label[pairs.second])
+        usable = usable[np.lexsort((distances[usable], turn_of[pairs.first[usable]]))]
+        takers.append(turn_of[pairs.first[usable]].astype(np.int32))
+        taken.append(pairs.second[usable].astype(np.int32))
+        # For the reasons, a point that is near enough counts as a full overlap.
+        ious = np.ones(len(distances))
+        is_cause = possible_causes(chunk, pairs, ious)
+        causes.append((pairs.where(is_cause), ious[is_cause]))
+    candidates = Candidates(np.concatenate(takers), np.concatenate(taken), len(predicted))
+    partners = match_most(candidates, len(truth))[turn_of]
     is_missed = exists.copy()
     is_missed[partners[partners != NONE]] = False
     outcomes = np.select(
         [partners != NONE, takes_part & ~is_excused], [Outcome.TP, Outcome.FP], Outcome.IGNORED
     )
-    # For the reasons, a point that is near enough counts as a full overlap.
-    matches = new_matches(
-        chunk,
-        Findings(outcomes, partners, np.zeros(len(predicted)), is_missed),
-        pairs,
-        is_near.astype(np.float64),
-    )
+    findings = Findings(outcomes, partners, np.zeros(len(predicted)), is_missed)
+    matches = new_matches(chunk, findings, *joined_pairs(causes))
     matches["iou"] = np.nan
     return {
         "matches": matches,
@@ -64,8 +62,17 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     }
 
 
-def _centres(objects: Objects) -> Floats:
-    return objects.boxes[:, :2] + objects.boxes[:, 2:] / 2
+def _near(
+    chunk: Chunk, found: Objects, rows: Numbers, exists: Flags, distance: float
+) -> Iterator[tuple[Pairs, Floats]]:
+    """In blocks, the truths near the predictions in `rows`, and how far each is."""
+    ours, theirs = (own.boxes[:, :2] + own.boxes[:, 2:] / 2 for own in (found, Objects(chunk.truth)))
+    reach = np.array([-1, -1, 1, 1]) * (distance / 2 + 1)
+    first = Placed(chunk.predicted.frame, np.tile(ours, 2) + reach)
+    for pairs, _ in meeting_blocks(first, Placed(chunk.truth.frame, np.tile(theirs, 2) + reach), rows):
+        distances = np.sqrt(((ours[pairs.first] - theirs[pairs.second]) ** 2).sum(axis=1))
+        is_near = (distances < distance) & exists[pairs.second]
+        yield pairs.where(is_near), distances[is_near]
 
 
 def finish(tally: Tally, settings: ScoreSettings, video_ids: pa.Array) -> Scores:

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.masks.runs import Runs
 from arrowseg.scoring.interface import (
     NONE,
     VOID,
@@ -30,14 +29,13 @@ from arrowseg.scoring.matches import (
     sample_mistakes,
 )
 from arrowseg.scoring.means import labels_table, mean, percent, ratio
-from arrowseg.scoring.overlaps import Pairs, flattened, meeting_masks
+from arrowseg.scoring.overlaps import Pairs, Shown, shown_pixels
 from arrowseg.scoring.searched import standing
 
 KINDS: tuple[str, ...] = ("mask",)
 
 
 class _Segments(NamedTuple):
-    runs: Runs
     # For each row, the first row of its segment. Only such a row has the segment's area.
     heads: Numbers
     areas: Floats
@@ -45,8 +43,10 @@ class _Segments(NamedTuple):
 
 def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     predicted, truth = chunk.predicted, chunk.truth
-    ours, theirs = (_segments(chunk, side, settings, notices) for side in (predicted, truth))
-    pairs, shared = _meeting_segments(chunk, ours, theirs)
+    shown = shown_pixels(chunk, settings, notices)
+    ours = _segments(chunk, predicted, shown.predicted, settings, notices)
+    theirs = _segments(chunk, truth, shown.truth, settings, notices)
+    pairs, shared = _meeting_segments(shown, ours, theirs)
     on_void = _on_void(chunk, settings, ours, theirs, pairs, shared, notices)
     # Masks of void, of background and of classes that are left out are no segments.
     is_guess, is_segment = (settings.pixels.counts_as[side.label] >= 0 for side in (predicted, truth))
@@ -97,11 +97,13 @@ def _on_void(
     return np.asarray(on_nothing * has_void[chunk.predicted.frame] + on_masks)
 
 
-def _segments(chunk: Chunk, side: ChunkRows, settings: ScoreSettings, notices: NoticeLog) -> _Segments:
-    """Overlaps are settled, and a frame's masks of one stuff class are one segment."""
-    runs, heads = flattened(chunk, side, settings, notices), np.arange(len(side))
+def _segments(
+    chunk: Chunk, side: ChunkRows, areas: Numbers, settings: ScoreSettings, notices: NoticeLog
+) -> _Segments:
+    """A frame's masks of one stuff class are one segment. `areas` count the pixels that show."""
+    heads = np.arange(len(side))
     is_class = settings.pixels.counts_as[side.label] >= 0
-    role, is_empty = chunk.role(side), (runs.areas == 0) & is_class
+    role, is_empty = chunk.role(side), (areas == 0) & is_class
     message = f"These masks of the {role} have no pixels, so they were not scored."
     notices.add(
         Code.EMPTY_SHAPES,
@@ -118,12 +120,11 @@ def _segments(chunk: Chunk, side: ChunkRows, settings: ScoreSettings, notices: N
     merged = stuff[heads[stuff] != stuff]
     message = f"These masks of the {role} were joined to another of their stuff class, as one segment."
     notices.add(Code.MERGED_MASKS, message, *chunk.example_ids(side.frame[merged]), count=len(merged))
-    return _Segments(runs, heads, np.bincount(heads, runs.areas, len(side)).astype(np.float64))
+    return _Segments(heads, np.bincount(heads, areas, len(side)).astype(np.float64))
 
 
-def _meeting_segments(chunk: Chunk, ours: _Segments, theirs: _Segments) -> tuple[Pairs, Floats]:
-    pairs, shared = meeting_masks(chunk.predicted.frame, ours.runs, chunk.truth.frame, theirs.runs)
-    size = max(len(chunk.truth), 1)
+def _meeting_segments(shown: Shown, ours: _Segments, theirs: _Segments) -> tuple[Pairs, Floats]:
+    pairs, shared, size = shown.pairs, shown.shared, max(len(shown.truth), 1)
     keys, places = np.unique(ours.heads[pairs.first] * size + theirs.heads[pairs.second], return_inverse=True)
     return Pairs(keys // size, keys % size), np.bincount(places, shared, len(keys)).astype(np.float64)
 

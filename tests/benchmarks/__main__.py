@@ -37,6 +37,7 @@ RACES = {
     scoring.panoptic_quality: (50,),
     scoring.mean_iou: (0, 25),
     scoring.many_images: (1000,),
+    scoring.crowded_frames: (1,),
     curation.curation: (810,),
     curation.updates: (810,),
     curation.many_labels: (1,),

@@ -5,12 +5,14 @@ import io
 import json
 import shutil
 from collections import Counter
+from functools import partial
 
 import hotcoco
 import numpy as np
 from PIL import Image
 
 from arrowseg import Store
+from arrowseg.masks.runs import Runs
 from tests.benchmarks.data import repeated
 from tests.benchmarks.timing import measure_step, print_race, print_row, race
 
@@ -77,6 +79,60 @@ def many_images(load):
     store = _store(load.work / "scored", *coco_files(load, load.copies))
     step = measure_step(f"store = Store.open({store.path!r})", "store.evaluate('model', 'truth').matches")
     print_row("mask AP", f"{load.copies * 100:,} images", step, "", "", "")
+
+
+def _scattered_boxes(rng, count, side=None):
+    """Truth and predictions near it. With no `side`, the frame grows so that the boxes stay as dense."""
+    side = side or int(26 * count**0.5)
+    corners, sizes = rng.uniform(4, side - 44, (count, 2)), rng.uniform(8, 40, (count, 2))
+    boxes = np.hstack([corners, corners + sizes])
+    moved = boxes + rng.uniform(-3, 3, boxes.shape)
+    return side, *([{"box": box} for box in own.round(1).tolist()] for own in (boxes, moved))
+
+
+def _piled_masks(rng, count):
+    """Discs 200 to 400 pixels across, in a frame of 1,024."""
+
+    def disc():
+        radius, (y, x) = int(rng.integers(100, 200)), rng.integers(0, 624, 2).tolist()
+        crop = np.hypot(*np.ogrid[-radius:radius, -radius:radius]) < radius
+        return {"mask": Runs.from_crop(crop, y, x, 1024, 1024).encode("bitpack_zstd")[0]}
+
+    return 1024, *([disc() for _ in range(count)] for _ in range(2))
+
+
+def crowded_frames(load):
+    """One frame at two sizes, each scored in a process that cannot take more than 4 GB."""
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))"
+    for name, make, counts, metrics in (
+        ("boxes", _scattered_boxes, (10_000, 100_000), ("ap", "points")),
+        (
+            "boxes in a frame of 1,024",
+            partial(_scattered_boxes, side=1024),
+            (10_000, 100_000),
+            ("ap", "points"),
+        ),
+        ("overlapping masks", _piled_masks, (300, 3000), ("pq", "iou")),
+    ):
+        paths = [str(_crowded_store(load.work / f"{name}-{count}", make, count).path) for count in counts]
+        for metric in metrics:
+            code = f"store.evaluate('model', 'truth', {metric!r}).summary"
+            small, large = (measure_step(f"{cap}\nstore = Store.open({path!r})", code) for path in paths)
+            print_row(metric, f"{counts[0]:,} {name}", small, "ten times as many", large, "")
+
+
+def _crowded_store(path, make, count):
+    store, rng = Store.create(path, exist_ok=True), np.random.default_rng(0)
+    if not store.version:
+        side, *sides = make(rng, count)
+        labels = [f"class {number}" for number in rng.integers(20, size=count)]
+        for name, shapes in zip(("truth", "model"), sides, strict=True):
+            scores = rng.random(count).tolist() if name == "model" else [None] * count
+            with store.write(name) as writer:
+                writer.add_sample("a", width=side, height=side)
+                rows = zip(shapes, labels, scores, strict=True)
+                writer.add_annotations([own | {"label": a, "confidence": b} for own, a, b in rows], "a")
+    return store
 
 
 def _exports(load, format_):

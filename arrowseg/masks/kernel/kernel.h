@@ -264,6 +264,24 @@ Fault match_greedily(Verdict *verdicts, Candidates candidates, const double *iou
 Fault match_most(int64_t *partners, Candidates candidates);
 Fault precision_curve(double *curve, const uint64_t *hits, const uint64_t *misses, size_t count, int lane, int64_t truths, const double *recalls, size_t points);
 
+/* boxes.c */
+
+enum { AXES = 3 };
+
+typedef struct {
+    double low[AXES], high[AXES];
+} Extent;
+
+Fault boxes_meeting(Buffer *pairs, const Extent *first, size_t first_count, const Extent *second, size_t second_count, size_t enough);
+
+/* stacks.c */
+
+typedef struct {
+    int64_t first, second, pixels;
+} Share;
+
+Fault stacks_compare(Buffer *shares, int64_t *shown, const Mask *masks, size_t first, const int64_t *counts);
+
 /* labels.c, png.c */
 
 typedef struct {

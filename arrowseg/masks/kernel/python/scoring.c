@@ -1,4 +1,4 @@
-/* Matching and curves. */
+/* What meets what, matching, and curves. */
 #include "binding.h"
 
 static const char MATCHING[] = "a matching";
@@ -63,7 +63,49 @@ static PyObject *precision_curves(PyObject *module, PyObject *args) {
     return take_bytes(&curves, fault, MATCHING);
 }
 
+static PyObject *meeting_boxes(PyObject *module, PyObject *args) {
+    Words first, second;
+    Py_ssize_t enough;
+    if (!PyArg_ParseTuple(args, "O&O&n", to_words, &first, to_words, &second, &enough)) return NULL;
+    Buffer pairs = {0};
+    Fault fault;
+    Py_BEGIN_ALLOW_THREADS
+    fault = boxes_meeting(&pairs, first.items, first.count / (2 * AXES), second.items, second.count / (2 * AXES), enough);
+    Py_END_ALLOW_THREADS
+    return take_bytes(&pairs, fault, MATCHING);
+}
+
+/* Each two counts are those of stacks that lie on one frame. */
+static bool check_stacks(const Batch *batch, const int64_t *counts, size_t stacks) {
+    for (size_t stack = 0, first = 0, next = 0; stack < stacks; stack++) {
+        if ((uint64_t)counts[stack] > batch->count - next) return PyErr_Format(PyExc_ValueError, "a stack runs past the last mask");
+        if (stack % 2 == 0) first = next;
+        for (const size_t end = next + counts[stack]; next < end; next++) {
+            if (!check_same_frame(batch->masks + next, batch->masks[first].height, batch->masks[first].width)) return false;
+        }
+    }
+    return true;
+}
+
+static PyObject *compare_stacks(PyObject *module, PyObject *args) {
+    Batch *batch;
+    Words sizes;
+    if (!PyArg_ParseTuple(args, "O&O&", to_batch, &batch, to_words, &sizes) || !check_stacks(batch, sizes.items, sizes.count)) return NULL;
+    const int64_t *counts = sizes.items;
+    Buffer shares = {0}, shown = {.data = calloc(batch->count + 1, sizeof(int64_t)), .size = batch->count * sizeof(int64_t)};
+    Fault fault = shown.data ? NULL : OUT_OF_MEMORY;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t at = 0, first = 0; !fault && at + 1 < sizes.count; first += counts[at] + counts[at + 1], at += 2) {
+        fault = stacks_compare(&shares, (int64_t *)shown.data, batch->masks, first, counts + at);
+    }
+    Py_END_ALLOW_THREADS
+    PyObject *areas = take_bytes(&shown, fault, MATCHING);
+    return Py_BuildValue("NN", areas, take_bytes(&shares, NULL, MATCHING));
+}
+
 PyMethodDef SCORING_FUNCTIONS[] = {
+    {"meeting_boxes", meeting_boxes, METH_VARARGS, NULL},
+    {"compare_stacks", compare_stacks, METH_VARARGS, NULL},
     {"greedy_matches", greedy_matches, METH_VARARGS, NULL},
     {"most_matches", most_matches, METH_VARARGS, NULL},
     {"precision_curves", precision_curves, METH_VARARGS, NULL},
