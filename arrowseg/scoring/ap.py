@@ -16,9 +16,9 @@ from arrowseg.scoring.matches import (
     Findings,
     Outcome,
     count_outcomes,
+    deciding_pairs,
     new_matches,
     object_confusion,
-    possible_causes,
     sample_mistakes,
 )
 from arrowseg.scoring.means import labels_table, mean, ratio
@@ -27,7 +27,6 @@ from arrowseg.scoring.overlaps import (
     Pairs,
     Placed,
     decoded_for,
-    joined_pairs,
     meeting_blocks,
     shared_pixels,
     with_boxes_drawn,
@@ -71,7 +70,7 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
         if settings.shape == "box"
         else _mask_ious(chunk, found, true, is_crowd, rows, notices)
     )
-    pairs, ious = joined_pairs(_deciding(chunk, *block) for block in blocks)
+    pairs, ious = deciding_pairs(chunk, blocks, keep_matches=True)
 
     turns = np.lexsort((ranks, class_in_frame))
     turn_of = np.argsort(turns)
@@ -138,13 +137,6 @@ def _outside(areas: Floats | Numbers) -> Lanes:
 def _iou(shared: Floats | Numbers, own: Floats | Numbers, other: Floats | Numbers, is_crowd: Flags) -> Floats:
     """Against a crowd, it is the share of the prediction that lies on it."""
     return ratio(shared, np.where(is_crowd, own, own + other - shared), 0)
-
-
-def _deciding(chunk: Chunk, pairs: Pairs, ious: Floats) -> tuple[Pairs, Floats]:
-    """The pairs that can match or give a reason, which are few even in a crowded frame."""
-    is_alike = chunk.predicted.label[pairs.first] == chunk.truth.label[pairs.second]
-    decides = (is_alike & (ious >= MATCH_IOU)) | possible_causes(chunk, pairs, ious)
-    return pairs.where(decides), ious[decides]
 
 
 def _box_ious(

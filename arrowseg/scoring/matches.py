@@ -1,6 +1,7 @@
 """What became of each prediction and each missed truth, for the metrics that match objects."""
 
 import json
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, ScoreSettings
-from arrowseg.scoring.overlaps import Pairs
+from arrowseg.scoring.overlaps import Pairs, joined_pairs
 
 # As in TIDE: a match needs the first, and under the second a prediction is of nothing.
 MATCH_IOU, BACKGROUND_IOU = 0.5, 0.1
@@ -102,15 +103,25 @@ def new_matches(chunk: Chunk, found: Findings, pairs: Pairs, ious: Floats) -> Ma
     return matches
 
 
-def possible_causes(chunk: Chunk, pairs: Pairs, ious: Floats) -> Flags:
-    """The pairs on which a reason can rest: each prediction's best of its own class, and of the others."""
-    groups = 2 * pairs.first + (chunk.predicted.label[pairs.first] == chunk.truth.label[pairs.second])
-    usable = np.flatnonzero((ious >= BACKGROUND_IOU) & ~chunk.truth.is_crowd[pairs.second])
+def deciding_pairs(
+    chunk: Chunk, blocks: Iterable[tuple[Pairs, Floats]], *, keep_matches: bool
+) -> tuple[Pairs, Floats]:
+    """Those on which a reason can rest: each prediction's best of its own class, and its best of the others.
+
+    With `keep_matches`, also all that could match. A block has every pair of its predictions, with its IoU.
+    """
     best, last = np.zeros(2 * len(chunk.predicted)), np.full(2 * len(chunk.predicted), NONE)
-    np.maximum.at(best, groups[usable], ious[usable])
-    usable = usable[ious[usable] == best[groups[usable]]]
-    last[groups[usable]] = usable
-    return np.asarray(last[groups] == np.arange(len(groups)))
+    kept = []
+    for pairs, ious in blocks:
+        is_own = chunk.predicted.label[pairs.first] == chunk.truth.label[pairs.second]
+        groups = 2 * pairs.first + is_own
+        usable = np.flatnonzero((ious >= BACKGROUND_IOU) & ~chunk.truth.is_crowd[pairs.second])
+        np.maximum.at(best, groups[usable], ious[usable])
+        usable = usable[ious[usable] == best[groups[usable]]]
+        last[groups[usable]] = usable
+        decides = (last[groups] == np.arange(len(groups))) | (is_own & (ious >= MATCH_IOU) & keep_matches)
+        kept.append((pairs.where(decides), ious[decides]))
+    return joined_pairs(kept)
 
 
 def _explain(matches: Matches, chunk: Chunk, pairs: Pairs, ious: Floats) -> Numbers:

@@ -1,31 +1,51 @@
 """Satlas's F1 for detected points: the centres of boxes, matched one to one."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.masks.matching import Candidates, match_most
-from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, Scores, ScoreSettings, Tally
+from arrowseg.scoring.interface import (
+    NONE,
+    Chunk,
+    ChunkRows,
+    Flags,
+    Floats,
+    Numbers,
+    Scores,
+    ScoreSettings,
+    Tally,
+)
 from arrowseg.scoring.matches import (
     Findings,
     Matches,
     Outcome,
     count_outcomes,
+    deciding_pairs,
     new_matches,
     object_confusion,
-    possible_causes,
     sample_mistakes,
 )
 from arrowseg.scoring.means import class_lines, labels_table, mean, ratio
 from arrowseg.scoring.objects import Objects, ranking_scores
-from arrowseg.scoring.overlaps import Pairs, Placed, joined_pairs, meeting_blocks
+from arrowseg.scoring.overlaps import Pairs, Placed, meeting_blocks
 from arrowseg.scoring.searched import standing
 
 KINDS: tuple[str, ...] = ("box", "mask")
 
 _THRESHOLDS = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95], np.float32)
+
+
+class _Points(NamedTuple):
+    # Only points of one group can meet.
+    group: Numbers
+    centres: Floats
+
+    def by_class(self, side: ChunkRows, settings: ScoreSettings) -> "_Points":
+        return _Points(self.group * len(settings.labels) + side.label, self.centres)
 
 
 def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
@@ -35,17 +55,14 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     # An empty mask is nowhere.
     takes_part &= np.asarray(predicted.rows["x0"].is_valid())
     exists = np.asarray(truth.rows["x0"].is_valid())
+    ours, theirs = _Points(predicted.frame, _centres(found)), _Points(truth.frame, _centres(Objects(truth)))
     turns = np.argsort(-scores, kind="stable")
-    turn_of, takers, taken, causes = np.argsort(turns), [], [], []
-    for pairs, distances in _near(chunk, found, turns[takes_part[turns]], exists, settings.distance):
-        usable = np.flatnonzero(predicted.label[pairs.first] == truth.label[pairs.second])
-        usable = usable[np.lexsort((distances[usable], turn_of[pairs.first[usable]]))]
-        takers.append(turn_of[pairs.first[usable]].astype(np.int32))
-        taken.append(pairs.second[usable].astype(np.int32))
-        # For the reasons, a point that is near enough counts as a full overlap.
-        ious = np.ones(len(distances))
-        is_cause = possible_causes(chunk, pairs, ious)
-        causes.append((pairs.where(is_cause), ious[is_cause]))
+    turn_of, takers, taken = np.argsort(turns), [], []
+    first, second = ours.by_class(predicted, settings), theirs.by_class(truth, settings)
+    for pairs, distances in _near(first, second, turns[takes_part[turns]], exists, settings.distance):
+        nearest_first = pairs.where(np.lexsort((distances, turn_of[pairs.first])))
+        takers.append(turn_of[nearest_first.first].astype(np.int32))
+        taken.append(nearest_first.second.astype(np.int32))
     candidates = Candidates(np.concatenate(takers), np.concatenate(taken), len(predicted))
     partners = match_most(candidates, len(truth))[turn_of]
     is_missed = exists.copy()
@@ -53,8 +70,10 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     outcomes = np.select(
         [partners != NONE, takes_part & ~is_excused], [Outcome.TP, Outcome.FP], Outcome.IGNORED
     )
-    findings = Findings(outcomes, partners, np.zeros(len(predicted)), is_missed)
-    matches = new_matches(chunk, findings, *joined_pairs(causes))
+    # For the reasons, a point that is near enough counts as a full overlap.
+    near = _near(ours, theirs, np.flatnonzero(outcomes == Outcome.FP), exists, settings.distance)
+    causes = deciding_pairs(chunk, ((pairs, np.ones(len(gaps))) for pairs, gaps in near), keep_matches=False)
+    matches = new_matches(chunk, Findings(outcomes, partners, np.zeros(len(predicted)), is_missed), *causes)
     matches["iou"] = np.nan
     return {
         "matches": matches,
@@ -62,15 +81,18 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     }
 
 
+def _centres(objects: Objects) -> Floats:
+    return objects.boxes[:, :2] + objects.boxes[:, 2:] / 2
+
+
 def _near(
-    chunk: Chunk, found: Objects, rows: Numbers, exists: Flags, distance: float
+    ours: _Points, theirs: _Points, rows: Numbers, exists: Flags, distance: float
 ) -> Iterator[tuple[Pairs, Floats]]:
     """In blocks, the truths near the predictions in `rows`, and how far each is."""
-    ours, theirs = (own.boxes[:, :2] + own.boxes[:, 2:] / 2 for own in (found, Objects(chunk.truth)))
     reach = np.array([-1, -1, 1, 1]) * (distance / 2 + 1)
-    first = Placed(chunk.predicted.frame, np.tile(ours, 2) + reach)
-    for pairs, _ in meeting_blocks(first, Placed(chunk.truth.frame, np.tile(theirs, 2) + reach), rows):
-        distances = np.sqrt(((ours[pairs.first] - theirs[pairs.second]) ** 2).sum(axis=1))
+    first, second = (Placed(own.group, np.tile(own.centres, 2) + reach) for own in (ours, theirs))
+    for pairs, _ in meeting_blocks(first, second, rows):
+        distances = np.sqrt(((ours.centres[pairs.first] - theirs.centres[pairs.second]) ** 2).sum(axis=1))
         is_near = (distances < distance) & exists[pairs.second]
         yield pairs.where(is_near), distances[is_near]
 
