@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from arrowseg.masks import _kernel
+from arrowseg.diagnostics import limits
+from arrowseg.masks import _kernel, zstd
+from arrowseg.masks.codecs import Blobs, layout
 from arrowseg.masks.runs import Runs
 
 _Numbers = NDArray[np.int64]
@@ -35,6 +37,14 @@ def meeting_extents(first: NDArray[np.float64], second: NDArray[np.float64]) -> 
         if len(pairs) < _PAIRS_IN_A_BLOCK:
             return
         start = int(pairs[-1, 0]) + 1
+
+
+def shared_pixels(blobs: Blobs, first: _Numbers, second: _Numbers) -> _Numbers:
+    """How many pixels each pair of the blobs shares. It is quickest if a blob's pairs lie near each other."""
+    pairs = _words(np.column_stack([first, second]), np.int64)
+    return np.frombuffer(
+        _kernel.blob_overlaps(layout(blobs), pairs, limits.max_pixels(), zstd.decompress), np.int64
+    )
 
 
 def compare_stacks(runs: Runs, counts: _Numbers) -> tuple[_Numbers, _Numbers]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coverage import FREQUENCIES, frequency
 from arrowseg.formats.image_ids import image_ids
-from arrowseg.masks.matching import Candidates, Lanes, match_greedily, precision_curves
+from arrowseg.masks.matching import Candidates, Lanes, match_greedily, precision_curves, shared_pixels
 from arrowseg.scoring.interface import NONE, Chunk, Flags, Floats, Numbers, Scores, ScoreSettings, Tally
 from arrowseg.scoring.matches import (
     BACKGROUND_IOU,
@@ -23,14 +23,7 @@ from arrowseg.scoring.matches import (
 )
 from arrowseg.scoring.means import labels_table, mean, ratio
 from arrowseg.scoring.objects import Objects, ranking_scores
-from arrowseg.scoring.overlaps import (
-    Pairs,
-    Placed,
-    decoded_for,
-    meeting_blocks,
-    shared_pixels,
-    with_boxes_drawn,
-)
+from arrowseg.scoring.overlaps import Pairs, Placed, meeting_blocks, with_boxes_drawn
 from arrowseg.scoring.searched import federated_standing, standing
 
 KINDS: tuple[str, ...] = ("mask", "box")
@@ -155,13 +148,12 @@ def _mask_ious(
     predicted = with_boxes_drawn(chunk, chunk.predicted, found, notices)
     truth = with_boxes_drawn(chunk, chunk.truth, true, notices)
     placed = Placed(predicted.frame, predicted.boxes), Placed(truth.frame, truth.boxes)
+    blobs = pa.concat_arrays([predicted.rows["mask"], truth.rows["mask"]])
     for near, in_boxes in meeting_blocks(*placed, rows):
         own, other, crowds = predicted.areas[near.first], truth.areas[near.second], is_crowd[near.second]
         matters = _iou(np.minimum(in_boxes, np.minimum(own, other)), own, other, crowds) >= BACKGROUND_IOU
         pairs = near.where(matters)
-        ours, our_places = decoded_for(predicted, pairs.first)
-        theirs, their_places = decoded_for(truth, pairs.second)
-        shared = shared_pixels(ours, theirs, Pairs(our_places, their_places))
+        shared = shared_pixels(blobs, pairs.first, len(predicted) + pairs.second)
         yield pairs, _iou(shared, own[matters], other[matters], crowds[matters])
 
 

@@ -78,12 +78,6 @@ def shared_pixels(first: Runs, second: Runs, pairs: Pairs) -> Numbers:
     return first.take(pairs.first.tolist()).overlaps(second.take(pairs.second.tolist()))
 
 
-def decoded_for(side: ChunkRows, rows: Numbers) -> tuple[Runs, Numbers]:
-    """Just the masks of these rows, each once, and where each row is among them."""
-    distinct, places = np.unique(rows, return_inverse=True)
-    return Runs.decode(side.rows["mask"].take(distinct)), places
-
-
 class Shown(NamedTuple):
     """A chunk's masks as label maps would have them, each less those of its side that win over it."""
 

@@ -91,6 +91,7 @@ def sound_calls(kernel):
             words(0.5, 0.8),
         ),
         ("meeting_boxes", *[words(*(np.arange(120.0) % 7 + np.arange(120) % 6))] * 2, 50),
+        ("blob_overlaps", blobs, words(0, 1, 2, 1, 3, 3, 0, 2), LIMIT, zstd.decompress),
         ("compare_stacks", kernel.gather((batch,), rows * 3), words(5, 4, 0, 3)),
         ("most_matches", words(0, 2, 3, 5), words(0, 1, 0, 1, 2), 3),
         ("precision_curves", words(1, 2, 3), words(2, 1, 0), words(3, 0), words(0.0, 0.5, 1.0)),

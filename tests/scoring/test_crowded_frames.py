@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from arrowseg import Store
-from arrowseg.masks.matching import compare_stacks
+from arrowseg import DataError, Store, masks
+from arrowseg.masks.matching import compare_stacks, shared_pixels
 from arrowseg.masks.runs import Runs
 from arrowseg.scoring.overlaps import Placed, meeting_boxes
 
@@ -45,6 +45,19 @@ def test_stacks_show_what_painting_them_shows(seed):
     np.add.at(found, (shares[:, 0], shares[:, 1]), shares[:, 2])
     assert_array_equal(found[:-1, :-1], expected[:-1, :-1])
     assert_array_equal(shown, np.bincount(maps.ravel(), minlength=len(layers) + 1)[:-1])
+
+
+def test_pairs_of_blobs_of_any_codec_share_the_pixels_that_numpy_counts():
+    rng, layers = np.random.default_rng(0), np.zeros((300, 70, 290), bool)
+    for layer in layers:
+        (y0, y1), (x0, x1) = np.sort(rng.integers(0, [[71], [291]], (2, 2)))
+        layer[y0:y1, x0:x1] = rng.random((y1 - y0, x1 - x0)) < rng.choice([0, 0.5, 1, 1])
+    codecs = rng.choice(["bitpack_zstd", "edge_delta", "raster_zstd"], len(layers), p=[0.7, 0.2, 0.1])
+    blobs = [masks.encode(layer.view(np.uint8), codec) for layer, codec in zip(layers, codecs, strict=True)]
+    first, second = rng.integers(len(layers), size=(2, 1500))
+    assert_array_equal(shared_pixels(blobs, first, second), (layers[first] & layers[second]).sum(axis=(1, 2)))
+    with pytest.raises(DataError, match="frame sizes differ"):
+        shared_pixels([blobs[0], masks.encode(np.ones((2, 2), bool))], [0], [1])
 
 
 def crowded(folder, count, side, labels):

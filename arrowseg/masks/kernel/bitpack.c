@@ -1,4 +1,4 @@
-/* Between runs and the packed rows that bitpack_zstd compresses. */
+/* The packed rows that bitpack_zstd compresses: to and from runs, and what two of them share. */
 #include "scan.h"
 
 static size_t row_bytes(Box crop) { return ((size_t)(crop.x1 - crop.x0) + 7) / 8; }
@@ -130,6 +130,57 @@ Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *bits) {
     }
     mask_measure(mask);
     return NULL;
+}
+
+typedef uint64_t Strip __attribute__((vector_size(16)));
+enum { STRIP_PIXELS = 8 * sizeof(Strip) };
+
+static inline Strip load_strip(const uint8_t *at) {
+    Strip strip;
+    memcpy(&strip, at, sizeof strip);
+    return strip;
+}
+
+/* How many bits are set in each byte. */
+static inline Strip count_bits(Strip bits) {
+    bits -= bits >> 1 & 0x5555555555555555u;
+    bits = (bits & 0x3333333333333333u) + (bits >> 2 & 0x3333333333333333u);
+    return (bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0fu;
+}
+
+static inline int64_t sum_bytes(Strip bytes) {
+    const Strip sums = (bytes & 0x00ff00ff00ff00ffu) + (bytes >> 8 & 0x00ff00ff00ff00ffu);
+    return (sums[0] + sums[1]) * 0x0001000100010001u >> 48;
+}
+
+/* The shared box is walked down in strips, on the bytes of the crop that starts further right. */
+int64_t bitpack_overlap(Box crop, const uint8_t *plane, Box other_crop, const uint8_t *other_plane) {
+    if (crop.x0 < other_crop.x0) return bitpack_overlap(other_crop, other_plane, crop, plane);
+    enum { ROWS_THAT_FIT_A_BYTE = 255 / 8 };
+    const int64_t y0 = larger(crop.y0, other_crop.y0), rows = smaller(crop.y1, other_crop.y1) - y0;
+    const int64_t width = smaller(crop.x1, other_crop.x1) - crop.x0, offset = crop.x0 - other_crop.x0, shift = offset % 8;
+    const size_t stride = row_bytes(crop), other_stride = row_bytes(other_crop);
+    const uint64_t from_own_byte = (uint8_t)(255 << shift) * 0x0101010101010101u;
+    int64_t area = 0;
+    for (int64_t x = 0; x < width && rows > 0; x += STRIP_PIXELS) {
+        uint8_t inside[sizeof(Strip) + 1] = {0};
+        const int64_t pixels = smaller(width - x, STRIP_PIXELS);
+        memset(inside, 255, pixels / 8);
+        inside[pixels / 8] = (uint8_t)(0xff00 >> pixels % 8);
+        const Strip own_bits = load_strip(inside) & from_own_byte, next_bits = load_strip(inside) & ~from_own_byte;
+        const uint8_t *ours = plane + (y0 - crop.y0) * stride + x / 8;
+        const uint8_t *theirs = other_plane + (y0 - other_crop.y0) * other_stride + (offset + x) / 8;
+        for (int64_t row = 0; row < rows;) {
+            Strip counts = {0};
+            for (const int64_t stop = smaller(row + ROWS_THAT_FIT_A_BYTE, rows); row < stop; row++) {
+                const uint8_t *at = theirs + row * other_stride;
+                const Strip shifted = (load_strip(at) << shift & own_bits) | (load_strip(at + 1) >> (8 - shift) & next_bits);
+                counts += count_bits(shifted & load_strip(ours + row * stride));
+            }
+            area += sum_bytes(counts);
+        }
+    }
+    return area;
 }
 
 /* Narrow a header to the rows from y0 to y1, and return where they start in its plane. */

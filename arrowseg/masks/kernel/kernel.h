@@ -119,6 +119,11 @@ size_t bitpack_size(Box crop);
 void bitpack_encode(uint8_t *plane, const Mask *mask);
 Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *plane);
 size_t bitpack_narrow(Header *header, int64_t y0, int64_t y1);
+
+/* Each plane is followed by BITPACK_SLACK bytes that may be read. */
+enum { BITPACK_SLACK = 16 };
+int64_t bitpack_overlap(Box crop, const uint8_t *plane, Box other_crop, const uint8_t *other_plane);
+
 void raster_decode(Image values, const uint8_t *plane);
 
 /* edges.c: the encoder appends a whole blob; the decoder is given a crop that is not empty. */
@@ -168,6 +173,7 @@ Summary mask_summarise(const Mask *mask, Image values);
 /* blob.c */
 
 Fault blob_decode(Mask *mask, const Header *header, const uint8_t *plane);
+Fault blob_pack(Buffer *out, Box *crop, const Header *header, const uint8_t *plane);
 
 /* transpose.c */
 

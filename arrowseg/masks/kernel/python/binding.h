@@ -63,6 +63,13 @@ typedef struct {
 } Rows;
 #define ALL_ROWS ((Rows){0, MAX_SIDE})
 
+/* Blobs pass through zstd a group at a time: enough to take the GIL rarely, little enough to stay in the cache. */
+enum { GROUP_BYTES = 1 << 20, GROUP_BLOBS = 256 };
+
+/* Work on a group's expanded planes, which runs without the GIL. A blob with no zstd frame has NULL. */
+typedef Fault (*PlaneWork)(void *context, const Header *headers, const uint8_t *const *planes, size_t count);
+
+bool with_planes(const Header *headers, size_t count, PyObject *decompress, PlaneWork work, void *context);
 bool read_header(Header *header, Bytes blob, int64_t max_pixels);
 bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress, Rows rows);
 

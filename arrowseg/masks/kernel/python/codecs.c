@@ -3,9 +3,6 @@
 
 static const char BLOB[] = "a mask blob";
 
-/* Blobs pass through zstd a group at a time: enough to take the GIL rarely, little enough to stay in the cache. */
-enum { GROUP_BYTES = 1 << 20, GROUP_BLOBS = 256 };
-
 bool read_header(Header *header, Bytes blob, int64_t max_pixels) {
     Fault fault = header_read(header, blob, max_pixels);
     if (fault != PAST_PIXEL_LIMIT) return !fault || raise_fault(fault, BLOB);
@@ -57,29 +54,41 @@ static bool view_plane(Py_buffer *view, PyObject *planes, Py_ssize_t index, cons
     return raise_fault("its header and its zstd frame differ in size", BLOB);
 }
 
-static Fault decode_rows(Mask *mask, Header header, const uint8_t *plane, Rows rows) {
-    if (plane && header.codec == BITPACK_ZSTD) plane += bitpack_narrow(&header, rows.first, rows.end);
-    return blob_decode(mask, &header, plane);
-}
-
-static bool decode_group(Mask *masks, const Header *headers, size_t count, PyObject *decompress, Rows rows) {
-    PyObject *planes = expand_frames(decompress, headers, count);
-    if (!planes) return false;
+bool with_planes(const Header *headers, size_t count, PyObject *decompress, PlaneWork work, void *context) {
+    PyObject *expanded = expand_frames(decompress, headers, count);
+    if (!expanded) return false;
     Py_buffer views[GROUP_BLOBS];
+    const uint8_t *planes[GROUP_BLOBS];
     size_t viewed = 0;
     bool sound = true;
     for (size_t i = 0; sound && i < count; i++) {
-        if (headers[i].plane_size && (sound = view_plane(views + viewed, planes, viewed, headers + i))) viewed++;
+        const bool has_plane = headers[i].plane_size && (sound = view_plane(views + viewed, expanded, viewed, headers + i));
+        planes[i] = has_plane ? views[viewed++].buf : NULL;
     }
     Fault fault = NULL;
     Py_BEGIN_ALLOW_THREADS
-    for (size_t i = 0, next = 0; sound && !fault && i < count; i++) {
-        fault = decode_rows(masks + i, headers[i], headers[i].plane_size ? views[next++].buf : NULL, rows);
-    }
+    if (sound) fault = work(context, headers, planes, count);
     Py_END_ALLOW_THREADS
     while (viewed) PyBuffer_Release(views + --viewed);
-    Py_DECREF(planes);
-    return sound && (!fault || raise_fault(fault, BLOB));
+    Py_DECREF(expanded);
+    return sound && (!fault || raise_fault(fault, BLOB)) && PyErr_CheckSignals() == 0;
+}
+
+typedef struct {
+    Mask *masks;
+    Rows rows;
+} Decoding;
+
+static Fault decode_group(void *context, const Header *headers, const uint8_t *const *planes, size_t count) {
+    const Decoding *decoding = context;
+    Fault fault = NULL;
+    for (size_t i = 0; !fault && i < count; i++) {
+        Header header = headers[i];
+        const uint8_t *plane = planes[i];
+        if (plane && header.codec == BITPACK_ZSTD) plane += bitpack_narrow(&header, decoding->rows.first, decoding->rows.end);
+        fault = blob_decode(decoding->masks + i, &header, plane);
+    }
+    return fault;
 }
 
 bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *decompress, Rows rows) {
@@ -90,7 +99,7 @@ bool decode_all(Batch *batch, const Bytes *blobs, int64_t max_pixels, PyObject *
             if (!read_header(headers + count, blobs[first + count], max_pixels)) return false;
             bytes += larger(headers[count].plane_size, blobs[first + count].size);
         }
-        if (!decode_group(batch->masks + first, headers, count, decompress, rows) || PyErr_CheckSignals() < 0) return false;
+        if (!with_planes(headers, count, decompress, decode_group, &(Decoding){batch->masks + first, rows})) return false;
     }
     return true;
 }

@@ -75,6 +75,76 @@ static PyObject *meeting_boxes(PyObject *module, PyObject *args) {
     return take_bytes(&pairs, fault, MATCHING);
 }
 
+/* Neighbouring pairs, and the blobs that they name, each once. A blob's place is stale unless `members` has it there. */
+typedef struct {
+    const int64_t *pairs;
+    size_t pair_count;
+    int64_t *areas;
+    uint16_t *places;
+    int64_t members[GROUP_BLOBS];
+    Buffer bits;
+} PairGroup;
+
+static Fault overlap_group(void *context, const Header *headers, const uint8_t *const *planes, size_t count) {
+    PairGroup *group = context;
+    Box crops[GROUP_BLOBS];
+    size_t starts[GROUP_BLOBS];
+    Fault fault = NULL;
+    group->bits.size = 0;
+    for (size_t i = 0; !fault && i < count; i++) {
+        starts[i] = group->bits.size;
+        fault = blob_pack(&group->bits, crops + i, headers + i, planes[i]);
+    }
+    if (!fault && !buffer_append(&group->bits, (uint8_t[BITPACK_SLACK]){0}, BITPACK_SLACK)) fault = OUT_OF_MEMORY;
+    for (size_t i = 0; !fault && i < group->pair_count; i++) {
+        const size_t a = group->places[group->pairs[2 * i]], b = group->places[group->pairs[2 * i + 1]];
+        group->areas[i] = bitpack_overlap(crops[a], group->bits.data + starts[a], crops[b], group->bits.data + starts[b]);
+    }
+    return fault;
+}
+
+/* Take as many of the pairs as one group has room for, and count their pixels. A large mask is let in with others, so that
+ * it is not expanded again for each pair. */
+static bool overlap_some(PairGroup *group, size_t pairs_left, const Bytes *blobs, int64_t max_pixels, PyObject *decompress) {
+    Header headers[GROUP_BLOBS];
+    size_t count = 0, bytes = 0, taken = 0;
+    for (; taken < pairs_left && count + 2 <= GROUP_BLOBS && bytes < 16 * GROUP_BYTES; taken++) {
+        const int64_t *pair = group->pairs + 2 * taken;
+        for (const int64_t *blob = pair; blob < pair + 2; blob++) {
+            if (group->places[*blob] < count && group->members[group->places[*blob]] == *blob) continue;
+            if (!read_header(headers + count, blobs[*blob], max_pixels)) return false;
+            bytes += larger(larger(headers[count].plane_size, bitpack_size(headers[count].crop)), blobs[*blob].size);
+            group->members[group->places[*blob] = count++] = *blob;
+        }
+        const Header *a = headers + group->places[pair[0]], *b = headers + group->places[pair[1]];
+        if (!check_same_frame(&(Mask){.height = a->height, .width = a->width}, b->height, b->width)) return false;
+    }
+    group->pair_count = taken;
+    return with_planes(headers, count, decompress, overlap_group, group);
+}
+
+/* The pixels that each pair of blobs shares. A mask is in few pairs, so making its runs would cost more than they save. */
+static PyObject *blob_overlaps(PyObject *module, PyObject *args) {
+    Blobs blobs;
+    Words pairs;
+    long long max_pixels;
+    PyObject *decompress;
+    if (!PyArg_ParseTuple(args, "O&O&LO", to_blobs, &blobs, to_words, &pairs, &max_pixels, &decompress)) return NULL;
+    const size_t count = pairs.count / 2;
+    Buffer areas = {.data = malloc((count + 1) * sizeof(int64_t)), .size = count * sizeof(int64_t)};
+    PairGroup group = {.places = calloc(blobs.count + 1, sizeof *group.places)};
+    bool sound = ((areas.data && group.places) || PyErr_NoMemory()) && check_rows((Integers){(int64_t *)pairs.items, pairs.count}, blobs.count, 0);
+    for (size_t done = 0; sound && done < count; done += group.pair_count) {
+        group.pairs = (const int64_t *)pairs.items + 2 * done;
+        group.areas = (int64_t *)areas.data + done;
+        sound = overlap_some(&group, count - done, blobs.items, max_pixels, decompress);
+    }
+    free(group.places);
+    free(group.bits.data);
+    release_blobs(&blobs);
+    return take_bytes(&areas, NULL, MATCHING);
+}
+
 /* Each two counts are those of stacks that lie on one frame. */
 static bool check_stacks(const Batch *batch, const int64_t *counts, size_t stacks) {
     for (size_t stack = 0, first = 0, next = 0; stack < stacks; stack++) {
@@ -105,6 +175,7 @@ static PyObject *compare_stacks(PyObject *module, PyObject *args) {
 
 PyMethodDef SCORING_FUNCTIONS[] = {
     {"meeting_boxes", meeting_boxes, METH_VARARGS, NULL},
+    {"blob_overlaps", blob_overlaps, METH_VARARGS, NULL},
     {"compare_stacks", compare_stacks, METH_VARARGS, NULL},
     {"greedy_matches", greedy_matches, METH_VARARGS, NULL},
     {"most_matches", most_matches, METH_VARARGS, NULL},
