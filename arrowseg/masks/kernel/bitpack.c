@@ -5,11 +5,20 @@ static size_t row_bytes(Box crop) { return ((size_t)(crop.x1 - crop.x0) + 7) / 8
 
 size_t bitpack_size(Box crop) { return row_bytes(crop) * (crop.y1 - crop.y0); }
 
+typedef uint64_t Strip __attribute__((vector_size(16)));
+typedef uint8_t StripBytes __attribute__((vector_size(16)));
+enum { STRIP_PIXELS = 8 * sizeof(Strip) };
+
+static inline Strip load_strip(const uint8_t *at) {
+    Strip strip;
+    memcpy(&strip, at, sizeof strip);
+    return strip;
+}
+
 /* The plane is one long row of bits. Each end of a run flips the rest of its byte. Then one pass flips all that follows a byte
  * whose last bit is set, so no branch depends on a run's length. */
 void bitpack_encode(uint8_t *restrict plane, const Mask *mask) {
     static const uint8_t FROM_BIT[] = {255, 127, 63, 31, 15, 7, 3, 1};
-    const uint64_t LAST_BITS = 0x0101010101010101u;
     const Box box = mask->box;
     const size_t row_bits = 8 * row_bytes(box), size = bitpack_size(box), origin = box.y0 * row_bits + box.x0;
     memset(plane, 0, size);
@@ -20,11 +29,15 @@ void bitpack_encode(uint8_t *restrict plane, const Mask *mask) {
     }
     uint64_t carry = 0;
     size_t at = 0;
-    for (; at + 8 <= size; at += 8) {
-        const uint64_t word = load_word(plane + at), flips = (word & LAST_BITS) * LAST_BITS & LAST_BITS;
-        const uint64_t filled = word ^ (flips << 8) * 255 ^ carry;
-        memcpy(plane + at, &filled, 8);
-        carry ^= -(flips >> 56);
+    for (; at + sizeof(Strip) <= size; at += sizeof(Strip)) {
+        const Strip bytes = load_strip(plane + at);
+        Strip flips = bytes & 0x0101010101010101u;
+        for (int shift = 8; shift < 64; shift *= 2) flips ^= flips << shift;
+        flips = (Strip)-(StripBytes)flips;
+        const uint64_t first = (uint64_t)((int64_t)flips[0] >> 63), second = (uint64_t)((int64_t)flips[1] >> 63);
+        const Strip filled = bytes ^ flips << 8 ^ (Strip){carry, carry ^ first};
+        memcpy(plane + at, &filled, sizeof filled);
+        carry ^= first ^ second;
     }
     for (; at < size; at++) carry = -(uint64_t)((plane[at] ^= (uint8_t)carry) & 1);
 }
@@ -130,15 +143,6 @@ Fault bitpack_decode(Mask *mask, const Header *header, const uint8_t *bits) {
     }
     mask_measure(mask);
     return NULL;
-}
-
-typedef uint64_t Strip __attribute__((vector_size(16)));
-enum { STRIP_PIXELS = 8 * sizeof(Strip) };
-
-static inline Strip load_strip(const uint8_t *at) {
-    Strip strip;
-    memcpy(&strip, at, sizeof strip);
-    return strip;
 }
 
 /* How many bits are set in each byte. */

@@ -7,9 +7,11 @@
 
 enum { NONE, SUB, UP, AVERAGE, PAETH };
 
+/* Paeth's choice without branches: the corner wins only if it lies between two thresholds. */
 static inline int paeth(int left, int up, int corner) {
-    int from_left = abs(up - corner), from_up = abs(left - corner), from_corner = abs(left + up - 2 * corner);
-    return from_left <= from_up && from_left <= from_corner ? left : from_up <= from_corner ? up : corner;
+    const int threshold = 3 * corner - up - left, low = left < up ? left : up, high = left < up ? up : left;
+    const int inner = high <= threshold ? low : corner;
+    return threshold <= low ? high : inner;
 }
 
 /* Filters work on each byte of a pixel alone, so no sum here carries from one byte into the next. */
@@ -46,7 +48,7 @@ INLINE Span *unfilter_row(Span *out, const Span *above, const Span *residuals, i
             continue;
         }
         uint32_t up = looks_up ? above->value : 0, value = unfilter(filter, depth, residual, left, up, corner);
-        bool repeats = unfilter(filter, depth, residual, value, up, up) == value;
+        bool repeats = filter == SUB || filter == PAETH ? !residual : unfilter(filter, depth, residual, value, up, up) == value;
         out -= x && value == left;
         x = repeats ? (int32_t)smaller(residual_end, looks_up ? above->end : width) : x + 1;
         *out++ = (Span){x, value};
@@ -84,13 +86,6 @@ static Span *unfilter_line(Span *out, const Span *above, const uint8_t *line, in
     return unfilter_any_row(out, above, widen_colors(scratch.words, line, width, depth), scratch.residuals, width, 4, line[0]);
 }
 
-/* Paeth's choice without branches: the corner wins only if it lies between two thresholds. */
-static inline int paeth_of_noise(int left, int up, int corner) {
-    const int threshold = 3 * corner - up - left, low = left < up ? left : up, high = left < up ? up : left;
-    const int inner = high <= threshold ? low : corner;
-    return threshold <= low ? high : inner;
-}
-
 /* Each byte becomes the sum of itself and all before it, which undoes the filter SUB. */
 static void running_sums(uint8_t *restrict sums, const uint8_t *restrict steps, size_t width) {
     size_t x = 0;
@@ -116,7 +111,7 @@ static const uint8_t *paeth_as_steps(uint8_t *restrict steps, uint8_t *restrict 
     steps[0] += corrections;
     for (; above->end < width; above++) {
         const uint8_t before = sums[above->end - 1], left = before + corrections;
-        const uint8_t guess = (uint8_t)paeth_of_noise(left, above[1].value, above->value);
+        const uint8_t guess = (uint8_t)paeth(left, above[1].value, above->value);
         steps[above->end] += guess - left;
         corrections = guess - before;
     }
