@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from arrowseg.diagnostics import limits
@@ -18,8 +19,7 @@ from arrowseg.masks.runs import Runs
 _CHANNEL_WEIGHTS = np.array([1, 256, 256**2], np.uint32)
 
 
-@dataclass(frozen=True)
-class LabelMap:
+class LabelMap(Struct, frozen=True, gc=False):
     _spans: _kernel.Labels
     height: int
     width: int

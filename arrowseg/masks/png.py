@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import io
 import struct
-from dataclasses import dataclass
 from typing import Any
 
 import deflate
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics import limits
@@ -33,8 +33,7 @@ def _damaged(cause: str) -> DataError:
     return DataError(f"the PNG is damaged: {cause}. Restore it from its source.")
 
 
-@dataclass(frozen=True)
-class Png:
+class Png(Struct, frozen=True, gc=False):
     width: int
     height: int
     depth: int
@@ -85,10 +84,10 @@ class Png:
 
     def scanlines(self) -> bytearray:
         """The inflated pixel data, which has exactly the size that the header implies."""
-        size = 0
+        size, pixel_bits = 0, self.depth * _CHANNELS[self.color_type]
         for x0, y0, x_step, y_step in _ADAM7 if self.interlaced else ((0, 0, 1, 1),):
-            if bits := len(range(x0, self.width, x_step)) * self.depth * _CHANNELS[self.color_type]:
-                size += len(range(y0, self.height, y_step)) * (1 + (bits + 7) // 8)
+            if bits := (self.width - x0 + x_step - 1) // x_step * pixel_bits:
+                size += (self.height - y0 + y_step - 1) // y_step * (1 + (bits + 7) // 8)
         stream = b"".join([chunk[8:-4] for chunk in self.chunks if chunk[4:8] == b"IDAT"])
         if size > len(stream) * _DEFLATE_BEST_RATIO:
             raise _damaged("it is too short for the size in its header")

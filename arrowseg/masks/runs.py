@@ -125,7 +125,7 @@ class Runs:
         return table
 
     def __len__(self) -> int:
-        return len(self._table)
+        return _kernel.count(self.batch)
 
     @property
     def sizes(self) -> NDArray[np.int64]:

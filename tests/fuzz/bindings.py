@@ -100,7 +100,7 @@ def sound_calls(kernel):
         ("loops", batch, [0, 1, 0, 1]),
         *(
             (name, batch)
-            for name in ("measure", "rle_strings", "centroids", "perimeters", "moments", "outlines")
+            for name in ("count", "measure", "rle_strings", "centroids", "perimeters", "moments", "outlines")
         ),
     ]
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 from msgspec import Raw, Struct
+from msgspec.structs import astuple, replace
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
@@ -37,7 +38,9 @@ class _Entry(Struct, gc=False, forbid_unknown_fields=True):
     iscrowd: list[Literal[0, 1]]
 
 
-class _Masks(Struct, gc=False):
+class _Decoded(Struct, gc=False):
+    entry: _Entry
+    kept: dict[str, Any]
     blobs: list[bytes]
     areas: list[int]
 
@@ -49,8 +52,8 @@ class _Files(Struct, gc=False):
     layers: tuple[str, ...] | None
     photo_suffix: str | None
     splits: tuple[str, ...]
-    # Its segments, once `prepare` has encoded them.
-    masks: _Masks | None = None
+    # Set by `prepare`, unless it leaves the image to `read`.
+    decoded: _Decoded | None = None
 
 
 _HEAD = msgspec.msgpack.Decoder(_Head)
@@ -156,34 +159,32 @@ class _Folder:
 
         Each step is done for all of them before the next, which keeps the processor's caches warm.
         """
-        pngs = {}
+        pngs, maps, segments = {}, {}, {}
         for position, item in enumerate(items):
             if item.payload.layers and len(item.payload.layers) == 1:
                 file = self._file(item.payload.layers[0])
                 with suppress(DataError), blame(file):
-                    pngs[position] = file, _parse(item.payload.entry)[0], Png.parse(file.read())
-        maps, segments = {}, {}
-        for position, (file, entry, png) in pngs.items():
+                    pngs[position] = file, *_parse(item.payload.entry), Png.parse(file.read())
+        for position, (*_, png) in pngs.items():
             with suppress(DataError):
-                maps[position] = file, LabelMap.of_png(png), entry
+                maps[position] = LabelMap.of_png(png)
         for position in list(maps):
             with suppress(DataError):
-                segments[position] = _split(*maps.pop(position))
+                segments[position] = _split(pngs[position][0], maps.pop(position), pngs[position][1])
         runs = Runs.concatenate(list(segments.values()))
         blobs, areas = runs.encode(codec), runs.areas.tolist()
         prepared, start = list(items), 0
-        for position, own in segments.items():
-            item, stop = items[position], start + len(own)
-            payload = msgspec.structs.replace(
-                item.payload, masks=_Masks(blobs[start:stop], areas[start:stop])
-            )
-            prepared[position], start = Item(item.video_id, payload, item.pixels), stop
+        for position in segments:
+            item, (_, entry, kept, _) = items[position], pngs[position]
+            own = slice(start, start := start + len(entry.cat) - 1)
+            payload = replace(item.payload, decoded=_Decoded(entry, kept, blobs[own], areas[own]))
+            prepared[position] = Item(item.video_id, payload, item.pixels)
         return prepared
 
     def read(self, item: Item[_Files], context: ReadContext) -> Sample:
-        data, layers, suffix, splits, masks = msgspec.structs.astuple(item.payload)
+        data, layers, suffix, splits, decoded = astuple(item.payload)
         with blame(f"{self.root}/{FILE}, image {item.video_id!r}"):
-            entry, kept = _parse(data)
+            entry, kept = (decoded.entry, decoded.kept) if decoded else _parse(data)
             extra = pack_extra(NAME, kept)
             labels = self._labels(entry.cat[1:], context)
         if layers is None:
@@ -192,15 +193,15 @@ class _Folder:
                 "Restore the file, or remove the image from the metadata."
             )
         columns = {}
-        if masks is None:
+        if decoded is None:
             segments = [_split(file, read_label_map(file), entry) for file in map(self._file, layers)]
             runs = segments[0]
             if len(segments) > 1:
                 runs, columns["extra"] = _join_layers(segments, item.video_id, context)
-            masks = _Masks(runs.encode(context.codec), runs.areas.tolist())
+            decoded = _Decoded(entry, kept, runs.encode(context.codec), runs.areas.tolist())
         ids, crowds = range(1, len(entry.cat)), list(map(bool, entry.iscrowd[1:]))
         rows = Annotations(
-            labels, mask=masks.blobs, area=masks.areas, segment_id=ids, is_crowd=crowds, **columns
+            labels, mask=decoded.blobs, area=decoded.areas, segment_id=ids, is_crowd=crowds, **columns
         )
         assets = () if suffix is None else (Asset(f"img/{item.video_id}.{suffix}"),)
         height, width = entry.size

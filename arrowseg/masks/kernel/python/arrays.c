@@ -1,6 +1,11 @@
 /* Masks from NumPy arrays, and masks painted into them. */
 #include "binding.h"
 
+static PyObject *count_masks(PyObject *module, PyObject *object) {
+    Batch *batch;
+    return to_batch(object, &batch) ? PyLong_FromSize_t(batch->count) : NULL;
+}
+
 static PyObject *measure(PyObject *module, PyObject *args) {
     Batch *batch;
     if (!PyArg_ParseTuple(args, "O&", to_batch, &batch)) return NULL;
@@ -125,6 +130,7 @@ static PyObject *paint_labels(PyObject *module, PyObject *args) {
 }
 
 PyMethodDef PIXEL_FUNCTIONS[] = {
+    {"count", count_masks, METH_O, NULL},
     {"measure", measure, METH_VARARGS, NULL},
     {"from_crops", from_crops, METH_VARARGS, NULL},
     {"paint", (PyCFunction)(void (*)(void))paint, METH_FASTCALL, NULL},
