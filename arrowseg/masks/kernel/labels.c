@@ -68,16 +68,25 @@ void labels_paint(const Labels *labels, Image image) {
 
 static inline size_t hash_value(uint64_t value, int bits) { return value * 0x9e3779b97f4a7c15u >> (64 - bits); }
 
-/* Every value present, as uint32. A small cache drops nearly all repeats, and the caller drops the rest. */
+/* Most maps have only values under this, which index a table as they are. */
+enum { SMALL = 256 };
+
+/* Every value present, as uint32. A small cache drops nearly all repeats of the large ones, and the caller drops the rest. */
 Fault labels_values(Buffer *values, const Labels *labels) {
     enum { CACHE_BITS = 10 };
-    int64_t seen[1 << CACHE_BITS];
-    memset(seen, 0xff, sizeof seen);
-    for (size_t i = 0; i < labels->count; i++) {
-        uint32_t value = labels->spans[i].value;
-        int64_t *slot = seen + hash_value(value, CACHE_BITS);
-        if (*slot != value && !buffer_append(values, &value, sizeof value)) return OUT_OF_MEMORY;
-        *slot = value;
+    uint32_t seen[1 << CACHE_BITS] = {0};
+    bool is_present[SMALL] = {0};
+    for (const Span *span = labels->spans, *end = span + labels->count; span < end; span++) {
+        if (__builtin_expect(span->value < SMALL, true)) {
+            is_present[span->value] = true;
+            continue;
+        }
+        uint32_t *slot = seen + hash_value(span->value, CACHE_BITS);
+        if (*slot != span->value && !buffer_append(values, &span->value, sizeof span->value)) return OUT_OF_MEMORY;
+        *slot = span->value;
+    }
+    for (uint32_t value = 0; value < SMALL; value++) {
+        if (is_present[value] && !buffer_append(values, &value, sizeof value)) return OUT_OF_MEMORY;
     }
     return NULL;
 }
@@ -90,41 +99,64 @@ static void finish_masks(Mask *masks, size_t count, const Labels *labels) {
     }
 }
 
-/* An open hash table from a value to where its runs go. It is so sparse that a probe nearly always ends at once. */
+/* Where the runs of one value go. A slot that nobody asked for has no mask, and so no room. */
 typedef struct {
+    Run *next, *end;
+    Mask *mask;
     int64_t value;
-    Mask *mask; /* the first that asked for the value, or NULL in a free slot */
 } Slot;
 
+/* After the slots of the small values comes an open hash table, so sparse that a probe nearly always ends at once. */
 static inline Slot *find_slot(Slot *slots, int bits, int64_t value) {
+    if (__builtin_expect((uint64_t)value < SMALL, true)) return slots + value;
     size_t at = hash_value(value, bits);
-    while (slots[at].value != value && slots[at].mask) at = (at + 1) & (((size_t)1 << bits) - 1);
-    return slots + at;
+    while (slots[SMALL + at].value != value && slots[SMALL + at].mask) at = (at + 1) & (((size_t)1 << bits) - 1);
+    return slots + SMALL + at;
+}
+
+static bool make_room(Slot *slot, size_t extra) {
+    Mask *mask = slot->mask;
+    mask->count = mask->capacity;
+    if (!mask_reserve(mask, extra)) return false;
+    slot->next = mask->runs + mask->count;
+    slot->end = mask->runs + mask->capacity;
+    return true;
+}
+
+static bool deal_spans(Slot *slots, int bits, const Labels *labels, size_t first_room) {
+    const Span *span = labels->spans;
+    for (int32_t y = 0, height = labels->height, width = labels->width; y < height; y++) {
+        for (int32_t x = 0; x < width; span++) {
+            const Run run = {y, x, span->end};
+            Slot *slot = find_slot(slots, bits, span->value);
+            x = run.x1;
+            if (__builtin_expect(slot->next == slot->end, false)) {
+                if (!slot->mask) continue;
+                if (!make_room(slot, first_room)) return false;
+            }
+            *slot->next++ = run;
+        }
+    }
+    return true;
 }
 
 Fault labels_split(Mask *masks, const Labels *labels, const int64_t *values, size_t count) {
-    int bits = 8;
+    int bits = 7;
     while ((size_t)1 << bits < 4 * count) bits++;
-    Slot *slots = calloc((size_t)1 << bits, sizeof *slots);
+    Slot *slots = calloc(SMALL + ((size_t)1 << bits), sizeof *slots);
     if (!slots) return OUT_OF_MEMORY;
-    for (size_t i = count; i--;) *find_slot(slots, bits, values[i]) = (Slot){values[i], masks + i};
-    const int32_t width = labels->width;
-    bool room = true;
-    Run run = {0};
-    for (const Span *span = labels->spans, *end = span + labels->count; span < end; span++) {
-        run = next_run(run, *span, width);
-        Mask *mask = find_slot(slots, bits, span->value)->mask;
-        if (!mask) continue;
-        if (mask->count == mask->capacity && !(room = mask_reserve(mask, 256))) break;
-        mask->runs[mask->count++] = run;
-    }
+    for (size_t i = count; i--;) *find_slot(slots, bits, values[i]) = (Slot){.mask = masks + i, .value = values[i]};
+    bool room = !count || deal_spans(slots, bits, labels, labels->count / count + 1);
     for (size_t i = 0; room && i < count; i++) {
-        const Mask *first = find_slot(slots, bits, values[i])->mask;
-        if (first == masks + i || !first->count || !(room = mask_reserve(masks + i, first->count))) continue;
-        memcpy(masks[i].runs, first->runs, (masks[i].count = first->count) * sizeof(Run));
+        const Slot *slot = find_slot(slots, bits, values[i]);
+        if (!slot->next) continue;
+        const size_t runs = slot->next - slot->mask->runs;
+        /* The first mask that asked for a value got its runs, and any other gets a copy. */
+        if (slot->mask != masks + i && (room = mask_reserve(masks + i, runs))) memcpy(masks[i].runs, slot->mask->runs, runs * sizeof(Run));
+        if (room) masks[i].count = runs;
     }
     free(slots);
-    finish_masks(masks, count, labels);
+    if (room) finish_masks(masks, count, labels);
     return room ? NULL : OUT_OF_MEMORY;
 }
 
