@@ -20,6 +20,9 @@ Lanes = NDArray[np.uint64]
 
 
 _PAIRS_IN_A_BLOCK = 1 << 18
+# The kernel holds four times this many expanded. So pairs go tile by tile, or a crowd's blobs would be
+# expanded again for each.
+_BLOBS_IN_A_TILE = 64
 
 
 def meeting_extents(first: NDArray[np.float64], second: NDArray[np.float64]) -> Iterator[_Numbers]:
@@ -40,11 +43,14 @@ def meeting_extents(first: NDArray[np.float64], second: NDArray[np.float64]) -> 
 
 
 def shared_pixels(blobs: Blobs, first: _Numbers, second: _Numbers) -> _Numbers:
-    """How many pixels each pair of the blobs shares. It is quickest if a blob's pairs lie near each other."""
-    pairs = _words(np.column_stack([first, second]), np.int64)
-    return np.frombuffer(
-        _kernel.blob_overlaps(layout(blobs), pairs, limits.max_pixels(), zstd.decompress), np.int64
+    """How many pixels each pair of the blobs shares."""
+    pairs, shared = np.column_stack([first, second]), np.empty(len(first), np.int64)
+    order = np.lexsort((pairs // _BLOBS_IN_A_TILE).T)
+    words = _words(pairs[order], np.int64)
+    shared[order] = np.frombuffer(
+        _kernel.blob_overlaps(layout(blobs), words, limits.max_pixels(), zstd.decompress), np.int64
     )
+    return shared
 
 
 def compare_stacks(runs: Runs, counts: _Numbers) -> tuple[_Numbers, _Numbers]:

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.masks.runs import Runs
+from arrowseg.masks.matching import shared_pixels
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.overlaps import painting_order
 from arrowseg.scoring.interface import Floats, Numbers
-from arrowseg.scoring.overlaps import Pairs, Placed, meeting_boxes, shared_pixels
+from arrowseg.scoring.overlaps import Pairs, Placed, meeting_boxes
 from arrowseg.storage.selections import PartSelection
 
 _RIVALS = ("video_id", "start_frame", "label", "kind")
@@ -74,6 +74,5 @@ def _alike(
 
     in_doubt = are_alike() & is_mask[pairs.first]
     distinct, places = np.unique(np.concatenate(pairs.where(in_doubt)), return_inverse=True)
-    runs = Runs.decode(blobs.take(distinct))
-    shared[in_doubt] = shared_pixels(runs, runs, Pairs(*np.split(places, 2)))
+    shared[in_doubt] = shared_pixels(blobs.take(distinct), *np.split(places, 2))
     return pairs.where(are_alike())

@@ -74,10 +74,6 @@ def _shared_length(first: Floats, second: Floats, pairs: Pairs, axis: int) -> Fl
     return np.asarray(ends - np.maximum(first[pairs.first, axis], second[pairs.second, axis]))
 
 
-def shared_pixels(first: Runs, second: Runs, pairs: Pairs) -> Numbers:
-    return first.take(pairs.first.tolist()).overlaps(second.take(pairs.second.tolist()))
-
-
 class Shown(NamedTuple):
     """A chunk's masks as label maps would have them, each less those of its side that win over it."""
 

@@ -21,6 +21,16 @@ static void check_edge_delta(const Mask *mask) {
     free(blob.data);
 }
 
+/* One stack has `a` over `b`, and the other only `b`. */
+static void check_stacks(const Mask *a, const Mask *b) {
+    Buffer shares = {0};
+    int64_t shown[3] = {0}, shared[2] = {0}, both = mask_overlap(a, b);
+    assert(!stacks_compare(&shares, shown, (Mask[]){*a, *b, *b}, 0, (int64_t[]){2, 1}));
+    for (size_t i = 0; i < shares.size / sizeof(Share); i++) shared[((Share *)shares.data)[i].first] += ((Share *)shares.data)[i].pixels;
+    assert(shown[0] == a->area && shown[1] == b->area - both && shown[2] == b->area && shared[0] == both && shared[1] == shown[1]);
+    free(shares.data);
+}
+
 static void check_bitpack(const Mask *mask) {
     Header header = {.crop = mask->box, .plane_size = bitpack_size(mask->box)};
     uint8_t *plane = malloc(header.plane_size);
@@ -28,6 +38,14 @@ static void check_bitpack(const Mask *mask) {
     bitpack_encode(plane, mask);
     assert(!bitpack_decode(&again, &header, plane));
     assert_same(mask, &again);
+    plane = realloc(plane, header.plane_size + BITPACK_SLACK);
+    const int32_t dx = mask->area % 19, dy = mask->area % 3;
+    const Box box = mask->box, moved = {box.x0 + dx, box.y0 + dy, box.x1 + dx, box.y1 + dy};
+    Mask other = {0};
+    assert(!bitpack_decode(&other, &(Header){.crop = moved, .plane_size = header.plane_size}, plane));
+    assert(bitpack_overlap(box, plane, moved, plane) == mask_overlap(mask, &other));
+    check_stacks(mask, &other);
+    free(other.runs);
     free(plane);
 }
 
