@@ -1,8 +1,8 @@
 """Reading a seamseg folder."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Raw, Struct
 from msgspec.structs import astuple, replace
 
+from arrowseg.diagnostics.blame import results_or_errors
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
@@ -155,31 +156,30 @@ class _Folder:
     void: Label | None
 
     def prepare(self, items: Sequence[Item[_Files]], codec: str) -> list[Item[_Files]]:
-        """The items, with the masks of those that have one layer and no fault.
-
-        Each step is done for all of them before the next, which keeps the processor's caches warm.
-        """
-        pngs, maps, segments = {}, {}, {}
-        for position, item in enumerate(items):
-            if item.payload.layers and len(item.payload.layers) == 1:
-                file = self._file(item.payload.layers[0])
-                with suppress(DataError), blame(file):
-                    pngs[position] = file, *_parse(item.payload.entry), Png.parse(file.read())
-        for position, (*_, png) in pngs.items():
-            with suppress(DataError):
-                maps[position] = LabelMap.of_png(png)
-        for position in list(maps):
-            with suppress(DataError):
-                segments[position] = _split(pngs[position][0], maps.pop(position), pngs[position][1])
-        runs = Runs.concatenate(list(segments.values()))
-        blobs, areas = runs.encode(codec), runs.areas.tolist()
-        prepared, start = list(items), 0
-        for position in segments:
-            item, (_, entry, kept, _) = items[position], pngs[position]
-            own = slice(start, start := start + len(entry.cat) - 1)
-            payload = replace(item.payload, decoded=_Decoded(entry, kept, blobs[own], areas[own]))
-            prepared[position] = Item(item.video_id, payload, item.pixels)
+        """The items, with the masks of those that have one layer and no fault."""
+        flat = {at: item.payload for at, item in enumerate(items) if len(item.payload.layers or ()) == 1}
+        results = results_or_errors(partial(self._decode, codec), list(flat.values()))
+        prepared = list(items)
+        for (at, files), result in zip(flat.items(), results, strict=True):
+            if isinstance(result, _Decoded):
+                prepared[at] = Item(items[at].video_id, replace(files, decoded=result), items[at].pixels)
         return prepared
+
+    def _decode(self, codec: str, images: Sequence[_Files]) -> Iterator[_Decoded]:
+        """Each step is done for all of them before the next, which keeps the processor's caches warm."""
+        with blame(self.root):
+            files = [self._file(layer) for image in images for layer in image.layers or ()]
+            entries = [_parse(image.entry) for image in images]
+            pngs = [Png.parse(file.read()) for file in files]
+        # A batch is cut by the sizes that the metadata gives, so only those bound what it holds.
+        for file, png, (entry, _) in zip(files, pngs, entries, strict=True):
+            _check_size(file, png, entry)
+        each = zip(files, list(map(LabelMap.of_png, pngs)), entries, strict=True)
+        runs = Runs.concatenate([_split(file, pixels, entry) for file, pixels, (entry, _) in each])
+        blobs, areas, start = runs.encode(codec), runs.areas.tolist(), 0
+        for entry, kept in entries:
+            own = slice(start, start := start + len(entry.cat) - 1)
+            yield _Decoded(entry, kept, blobs[own], areas[own])
 
     def read(self, item: Item[_Files], context: ReadContext) -> Sample:
         data, layers, suffix, splits, decoded = astuple(item.payload)
@@ -221,12 +221,16 @@ class _Folder:
         return self.root / f"msk/{layer}"
 
 
-def _split(file: Location, label_map: LabelMap, entry: _Entry) -> Runs:
-    if (label_map.height, label_map.width) != entry.size:
+def _check_size(file: Location, image: Png | LabelMap, entry: _Entry) -> None:
+    if (image.height, image.width) != entry.size:
         raise DataError(
-            f"{file} is {label_map.width} x {label_map.height} pixels, but {FILE} says "
+            f"{file} is {image.width} x {image.height} pixels, but {FILE} says "
             f"{entry.size[1]} x {entry.size[0]}. Correct its 'size', which is (height, width)."
         )
+
+
+def _split(file: Location, label_map: LabelMap, entry: _Entry) -> Runs:
+    _check_size(file, label_map, entry)
     if (highest := int(label_map.values()[-1])) >= len(entry.cat):
         raise DataError(
             f"{file} has id {highest}, but {FILE} lists {len(entry.cat) - 1} segments for it. "
