@@ -1,5 +1,6 @@
 """A Parquet or CSV file of values for annotations, as `arrowseg sql -o` writes them."""
 
+from functools import reduce
 import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,7 +59,9 @@ def _csv(stream: BinaryIO) -> pa.RecordBatchReader:
         ),
     )
     schema = pa.schema([(own.name, pa.binary()) if own.name == "mask" else own for own in reader.schema])
-    batches = (pa.record_batch(list(map(_cells, schema.names, batch.columns)), schema) for batch in reader)
+    # A spreadsheet saves its blank rows as commas.
+    filled = (batch.filter(reduce(pc.or_, map(pc.is_valid, batch.columns))) for batch in reader)
+    batches = (pa.record_batch(list(map(_cells, schema.names, batch.columns)), schema) for batch in filled)
     return pa.RecordBatchReader.from_batches(schema, batches)
 
 

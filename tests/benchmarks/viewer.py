@@ -102,6 +102,33 @@ STEPS = {
     "back to the grid": "$('.inspector button').click()",
 }
 
+DECISIONS, SECONDS_BETWEEN = 100, 0.4
+# From a key to the frame in which the next object is drawn, in milliseconds.
+DECIDE = """(async () => {
+    const inspector = document.querySelector(".inspector"), start = performance.now();
+    const picked = () => inspector.querySelector(".rows [aria-pressed=true]")?.name, before = picked();
+    inspector.dispatchEvent(new KeyboardEvent("keydown", {key: "r", bubbles: true, cancelable: true}));
+    do await new Promise(requestAnimationFrame); while ([before, undefined].includes(picked()));
+    await new Promise(requestAnimationFrame);
+    return performance.now() - start;
+})()"""
+
+
+def review(store, tab):
+    """The times of a review that has another sample for each object, and saves as it goes."""
+    version = store.version
+    with viewing(store.path, "--edit") as (_, url):
+        tab.call("Page.navigate", url=f"{url}&crops=1&order=hash(annotation_id)")
+        tab.run("")
+        tab.run("$('[name=Review]').click()")
+        for _ in range(DECISIONS):
+            time.sleep(SECONDS_BETWEEN)
+            yield tab.call("Runtime.evaluate", expression=DECIDE, awaitPromise=True)["result"]["value"]
+        tab.run("while ($('.unsaved')) await new Promise(requestAnimationFrame)")
+    store.refresh()
+    assert store.select(status="rejected").count() == DECISIONS
+    store.restore(version)
+
 
 def viewer(load):
     store = store_with_photos(load)
@@ -132,3 +159,5 @@ def viewer(load):
                     server_bytes = psutil.Process(server.pid).memory_info().rss
                     memory = f"server {server_bytes / 1e6:.0f} MB, page {tab.page_bytes() / 1e6:.0f} MB"
                     report(f"after {screen} screens", memory)
+        median, slow = np.percentile(list(review(store, tab)), [50, 95])
+        report("the next object of a review", f"{median:.0f} ms, and {slow:.0f} ms at the 95th percentile")

@@ -426,6 +426,7 @@ def test_the_command_takes_back_a_file_that_a_query_wrote(kinds, tmp_path, suffi
     ("name", "text", "words"),
     [
         ("a.csv", "annotation_id,status\n5,approved\n", "Row 0"),
+        ("a.csv", "annotation_id,status\n,\n5,approved\n", "annotation_id 5"),
         ("a.csv", "annotation_id,status\n1.2E+18,approved\n", "1.2E+18"),
         ("a.csv", "annotation_id,mask\n5,?\n", "base64"),
         ("a.csv", "", "Empty"),
