@@ -1,9 +1,9 @@
 """A Parquet or CSV file of values for annotations, as `arrowseg sql -o` writes them."""
 
-from functools import reduce
 import base64
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import BinaryIO
 
 import pyarrow as pa
