@@ -8,6 +8,9 @@ from arrowseg.diagnostics.codes import Code
 
 _EXAMPLES = 5
 
+# Each group's code, message, count and examples, and then each share's code, message and whole.
+PlainNotices = tuple[list[tuple[str, str, int, list[str]]], list[tuple[str, str, int]]]
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -46,6 +49,18 @@ class NoticeLog:
         self.extend(Notice(*key, count, tuple(other._examples[key])) for key, count in other._counts.items())
         for key, whole in other._wholes.items():
             self._wholes[key] = self._wholes.get(key, 0) + whole
+
+    def to_plain(self) -> PlainNotices:
+        groups = [(*key, int(count), self._examples[key]) for key, count in self._counts.items()]
+        return groups, [(*key, int(whole)) for key, whole in self._wholes.items()]
+
+    @classmethod
+    def from_plain(cls, plain: PlainNotices) -> "NoticeLog":
+        log, (groups, shares) = cls(), plain
+        for code, message, count, examples in groups:
+            log._count((code, message), count, examples)
+        log._wholes = {(code, message): whole for code, message, whole in shares}
+        return log
 
     def extend(self, notices: Iterable[Notice]) -> None:
         for notice in notices:

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
-from arrowseg.export.shard import IMAGE_MODES, ExportShard, WrittenShard, write_shard
+from arrowseg.export.resuming import KeptExport
+from arrowseg.export.shard import IMAGE_MODES, ExportShard, WrittenShard
 from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter
 from arrowseg.formats.common.spool import Spooled
 from arrowseg.formats.loading import load_writer, write_options
 from arrowseg.io.outputs.output import FILES, SCRATCH, Output
+from arrowseg.io.receipts import job_fingerprint
 from arrowseg.io.volumes.addresses import PathLike, plain_location
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.names import folder_name
@@ -77,21 +79,34 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     work = [_work(selected) for selected in selections]
     total = sum(float(amounts.sum()) for amounts in work)
     runner = runner.for_work(total)
+    identity = job_fingerprint(
+        replace(request, out="", overwrite=False, options=dict(sorted(options.items()))),
+        filter_.hides_rejected,
+        [
+            (snapshot.manifest.dataset(n), w.job.labels, w.job.filtered, w.job.file)
+            for n, w in writers.items()
+        ],
+        [(own.part.samples.path, own.samples, own.annotations, own.keeps_frames) for own in selections],
+    )
     with output.open():
-        shards = list(_shards(selections, work, runner.cutter(total), writers, output))
-        written = runner.run(
-            write_shard, shards, [shard.selected.samples.count for shard in shards], "export"
-        )
+        kept = KeptExport(output, identity, runner.cutter(total, resumes=True))
+        shards = list(_shards(selections, work, kept.cutter, writers, output))
+        written = kept.run(runner, shards)
         pieces: list[tuple[Location, str]] = []
         for name, writer in writers.items():
             own = [done for shard, done in zip(shards, written, strict=True) if shard.writer is writer]
-            places = [*(done.place for done in own), _finish(writer, own, output, notices)]
+            places = [*(output.workspace / done.piece for done in own), _finish(writer, own, output, notices)]
             subfolder = "" if len(names) == 1 or writer.shares_folder else folder_name(name)
             pieces += [(place, subfolder) for place in places]
-        if file:
-            output.publish_file(places[-1] / FILES / file)
-        else:
-            output.publish_folder(pieces)
+        try:
+            if file:
+                output.publish_file(places[-1] / FILES / file)
+            else:
+                output.publish_folder(pieces)
+        except DataError:
+            # These files can never be joined.
+            output.drop_receipts()
+            raise
     samples, annotations = sum(done.samples for done in written), sum(done.annotations for done in written)
     return ExportReport(str(output.target), request.format, samples, annotations, notices.collected())
 
@@ -111,12 +126,12 @@ def _single_file(
 
 
 def _finish(
-    writer: FormatWriter[Any], written: Sequence[WrittenShard], output: Output, notices: NoticeLog
+    writer: FormatWriter[Any], written: Sequence[WrittenShard[Any]], output: Output, notices: NoticeLog
 ) -> Location:
     """Write a dataset's files that span shards, and return their place."""
     for done in written:
-        notices.extend(done.notices)
-    spooled = Spooled([(done.place / SCRATCH, done.blocks) for done in written])
+        notices.extend(done.notices.collected())
+    spooled = Spooled([(output.workspace / done.piece / SCRATCH, done.blocks) for done in written])
     with output.new_piece() as piece:
         writer.finish([done.result for done in written], FinishContext(piece.folder, spooled, notices))
     return piece.place

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any, Generic
 
 import msgspec
 import pyarrow as pa
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.notices import Notice, NoticeLog
+from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.export.losses import reduce_to_format
-from arrowseg.formats.common.interface import LEFT_OUT, FormatWriter
+from arrowseg.formats.common.interface import LEFT_OUT, FormatWriter, Result
 from arrowseg.formats.common.spool import Blocks, Spool
 from arrowseg.io.images.files import ImageRoots
 from arrowseg.io.outputs.output import Output, Piece
+from arrowseg.io.receipts import fingerprint
 from arrowseg.io.volumes.disk import Disk
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
@@ -24,6 +25,8 @@ from arrowseg.storage.selections import PartSelection
 
 IMAGE_MODES = ("copy", "link", "none")
 
+NonNegative = Annotated[int, msgspec.Meta(ge=0)]
+
 
 @dataclass(frozen=True)
 class ExportShard:
@@ -32,16 +35,22 @@ class ExportShard:
     index: int
     first_row: int
     output: Output
+    # Whether a later run may adopt it, and so must be able to tell that it still holds.
+    is_kept: bool = False
 
 
 @dataclass(frozen=True)
-class WrittenShard:
-    result: Any
-    place: Location
+class WrittenShard(Generic[Result]):
+    result: Result
+    # Its name in the output's workspace.
+    piece: str
     blocks: Blocks
     samples: int
     annotations: int
-    notices: tuple[Notice, ...]
+    notices: NoticeLog
+    # If it is kept: the checksum of its piece, and the `image_stamp` of each root that it looked into.
+    checksum: str
+    images: dict[NonNegative, str]
 
 
 class _ShardContext:
@@ -56,6 +65,7 @@ class _ShardContext:
         self.folder = piece.folder
         self.spool = Spool(piece.scratch)
         self._roots = ImageRoots(self._job.dataset.roots)
+        self.images: dict[int, str] = {}
         self.counts = (task.selected.samples.count, task.selected.annotations.count)
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
@@ -87,16 +97,21 @@ class _ShardContext:
             )
             yield msgspec.structs.replace(sample, annotations=both), frames
 
+    def _file(self, asset: Asset) -> Location:
+        if self._task.is_kept and asset.data is None and asset.root_id not in self.images:
+            self.images[asset.root_id] = image_stamp(self._task.selected, self._roots, asset.root_id)
+        return self._roots.file(asset)
+
     def image_file(self, asset: Asset) -> Location | None:
         if self._job.images == "none":
             return None
-        file = self._roots.file(asset)
+        file = self._file(asset)
         return file if file.is_file() else None
 
     def place_image(self, asset: Asset, name: str) -> bool:
         if self._job.images == "none":
             return False
-        source = self._roots.file(asset)
+        source = self._file(asset)
         if not source.is_file():
             message = (
                 "Images were not found, and are left out. If they have moved, relocate and export again."
@@ -115,9 +130,24 @@ class _ShardContext:
         return True
 
 
-def write_shard(task: ExportShard) -> WrittenShard:
+def image_stamp(selected: PartSelection, roots: ImageRoots, root_id: int) -> str:
+    """Text that changes when one of the samples' images in this root does."""
+    root = roots.root(root_id)
+    addresses = [
+        (root / path).address
+        for batch in selected.batches("assets", ["root_id", "path"])
+        for own, path in zip(batch["root_id"].to_pylist(), batch["path"].to_pylist(), strict=True)
+        if own == root_id
+    ]
+    return fingerprint(root.volume.stamps(addresses))
+
+
+def write_shard(task: ExportShard) -> WrittenShard[Any]:
     with task.output.new_piece() as piece:
         shard = _ShardContext(task, piece)
         result = task.writer.write(shard)
         blocks = shard.spool.flush()
-    return WrittenShard(result, piece.place, blocks, *shard.counts, shard.notices.collected())
+    checksum = task.output.checksum(piece) if task.is_kept else ""
+    return WrittenShard(
+        result, piece.place.name, blocks, *shard.counts, shard.notices, checksum, shard.images
+    )

@@ -40,6 +40,8 @@ class Runner:
     workers: int | None = None
     executor: futures.Executor | None = None
     progress: bool | None = None
+    # Set by `for_work`.
+    is_brief: bool = False
 
     def __post_init__(self) -> None:
         if self.workers is not None and (not isinstance(self.workers, int) or self.workers < 1):
@@ -56,15 +58,16 @@ class Runner:
     def for_work(self, total: float) -> "Runner":
         """Unless the user chose, a job that is over before workers would have started stays here."""
         is_small = self.workers is None and self.executor is None and total < _WORK_FOR_WORKERS
-        return replace(self, workers=1) if is_small else self
+        return replace(self, workers=1, is_brief=True) if is_small else self
 
-    def cutter(self, total: float, *, most: float = _MOST_WORK) -> "Cutter":
-        """For a job of this much work in all."""
-        count = math.ceil(total / most)
-        if self._width > 1:
-            count = max(count, min(16 * self._width, int(total // _LEAST_WORK)))
-            count = math.ceil(count / self._width) * self._width
-        return Cutter(max(total / max(count, 1), 1), self._width, total)
+    def cutter(self, total: float, *, most: float = _MOST_WORK, resumes: bool = False) -> "Cutter":
+        """For a job of this much work in all. If it `resumes`, even one worker takes it in steps."""
+        count, width = math.ceil(total / most), self._width
+        in_steps = width > 1 or (resumes and total >= _WORK_FOR_WORKERS and not self.is_brief)
+        if in_steps:
+            count = max(count, min(16 * width, int(total // _LEAST_WORK)))
+            count = math.ceil(count / width) * width
+        return Cutter(max(total / max(count, 1), 1), 2 * width if in_steps else 0, total)
 
     def run(
         self,
@@ -105,12 +108,12 @@ class Cutter:
     """Cuts one job into shards, in the order in which they will run.
 
     They are large, since each leaves files that every later read must open. Towards the end they shrink, so
-    that the workers finish together.
+    that the workers finish together, and a job that is stopped there loses little.
     """
 
     usual: float
-    workers: int = 1
-    # The work that is not yet cut, which only matters with several workers.
+    # A shard takes at most one part in so many of the work that is `left` to cut. With 0, none shrinks.
+    steps: int = 0
     left: float = 0
 
     def cut(self, work: ArrayLike) -> list[slice]:
@@ -130,9 +133,9 @@ class Cutter:
         return spans
 
     def _next_size(self) -> float:
-        if self.workers == 1:
+        if not self.steps:
             return self.usual
-        return min(self.usual, max(self.left / (2 * self.workers), _LAST_WORK))
+        return min(self.usual, max(self.left / self.steps, _LAST_WORK))
 
 
 def _drain(function: Callable[[Any], Any], todo: _Todo, finished: _Finished) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from arrowseg.diagnostics.errors import StoreError, UsageError
 from arrowseg.io.outputs.output import Output
 from arrowseg.io.outputs.targets import Waypoint, contents, find_target, has_folder, output_to, working_folder
-from arrowseg.io.volumes.addresses import PathLike, plain_location
+from arrowseg.io.volumes.addresses import UNFINISHED, PathLike, plain_location
 from arrowseg.io.volumes.errors import storage_errors
 from arrowseg.io.volumes.location import Location
 from arrowseg.query.engine import Engine
@@ -30,12 +30,13 @@ def guarded_output(engine: Engine, out: PathLike, *, overwrite: bool, is_file: b
         output = output_to(target, plain_location(out).name)
         # First, since it may put an earlier output back.
         output.recover()
-        replaced = contents(target)
+        replaced = [address for address in contents(target) if not output.is_workspace(address)]
     if is_file and (target.is_folder() or not has_folder(target)):
         raise StoreError(f"Cannot write {target}. Give the name of a file, in a folder that exists.")
     if not replaced:
         return output
-    if not overwrite:
+    # A marked folder is what an export left that was killed as it copied its files into place.
+    if not overwrite and (target / UNFINISHED).address not in replaced:
         raise StoreError(f"{target} exists. Choose another path, or pass overwrite=True (--overwrite).")
     if any(address.endswith(_FIRST_MANIFEST) for address in replaced):
         raise UsageError(f"Replacing {target} would delete a store and its history. Choose another path.")

@@ -25,14 +25,18 @@ def test_the_store_and_its_sources_are_never_overwritten(streets, tmp_path, plac
     assert files_of(tmp_path) == before
 
 
-def test_a_failure_midway_leaves_the_old_output_and_nothing_else(streets, tmp_path):
+def test_a_failure_midway_leaves_the_old_output_and_only_finished_shards_beside_it(streets, tmp_path):
     store, _ = streets
     store.select().export(tmp_path / "out", "seamseg")
     with store.write("streets", mode="append") as writer:
         writer.add_sample("../last", width=2, height=2)
     before = files_of(tmp_path)
     with pytest.raises(DataError):
-        store.select().export(tmp_path / "out", "seamseg", overwrite=True, workers=2)
+        store.select().export(tmp_path / "out", "seamseg", overwrite=True, workers=1)
+    [kept] = tmp_path.glob(".arrowseg-*")
+    [receipt] = kept.glob("receipts/*")
+    assert {path.name for path in kept.iterdir()} == {receipt.name, "receipts", "lock"}
+    shutil.rmtree(kept)
     assert files_of(tmp_path) == before
 
 

@@ -86,11 +86,11 @@ def test_a_failed_upload_leaves_the_old_output_and_nothing_else(store, bucket, m
     assert objects(f"{bucket}/") == before
 
 
-def test_a_failure_while_publishing_leaves_nothing(store, bucket, monkeypatch):
+def test_a_failure_while_publishing_leaves_no_output(store, bucket, monkeypatch):
     fail(monkeypatch, "cp_file", after=5)
     with pytest.raises(StoreError, match="connection was reset"):
         store.select().export(f"{bucket}/out", "png")
-    assert objects(f"{bucket}/") == {}
+    assert objects(f"{bucket}/out") == {}
 
 
 def test_what_cannot_be_cleaned_up_is_marked_and_refused_as_a_source(store, bucket, monkeypatch):

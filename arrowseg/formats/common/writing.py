@@ -1,5 +1,6 @@
 """Pieces that several format writers need."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,8 +33,9 @@ def check_listable(name: str, *, what: str) -> str:
 
 def write_png(folder: OutputFolder, name: str, pixels: NDArray[Any]) -> None:
     """Save uint8 or uint16 grey, or uint8 colour."""
-    with folder.create(name) as stream:
-        Image.fromarray(pixels).save(stream, format="PNG", compress_level=3)
+    stream = io.BytesIO()
+    Image.fromarray(pixels).save(stream, format="PNG", compress_level=3)
+    folder.write(name, stream.getvalue())
 
 
 def flatten(

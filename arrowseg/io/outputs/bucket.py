@@ -3,7 +3,7 @@
 import os
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -11,8 +11,9 @@ from itertools import pairwise
 
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.io.outputs.folder import name_clash
-from arrowseg.io.outputs.output import FILES, Output
+from arrowseg.io.outputs.output import FILES, RECEIPTS, Output, Piece
 from arrowseg.io.outputs.workspaces import abandoned, claimed
+from arrowseg.io.receipts import fingerprint
 from arrowseg.io.volumes.addresses import UNFINISHED
 from arrowseg.io.volumes.archives.packing import pack
 from arrowseg.io.volumes.bucket import Bucket, bucket_errors
@@ -28,7 +29,10 @@ _SILENCE_OF_THE_DEAD = timedelta(days=7)
 
 
 class BucketOutput(Output):
-    """Its workspace has a twin in this machine's temporary folder, which shows whether its owner lives."""
+    """Its workspace has a twin in this machine's temporary folder, which shows whether its owner lives.
+
+    Other machines go by the marker in the workspace, which is there until its owner is known to have ended.
+    """
 
     @property
     def _bucket(self) -> Bucket:
@@ -43,19 +47,48 @@ class BucketOutput(Output):
         for twin in abandoned(tempfile.gettempdir(), self._twin_prefix):
             self._clear(twin)
         with suppress(OSError, StoreError):
-            for name in self._silent_workspaces():
-                self._bucket.remove((self.target.parent / name).address)
+            for workspace in self._workspaces():
+                if self._is_silent(workspace):
+                    self._end(workspace)
 
-    def _silent_workspaces(self) -> set[str]:
-        start, since = self.target.parent / self._prefix, datetime.now(UTC) - _SILENCE_OF_THE_DEAD
-        depth = bucket_and_key(start.address)[1].count("/")
-        found, active = set(), set()
-        for page in list_pages(self._bucket.filesystem(), start.address):
-            for item in page.get("Contents", ()):
-                found.add(name := item["Key"].split("/")[depth])
-                if item["LastModified"] > since:
-                    active.add(name)
-        return found - active
+    def _workspaces(self) -> list[Location]:
+        parent = self.target.parent
+        with bucket_errors(f"list {parent}"):
+            pages = list_pages(self._bucket.filesystem(), (parent / self._prefix).address, Delimiter="/")
+            prefixes = [item["Prefix"] for page in pages for item in page.get("CommonPrefixes", ())]
+        return [parent / prefix.split("/")[-2] for prefix in prefixes]
+
+    def _is_silent(self, workspace: Location) -> bool:
+        since = datetime.now(UTC) - _SILENCE_OF_THE_DEAD
+        pages = list_pages(self._bucket.filesystem(), f"{workspace}/")
+        return not any(item["LastModified"] > since for page in pages for item in page.get("Contents", ()))
+
+    def clear_ended(self, spared: Collection[Location] = ()) -> None:
+        with suppress(OSError, StoreError):
+            for workspace in self._workspaces():
+                if workspace not in spared and UNFINISHED not in workspace.names():
+                    self._bucket.remove(workspace.address)
+
+    def receipt_files(self) -> list[Location]:
+        folders = [workspace / RECEIPTS for workspace in self._workspaces() if workspace != self.workspace]
+        return [folder / name for folder in folders for name in folder.names()]
+
+    def checksum(self, piece: Piece) -> str:
+        return fingerprint(self._etags(piece.place))
+
+    def _etags(self, place: Location) -> dict[str, str]:
+        """S3's own checksum of each file of a piece, by its path there."""
+        start = len(bucket_and_key(place.address)[1]) + 1
+        with bucket_errors(f"list {place}"):
+            pages = list_pages(self._bucket.filesystem(), f"{place}/")
+            return {item["Key"][start:]: item["ETag"] for page in pages for item in page.get("Contents", ())}
+
+    def adopt(self, place: Location, checksum: str) -> Location:
+        own, etags = self._new_place(), self._etags(place)
+        if fingerprint(etags) != checksum:
+            raise OSError(f"{place} has changed")
+        self._each(self._bucket.duplicate, {f"{own}/{name}": f"{place}/{name}" for name in etags})
+        return own
 
     @contextmanager
     def _own_workspace(self) -> Iterator[None]:
@@ -73,9 +106,15 @@ class BucketOutput(Output):
     def _clear(self, twin: str) -> None:
         name = os.path.basename(twin).removeprefix(self._twin_prefix)
         with suppress(OSError, StoreError):
-            self._bucket.remove((self.target.parent / name).address)
+            self._end(self.target.parent / name)
         with suppress(OSError):
             DISK.remove(twin)
+
+    def _end(self, workspace: Location) -> None:
+        """Remove all of a workspace but its receipts and their pieces."""
+        kept = {RECEIPTS, *(workspace / RECEIPTS).names()}
+        keys, start = self._bucket.keys_below(workspace.address), len(workspace.address) + 1
+        self._bucket.remove_keys(key for key in keys if key[start:].partition("/")[0] not in kept)
 
     @contextmanager
     def _local_folder(self, place: Location) -> Iterator[str]:
@@ -113,11 +152,11 @@ class BucketOutput(Output):
     def _publish_files(self, copies: Mapping[str, str]) -> None:
         marker = (self.target / UNFINISHED).address
         self._put(marker)
-        # The workspace of an output to the top of a bucket lies inside it.
+        # The workspaces of an output to the top of a bucket lie inside it.
         old = [
             key
             for key in self._bucket.keys_below(self.target.address)
-            if key != marker and not key.startswith(f"{self.workspace}/")
+            if key != marker and not self.is_workspace(key)
         ]
         self._bucket.remove_keys([*old, self.target.address])
         try:
@@ -163,7 +202,7 @@ class BucketOutput(Output):
         if final.endswith("/"):
             self._put(final)
         else:
-            self._bucket.filesystem().cp_file(staged, final)
+            self._bucket.duplicate(staged, final)
 
     def _each(self, transfer: Callable[[str, str], object], sources: Mapping[str, str]) -> None:
         """Call `transfer(source, destination)` for each destination. None is under way when this ends."""

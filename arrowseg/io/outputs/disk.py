@@ -3,12 +3,13 @@
 import ctypes
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from arrowseg.io.outputs.folder import name_clash
-from arrowseg.io.outputs.output import FILES, Output
-from arrowseg.io.outputs.workspaces import abandoned, claimed
+from arrowseg.io.outputs.output import FILES, RECEIPTS, Output, Piece
+from arrowseg.io.outputs.trees import link_tree, tree_checksum
+from arrowseg.io.outputs.workspaces import LOCK, abandoned, claimed, own_folders
 from arrowseg.io.volumes.archives.packing import pack
 from arrowseg.io.volumes.disk import DISK
 from arrowseg.io.volumes.location import Location
@@ -28,6 +29,28 @@ class DiskOutput(Output):
         for folder in abandoned(self.target.parent.address, self._prefix):
             self._clear(folder)
 
+    def clear_ended(self, spared: Collection[Location] = ()) -> None:
+        for folder in abandoned(self.target.parent.address, self._prefix):
+            if Location(DISK, folder) not in spared:
+                with suppress(OSError):
+                    DISK.remove(f"{folder}/{RECEIPTS}")
+                self._clear(folder)
+
+    def receipt_files(self) -> list[Location]:
+        workspaces = own_folders(self.target.parent.address, self._prefix)
+        folders = [Location(DISK, workspace) / RECEIPTS for workspace in workspaces]
+        return [folder / name for folder in folders for name in folder.names()]
+
+    def checksum(self, piece: Piece) -> str:
+        return tree_checksum(piece.place.address, piece.folder.checksums)
+
+    def adopt(self, place: Location, checksum: str) -> Location:
+        os.mkdir((own := self._new_place()).address)
+        link_tree(place.address, own.address)
+        if tree_checksum(own.address, {}) != checksum:
+            raise OSError(f"{place} has changed")
+        return own
+
     @contextmanager
     def _own_workspace(self) -> Iterator[None]:
         try:
@@ -43,7 +66,11 @@ class DiskOutput(Output):
             if os.path.lexists(aside := f"{workspace}/{_ASIDE}"):
                 # Once it is being deleted, it must never be put back.
                 os.rename(aside, f"{workspace}/replaced" if self.target.exists() else self.target.address)
-            DISK.remove(workspace)
+            if kept := DISK.names(f"{workspace}/{RECEIPTS}"):
+                for name in set(os.listdir(workspace)) - {*kept, RECEIPTS, LOCK}:
+                    DISK.remove(f"{workspace}/{name}")
+            else:
+                DISK.remove(workspace)
 
     @contextmanager
     def _local_folder(self, place: Location) -> Iterator[str]:
@@ -54,10 +81,20 @@ class DiskOutput(Output):
         joined = self.workspace / "joined"
         for place, subfolder in pieces:
             os.makedirs((joined / subfolder).address, exist_ok=True)
-            _move_into((place / FILES).address, (joined / subfolder).address)
+            _move_into(self._spendable(place), (joined / subfolder).address)
         self._replace_target(
             pack(joined.address, self.workspace.address, self._archive) if self._archive else joined.address
         )
+
+    def _spendable(self, place: Location) -> str:
+        """A piece's files, to be moved. Packing takes long, so a piece that has a receipt outlasts that."""
+        files, receipt = (place / FILES).address, self.workspace / RECEIPTS / place.name
+        if self._archive and receipt.exists():
+            os.mkdir(twin := self._new_place().address)
+            link_tree(files, twin)
+            return twin
+        receipt.delete()
+        return files
 
     def publish_file(self, file: Location) -> None:
         self._replace_target(file.address)

@@ -1,14 +1,17 @@
 """A local folder that is being filled with the files of an output."""
 
 import os
-import shutil
 from contextlib import suppress
 from typing import BinaryIO
+
+import deflate
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.io.volumes.disk import DISK
 from arrowseg.io.volumes.location import Location, is_clutter
 from arrowseg.model.names import check_relative
+
+_BLOCK_BYTES = 1 << 18
 
 
 class OutputFolder:
@@ -16,6 +19,8 @@ class OutputFolder:
 
     def __init__(self, path: str) -> None:
         self._path = path
+        # The CRC-32 of each file whose bytes passed through here, by its path.
+        self.checksums: dict[str, int] = {}
 
     def create(self, name: str) -> BinaryIO:
         return open(self.new_path(name), "xb")
@@ -23,6 +28,7 @@ class OutputFolder:
     def write(self, name: str, data: bytes) -> None:
         with self.create(name) as stream:
             stream.write(data)
+        self.checksums[stream.name] = deflate.crc32(data)
 
     def make_folder(self, name: str) -> None:
         """Only a folder that may stay empty needs this."""
@@ -30,7 +36,11 @@ class OutputFolder:
 
     def copy(self, name: str, source: Location) -> None:
         with source.open() as original, self.create(name) as stream:
-            shutil.copyfileobj(original, stream)
+            crc = 0
+            while block := original.read(_BLOCK_BYTES):
+                stream.write(block)
+                crc = deflate.crc32(block, crc)
+        self.checksums[stream.name] = crc
 
     def link(self, name: str, source: Location) -> None:
         os.symlink(source.address, self.new_path(name))

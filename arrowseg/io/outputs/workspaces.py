@@ -5,10 +5,11 @@ The owner holds a lock on a file in its folder, which the system releases howeve
 
 import fcntl
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_LOCK = "lock"
+LOCK = "lock"
 
 
 @contextmanager
@@ -25,15 +26,15 @@ def claimed(folder: str) -> Iterator[None]:
             with suppress(OSError):
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             # Until it was locked, another process could clear it.
-            if os.path.exists(f"{folder}/{_LOCK}"):
+            if os.path.exists(f"{folder}/{LOCK}"):
                 yield
                 return
         finally:
             os.close(descriptor)
 
 
-def abandoned(parent: str, prefix: str) -> Iterator[str]:
-    """This user's folders whose names start so and whose owner is gone. Each is locked until the next."""
+def own_folders(parent: str, prefix: str) -> Iterator[str]:
+    """This user's folders whose names start so."""
     try:
         names = [name for name in os.listdir(parent) if name.startswith(prefix)]
     except OSError:
@@ -41,8 +42,15 @@ def abandoned(parent: str, prefix: str) -> Iterator[str]:
     for name in names:
         folder = os.path.join(parent, name)
         with suppress(OSError):
-            if os.path.islink(folder) or os.stat(folder).st_uid != os.geteuid():
-                continue
+            status = os.lstat(folder)
+            if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid():
+                yield folder
+
+
+def abandoned(parent: str, prefix: str) -> Iterator[str]:
+    """Those of them whose owner is gone. Each is locked until the next."""
+    for folder in own_folders(parent, prefix):
+        with suppress(OSError):
             descriptor = _open_lock(folder)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -52,4 +60,4 @@ def abandoned(parent: str, prefix: str) -> Iterator[str]:
 
 
 def _open_lock(folder: str) -> int:
-    return os.open(f"{folder}/{_LOCK}", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    return os.open(f"{folder}/{LOCK}", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)

@@ -225,6 +225,10 @@ class Bucket(WritableVolume):
         with s3_client.as_os_error():
             self.filesystem().pipe_file(address, data)
 
+    def duplicate(self, address: str, new: str) -> None:
+        with s3_client.as_os_error():
+            self.filesystem().cp_file(address, new)
+
     def sync(self, address: str) -> None:
         """An object is durable once S3 has answered."""
 

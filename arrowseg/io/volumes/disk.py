@@ -165,6 +165,15 @@ class Disk(WritableVolume):
         with self._draft(address, data) as draft:
             os.replace(draft, address)
 
+    def duplicate(self, address: str, new: str) -> None:
+        try:
+            os.link(address, new)
+        except OSError as error:
+            if error.errno not in NO_LINKS:
+                raise
+            with self.open(address) as original, self.create(new, durable=True) as copy:
+                shutil.copyfileobj(original, copy)
+
     def sync(self, address: str) -> None:
         descriptor = os.open(address, os.O_RDONLY)
         try:

@@ -301,6 +301,10 @@ class WritableVolume(Volume):
         """Give a file other bytes, in one step. At no time is its name free."""
 
     @abstractmethod
+    def duplicate(self, address: str, new: str) -> None:
+        """Give a file that will never change a second name, which is free and whose folder exists."""
+
+    @abstractmethod
     def sync(self, address: str) -> None:
         """Make the names in a folder durable."""
 
