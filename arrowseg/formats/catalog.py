@@ -157,7 +157,7 @@ FORMATS = (
         Reading(
             "cityscapes.reader",
             "gtFine/ or gtCoarse/, or *_instanceIds.png files",
-            (_IMAGES, _ALL_CLASSES),
+            (_IMAGES, _ALL_CLASSES, _CLASSES),
             can_tie=True,
         ),
     ),
@@ -187,10 +187,10 @@ FORMATS = (
     ),
     Format(
         "voc",
-        "Pascal VOC, or the like from CVAT or LabelMe",
+        "Pascal VOC and SBD, or the like from CVAT or LabelMe",
         "VOCtrainval_11-May-2012.tar",
         "voc.md",
-        Reading("voc", "a SegmentationClass/ folder", (_IMAGES, _SPLITS, _CLASSES), can_tie=True),
+        Reading("voc", "a SegmentationClass/ folder", (_IMAGES, _SPLITS, _CLASSES, _VOID), can_tie=True),
     ),
     Format(
         "davis",
@@ -198,7 +198,10 @@ FORMATS = (
         "DAVIS-2017-trainval-480p.zip",
         "davis.md",
         Reading(
-            "davis", "Annotations/ with a folder of PNGs for each video", (_IMAGES, _SPLITS), can_tie=True
+            "davis",
+            "Annotations/ with a folder of PNGs for each video",
+            (_IMAGES, _SPLITS, _VOID),
+            can_tie=True,
         ),
     ),
     Format(

@@ -80,7 +80,7 @@ def test_predictions_take_classes_void_and_splits_from_like(tmp_path, read):
         ({"a.png": b"\x89PNG"}, r"a\.png"),
         ({"a.jpg": IDS}, "JPEG"),
         ({"a.png": IDS, "a.PNG": IDS}, "both"),
-        ({"a.png": IDS, "classes.json": ["a"]}, r"classes\.json"),
+        ({"a.png": IDS, "classes.json": [1]}, r"classes\.json"),
         ({"classes.json": {"void": 0, "classes": [{"id": 1, "name": "a"}] * 2}}, "same id"),
     ],
 )

@@ -129,13 +129,16 @@ def test_an_id_that_leaves_the_folder_is_refused_on_read_and_export(folder, key)
         assert not folder.out.exists()
 
 
-def test_a_rotated_photo_lines_up_and_keeps_its_bytes(folder):
+def test_a_rotated_photo_is_stored_as_it_is_and_exported_upright(folder):
     photo, exif = photo_of(folder.scenes["0000"][0]), Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.rot90(photo)).save(folder.path / "img/0000.png", exif=exif)
     folder.ingest(embed=True)
     assert np.array_equal(folder.store.select().frames()[0].image(), photo)
-    folder.assert_comes_back()
+    stored = folder.store.sql("SELECT data FROM assets WHERE video_id = '0000'").fetchall()
+    assert stored == [((folder.path / "img/0000.png").read_bytes(),)]
+    folder.store.select().export(folder.out, "seamseg")
+    assert np.array_equal(Image.open(folder.out / "img/0000.png"), photo)
 
 
 def test_links_are_followed_and_a_dangling_image_is_a_warning(folder, tmp_path):

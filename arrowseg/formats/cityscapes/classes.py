@@ -1,10 +1,15 @@
 """Cityscapes's classes. A test holds this table to that of the `cityscapesscripts` package."""
 
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from arrowseg.model.records import Label
 
 VOID = 255
+UNSCORED_MESSAGE = (
+    "Segments of classes that are not scored became void. all_classes=True (--all-classes) keeps them."
+)
 
 
 class CityClass(NamedTuple):
@@ -62,3 +67,17 @@ def labels(*, all_classes: bool) -> list[Label]:
         for id_, own in enumerate(CLASSES)
         if all_classes or own.train_id is not None
     ]
+
+
+def are_cityscapes(listed: Iterable[Label]) -> bool:
+    """Whether a list only repeats these classes: all of them by id, or the scored ones by train id."""
+    names = {own.label_id: _letters(own.label) for own in listed}
+    return any(
+        all(names.get(value) == _letters(own.name) for value, own in table.items())
+        and len(names) <= len(table) + 1
+        for table in (dict(enumerate(CLASSES)), SCORED)
+    )
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^a-z]", "", name.lower())

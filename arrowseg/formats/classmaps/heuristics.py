@@ -25,22 +25,26 @@ _INSTANCES = "its values look like the ids of objects, and not of classes."
 _IF_CLASSES = "If each value is a class, name them with classes= (--classes), or give void= (--void)."
 
 
-def doubt_values(values: Sequence[int], runs: Runs) -> str | None:
-    """Why these values, whose masks are `runs`, may not be classes."""
+def doubt_shades(runs: Runs) -> str | None:
+    """Why the values whose masks these are may be shades, and neither classes nor objects."""
     is_speckled = runs.areas <= _SPECK_PIXELS * runs.run_counts
     if is_speckled.sum() >= _FEWEST_SHADES:
         if 2 * runs.areas[is_speckled].sum() <= runs.sizes[0].prod():
             return _SOFT_EDGES
         if is_speckled.sum() >= _FEWEST_PHOTO_SHADES:
             return PHOTOS
-    classes = [value // _INSTANCE_BASE for value in values if value >= _INSTANCE_BASE]
-    if len(values) > _MOST_CLASSES_IN_A_MAP or len(set(classes)) < len(classes):
-        return _INSTANCES
     return None
 
 
+def check_shades(runs: Runs) -> None:
+    if cause := doubt_shades(runs):
+        raise DataError(f"{cause} If each value is an object, give void= (--void).")
+
+
 def check_values(values: Sequence[int], runs: Runs) -> None:
-    if cause := doubt_values(values, runs):
+    classes = [value // _INSTANCE_BASE for value in values if value >= _INSTANCE_BASE]
+    are_objects = len(values) > _MOST_CLASSES_IN_A_MAP or len(set(classes)) < len(classes)
+    if cause := doubt_shades(runs) or (_INSTANCES if are_objects else None):
         raise DataError(f"{cause} {_IF_CLASSES}")
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.classmaps.legend import ADE20K_CLASSES, CLASSES, IMAGES, SPLITS
+from arrowseg.formats.classmaps.class_files import choose_class_file, class_file_beside, is_class_file
+from arrowseg.formats.classmaps.legend import CLASSES, IMAGES, SPLITS, is_legend
 from arrowseg.formats.classmaps.map_reader import MapFiles
 from arrowseg.formats.common.pairing import (
     LABEL_FOLDER,
@@ -26,12 +27,10 @@ from arrowseg.formats.common.pairing import (
     plain_keys,
     read_split_lists,
 )
-from arrowseg.formats.common.reading import read_lines
 from arrowseg.io.volumes.location import Location
 
 PHOTO_FOLDERS = ("images", "image", "img", "imgs", "img_dir", "photos", "jpegimages")
-# Roboflow's list of classes, ADE20K's, and the usual names.
-_CLASS_FILES = ("_classes.csv", ADE20K_CLASSES, "class_dict.csv", "classes.csv", "classes.txt")
+_ROBOFLOW_CLASSES = "_classes.csv"
 _GLANCE = 200
 # A download may have a few pictures for its README.
 _STRAY_PICTURES = 8
@@ -58,7 +57,7 @@ class _Files(NamedTuple):
 
 def find_pairs(root: Location, suffixes: Sequence[str]) -> list[Folders]:
     """Folders like `masks/` beside `images/`, or of `x_mask.png` beside `x.jpg`: at the root or in splits."""
-    if (root / CLASSES).exists():
+    if is_legend(root / CLASSES):
         return []
     if own := _pairs_in(root, suffixes, is_split=False):
         return own
@@ -87,7 +86,7 @@ def _pairs_in(folder: Location, suffixes: Sequence[str], *, is_split: bool) -> l
         own = _maps_among(pictures, suffixes)
     pairs = pair(folder, plain_keys(own), plain_keys(sorted({*pictures} - {*own})))
     is_mixed = any(map(all, pairs.values()))
-    return [Folders(folder, is_mixed=True)] if is_mixed or (folder / _CLASS_FILES[0]).exists() else []
+    return [Folders(folder, is_mixed=True)] if is_mixed or (folder / _ROBOFLOW_CLASSES).exists() else []
 
 
 def _maps_among(pictures: Sequence[str], suffixes: Sequence[str]) -> list[str]:
@@ -126,21 +125,26 @@ def read_layout(
 ) -> Layout:
     """Without `by_name`, the caller pairs the photos, and nothing is said of those that have no partner."""
     others = [place for place in (root / SPLITS, *splits, images, classes) if isinstance(place, Location)]
-    class_file = None
     if folders := find_pairs(root, suffixes):
         names, photo_root = _names_outside(root, others), images or root
         files = _in_folders(root, folders, names, suffixes, images)
-        class_file = _class_file(root, names)
-        names = [name for name in names if basename(name) not in _CLASS_FILES]
     else:
         names, photo_root = (
-            _names_outside(root, [root / CLASSES, root / IMAGES, *others]),
+            _names_outside(root, [root / IMAGES, *others]),
             images or root / IMAGES,
         )
         files = _flat(root, names, suffixes, photo_root)
         photo_root = photo_root if files.photos or (not by_name and photo_root.is_folder()) else root
+    class_file = None
+    if classes is None and not is_legend(root / CLASSES):
+        class_file = choose_class_file(root / name for name in names if is_class_file(basename(name)))
+        class_file = class_file or class_file_beside(root)
     for name in names:
-        if name not in files.maps and not (photo_root == root and name in files.photos):
+        if (
+            name not in files.maps
+            and not is_class_file(basename(name))
+            and not (photo_root == root and name in files.photos)
+        ):
             note_stranger(notices, root / name)
     pairs = pair(root, *files)
     if folders and folders[0].is_mixed and not files.photos:
@@ -222,12 +226,3 @@ def _is_in_photo_folder(path: str, *, bare: bool) -> bool:
     steps = dirname(path).split("/")
     is_split = len(steps) == 1 and SPLIT_FOLDER.fullmatch(steps[0]) and not LABEL_FOLDER.fullmatch(steps[0])
     return bool(bare and is_split) or any(map(PHOTO_FOLDER.fullmatch, steps[:2]))
-
-
-def _class_file(root: Location, names: Sequence[str]) -> Location | None:
-    files = [root / name for name in names if basename(name) in _CLASS_FILES]
-    if len({tuple(read_lines(file)) for file in files if file.name == files[0].name}) > 1:
-        raise DataError(
-            f"The files {files[0].name} in {root} list different classes. Ingest each split alone."
-        )
-    return files[0] if files else None

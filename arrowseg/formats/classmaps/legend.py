@@ -49,29 +49,51 @@ class Declared(NamedTuple):
     is_appended: bool
     # Whether the user or a legend has said how to read the values, so that none needs a second look.
     is_settled: bool
+    # False if the classes are those of the dataset that is followed, or if there are none.
+    has_own_list: bool
+    # The dataset's own list, if the user did not name it.
+    found: Location | None
+    # Whether the format's own rule is that a dataset has void, also where no pixel is.
+    always_has_void: bool = False
+    # Whether the maps are for a benchmark that takes its labels' `original_id`.
+    may_have_original_ids: bool = False
 
 
-def read_declared(source: Source, name: str, classes: Classes | None, void: int | None) -> Declared:
-    """The options win over `classes.json`, which wins over the dataset that is followed."""
-    follows, file = source.follows(name), source.path / CLASSES
-    listed, background = ClassList(list(follows.labels) if follows else [], has_ids=True), None
-    if file.exists() and (file != classes or _is_legend(file)) and (classes is None or void is None):
+def read_declared(
+    source: Source, name: str, classes: Classes | None, void: int | None, found: Location | None = None
+) -> Declared:
+    """The options win over the source's own list, `found`, which wins over the dataset that is followed."""
+    follows = source.follows(name)
+    file = found if found and found.name.lower() == CLASSES else source.path / CLASSES
+    listed, background = None, None
+    if is_legend(file) and (classes is None or void is None):
         legend = read_json(file, Legend)
         labels = [Label(c.name, c.id, c.is_thing, c.color, c.original_id) for c in legend.classes]
         if len({label.label_id for label in labels}) < len(labels):
             raise DataError(f"{file}: two classes have the same id. Give each its own.")
-        listed, background = ClassList(labels, has_ids=True), legend.background
+        listed, background, found = ClassList(labels, has_ids=True), legend.background, None
         void = legend.void if void is None else void
     is_settled = void is not None or background is not None
-    if classes is not None:
-        listed = read_classes(classes)
-    if void is None and isinstance(classes, Location) and classes.name == ADE20K_CLASSES:
+    own = found if classes is None else classes
+    if own is not None and (listed is None or own != file):
+        listed = read_classes(own)
+    if void is None and isinstance(own, Location) and own.name.lower() == ADE20K_CLASSES.lower():
         void = 0
-    is_appended = follows is not None and (source.like is None or follows.name != source.like.name)
-    return Declared(listed, void, background, follows, is_appended, is_settled)
+    return Declared(
+        listed or ClassList(list(follows.labels) if follows else [], has_ids=True),
+        void,
+        background,
+        follows,
+        is_appended=follows is not None and (source.like is None or follows.name != source.like.name),
+        is_settled=is_settled,
+        has_own_list=listed is not None,
+        found=found if classes is None else None,
+    )
 
 
-def _is_legend(file: Location) -> bool:
-    """A file of that name that is given as `classes` may be in any form of a list."""
-    document = read_json(file)
-    return isinstance(document, dict) and "void" in document and "classes" in document
+def is_legend(file: Location) -> bool:
+    """Whether it is as an export writes it. A file of that name may also be any other list of classes."""
+    document = read_json(file) if file.is_file() else None
+    return (
+        isinstance(document, dict) and "classes" in document and bool({"void", "background"} & set(document))
+    )

@@ -29,14 +29,18 @@ class ClassRows:
         """`nodata` is the value that is void in this map, if its file has one of its own."""
         if self.raster_label:
             return class_masks.raster_row(pixels, self.raster_label)
-        key, present = self.key, pixels.values()
+        key, stored = self.key, pixels.values()
+        context.values.update(value for value in stored if value != nodata)
+        heuristics.check_palette(pixels, self.palette)
+        if key.stands_for is not None:
+            pixels = key.translate(pixels)
+            nodata = None if nodata is None else key.blank
+        present = stored if key.stands_for is None else pixels.values()
         blank = nodata if nodata is not None and key.meaning.has_void else key.blank
         values = [value for value in present if value not in (blank, nodata)]
         runs = pixels.split(values)
         if not self.is_settled and not key.labels.keys() >= set(values):
             heuristics.check_values(values, runs)
-        heuristics.check_palette(pixels, self.palette)
-        context.values.update(value for value in present if value != nodata)
         if nodata is not None:
             context.values.add(NODATA)
 

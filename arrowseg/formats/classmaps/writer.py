@@ -39,6 +39,9 @@ class ClassMapWriter(FormatWriter[None]):
     @abstractmethod
     def write_map(self, shard: WriteContext, sample: Sample) -> None: ...
 
+    def write_photo(self, shard: WriteContext, sample: Sample, name: str) -> None:
+        place_photo(shard, sample, name)
+
     def write(self, shard: WriteContext) -> None:
         for sample in shard.samples():
             id_ = check_listable(sample.video_id, what="id")
@@ -47,7 +50,7 @@ class ClassMapWriter(FormatWriter[None]):
                     f"the id {id_!r} starts with a folder that the format reserves. Choose another format."
                 )
             self.write_map(shard, sample)
-            place_photo(shard, sample, f"{IMAGES}/{photo_name(sample)}")
+            self.write_photo(shard, sample, f"{IMAGES}/{photo_name(sample)}")
             for split in sample.splits:
                 if "\n" in id_ or "\r" in id_:
                     shard.notices.add(Code.SPLITS_LOST, "A split cannot list an id with a line break.", id_)

@@ -41,6 +41,11 @@ def photo_name(sample: Sample) -> str:
     return sample.video_id + (PurePosixPath(asset.path).suffix if asset else ".jpg")
 
 
+def is_on_grid(header: PhotoSize, sample: Sample) -> bool:
+    """Some loaders turn a photo as its EXIF asks and some do not. None scales it to its masks."""
+    return not header.is_turned and header.stored == (sample.width, sample.height)
+
+
 def place_photo(
     shard: WriteContext,
     sample: Sample,

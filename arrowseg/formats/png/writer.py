@@ -5,6 +5,7 @@ from arrowseg.formats.classmaps import class_masks
 from arrowseg.formats.classmaps.legend import check_void
 from arrowseg.formats.classmaps.writer import ClassMapWriter
 from arrowseg.formats.common.interface import ExportJob, Rows, WriteContext
+from arrowseg.formats.common.photos import check_openable, is_on_grid, place_photo
 from arrowseg.formats.common.writing import write_png
 from arrowseg.model.records import Sample
 
@@ -18,3 +19,7 @@ class PngWriter(ClassMapWriter):
     def write_map(self, shard: WriteContext, sample: Sample) -> None:
         pixels = self.class_map(sample, sample.annotations, shard.notices)
         write_png(shard.folder, f"{sample.video_id}.png", pixels)
+
+    def write_photo(self, shard: WriteContext, sample: Sample, name: str) -> None:
+        check_openable(shard, sample, most_bits=16)
+        place_photo(shard, sample, name, is_fit=is_on_grid)

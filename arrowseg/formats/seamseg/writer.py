@@ -16,7 +16,7 @@ from arrowseg.formats.coco.output import spool_entries, write_document
 from arrowseg.formats.coco.shapes import mask_shapes
 from arrowseg.formats.common import writing
 from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter, Rows, WriteContext
-from arrowseg.formats.common.photos import photo_name, place_photo
+from arrowseg.formats.common.photos import check_openable, is_on_grid, photo_name, place_photo
 from arrowseg.formats.common.spool import Spool
 from arrowseg.formats.common.writing import check_listable, source_names, write_png
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, from_json, write_meta
@@ -68,7 +68,7 @@ class SeamsegWriter(FormatWriter[int]):
             for number, layer in enumerate(layers):
                 name = f"msk/{sample.video_id}.png" + (f".{number}" if number else "")
                 write_png(shard.folder, name, layer)
-            place_photo(shard, sample, f"img/{photo_name(sample)}")
+            _place_photo(shard, sample)
             shard.spool.add(FILE, umsgpack.packb(self._entry(sample, rows)))
             if sample.splits:
                 self._list(shard.spool, sample, rows, runs, first_row)
@@ -108,7 +108,7 @@ class SeamsegWriter(FormatWriter[int]):
             spool.add("lst", f"{sample.video_id}\n".encode(), split=check_listable(split, what="split"))
         image = {
             "id": sample.video_id,
-            "file_name": photo_name(sample),
+            "file_name": _photo_name(sample),
             "width": sample.width,
             "height": sample.height,
         }
@@ -136,6 +136,20 @@ class SeamsegWriter(FormatWriter[int]):
         with output.folder.create(FILE) as stream:
             stream.write(head)
             stream.writelines(output.spooled.read(FILE))
+
+
+def _photo_name(sample: Sample) -> str:
+    """seamseg looks for `<id>.png` and `<id>.jpg`, and for nothing else."""
+    is_jpeg = photo_name(sample).lower().endswith((".jpg", ".jpeg"))
+    return sample.video_id + (".jpg" if is_jpeg else ".png")
+
+
+def _place_photo(shard: WriteContext, sample: Sample) -> None:
+    check_openable(shard, sample, most_bits=8)
+    keeps_kind = photo_name(sample).lower().endswith((".jpg", ".jpeg", ".png"))
+    place_photo(
+        shard, sample, f"img/{_photo_name(sample)}", is_fit=lambda *seen: keeps_kind and is_on_grid(*seen)
+    )
 
 
 def _categories(labels: list[Label], job: ExportJob, rows: Rows, notices: NoticeLog) -> list[Label]:

@@ -93,6 +93,14 @@ def fitted(pixels: NDArray[Any], width: int, height: int, name: str) -> NDArray[
     return pixels[nearest(rows, height)][:, nearest(columns, width)]
 
 
+def png_rgba(data: bytes) -> NDArray[np.uint8]:
+    """A PNG's colours and their opacity, on its stored grid."""
+    try:
+        return np.asarray(_open(io.BytesIO(data)).convert("RGBA"))
+    except _PILLOW_ERRORS as error:
+        raise DataError(f"the PNG is damaged: {error}. Restore it from its source.") from error
+
+
 def _through_pillow(data: bytes, size: tuple[int, int] | None) -> NDArray[Any] | None:
     """None where Pillow would drop bands or bits in silence."""
     image = _open(io.BytesIO(data))
