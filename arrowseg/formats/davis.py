@@ -16,7 +16,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps import heuristics
 from arrowseg.formats.classmaps.decoding import VOC_INDICES, MapDecoder
 from arrowseg.formats.classmaps.legend import check_void
-from arrowseg.formats.classmaps.map_reader import first_folder
+from arrowseg.formats.classmaps.map_reader import MapFiles, first_folder, is_map_file
 from arrowseg.formats.classmaps.values import WHITE, are_indices
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Review, Source
 from arrowseg.formats.common.pairing import (
@@ -315,18 +315,28 @@ class _VideoReader:
             annotations=rows,
         )
 
+    def files(self, item: Item[_Video]) -> list[tuple[Location | None, Location | None]]:
+        maps, photos = item.payload.maps, item.payload.photos
+        return [
+            MapFiles(maps.get(stem), photos.get(stem)).located(self.maps, self.photos)
+            for stem in maps | photos
+        ]
+
+    def is_label_file(self, file: Location) -> bool:
+        return is_map_file(file)
+
     def _frames_of_like(self, video: _Video, own: Mapping[str, int], like: Sample) -> dict[str, int]:
         """A map is of the frame whose photo has its name. Its place among the maps may differ."""
         named = {splitext(PurePosixPath(asset.path).name)[0]: asset.frame for asset in like.assets}
-        is_complete = len(own) == like.frame_count
+        numbered = {stem: int(stem) for stem in own if _FRAME_NUMBER.fullmatch(stem)}
+        frames = {**(own if len(own) == like.frame_count else {}), **numbered, **named}
         for stem, path in video.maps.items():
-            is_placed = _FRAME_NUMBER.fullmatch(stem) or is_complete
-            if stem not in named and (not is_placed or own[stem] >= like.frame_count):
+            if frames.get(stem, like.frame_count) >= like.frame_count:
                 raise DataError(
                     f"{self.maps / path} is none of the {like.frame_count} frames of {like.video_id!r} in "
                     "the dataset that like= names. Name it after the frame's photo, or its number from 0."
                 )
-        return {stem: named.get(stem, frame) for stem, frame in own.items()}
+        return {stem: frames.get(stem, frame) for stem, frame in own.items()}
 
     def _no_rows(self, video: _Video) -> tuple[Annotations, tuple[int, int]]:
         return Annotations(), image_size(self.photos / next(iter(video.photos.values()))).upright

@@ -177,11 +177,13 @@ def _plan(
         return replace(dataset, void_id=class_map_fill(base.home, base.manifest.dataset(followed), dataset))
 
     planned: list[tuple[_Found, DatasetPlan[Any]]] = []
+    # Some folders of results are known only by what they are like.
+    hints = {**request.options, "like": like}
     for source in request.sources:
-        path = past_papers(locator.source(source), request.format, request.options)
+        path = past_papers(locator.source(source), request.format, hints)
         if str(path) != printable(path):
             raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
-        reader = find_reader(path, request.format, request.options)
+        reader = find_reader(path, request.format, hints)
         options = read_options(reader.name, request.options, locator)
         plans = reader.plan(Source(path, notices, like, like_rows, cache(follows)), **options)
         if not plans:

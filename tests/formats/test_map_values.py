@@ -185,3 +185,14 @@ def test_each_years_lists_are_splits(tmp_path):
             "swan": (["val", "val_480p"], True, 1),
             "cow": (["test-dev"], False, 1),
         }
+
+
+def test_a_video_whose_maps_lie_elsewhere_stops_the_ingest_but_other_versions_do_not(tmp_path):
+    for folder in ("Annotations/480p", "Annotations/Full-Resolution", "Annotations_unsupervised/480p"):
+        save(tmp_path / f"data/{folder}/bear/0.png", MAP)
+    for folder in ("480p/bear", "Full-Resolution/bear", "480p/swan"):
+        save(tmp_path / f"data/JPEGImages/{folder}/0.jpg")
+    assert ingest(tmp_path / "data", tmp_path)[1] == {"other_versions": 2, "no_labels": 1}
+    save(tmp_path / "data/later/swan/0.png", MAP)
+    with pytest.raises(DataError, match=r"later/swan/0\.png holds labels"):
+        ingest(tmp_path / "data", tmp_path)

@@ -139,12 +139,9 @@ def read_layout(
     if classes is None and not is_legend(root / CLASSES):
         class_file = choose_class_file(root / name for name in names if is_class_file(basename(name)))
         class_file = class_file or class_file_beside(root)
+    names = [name for name in names if not is_class_file(basename(name))]
     for name in names:
-        if (
-            name not in files.maps
-            and not is_class_file(basename(name))
-            and not (photo_root == root and name in files.photos)
-        ):
+        if name not in files.maps and not (photo_root == root and name in files.photos):
             note_stranger(notices, root / name)
     pairs = pair(root, *files)
     if folders and folders[0].is_mixed and not files.photos:

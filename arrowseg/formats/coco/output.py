@@ -20,11 +20,10 @@ from arrowseg.formats.common.interface import (
     Rows,
     WriteContext,
 )
-from arrowseg.formats.common.photos import check_openable, place_photo
+from arrowseg.formats.common.photos import check_openable, is_on_grid, place_photo
 from arrowseg.formats.common.spool import Spool
 from arrowseg.formats.common.writing import source_names
 from arrowseg.formats.kept_lists import heads_of, merged_lists
-from arrowseg.io.images.pixels import PhotoSize
 from arrowseg.model.records import Sample
 
 
@@ -52,11 +51,6 @@ def write_document(output: FinishContext, name: str, head: Mapping[str, Any], sp
             stream.write(f',"{section}":'.encode())
             write_list(stream, output.spooled.read(section, split=split))
         stream.write(b"}\n")
-
-
-def _is_on_grid(header: PhotoSize, sample: Sample) -> bool:
-    """Some of COCO's loaders turn a photo as its EXIF asks and some do not. None scales it to its masks."""
-    return not header.is_turned and header.stored == (sample.width, sample.height)
 
 
 class CocoWriter(FormatWriter[None]):
@@ -89,7 +83,7 @@ class CocoWriter(FormatWriter[None]):
                 folders = ("images" if split is None else f"images/{split}" for split in splits)
                 names = [f"{folder}/{image['file_name']}" for folder in folders]
                 check_openable(shard, sample, most_bits=16)
-                place_photo(shard, sample, *names, is_fit=_is_on_grid)
+                place_photo(shard, sample, *names, is_fit=is_on_grid)
             spool_entries(shard.spool, "images", splits, [image])
             spool_entries(shard.spool, "annotations", splits, self.annotations(sample, image, shard))
 

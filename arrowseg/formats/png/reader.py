@@ -28,6 +28,7 @@ from arrowseg.formats.common.pairing import with_ids_of_like
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.png import brushes
 from arrowseg.io.volumes.location import Location
+from arrowseg.model.records import Dataset
 
 _SUFFIXES, _JPEG_SUFFIXES = (".png",), (".jpg", ".jpeg")
 _GLANCE = 200
@@ -61,8 +62,8 @@ def _has_colours(folder: Location) -> bool:
 
 def detect_with(path: Location, options: Mapping[str, object]) -> bool:
     """Colour maps, and results in folders of their own, are only known for maps by these options."""
-    if options.get("like"):
-        return bool(first_files(path, _SUFFIXES))
+    if like := options.get("like"):
+        return not (isinstance(like, Dataset) and like.meaning.videos) and bool(first_files(path, _SUFFIXES))
     return options.get("classes") is not None and bool(first_files(path, _SUFFIXES, depth=0))
 
 
