@@ -26,6 +26,8 @@ _FRAME_PIXELS = 2250 * 1500
 _GLANCE = 50
 # A larger file is COCO's, and is not read just to find that out.
 _LARGEST_FILE = 32 << 20
+# This much of its start mostly shows that a smaller one is, too.
+_START = 1 << 16
 _IMAGE_KEY = re.compile(rb'"image"\s*:\s*\{')
 
 
@@ -49,6 +51,9 @@ def detect(path: Location) -> bool:
 def _is_ours(file: Location) -> bool:
     with suppress(DataError):
         if file.is_file() and file.size() <= _LARGEST_FILE:
+            start = file.read_start(_START).replace(b"\0", b"")
+            if start.lstrip().startswith(b"[") or b'"images"' in start:
+                return False
             text = file.read().replace(b"\0", b"")
             return b'"images"' not in text and b'"annotations"' in text and bool(_IMAGE_KEY.search(text))
     return False

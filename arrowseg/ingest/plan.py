@@ -279,6 +279,7 @@ def _shards(
         str(target.source.path),
         plan.read,
         plan.prepare,
+        plan.checks_rows,
         plan.tool,
         ImageRoots(addition.roots, [plan.root]),
         root_ids,

@@ -16,6 +16,7 @@ from arrowseg.formats import coverage
 from arrowseg.formats.common.interface import Item, Prepare, ReadContext
 from arrowseg.formats.common.writing import photo
 from arrowseg.io.images.files import ImageRoots, band_rank, other_size
+from arrowseg.model.annotations import NO_ANNOTATIONS
 from arrowseg.model.meaning import Meaning
 from arrowseg.model.names import check_relative
 from arrowseg.model.records import Asset, Label, Sample, with_root_ids
@@ -44,6 +45,7 @@ class IngestSettings:
     source: str
     read: Callable[[Item[Any], ReadContext], Sample]
     prepare: Prepare[Any] | None
+    checks_rows: bool
     tool: str | None
     roots: ImageRoots
     # Where each of the source's own roots stands in `roots`.
@@ -152,7 +154,10 @@ def _read(
             f"{settings.source}: the sample {item.video_id!r} is {sample.width} x {sample.height}, but "
             f"{like.width} x {like.height} in the dataset that like= names. Resize its labels."
         )
-    _check(settings, _check_sample, sample)
+    unchecked = (
+        msgspec.structs.replace(sample, annotations=NO_ANNOTATIONS) if settings.checks_rows else sample
+    )
+    _check(settings, _check_sample, unchecked)
     return sample
 
 

@@ -136,7 +136,10 @@ class Annotations:
         return Annotations(**self.given | columns)
 
     def span(self, start: int, stop: int) -> Annotations:
-        return Annotations(**{name: values[start:stop] for name, values in self.given.items()})
+        part = Annotations.__new__(Annotations)  # Its columns need no check.
+        part.given = {name: values[start:stop] for name, values in self.given.items()}
+        part._count = len(part.given["label"])
+        return part
 
     def take(self, positions: Sequence[int]) -> Annotations:
         return Annotations(**{name: [values[at] for at in positions] for name, values in self.given.items()})

@@ -67,10 +67,11 @@ class SampleSink:
 
     def _extend(self, rows: Annotations) -> None:
         """Few long lists cost the garbage collector far less than some for each sample."""
-        for name in rows.given.keys() - self._columns.keys():
-            self._columns[name] = [DEFAULTS[name]] * self._rows
-        for name, values in self._columns.items():
-            values.extend(rows.column(name))
+        given, columns = rows.given, self._columns
+        for name in given.keys() - columns.keys():
+            columns[name] = [DEFAULTS[name]] * self._rows
+        for name, values in columns.items():
+            values.extend(given[name] if name in given else rows.column(name))
         self._rows += len(rows)
         self._bytes += sum(map(len, filter(None, [*rows.mask, *rows.extra])))
 

@@ -347,6 +347,7 @@ def test_objects_drawn_from_text_together_equal_those_parsed_image_by_image(
         store.ingest(truth)
         report = store.ingest(source, like=like)
         results.append((rows_of(store), report.warnings))
+        assert store.validate().ok
         monkeypatch.setattr(objects.ObjectReader, "prepare", lambda _, items, codec: items)
         monkeypatch.setattr(
             objects, "draw_coco_objects", lambda own, sizes: draw_coco_objects(own, sizes * 0)

@@ -132,12 +132,12 @@ def items_of(documents: Sequence[Document], same_photo: SamePhoto, notices: Noti
 
 
 def group(
-    number: int, part: CocoFile, images: Raw | bytes, annotations: Raw, notices: NoticeLog
+    number: int, part: CocoFile, images: Raw | bytes, annotations: Raw | list[Raw], notices: NoticeLog
 ) -> dict[str, Entries]:
     """A file's entries by image. An entry with no usable id is named by its place, and fails alone."""
     splits = () if part.split is None else (part.split,)
-    image_heads, image_raws = _section(part, "images", images, list[_Image])
-    heads, raws = _section(part, "annotations", annotations, list[_Annotation])
+    image_heads, image_raws = _section(part, "images", images, _Image)
+    heads, raws = _section(part, "annotations", annotations, _Annotation)
     with blame(part.file):
         in_shares = keys_in_shares(raws)
     by_id: dict[str, Entries] = defaultdict(lambda: Entries(number, [], [], splits, in_shares))
@@ -152,7 +152,8 @@ def group(
         if type(image.arrowseg_id) is str:
             own_names[key] = image.arrowseg_id
     for position, (annotation, raw) in enumerate(zip(heads, raws, strict=True)):
-        by_id[id_text(annotation.image_id) or f"annotations[{position}]"].annotations.append(raw)
+        image_id = str(own) if type(own := annotation.image_id) is int else id_text(own)
+        by_id[image_id or f"annotations[{position}]"].annotations.append(raw)
     ids = Counter([annotation.id for annotation in heads if type(annotation.id) is int])
     if part.lists_images and (repeats := ids.total() - len(ids)):
         message = "Annotation ids repeat. Every object is kept, and export gives the repeats new ids."
@@ -165,9 +166,12 @@ def group(
     return {own_names.get(key, key): entries for key, entries in by_id.items()}
 
 
-def _section(part: CocoFile, name: str, data: Raw | bytes, heads: Any) -> tuple[list[Any], list[Raw]]:
+def _section(part: CocoFile, name: str, data: Any, head: Any) -> tuple[list[Any], list[Raw]]:
+    """The head and the text of each entry of a list, which may have been cut into them already."""
     with blame(f"{part.file}, {name}"):
-        return msgspec.json.decode(data, type=heads), msgspec.json.decode(data, type=list[Raw])
+        if type(data) is not list:
+            return msgspec.json.decode(data, type=list[head]), msgspec.json.decode(data, type=list[Raw])
+        return list(map(msgspec.json.Decoder(head).decode, data)), data
 
 
 def find_clash(grouped: Iterable[dict[str, Entries]], same_photo: SamePhoto = lambda *_: True) -> str | None:

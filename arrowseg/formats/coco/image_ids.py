@@ -23,7 +23,7 @@ def samples_by_image_id(rows: Rows) -> dict[str, str]:
     others: dict[str, str | None] = {}
     for video_id, frames, extra in values(rows, "samples", "video_id", "frame_count", "extra"):
         by_name[video_id] = video_id
-        source_id = id_text(source_image_id(video_id, unpack_extra(KEY, extra)))
-        for key in filter(None, {str(made_image_id(video_id, frames)), source_id}):
-            others[key] = None if key in others else video_id
+        if (made_id := str(made_image_id(video_id, frames))) != video_id:
+            for key in filter(None, {made_id, id_text(source_image_id(video_id, unpack_extra(KEY, extra)))}):
+                others[key] = None if key in others else video_id
     return {key: video_id for key, video_id in others.items() if video_id} | by_name

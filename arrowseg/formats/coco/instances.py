@@ -51,7 +51,7 @@ def doubt(path: Location) -> str | None:
 def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:
     truth, names = plan_truth(source, INSTANCES, _read, images)
     prepare = ObjectReader(names, is_results=False).prepare
-    return [replace(truth, items=with_work(truth.items), prepare=prepare)]
+    return [replace(truth, items=with_work(truth.items), prepare=prepare, checks_rows=True)]
 
 
 def plan_truth(

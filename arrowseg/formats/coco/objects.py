@@ -292,7 +292,8 @@ def _values(entries: list[Entry]) -> list[_Values]:
 def _box(bbox: Sequence[float] | None) -> Box:
     if not bbox:
         raise DataError("it has neither a segmentation nor a bbox. Give it one, or remove it.")
-    if len(bbox) != 4 or min(bbox[2:]) < 0 or not all(abs(value) < MAX_COORDINATE for value in bbox):
+    x, y, width, height = bbox if len(bbox) == 4 else (0, 0, -1, -1)
+    limit = MAX_COORDINATE
+    if not (min(width, height) >= 0 and -limit < x <= x + width < limit and -limit < y <= y + height < limit):
         raise DataError(f"its bbox {list(bbox[:8])} is not [x, y, width, height] in pixels. Correct it.")
-    x, y, width, height = bbox
     return x, y, x + width, y + height

@@ -65,12 +65,13 @@ def plan(source: Source) -> list[DatasetPlan[Entries]]:
             meaning=Meaning(Task.INSTANCES),
             lists_only_positives=True,
             prepare=reader.prepare,
+            checks_rows=True,
         )
     ]
 
 
 def _results(number: int, part: CocoFile, notices: NoticeLog) -> dict[str, Entries]:
-    by_id = group(number, part, b"[]", read_json(part.file, Raw, notices=notices), notices)
+    by_id = group(number, part, b"[]", read_json(part.file, list[Raw], notices=notices), notices)
     if by_id and all(key.startswith("annotations[") for key in by_id):
         raise DataError(
             f"{part.file}: its results have no image_id, so their images are not known. "

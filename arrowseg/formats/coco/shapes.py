@@ -6,7 +6,7 @@ can tell, whatever the codec, whether they still describe it.
 
 import zlib
 from collections.abc import Mapping, Sequence
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import msgspec
@@ -99,12 +99,12 @@ def extras_of(
         _drop_computed(entries, runs, box_bboxes)
     for row, known in checksums.items():
         entries[row][CHECKSUM] = known
-    others = (row for row in range(len(entries)) if row not in checksums)
+    others = (row for row in compress(count(), entries) if row not in checksums)
     shaped = [row for row in others if not entries[row].keys().isdisjoint(SHAPE_KEYS)]
     masks = runs.take(shaped)
     for row, counts, *size in zip(shaped, masks.to_rle(), *masks.sizes.T.tolist(), strict=True):
         entries[row][CHECKSUM] = _crc(box_bboxes.get(row) or {"size": size, "counts": counts})
-    return [pack_extra(KEY, entry) for entry in entries]
+    return [pack_extra(KEY, entry) if entry else None for entry in entries]
 
 
 def _drop_computed(entries: Sequence[Entry], runs: Runs, box_bboxes: Mapping[int, list[float]]) -> None:

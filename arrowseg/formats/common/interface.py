@@ -120,6 +120,8 @@ class DatasetPlan(Generic[Payload]):
     # For work that is quicker on many samples at once. Given some items and the codec, it returns the items
     # that `read` gets in their place. It leaves every fault to `read`.
     prepare: Prepare[Payload] | None = None
+    # Whether the reader has itself held its rows to the rules, by column, so that ingest need not again.
+    checks_rows: bool = False
     # For a source whose meaning shows only in all of its files together. It gets the `values` that were read,
     # and whether those are of every file.
     review: "Callable[[Set[int], bool], Review] | None" = None
