@@ -8,7 +8,8 @@ from msgspec.structs import asdict, replace
 from arrowseg.diagnostics.errors import DataError, UsageError, check_names, check_type
 from arrowseg.diagnostics.reports import counted
 from arrowseg.edit.commit import Edit
-from arrowseg.formats.coverage import all_class_lists, names_by_id, with_class_lists
+from arrowseg.formats.coverage import all_class_lists, first_id, names_by_id, with_class_lists, with_first_id
+from arrowseg.model.meaning import Task
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.values import to_label
 from arrowseg.query.tables import as_table, is_table
@@ -75,4 +76,4 @@ def _changed(dataset: Dataset, old: Label, row: dict[str, Any]) -> Label:
         raise DataError(
             f"The label {old.label!r} cannot have the id {new.label_id}, which is void. Give another."
         )
-    return new
+    return with_first_id(new, first_id(old)) if dataset.meaning.task == Task.SEMANTIC else new

@@ -231,3 +231,14 @@ def merged_label_extra(labels: Sequence[Label]) -> str | None:
         return labels[0].extra
     known = filter(None, map(frequency, labels))
     return _with(None, "coco", frequency=max(known, key=FREQUENCIES.index, default=None))
+
+
+def first_id(label: Label) -> int | None:
+    """The id that a class of a class map had in its source."""
+    found: int | None = unpack_extra(KEY, label.extra).get("first_id", label.label_id)
+    return found
+
+
+def with_first_id(label: Label, id_: int | None) -> Label:
+    extra = _with(label.extra, KEY, first_id=None if id_ == label.label_id else id_)
+    return msgspec.structs.replace(label, extra=extra)

@@ -265,3 +265,31 @@ def test_resize_antialiases_photos_unless_it_is_told_not_to(store, tmp_path):
     [frame] = store.select().frames()
     assert set(frame.resize(6, 8).image()[:, 1:-1].flat) == {100}
     assert set(frame.resize(6, 8, resample="nearest").image().flat) <= {0, 200}
+
+
+def class_maps(folder, name):
+    folder.mkdir()
+    Image.fromarray((LEFT + SMALL * 1 + RIGHT * 3).astype(np.uint8)).save(folder / f"{name}.png")
+    return folder
+
+
+@pytest.mark.parametrize("format", ["seamseg", "coco-panoptic", "coco"])
+def test_a_label_of_void_does_not_come_back_from_an_export_as_a_class(store, tmp_path, format):
+    store.ingest(class_maps(tmp_path / "maps", "a"), classes=["none", "road", "car", "sky"], void=0)
+    assert store.select().relabel({"car": "ignore"}) == 1
+    report = store.select().export(tmp_path / "out", format)
+    assert counts(report).get("void_lost") == (None if format == "seamseg" else 1)
+    store.ingest(tmp_path / "out")
+    put(store, "model", {"a": [row("road", LEFT & ~SMALL), row("sky", RIGHT)]}, like="out")
+    assert store.evaluate("model", "out", "iou").summary["mIoU"] == 1
+
+
+def test_maps_with_no_list_are_not_appended_under_ids_that_have_changed(store, tmp_path):
+    store.ingest(class_maps(tmp_path / "maps", "a"), classes=["void", "road", "car", "sky"])
+    more = class_maps(tmp_path / "more", "b")
+    store.update_labels("maps", [{"label": "road", "label_id": 3}, {"label": "sky", "label_id": 1}])
+    with pytest.raises(DataError, match="changed from"):
+        store.ingest(more, name="maps", mode="append")
+    store.update_labels("maps", [{"label": "road", "label_id": 1}, {"label": "sky", "label_id": 3}])
+    store.ingest(more, name="maps", mode="append")
+    assert column(store, "SELECT x0 FROM annotations WHERE label = 'sky'") == [16, 16]

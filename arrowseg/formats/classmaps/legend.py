@@ -9,6 +9,7 @@ from arrowseg.formats.classmaps import class_masks
 from arrowseg.formats.classmaps.class_lists import Classes, ClassList, read_classes
 from arrowseg.formats.common.interface import Source
 from arrowseg.formats.common.reading import read_json
+from arrowseg.formats.coverage import first_id
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.records import Dataset, Label
 
@@ -79,16 +80,29 @@ def read_declared(
         listed = read_classes(own)
     if void is None and isinstance(own, Location) and own.name.lower() == ADE20K_CLASSES.lower():
         void = 0
+    is_appended = follows is not None and (source.like is None or follows.name != source.like.name)
+    if follows and is_appended and listed is None:
+        _check_ids_are_the_first(follows, source.path)
     return Declared(
         listed or ClassList(list(follows.labels) if follows else [], has_ids=True),
         void,
         background,
         follows,
-        is_appended=follows is not None and (source.like is None or follows.name != source.like.name),
+        is_appended=is_appended,
         is_settled=is_settled,
         has_own_list=listed is not None,
         found=found if classes is None else None,
     )
+
+
+def _check_ids_are_the_first(dataset: Dataset, path: Location) -> None:
+    for label in dataset.labels:
+        if first_id(label) != label.label_id:
+            raise DataError(
+                f"{path} lists no classes, and in {dataset.name!r} the id of {label.label!r} has changed "
+                f"from {first_id(label)} to {label.label_id}. If the maps have the new ids, give those as "
+                "classes= (--classes). If not, first give the labels their old ids with update_labels."
+            )
 
 
 def is_legend(file: Location) -> bool:

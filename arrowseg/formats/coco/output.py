@@ -22,7 +22,7 @@ from arrowseg.formats.common.interface import (
 )
 from arrowseg.formats.common.photos import check_openable, is_on_grid, place_photo
 from arrowseg.formats.common.spool import Spool
-from arrowseg.formats.common.writing import source_names
+from arrowseg.formats.common.writing import source_names, without_void
 from arrowseg.formats.kept_lists import heads_of, merged_lists
 from arrowseg.model.records import Sample
 
@@ -85,7 +85,8 @@ class CocoWriter(FormatWriter[None]):
                 check_openable(shard, sample, most_bits=16)
                 place_photo(shard, sample, *names, is_fit=is_on_grid)
             spool_entries(shard.spool, "images", splits, [image])
-            spool_entries(shard.spool, "annotations", splits, self.annotations(sample, image, shard))
+            known = without_void(sample, self.job.dataset, shard.notices)
+            spool_entries(shard.spool, "annotations", splits, self.annotations(known, image, shard))
 
     def finish(self, results: Sequence[None], output: FinishContext) -> None:
         for split in output.spooled.splits("images") or [None]:

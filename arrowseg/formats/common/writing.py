@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 
@@ -18,7 +19,7 @@ from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.names import check_relative
 from arrowseg.model.overlaps import painting_order
-from arrowseg.model.records import Asset, Label, Sample
+from arrowseg.model.records import Asset, Dataset, Label, Sample
 
 
 def check_listable(name: str, *, what: str) -> str:
@@ -68,6 +69,17 @@ def flatten(
         )
     painted = [values[row] for row in turns]
     return runs.label_map(turns, painted, sample.height, sample.width, fill=fill, dtype=dtype)
+
+
+def without_void(sample: Sample, dataset: Dataset, notices: NoticeLog) -> Sample:
+    """For a format in which every mask is of a class."""
+    rows = sample.annotations
+    if not (voids := set(dataset.meaning.void_labels).intersection(rows.label)):
+        return sample
+    known = rows.where(label not in voids for label in rows.label)
+    message = "The format has no masks of void, so these regions were left without a mask."
+    notices.add(Code.VOID_LOST, message, sample.video_id, count=len(rows) - len(known))
+    return replace(sample, annotations=known)
 
 
 def photo(sample: Sample) -> Asset | None:

@@ -45,9 +45,10 @@ class SeamsegWriter(FormatWriter[int]):
         self.names = source_names(job.dataset.labels)
         stuff = job.dataset.stuff()
         labels = [replace(label, is_thing=label.label not in stuff) for label in job.dataset.labels]
-        void = [label for label in labels if label.label_id == VOID and self.names[label.label] == "void"]
-        self.labels = _categories([label for label in labels if label not in void], job, rows, notices)
-        self.numbers = {label.label: VOID for label in void}
+        voids = {*job.dataset.meaning.void_labels}
+        voids |= {own.label for own in labels if (own.label_id, self.names[own.label]) == (VOID, "void")}
+        self.labels = _categories([label for label in labels if label.label not in voids], job, rows, notices)
+        self.numbers = dict.fromkeys(voids, VOID)
         self.numbers |= {label.label: number for number, label in enumerate(self.labels)}
         self.things = {label.label for label in self.labels if label.is_thing}
 

@@ -21,7 +21,7 @@ from arrowseg.formats.common.interface import (
     WriteContext,
 )
 from arrowseg.formats.common.photos import check_openable, photo_name, place_photo
-from arrowseg.formats.common.writing import kinds_of, photo, source_names
+from arrowseg.formats.common.writing import kinds_of, photo, source_names, without_void
 from arrowseg.formats.coverage import is_upright
 from arrowseg.formats.yolo.roles import Roles
 from arrowseg.io.images.pixels import PhotoSize
@@ -114,11 +114,10 @@ class YoloWriter(FormatWriter[_Written]):
 
     def _text(self, sample: Sample, written: _Written, notices: NoticeLog) -> bytes:
         # A crowd would be learnt as one object. Export has counted these rows as `is_crowd_lost`.
-        objects = sample.annotations.where(not is_crowd for is_crowd in sample.annotations.is_crowd)
-        known = objects.where(label not in self.job.dataset.meaning.void_labels for label in objects.label)
-        message = "YOLO has no void, so these regions were left out. Ultralytics takes them for background."
-        notices.add(Code.VOID_LOST, message, sample.video_id, count=len(objects) - len(known))
-        rows, corners = _inside_frame(known, sample, notices)
+        known = without_void(sample, self.job.dataset, notices).annotations
+        rows, corners = _inside_frame(
+            known.where(not is_crowd for is_crowd in known.is_crowd), sample, notices
+        )
         low, high = corners[:, 0], corners[:, 1]
         mask_count = sum(rows.has_mask)
         if self.boxes:
