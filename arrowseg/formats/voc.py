@@ -22,6 +22,7 @@ from arrowseg.formats.common.pairing import (
     SampleIndex,
     files_by_stem,
     is_photo,
+    note_stranger,
     note_unlabelled,
     note_unpaired,
     pair,
@@ -57,6 +58,8 @@ _FOLDERS = {
 _SBD, _SBD_ABOVE = "cls", ("", "dataset", "benchmark_RELEASE/dataset")
 _ABOVE = ("", "VOCdevkit", "TrainVal/VOCdevkit")
 _LISTS = ("ImageSets/Segmentation", "ImageSets/SegmentationAug")
+# The XML files of another task.
+_BOXES = "Annotations"
 _GLANCE = 100
 
 
@@ -125,6 +128,8 @@ def _items(
         ]
     members = read_split_lists([*lists, *splits], SampleIndex(pairs), notices)
     samples = {id_: own for id_, own in pairs.items() if own.labels or id_ in members}
+    for name in (root / _BOXES).walk():
+        note_stranger(notices, root / _BOXES / name)
     note_unlabelled([id_ for id_, own in samples.items() if not own.labels], notices)
     note_unpaired(samples, {id_ for id_, own in pairs.items() if own.photo}, notices)
     items = [Item(id_, MapFiles(*own, members.get(id_, ()))) for id_, own in samples.items()]

@@ -172,3 +172,9 @@ def test_unread_yolo_labels_do_not_turn_a_photo_into_a_negative(tmp_path, stray)
         save(source / name, "0 0.5 0.5 0.2 0.2")
     with pytest.raises(DataError, match=rf"{stray} holds labels for .*images/train/b\.jpg"):
         ingest(source, tmp_path, classes=["cat"])
+
+
+def test_vocs_xml_is_only_counted(tmp_path):
+    source = folder(tmp_path, "SegmentationClass/a.png", "JPEGImages/a.jpg JPEGImages/b.jpg")
+    save(source / "Annotations/b.xml", "<annotation/>")
+    assert ingest(source, tmp_path, classes=CLASSES)[1] == {"unknown_file": 1, "no_labels": 1}
