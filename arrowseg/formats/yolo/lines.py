@@ -116,7 +116,8 @@ def _ends_in_track(words: Sequence[str], style: Style) -> bool:
         other, is_unclear = "a confidence", words[-1].isdecimal()
     else:
         # Ultralytics counts tracks from 1, and a dataset's polygons often end on the photo's edge.
-        other, is_unclear = "a coordinate", last == 1 and (count == BOX_NUMBERS + 2 or style.is_predicted)
+        may_be_saved = count == BOX_NUMBERS + 2 or (style.is_predicted and words[-1].isdecimal())
+        other, is_unclear = "a coordinate", may_be_saved and last == 1 and 0 < float(words[-2]) <= 1
     if is_unclear:
         raise DataError(
             f"ends in {words[-1]}, which may be a track's number or {other}. "
