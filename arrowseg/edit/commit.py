@@ -12,6 +12,7 @@ import msgspec
 from arrowseg.model.records import Dataset
 from arrowseg.query.head import Head
 from arrowseg.storage.changes import Changes, changed_part
+from arrowseg.storage.deliveries import before_label_edit, with_classes_renamed
 from arrowseg.storage.labels import with_labels
 from arrowseg.storage.manifest import DatasetEntry, Part
 from arrowseg.storage.selections import PartSelection
@@ -26,6 +27,8 @@ class Edit:
         self.dry_run = dry_run
         # The datasets whose labels change, with the new labels and what they mean.
         self.labels: dict[str, Dataset] = {}
+        # If the edit only renames whole classes: for each dataset, the new name of each.
+        self.renamed: dict[str, dict[str, str]] = {}
         self._head = head
         self._operation = operation
         # What each stored part has become. None if it has gone.
@@ -56,7 +59,11 @@ class Edit:
         for entry in () if self.dry_run else self.engine.snapshot.manifest.datasets:
             parts = tuple(new for part in entry.parts if (new := self._parts.get(part, part)))
             after = msgspec.structs.replace(entry, parts=parts)
+            if names := self.renamed.get(entry.name):
+                pairs = zip(entry.parts, parts, strict=True)
+                after = with_classes_renamed(self._transaction.staging, after, names, pairs)
             if dataset := self.labels.get(entry.name):
+                after = before_label_edit(self._transaction.staging, after)
                 after = with_labels(self._transaction.staging, after, dataset.labels, dataset.meaning)
             if after != entry:
                 changes[entry.name] = after

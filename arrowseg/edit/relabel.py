@@ -16,6 +16,7 @@ from arrowseg.edit.label_moves import follow_labels
 from arrowseg.edit.renaming import check_mapping
 from arrowseg.edit.stuff import meeting_stuff, united_groups
 from arrowseg.model.records import Dataset
+from arrowseg.query.condition_columns import chooses_classes
 from arrowseg.query.filter_rows import select_parts
 from arrowseg.query.filters import Filter
 from arrowseg.storage.changes import Changes, NumberedRows
@@ -38,6 +39,11 @@ def relabel(edit: Edit, filter_: Filter, names: str | Mapping[str, str]) -> int:
     others = replace(filter_, values=tuple(pair for pair in filter_.values if pair[0] != "label"))
     is_asked = others.takes_whole_datasets and (isinstance(names, Mapping) or filter_.labels is not None)
     follow_labels(edit, list(datasets), labels_after, list(mapping.items()), mapping if is_asked else ())
+    if chooses_classes(edit.engine, filter_):
+        for name, dataset in datasets.items():
+            moved = {label.label for label in dataset.labels} if is_asked else _labels_of(found, name)
+            if name in edit.labels or any(own.dataset == name for own in matching.values()):
+                edit.renamed[name] = {old: new for old, new in mapping.items() if old in moved}
 
     for selected in matching.values():
         stuff = (datasets | edit.labels)[selected.dataset].stuff().intersection(mapping.values())
@@ -55,6 +61,11 @@ def _mapping(names: Any, datasets: Sequence[Dataset], filter_: Filter) -> dict[s
     check_names("label", mapping, known)
     allowed = filter_.labels
     return {old: new for old, new in mapping.items() if old != new and (allowed is None or old in allowed)}
+
+
+def _labels_of(found: Sequence[PartSelection], dataset: str) -> set[str]:
+    batches = (batch for own in found if own.dataset == dataset for batch in own.batches("annotations", ["label"]))
+    return {name for batch in batches for name in batch[0].unique().to_pylist()}
 
 
 def _labels_after(

@@ -4,7 +4,6 @@ A sample that is read again gives the same rows if both its own stamp and the sh
 Take them before the reading, so that a change in between shows the next time.
 """
 
-import hashlib
 import io
 import pickle
 from collections import defaultdict
@@ -16,6 +15,7 @@ import msgspec
 
 from arrowseg.formats.common.interface import DatasetPlan, Item
 from arrowseg.io.volumes.location import Location, Volume
+from arrowseg.storage.marks import digest
 
 
 def shared_stamp(plan: DatasetPlan[Any], *settings: object) -> int:
@@ -43,11 +43,6 @@ def item_stamps(plan: DatasetPlan[Any], items: Sequence[Item[Any]]) -> list[int 
         digest(encode((item.video_id, item.payload, [states[place.address] for place in places])))
         for item, places in zip(items, inputs, strict=True)
     ]
-
-
-def digest(data: bytes) -> int:
-    """64 bits, signed as Arrow's int64 is."""
-    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
 
 
 def _encoder(root: Location) -> Callable[[object], bytes]:

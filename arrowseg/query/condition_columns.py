@@ -4,6 +4,7 @@ DuckDB's binder tells. A condition is tried on empty tables that lack some colum
 """
 
 from dataclasses import replace
+from functools import partial
 
 import duckdb
 import pyarrow as pa
@@ -23,6 +24,7 @@ _EMPTY = {
 }
 
 _NO_COLUMN = "SELECT 1"
+_CLASS_COLUMNS = "SELECT 1 FROM (SELECT '' AS dataset, '' AS label) AS annotations"
 _SAMPLE_COLUMNS = f"SELECT 1 FROM {SAMPLES_ALONE.format(rows=_SAMPLES, more='')} AS annotations"
 # A subquery's `annotations` lacks it too.
 _NO_STATUS = (
@@ -36,16 +38,28 @@ def resolved(engine: Engine, filter_: Filter) -> Filter:
     return replace(filter_, source=source, conditions=conditions)
 
 
-def _resolved(engine: Engine, filter_: Filter, condition: Condition) -> Condition:
-    def binds(select: str) -> bool:
-        try:
-            engine.run(cursor, f"{select} WHERE ({condition.text}\n) LIMIT 0", condition.params)
-        except duckdb.Error:  # Any other fault comes again when the filter runs.
-            return False
-        return True
+def chooses_classes(engine: Engine, filter_: Filter) -> bool:
+    """Whether it goes by labels and datasets alone, and so takes all of a class's rows or none."""
+    if filter_.source or filter_.boxes or filter_.keywords - {"dataset", "label"}:
+        return False
+    with engine.errors():
+        return all(
+            _binds(engine, engine.cursor(filter_.tables), own, _CLASS_COLUMNS) for own in filter_.conditions
+        )
 
+
+def _binds(engine: Engine, cursor: duckdb.DuckDBPyConnection, condition: Condition, select: str) -> bool:
+    try:
+        engine.run(cursor, f"{select} WHERE ({condition.text}\n) LIMIT 0", condition.params)
+    except duckdb.Error:  # Any other fault comes again when the filter runs.
+        return False
+    return True
+
+
+def _resolved(engine: Engine, filter_: Filter, condition: Condition) -> Condition:
     with engine.errors():
         cursor = engine.cursor({**filter_.tables, **_EMPTY})
+        binds = partial(_binds, engine, cursor, condition)
         if binds(_SAMPLE_COLUMNS) and not takes_whole_rows(cursor, condition.text):
             return Condition(condition.text, condition.params, chooses_samples=not binds(_NO_COLUMN))
         names_status = "status" in condition.text.lower() and not binds(_NO_STATUS)

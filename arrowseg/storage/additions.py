@@ -15,16 +15,19 @@ from arrowseg.model.batches import with_column
 from arrowseg.model.meaning import Meaning, is_background_name
 from arrowseg.model.records import Dataset, Label
 from arrowseg.storage import log
+from arrowseg.storage.deliveries import delivered_dataset, part_key, with_delivered_labels
 from arrowseg.storage.files import read_batches, read_table, write_file
-from arrowseg.storage.labels import merge_labels, with_labels
-from arrowseg.storage.manifest import DatasetEntry, File, Manifest, Part
+from arrowseg.storage.labels import following_source, merge_labels, numbered, with_labels
+from arrowseg.storage.manifest import DatasetEntry, Delivery, File, Manifest, Part
 from arrowseg.storage.snapshot import Snapshot, read_dataset
 from arrowseg.storage.transaction import Transaction
 
 MODES = ("create", "append", "replace")
 # `Store.write` can also add rows to the samples that a dataset has.
 WRITE_MODES = (*MODES, "update")
-_KEEPING_MODES = ("append", "update")
+# `Store.ingest` can also bring a dataset up to date with its source.
+INGEST_MODES = (*MODES, "sync")
+_KEEPING_MODES = ("append", "update", "sync")
 # Every manifest repeats them, so a dataset of many appends remembers only its latest.
 _SOURCES_KEPT = 100
 # Each append must know the ids that are taken, and each leaves a small file of them that never changes.
@@ -45,6 +48,8 @@ class Addition:
         self.labels = list(dataset.labels)
         # What the rows were read from, which no export may overwrite.
         self.sources: list[str] = []
+        # Set by an ingest: what there is to remember of the source, beside the new parts.
+        self.delivered: Delivery | None = None
         self._home = base.home
         self.existing = base.manifest.find(dataset.name) if mode in _KEEPING_MODES else None
         self.replaces = mode == "replace" and base.manifest.find(dataset.name) is not None
@@ -60,6 +65,9 @@ class Addition:
         # Whether no id was ever made under this name for a sample that is gone.
         self.is_first = epoch is None
         self.id_seed = dataset.name if epoch is None else f"{epoch}\0{dataset.name}"
+        if mode == "sync" and self.existing:
+            # Its new rows may take the places of earlier ones.
+            self.is_first, self.id_seed = False, f"{base.manifest.version + 1}\0sync\0{dataset.name}"
 
     def add_void_labels(self, names: Sequence[str]) -> None:
         self.meaning = replace(self.meaning, void_labels=_joined(self.meaning.void_labels, names))
@@ -85,6 +93,8 @@ class Addition:
             self.roots = roots
         stored = read_dataset(self._home, entry)
         labels = merge_labels(entry.name, stored.labels, self.labels)
+        if self.delivered:
+            entry = replace(entry, delivery=self._delivery_after(transaction, entry, self.delivered))
         entry = with_labels(transaction.staging, entry, labels, self._meaning_after(stored, labels))
         sources = _joined(entry.sources, [source for source in self.sources if source not in roots])
         return replace(
@@ -92,6 +102,20 @@ class Addition:
             roots=roots,
             sources=sources[-_SOURCES_KEPT:],
             parts=(*(self.rewritten.get(part, part) for part in entry.parts), *self.parts),
+        )
+
+    def _delivery_after(self, transaction: Transaction, entry: DatasetEntry, new: Delivery) -> Delivery:
+        old = entry.delivery or Delivery(is_partial=bool(entry.parts))
+        if old.meaning is not None:
+            known = delivered_dataset(self._home, entry)
+            labels = numbered(following_source(known.labels, self.labels), known.void_id)
+            if labels != known.labels:
+                old = with_delivered_labels(transaction.staging, old, replace(known, labels=labels))
+        return replace(
+            old,
+            unedited=(*old.unedited, *map(part_key, self.parts)),
+            stamps=(*old.stamps, *new.stamps),
+            embed=old.embed if new.embed is None else new.embed,
         )
 
     def _meaning_after(self, stored: Dataset, labels: Sequence[Label]) -> Meaning:
@@ -129,9 +153,7 @@ def commit_additions(transaction: Transaction, additions: Sequence[Addition], or
     samples, rows = (sum(part.rows(table) for part in parts) for table in ("samples", "annotations"))
     grown = [pair for addition in additions for pair in addition.rewritten.items()]
     rows += sum(new.rows("annotations") - old.rows("annotations") for old, new in grown)
-    verb = {"create": "created with", "append": "appended", "replace": "replaced with", "update": "added"}[
-        mode
-    ]
+    verb = {"create": "created with", "append": "appended", "replace": "replaced with", }.get(mode, "added")
     return transaction.commit(
         [addition.dataset.name for addition in additions],
         lambda newest: {addition.dataset.name: addition.apply(transaction, newest) for addition in additions},
@@ -162,6 +184,8 @@ def _check_target(base: Snapshot, name: str, mode: str, modes: Sequence[str]) ->
         raise UsageError(f"{name!r} cannot name a dataset. Give a name of printable text.")
     if mode == "create" and base.manifest.find(name):
         others = ", or use mode='append' or mode='replace' (--append or --replace)"
+        if "sync" in modes:
+            others += ". To take in what has changed and keep your edits, use mode='sync' (--sync)"
         raise StoreError(
             f"{base.home} already has a dataset named {name!r}. "
             f"Give another name{others if 'replace' in modes else ', or drop that dataset first'}."

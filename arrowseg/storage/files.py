@@ -123,7 +123,7 @@ class FileWriter:
     def _opened(self) -> Any:
         if self._writer is None:
             self._sink = _Hashing(self._stack.enter_context((self._home / self._path).create(durable=True)))
-            options = {"compression": "zstd"} if self._table == USER_TABLES else _options(self._table)
+            options = {"compression": "zstd"} if self._table not in SCHEMAS else _options(self._table)
             self._writer = self._stack.enter_context(
                 pq.ParquetWriter(self._sink, self._schema, write_page_checksum=True, **options)
             )

@@ -42,6 +42,16 @@ def merge_labels(dataset: str, known: Sequence[Label], new: Iterable[Label]) -> 
     return list(merged.values())
 
 
+def following_source(known: Sequence[Label], new: Sequence[Label]) -> list[Label]:
+    """The labels that a source has given so far. Where its latest differ from the earlier, they win."""
+    merged = {label.label: label for label in known}
+    for label in new:
+        given = {name: value for name, value in msgspec.structs.asdict(label).items() if value is not None}
+        merged[label.label] = msgspec.structs.replace(merged.get(label.label, label), **given)
+    owners = {label.label_id: label.label for label in new if label.label_id is not None}
+    return [label for name, label in merged.items() if owners.get(label.label_id, name) == name]
+
+
 def free_label_ids(taken: set[int], voids: set[int]) -> Iterator[int]:
     # seamseg's void id is 255, and must not push new classes past what that format can hold.
     highest = max([0, *(taken - voids)])

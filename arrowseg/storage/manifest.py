@@ -15,9 +15,9 @@ FORMAT_VERSION = 2
 WRITER_VERSION = 3
 
 FILE_TABLES = (*SAMPLE_TABLES, "labels")
-# The folders of `_data/`: one for each of our tables, and one for all of the user's.
-USER_TABLES = "tables"
-DATA_FOLDERS = (*FILE_TABLES, USER_TABLES)
+# The folders of `_data/`: one for each of our tables, one for all of the user's, and one for `Delivery`.
+USER_TABLES, DELIVERIES = "tables", "deliveries"
+DATA_FOLDERS = (*FILE_TABLES, USER_TABLES, DELIVERIES)
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -53,6 +53,28 @@ class Part(Struct, frozen=True, omit_defaults=True):
         return file.rows if file else 0
 
 
+class Delivery(Struct, frozen=True, omit_defaults=True):
+    """What a dataset remembers of its source, so that a sync can tell the source's changes from the user's."""
+
+    # The keys of the parts that are as the source gave them. The samples of other parts have `records`.
+    unedited: tuple[str, ...] = ()
+    records: tuple[File, ...] = ()
+    stamps: tuple[File, ...] = ()
+    conflicts: tuple[File, ...] = ()
+    # The user's name for each class of the source that was renamed whole.
+    renamed: dict[str, str] = {}
+    # The source's own labels and meaning. With no `meaning`, they are the dataset's.
+    labels: tuple[File, ...] = ()
+    meaning: Meaning | None = None
+    # What the last ingest that chose it was given as `embed`.
+    embed: bool | None = None
+    # Whether the dataset had samples before it remembered any, so that one with no record may be the source's.
+    is_partial: bool = False
+
+    def files(self) -> list[File]:
+        return [*self.records, *self.stamps, *self.conflicts, *self.labels]
+
+
 class DatasetEntry(Struct, frozen=True, omit_defaults=True):
     """A dataset and its files. The order of `parts` is the stored order of its samples."""
 
@@ -67,8 +89,12 @@ class DatasetEntry(Struct, frozen=True, omit_defaults=True):
     sources: tuple[str, ...] = ()
     # Absent if arrowseg 0.1 or 0.2 made the dataset, and its labels have not changed since.
     meaning: Meaning | None = None
+    # Absent if no ingest of arrowseg 0.3 or later has added to the dataset.
+    delivery: Delivery | None = None
 
     def files(self, table: str) -> list[File]:
+        if table == DELIVERIES:
+            return self.delivery.files() if self.delivery else []
         found = [self.labels] if table == "labels" else [part.file(table) for part in self.parts]
         return [file for file in found if file]
 

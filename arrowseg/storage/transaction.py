@@ -15,6 +15,7 @@ from arrowseg.io.volumes.errors import storage_errors
 from arrowseg.io.volumes.location import Location
 from arrowseg.storage import log, writers
 from arrowseg.storage.current import update_current
+from arrowseg.storage.deliveries import with_records
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import (
     DATA_FOLDERS,
@@ -102,7 +103,11 @@ class Transaction:
                 retired = log.retired(self.home, newest)
                 if removes_samples:
                     retired = retired | dict.fromkeys(datasets, newest.version + 1)
-                self._offer(_following(newest, commit, oldest, changes(newest), tables, retired))
+                entries = {
+                    name: entry and with_records(self.staging, newest.find(name), entry)
+                    for name, entry in changes(newest).items()
+                }
+                self._offer(_following(newest, commit, oldest, entries, tables, retired))
         with storage_errors(
             f"flush version {self._committed.version}, which is visible but may not be durable"
         ):

@@ -17,6 +17,7 @@ from arrowseg.masks.spans import decodable_spans
 from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.storage import checksums, log
 from arrowseg.storage.changes import Changes, NumberedRows, changed_batches
+from arrowseg.storage.deliveries import compacted, following_parts
 from arrowseg.storage.files import Staging, check_file, read_batches, read_table, reading, write_file
 from arrowseg.storage.manifest import DatasetEntry, File, Part
 from arrowseg.storage.moves import Move
@@ -79,9 +80,13 @@ def compact(base: Snapshot, entries: Sequence[DatasetEntry], codec: str | None) 
         changes: dict[str, DatasetEntry | None] = {}
         before = after = 0
         for entry in entries:
-            parts = tuple(_merge(transaction.staging, group, codec) for group in _neighbours(entry.parts))
+            groups = list(_neighbours(entry.parts))
+            parts = tuple(_merge(transaction.staging, group, codec) for group in groups)
             if parts != entry.parts:
-                changes[entry.name] = msgspec.structs.replace(entry, parts=parts)
+                delivery = entry.delivery and compacted(
+                    transaction.staging, following_parts(entry.delivery, zip(groups, parts, strict=True))
+                )
+                changes[entry.name] = msgspec.structs.replace(entry, parts=parts, delivery=delivery)
                 before, after = before + len(entry.parts), after + len(parts)
         if not changes:
             return base
