@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from arrowseg import masks
     from arrowseg.diagnostics.notices import Notice
     from arrowseg.diagnostics.reports import (
+        Conflict,
         DatasetInfo,
         DatasetSize,
         ExportReport,
@@ -41,6 +42,7 @@ __version__ = "0.3.0"
 
 __all__ = [
     "ArrowsegError",
+    "Conflict",
     "ConflictError",
     "DataError",
     "DatasetInfo",
@@ -68,6 +70,7 @@ __all__ = [
 
 # Imported on first use, so that `arrowseg --help` and worker processes do not pay for DuckDB.
 _MODULES = {
+    "Conflict": "diagnostics.reports",
     "DatasetInfo": "diagnostics.reports",
     "DatasetSize": "diagnostics.reports",
     "ExportReport": "diagnostics.reports",

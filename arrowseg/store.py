@@ -18,6 +18,7 @@ from arrowseg.edit.tables import drop_table, save_table
 from arrowseg.edit.update_labels import update_labels
 from arrowseg.edit.update_table import update_from_table
 from arrowseg.evaluation import Evaluation, Scoring
+from arrowseg.sync.plan import sync
 from arrowseg.ingest.plan import IngestRequest, ingest
 from arrowseg.io.volumes.addresses import PathLike, several_paths, store_home
 from arrowseg.parallel.shards import Runner
@@ -124,6 +125,9 @@ class Store:
         embed: bool | None = None,
         codec: str = "bitpack_zstd",
         on_error: str = "stop",
+        dry_run: bool = False,
+        prefer: str | None = None,
+        prune: bool = False,
         workers: int | None = None,
         executor: Executor | None = None,
         progress: bool | None = None,
@@ -136,13 +140,16 @@ class Store:
             format: The source's format, such as "coco". By default it is detected.
             name: The dataset's name. By default it is the source's, or each Satlas task's.
             mode: "create" refuses a name that exists, "append" adds new samples, and "replace" starts the
-                dataset again.
+                dataset again. "sync" takes in what the source has changed, and keeps your edits.
             like: A dataset whose samples, splits, labels and images the new one takes over. Give the truth
                 when you ingest predictions.
             embed: Whether to copy the images into the store, instead of keeping their paths. By default only
                 those in a .tar.gz are, since they cannot be read from it later.
             codec: How masks are encoded: "bitpack_zstd", or the smaller "edge_delta".
             on_error: At a bad sample, "stop" commits nothing, and "skip" lists it in the report and goes on.
+            dry_run: Whether to read and report, but commit nothing.
+            prefer: In a sync, which side settles every conflict: "store" or "source".
+            prune: In a sync, whether to delete the samples that the source no longer has.
             workers: How many processes to use, or with `executor` how many jobs it runs at once. By default a
                 large job uses every core.
             executor: A `concurrent.futures.Executor`, such as a Dask cluster's, to run the work on.
@@ -153,8 +160,9 @@ class Store:
         12
         """
         sources = several_paths(source)
-        request = IngestRequest(sources, format, name, mode, like, embed, codec, on_error, options)
-        snapshot, report = ingest(self._snapshot, request, Runner(workers, executor, progress))
+        request = IngestRequest(sources, format, name, mode, like, embed, codec, on_error, options, dry_run, prefer, prune)
+        run = sync if mode == "sync" else ingest
+        snapshot, report = run(self._snapshot, request, Runner(workers, executor, progress))
         self._head.move(snapshot)
         return report
 

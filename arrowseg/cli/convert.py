@@ -1,5 +1,7 @@
 """`ingest` and `export`."""
 
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -15,6 +17,10 @@ from arrowseg.formats.catalog import READINGS, WRITINGS
 @click.option("--name", help="The dataset's name.  [default: the folder's, or each Satlas task's]")
 @click.option("--append", is_flag=True, help="Add samples to a dataset that exists.")
 @click.option("--replace", is_flag=True, help="Replace a dataset that exists.")
+@click.option("--sync", is_flag=True, help="Take in what the source has changed, and keep your edits.")
+@click.option("--prefer", type=click.Choice(["store", "source"]), help="With --sync, settle every conflict.")
+@click.option("--prune", is_flag=True, help="With --sync, delete the samples that the source no longer has.")
+@click.option("--dry-run", is_flag=True, help="Read and report, but commit nothing.")
 @click.option(
     "--like", metavar="DATASET", help="Take over this dataset's samples, splits, labels and images."
 )
@@ -37,7 +43,7 @@ from arrowseg.formats.catalog import READINGS, WRITINGS
 @options.workers
 @options.as_json
 def ingest(
-    store: str, sources: tuple[str, ...], append: bool, replace: bool, as_json: bool, **given: Any
+    store: str, sources: tuple[str, ...], as_json: bool, **given: Any
 ) -> None:
     """Read annotations into a store, as one commit.
 
@@ -46,18 +52,25 @@ def ingest(
 
     \b
     arrowseg ingest roads data/cityscapes
+    arrowseg ingest roads data/cityscapes --sync
     arrowseg ingest roads results.json --like cityscapes --name my-model
     """
-    if append and replace:
-        raise click.UsageError("Give --append or --replace, not both.")
+    modes = [mode for mode in ("append", "replace", "sync") if given.pop(mode)] or ["create"]
+    if len(modes) > 1:
+        raise click.UsageError(f"Give --{modes[0]} or --{modes[1]}, not both.")
+    if modes != ["sync"] and (given["prefer"] or given["prune"]):
+        raise click.UsageError("--prefer and --prune need --sync.")
     from arrowseg.ingest.plan import check_source
+    from arrowseg.io.volumes.addresses import store_home
     from arrowseg.store import Store
 
     for source in sources:
         check_source(source, given["format"], given)  # A typo must not leave a store.
-    mode = "append" if append else "replace" if replace else "create"
-    with clusters.cluster(given.pop("scheduler"), given.pop("workers")) as where:
-        report = Store.create(store, exist_ok=True).ingest(sources, mode=mode, **where, **given)
+    with ExitStack() as stack:
+        if given["dry_run"] and not (store_home(store) / "_log").exists():
+            store = stack.enter_context(TemporaryDirectory())
+        where = stack.enter_context(clusters.cluster(given.pop("scheduler"), given.pop("workers")))
+        report = Store.create(store, exist_ok=True).ingest(sources, mode=modes[0], **where, **given)
     with printing.after_commit():
         printing.print_report(report, as_json)
 

@@ -26,6 +26,7 @@ class Code(Enum):
     COVERED_PIXELS = "The format has one id for each pixel, so these pixels of masks lie under other masks."
     CURRENT_IS_BEHIND = "The store's `current/` folder does not show the newest version."
     DATASET_METADATA_DIFFERS = "An appended source has another format or other metadata than its dataset."
+    EDITS_DROPPED = "A replace dropped the user's edits, which a sync would have kept."
     EMPTY_SEGMENTS = "COCO polygons or panoptic segments cover no pixel, and became empty masks."
     EMPTY_SELECTION = "No sample matches the selection."
     EMPTY_SHAPES = "Masks and boxes with no area were left out of an ingest, an export or a score."

@@ -89,10 +89,29 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class Conflict:
+    """Something that both the source and the user have changed. The user's side stands.
+
+    `annotation_id` is None if it is about the sample or its splits, or about a row that the store never had.
+    """
+
+    dataset: str
+    video_id: str
+    annotation_id: int | None
+    reason: str
+
+    def __str__(self) -> str:
+        row = "" if self.annotation_id is None else f", annotation {self.annotation_id}"
+        return f"{self.dataset}/{self.video_id}{row}: {self.reason}"
+
+
+@dataclass(frozen=True)
 class IngestReport(_Report):
     """What `Store.ingest` added. Its `datasets` are `DatasetSize`s, and its `warnings` are `Notice`s.
 
-    `notes` says how the values 0 and 255 of class maps were read.
+    `notes` says how the values 0 and 255 of class maps were read. `added`, `changed` and `missing` count the
+    samples that are new, that a sync found changed, and that its source no longer has. `conflicts` has every
+    `Conflict` that is not settled. Unless it `is_committed`, `version` is the one that the store already had.
     """
 
     version: int
@@ -102,21 +121,34 @@ class IngestReport(_Report):
     skipped: tuple[Skipped, ...]
     warnings: tuple[Notice, ...]
     notes: tuple[str, ...] = ()
+    added: int = 0
+    changed: int = 0
+    missing: int = 0
+    conflicts: tuple[Conflict, ...] = ()
+    is_committed: bool = True
+    dry_run: bool = False
 
     def summary(self) -> str:
         """What came in."""
         totals = f"{counted(self.samples, 'sample')} and {counted(self.annotations, 'annotation')}"
-        return "\n".join(
-            [f"Ingested {totals} as version {self.version}.", *_indented(self.datasets), *self.notes]
-        )
+        if self.dry_run:
+            title = f"Would ingest {totals}. Nothing was committed."
+        elif self.is_committed:
+            title = f"Ingested {totals} as version {self.version}."
+        else:
+            title = f"Nothing is new. The store stays at version {self.version}."
+        counts = f"Samples: {self.added:,} added, {self.changed:,} changed, {self.missing:,} missing from the source."
+        return _lines(title, *_indented(self.datasets), counts if self.changed or self.missing else "", *self.notes)
 
     def problems(self) -> str:
-        """What was skipped and what was warned of. Empty if there was nothing."""
-        skipped = [f"{item.dataset}/{item.video_id}: {item.reason}" for item in self.skipped[:_SHOWN]]
-        if len(self.skipped) > _SHOWN:
-            skipped.append(f"... and {len(self.skipped) - _SHOWN:,} more, which the JSON report lists")
-        title = f"Skipped {counted(len(self.skipped), 'sample')}:"
-        return _lines(_section(title, skipped), _section("Warnings:", self.warnings))
+        """What was skipped, is in conflict or was warned of. Empty if there was nothing."""
+        skipped = [f"{item.dataset}/{item.video_id}: {item.reason}" for item in self.skipped]
+        settle = "Settle with prefer= (--prefer), or by an edit"
+        return _lines(
+            _section(f"Skipped {counted(len(skipped), 'sample')}:", _first(skipped)),
+            _section(f"Your side stands in {counted(len(self.conflicts), 'conflict')}. {settle}:", _first(self.conflicts)),
+            _section("Warnings:", self.warnings),
+        )
 
     def __str__(self) -> str:
         return _lines(self.summary(), self.problems())
@@ -221,6 +253,11 @@ def counted(count: int, noun: str) -> str:
 
 def megabytes(size: int) -> str:
     return f"{size / 1e6:,.2f} MB"
+
+
+def _first(items: Sequence[object]) -> list[object]:
+    more = [f"... and {len(items) - _SHOWN:,} more, which the JSON report lists"]
+    return [*items[:_SHOWN], *(more if len(items) > _SHOWN else ())]
 
 
 def _indented(items: Sequence[object]) -> list[str]:

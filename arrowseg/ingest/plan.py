@@ -2,26 +2,32 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
+from arrowseg.diagnostics.errors import DataError, UsageError, check_names
 from arrowseg.diagnostics.notices import NoticeLog, printable
-from arrowseg.diagnostics.reports import IngestReport, Skipped
+from arrowseg.diagnostics.reports import DatasetSize, IngestReport, Skipped
 from arrowseg.formats.catalog import READINGS
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.unread import unread_labels
 from arrowseg.formats.detection import find_reader, past_papers
 from arrowseg.formats.loading import named_places, read_options
 from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
+from arrowseg.ingest.dropped_edits import note_dropped_edits
+from arrowseg.ingest.stamps import item_stamps, shared_stamp
+from arrowseg.model.tables import SAMPLE_TABLES
+from arrowseg.storage.deliveries import delivered_dataset, write_stamps
+from arrowseg.storage.manifest import Delivery
 from arrowseg.io.images.files import ImageRoots
 from arrowseg.io.volumes.addresses import Locator, PathLike, is_compressed_tar
 from arrowseg.io.volumes.location import Location
@@ -31,10 +37,10 @@ from arrowseg.model.records import Dataset, Label
 from arrowseg.model.rules import check_label
 from arrowseg.parallel.shards import SAMPLE_WORK, Cutter, Runner
 from arrowseg.read.like import like_dataset, like_selections
-from arrowseg.storage.additions import Addition, commit_additions
+from arrowseg.storage.additions import INGEST_MODES, Addition, commit_additions
 from arrowseg.storage.labels import class_map_fill, merge_labels
-from arrowseg.storage.selections import SelectedParts
-from arrowseg.storage.snapshot import Snapshot, describe
+from arrowseg.storage.selections import RowSet, SelectedParts
+from arrowseg.storage.snapshot import Snapshot, read_dataset
 from arrowseg.storage.transaction import Transaction
 from arrowseg.storage.vacuum import SCRATCH_FOLDER
 
@@ -56,6 +62,9 @@ class IngestRequest:
     codec: str
     on_error: str
     options: Mapping[str, Any]
+    dry_run: bool = False
+    prefer: str | None = None
+    prune: bool = False
 
 
 class _Found(NamedTuple):
@@ -68,7 +77,7 @@ class _Found(NamedTuple):
 
 
 @dataclass
-class _Target:
+class Target:
     """One dataset of the ingest."""
 
     source: _Found
@@ -76,45 +85,123 @@ class _Target:
     addition: Addition
     items: list[Item[Any]] = field(default_factory=list)
     outcomes: list[IngestedShard] = field(default_factory=list)
+    # The own stamp of each sample that has one.
+    stamps: dict[str, int] = field(default_factory=dict)
+    embed: bool | None = None
+    # With `like=`, the samples of that dataset to take over, if not all.
+    wanted: Set[str] | None = None
 
 
-def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapshot, IngestReport]:
+@dataclass
+class Ingestion:
+    """An ingest under way. Its files are removed unless the transaction commits them."""
+
+    transaction: Transaction
+    request: IngestRequest
+    targets: list[Target]
+    notices: NoticeLog
+    skipped: list[Skipped]
+
+    def read(self, runner: Runner) -> None:
+        """Read each target's items into the parts and labels of its addition."""
+        base, request = self.transaction.base, self.request
+        for target in self.targets:
+            _review(base, request, target, _glance(target, request.codec), is_whole=False)
+        unread = self.targets
+        while unread:
+            _read(self.transaction, unread, request, runner)
+            unread = [own for own in unread if _review(base, request, own, _values(own), is_whole=True)]
+        for target in self.targets:
+            _collect(target, self.notices, self.skipped)
+
+    def stamps(self, target: Target) -> dict[str, int]:
+        """Each sample's own stamp joined with the shared one, but for those that were skipped."""
+        base, addition, plan = self.transaction.base, target.addition, target.plan
+        like = self.request.like and base.manifest.dataset(self.request.like)
+        shared = shared_stamp(
+            plan,
+            [addition.roots.index(root) for root in addition.dataset.roots],
+            plan.meaning.has_void,
+            target.embed,
+            like and [file.sha256 for table in SAMPLE_TABLES for file in like.files(table)],
+        )
+        skipped = self.skipped_ids(target)
+        return {key: own ^ shared for key, own in target.stamps.items() if key not in skipped}
+
+    def skipped_ids(self, target: Target) -> set[str]:
+        return {entry.video_id for entry in self.skipped if entry.dataset == target.addition.dataset.name}
+
+    def remember(self, target: Target) -> None:
+        """Have the addition record its source."""
+        stamps = write_stamps(self.transaction.staging, self.stamps(target))
+        target.addition.delivered = Delivery(stamps=stamps, embed=target.embed)
+
+    @property
+    def origin(self) -> str:
+        return f" from {', '.join(dict.fromkeys(str(target.source.path) for target in self.targets))}"
+
+    def report(self, snapshot: Snapshot, datasets: Sequence[DatasetSize]) -> IngestReport:
+        samples, rows = sum(d.samples for d in datasets), sum(d.annotations for d in datasets)
+        notes = tuple(
+            f"{target.addition.dataset.name}: {note}" if len(self.targets) > 1 else note
+            for target in self.targets
+            for note in target.plan.notes
+        )
+        return IngestReport(
+            snapshot.manifest.version,
+            samples,
+            rows,
+            tuple(datasets),
+            tuple(self.skipped),
+            self.notices.collected(),
+            notes,
+            added=samples,
+            is_committed=snapshot is not self.transaction.base,
+            dry_run=self.request.dry_run,
+        )
+
+
+@contextmanager
+def ingesting(base: Snapshot, request: IngestRequest, runner: Runner) -> Iterator[Ingestion]:
+    """Plan the datasets and stamp their samples."""
     check_codec(request.codec)
-    if request.on_error not in ("stop", "skip"):
-        raise unknown_name("on_error", request.on_error, ("stop", "skip"))
+    check_names("on_error", [request.on_error], ("stop", "skip"))
     notices = NoticeLog()
     skipped: list[Skipped] = []
     # An executor's workers may be on other machines, and the store is the one place that all of them reach.
     shared = None if runner.executor is None else base.home / SCRATCH_FOLDER
-    with Transaction(base, "ingest") as transaction, Scratch(shared) as scratch:
+    operation = "sync" if request.mode == "sync" else "ingest"
+    with Transaction(base, operation) as transaction, Scratch(shared) as scratch:
         targets = _plan(base, request, Locator(scratch), notices, skipped)
         for target in targets:
             target.items = list(_admitted(base, target, request, skipped))
-            _review(base, request, target, _glance(target, request.codec), is_whole=False)
-        unread = targets
-        while unread:
-            _read(transaction, unread, request, runner)
-            unread = [own for own in unread if _review(base, request, own, _values(own), is_whole=True)]
-        for target in targets:
-            _collect(target, notices, skipped)
-            _check_replacement(target.addition, skipped)
-        additions = [target.addition for target in targets]
-        sources = ", ".join(dict.fromkeys(str(target.source.path) for target in targets))
-        snapshot = commit_additions(transaction, additions, f" from {sources}")
-    datasets = tuple(describe(snapshot.manifest.dataset(a.dataset.name), a.parts) for a in additions)
-    samples, rows = sum(d.samples for d in datasets), sum(d.annotations for d in datasets)
-    notes = tuple(
-        f"{target.addition.dataset.name}: {note}" if len(targets) > 1 else note
-        for target in targets
-        for note in target.plan.notes
-    )
-    return snapshot, IngestReport(
-        snapshot.manifest.version, samples, rows, datasets, tuple(skipped), notices.collected(), notes
-    )
+            stamps = zip(target.items, item_stamps(target.plan, target.items), strict=True)
+            target.stamps = {item.video_id: stamp for item, stamp in stamps if stamp is not None}
+            delivery = target.addition.existing and target.addition.existing.delivery
+            is_inherited = request.embed is None and request.mode == "sync"
+            target.embed = delivery.embed if delivery and is_inherited else request.embed
+        yield Ingestion(transaction, request, targets, notices, skipped)
+
+
+def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapshot, IngestReport]:
+    if request.prefer is not None or request.prune:
+        raise UsageError("prefer and prune are for a sync. Give mode='sync' (--sync), or leave them out.")
+    with ingesting(base, request, runner) as job:
+        job.read(runner)
+        for target in job.targets:
+            _check_replacement(target.addition, job.skipped)
+            if target.addition.replaces:
+                note_dropped_edits(base.home, base.manifest.dataset(target.addition.dataset.name), job.notices)
+        snapshot, new = base, [own for own in job.targets if own.addition.parts or not own.addition.existing]
+        if new and not request.dry_run:
+            for target in new:
+                job.remember(target)
+            snapshot = commit_additions(job.transaction, [target.addition for target in new], job.origin)
+        return snapshot, job.report(snapshot, [target.addition.size(snapshot) for target in job.targets])
 
 
 def _read(
-    transaction: Transaction, targets: Sequence[_Target], request: IngestRequest, runner: Runner
+    transaction: Transaction, targets: Sequence[Target], request: IngestRequest, runner: Runner
 ) -> None:
     work = sum(item.work for target in targets for item in target.items)
     prepares = all(target.plan.prepare for target in targets)
@@ -127,7 +214,7 @@ def _read(
         target.outcomes = [outcome for (own, _), outcome in zip(jobs, outcomes, strict=True) if own is target]
 
 
-def _glance(target: _Target, codec: str) -> set[int]:
+def _glance(target: Target, codec: str) -> set[int]:
     """The values of a few of a large source's maps, which mostly spare it a second reading."""
     context = ReadContext(codec)
     if target.plan.review and len(target.items) > _GLANCE * _GLANCE:
@@ -137,12 +224,12 @@ def _glance(target: _Target, codec: str) -> set[int]:
     return context.values
 
 
-def _values(target: _Target) -> set[int]:
+def _values(target: Target) -> set[int]:
     return {value for outcome in target.outcomes for value in outcome.values}
 
 
 def _review(
-    base: Snapshot, request: IngestRequest, target: _Target, values: set[int], *, is_whole: bool
+    base: Snapshot, request: IngestRequest, target: Target, values: set[int], *, is_whole: bool
 ) -> bool:
     """Bring the plan into line with the values that its maps have. True if those must be read again."""
     if target.plan.review is None or not values:
@@ -160,7 +247,7 @@ def check_source(source: PathLike, format_: str | None, options: Mapping[str, An
 
 def _plan(
     base: Snapshot, request: IngestRequest, locator: Locator, notices: NoticeLog, skipped: list[Skipped]
-) -> list[_Target]:
+) -> list[Target]:
     if not request.sources:
         raise UsageError("There is no source to ingest. Give a folder or a file.")
     like = None if request.like is None else base.dataset(request.like)
@@ -170,11 +257,12 @@ def _plan(
 
     def follows(planned_name: str) -> Dataset | None:
         name = planned_name if request.name is None else request.name
-        followed = name if request.mode == "append" and base.manifest.find(name) else request.like
+        followed = name if request.mode in ("append", "sync") and base.manifest.find(name) else request.like
         if followed is None:
             return None
-        dataset = base.dataset(followed)
-        return replace(dataset, void_id=class_map_fill(base.home, base.manifest.dataset(followed), dataset))
+        entry = base.manifest.dataset(followed)
+        dataset = (delivered_dataset if request.mode == "sync" and followed == name else read_dataset)(base.home, entry)
+        return replace(dataset, void_id=class_map_fill(base.home, entry, dataset))
 
     planned: list[tuple[_Found, DatasetPlan[Any]]] = []
     # Some folders of results are known only by what they are like.
@@ -203,7 +291,7 @@ def _plan(
     for name, count in Counter(names).items():
         if count > 1:
             raise UsageError(f"{count} sources would be named {name!r}. Ingest them one by one, with a name.")
-    return [_Target(*entry, _addition(base, request, *entry)) for entry in planned]
+    return [Target(*entry, _addition(base, request, *entry)) for entry in planned]
 
 
 def _addition(base: Snapshot, request: IngestRequest, found: _Found, plan: DatasetPlan[Any]) -> Addition:
@@ -217,8 +305,9 @@ def _addition(base: Snapshot, request: IngestRequest, found: _Found, plan: Datas
     dataset = Dataset(name, format_, roots, void_id, plan.extra, tuple(plan.labels), plan.meaning)
     for label in dataset.labels:
         check_label(label)
-    addition = Addition(base, like_dataset(dataset, like) if like else dataset, request.mode)
-    merge_labels(name, addition.existing_labels(), addition.labels)  # Fails before the work, not after it.
+    addition = Addition(base, like_dataset(dataset, like) if like else dataset, request.mode, INGEST_MODES)
+    # Fails before the work, not after it. A sync keeps the ids that the dataset's labels have.
+    merge_labels(name, () if request.mode == "sync" else addition.existing_labels(), addition.labels)
     if request.like is not None:
         addition.sources += base.manifest.dataset(request.like).sources
     addition.sources += [place.address for place in found.places]
@@ -234,7 +323,7 @@ def _addition(base: Snapshot, request: IngestRequest, found: _Found, plan: Datas
 
 
 def _admitted(
-    base: Snapshot, target: _Target, request: IngestRequest, skipped: list[Skipped]
+    base: Snapshot, target: Target, request: IngestRequest, skipped: list[Skipped]
 ) -> Iterator[Item[Any]]:
     """The items, less those that their ids alone rule out."""
     name = target.addition.dataset.name
@@ -244,11 +333,11 @@ def _admitted(
     }
     if target.addition.existing or request.like:
         ids = pa.array(list(map(printable, counts)), pa.string())
-        existing = target.addition.existing_ids()
+        existing = ids[:0] if request.mode == "sync" else target.addition.existing_ids()
         for key in existing.filter(pc.is_in(existing, ids)).to_pylist():
             faults[key] = f"is already in the dataset {name!r}. Leave it out, or replace the dataset"
         if request.like:
-            selections = like_selections(base, request.like, target.addition)
+            selections = like_selections(base, request.like, target.addition, partial=request.mode == "sync")
             known = [
                 chunk
                 for selected in selections
@@ -266,7 +355,7 @@ def _admitted(
 
 
 def _shards(
-    transaction: Transaction, target: _Target, request: IngestRequest, cutter: Cutter
+    transaction: Transaction, target: Target, request: IngestRequest, cutter: Cutter
 ) -> Iterator[IngestShard]:
     addition, plan = target.addition, target.plan
     root_ids = tuple(addition.roots.index(root) for root in addition.dataset.roots)
@@ -284,7 +373,7 @@ def _shards(
         ImageRoots(addition.roots, [plan.root]),
         root_ids,
         request.codec,
-        request.embed,
+        target.embed,
         request.on_error == "skip",
         plan.lists_only_positives,
         # Where the name has had other samples, one of the source's ids may have been another object's.
@@ -297,11 +386,14 @@ def _shards(
             yield IngestShard(settings, target.items[span])
         return
     by_id = {item.video_id: item for item in target.items}
-    for selected in like_selections(transaction.base, request.like, addition):
-        items = [by_id.get(key) for key in selected.columns("samples", ["video_id"])[0].to_pylist()]
-        spans = cutter.cut([item.work if item else SAMPLE_WORK for item in items])
-        for span, narrowed in selected.cut(spans):
-            yield IngestShard(settings, [item for item in items[span] if item], narrowed)
+    for selected in like_selections(transaction.base, request.like, addition, partial=request.mode == "sync"):
+        ids = selected.columns("samples", ["video_id"])[0].to_pylist()
+        items = [by_id.get(key) for key in ids]
+        is_wanted = np.array([target.wanted is None or key in target.wanted for key in ids])
+        spans = cutter.cut(is_wanted * [item.work if item else SAMPLE_WORK for item in items])
+        for span, narrowed in dataclasses.replace(selected, samples=RowSet.of(is_wanted)).cut(spans):
+            if narrowed.samples.count:
+                yield IngestShard(settings, [item for item in items[span] if item], narrowed)
 
 
 def _check_replacement(addition: Addition, skipped: Sequence[Skipped]) -> None:
@@ -311,10 +403,11 @@ def _check_replacement(addition: Addition, skipped: Sequence[Skipped]) -> None:
         raise DataError(f"No sample could be read, so {name!r} was not replaced. {reasons[0]}")
 
 
-def _collect(target: _Target, notices: NoticeLog, skipped: list[Skipped]) -> None:
+def _collect(target: Target, notices: NoticeLog, skipped: list[Skipped]) -> None:
     addition, existing = target.addition, target.addition.existing
     if existing and (
-        existing.format != addition.dataset.format or target.plan.extra not in (None, existing.extra)
+        existing.format != addition.dataset.format
+        or (addition.mode == "append" and target.plan.extra not in (None, existing.extra))
     ):
         message = "The dataset keeps its format and its own metadata; those of the appended source differ."
         notices.add(Code.DATASET_METADATA_DIFFERS, message, existing.name)

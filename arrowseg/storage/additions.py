@@ -1,5 +1,6 @@
 """New samples for a dataset, in one of the modes, and how they join whatever version is newest."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError, check_names
+from arrowseg.diagnostics.reports import DatasetSize
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.batches import with_column
 from arrowseg.model.meaning import Meaning, is_background_name
@@ -19,7 +21,7 @@ from arrowseg.storage.deliveries import delivered_dataset, part_key, with_delive
 from arrowseg.storage.files import read_batches, read_table, write_file
 from arrowseg.storage.labels import following_source, merge_labels, numbered, with_labels
 from arrowseg.storage.manifest import DatasetEntry, Delivery, File, Manifest, Part
-from arrowseg.storage.snapshot import Snapshot, read_dataset
+from arrowseg.storage.snapshot import Snapshot, describe, read_dataset
 from arrowseg.storage.transaction import Transaction
 
 MODES = ("create", "append", "replace")
@@ -78,13 +80,24 @@ class Addition:
     def existing_ids(self) -> pa.ChunkedArray:
         return video_ids(self._home, self.existing.parts if self.existing else ())
 
-    def apply(self, transaction: Transaction, newest: Manifest) -> DatasetEntry:
+    def size(self, snapshot: Snapshot) -> DatasetSize:
+        """What it adds, whether or not the snapshot has that."""
+        entry = snapshot.manifest.find(self.dataset.name)
+        if entry and (self.existing or set(entry.parts).issuperset(self.parts)):
+            return describe(entry, self.parts)
+        labels = len({label.label for label in self.labels})
+        return dataclasses.replace(describe(self._new_entry(), self.parts), labels=labels)
+
+    def _new_entry(self) -> DatasetEntry:
         ours = self.dataset
-        entry = newest.find(ours.name) if self.mode in _KEEPING_MODES else None
-        entry = entry or DatasetEntry(
-            ours.name, ours.format, (), ours.void_id, ours.extra, None, (), (), self.meaning
-        )
+        return DatasetEntry(ours.name, ours.format, (), ours.void_id, ours.extra, None, (), (), self.meaning)
+
+    def apply(self, transaction: Transaction, newest: Manifest) -> DatasetEntry:
+        entry = (newest.find(self.dataset.name) if self.mode in _KEEPING_MODES else None) or self._new_entry()
         self._check_racing_samples([part for part in entry.parts if part not in self._checked])
+        return self.onto(transaction, entry)
+
+    def onto(self, transaction: Transaction, entry: DatasetEntry) -> DatasetEntry:
         roots = _joined(entry.roots, self.roots)
         if roots[: len(self.roots)] != self.roots:
             # A racing append has taken our root's position.

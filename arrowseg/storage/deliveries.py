@@ -6,7 +6,7 @@ writes the records of its samples, so a dataset that nobody edits needs none.
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -21,7 +21,7 @@ from arrowseg.model.records import Dataset, Label
 from arrowseg.model.tables import LABELS, SAMPLE_TABLES
 from arrowseg.storage import marks
 from arrowseg.storage.changes import Changes, changed_batches
-from arrowseg.storage.files import GROUP_ROWS, FileWriter, Staging, read_batches
+from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter, Staging, read_batches
 from arrowseg.storage.manifest import DELIVERIES, DatasetEntry, Delivery, File, Part
 from arrowseg.storage.marks import Marked, Record, marked_samples, records_of
 from arrowseg.storage.selections import PartSelection, RowSet
@@ -75,6 +75,38 @@ def as_batches(schema: pa.Schema, rows: Iterable[Struct]) -> Iterator[pa.RecordB
     rest = iter(rows)
     while some := list(map(msgspec.structs.astuple, islice(rest, GROUP_ROWS))):
         yield pa.record_batch(list(map(list, zip(*some, strict=True))), schema=schema)
+
+
+class RecordWriter:
+    """Records in, a file out, in bounded memory. `files` is set when the block ends."""
+
+    def __init__(self, staging: Staging) -> None:
+        self.video_ids: list[str] = []
+        self.files: tuple[File, ...] = ()
+        self._writer = FileWriter(staging, DELIVERIES, RECORDS)
+        self._waiting: list[Record] = []
+        self._bytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
+        if kind is None:
+            self._flush()
+        self._writer.__exit__(kind, *details)
+        self.files = (self._writer.file,) if self._writer.file else ()
+
+    def add(self, record: Record) -> None:
+        self.video_ids.append(record.video_id)
+        self._waiting.append(record)
+        self._bytes += len(record.objects)
+        if len(self._waiting) >= GROUP_ROWS or self._bytes >= GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        for batch in as_batches(RECORDS, self._waiting):
+            self._writer.write(batch)
+        self._waiting, self._bytes = [], 0
 
 
 def _structs(type_: type[_Value], batches: Iterable[pa.RecordBatch]) -> Iterator[_Value]:
@@ -198,9 +230,11 @@ def with_records(staging: Staging, before: DatasetEntry | None, after: DatasetEn
     if gone := set(delivery.unedited).difference(map(part_key, after.parts)):
         parts = (part for part in before.parts if part_key(part) in gone)
         wholes = (PartSelection.everything(staging.home, before.name, part) for part in parts)
-        files = write_batches(staging, RECORDS, as_batches(RECORDS, chain.from_iterable(map(records_of, wholes))))
+        with RecordWriter(staging) as writer:
+            for record in chain.from_iterable(map(records_of, wholes)):
+                writer.add(record)
         unedited = tuple(key for key in delivery.unedited if key not in gone)
-        delivery = replace(delivery, unedited=unedited, records=(*delivery.records, *files))
+        delivery = replace(delivery, unedited=unedited, records=(*delivery.records, *writer.files))
     return replace(after, delivery=delivery)
 
 

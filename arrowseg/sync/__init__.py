@@ -1,0 +1,1 @@
+"""Bringing a dataset up to date with its source, and keeping the user's edits."""
