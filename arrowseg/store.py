@@ -18,7 +18,6 @@ from arrowseg.edit.tables import drop_table, save_table
 from arrowseg.edit.update_labels import update_labels
 from arrowseg.edit.update_table import update_from_table
 from arrowseg.evaluation import Evaluation, Scoring
-from arrowseg.sync.plan import sync
 from arrowseg.ingest.plan import IngestRequest, ingest
 from arrowseg.io.volumes.addresses import PathLike, several_paths, store_home
 from arrowseg.parallel.shards import Runner
@@ -35,6 +34,7 @@ from arrowseg.storage import log, upkeep
 from arrowseg.storage.snapshot import Snapshot, open_snapshot
 from arrowseg.storage.transaction import refresh_current
 from arrowseg.storage.vacuum import DEFAULT_RETENTION, vacuum
+from arrowseg.sync.plan import sync
 from arrowseg.validate.plan import validate
 from arrowseg.write.plan import WriteRequest, write
 from arrowseg.write.writer import Writer
@@ -160,7 +160,9 @@ class Store:
         12
         """
         sources = several_paths(source)
-        request = IngestRequest(sources, format, name, mode, like, embed, codec, on_error, options, dry_run, prefer, prune)
+        request = IngestRequest(
+            sources, format, name, mode, like, embed, codec, on_error, options, dry_run, prefer, prune
+        )
         run = sync if mode == "sync" else ingest
         snapshot, report = run(self._snapshot, request, Runner(workers, executor, progress))
         self._head.move(snapshot)

@@ -42,9 +42,7 @@ from arrowseg.formats.catalog import READINGS, WRITINGS
 @format_flags.of_formats(READINGS)
 @options.workers
 @options.as_json
-def ingest(
-    store: str, sources: tuple[str, ...], as_json: bool, **given: Any
-) -> None:
+def ingest(store: str, sources: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Read annotations into a store, as one commit.
 
     A SOURCE is a folder, a file, a .zip, a .tar or a .tar.gz, on a disk or at an s3:// URL. The store is

@@ -137,8 +137,10 @@ class IngestReport(_Report):
             title = f"Ingested {totals} as version {self.version}."
         else:
             title = f"Nothing is new. The store stays at version {self.version}."
-        counts = f"Samples: {self.added:,} added, {self.changed:,} changed, {self.missing:,} missing from the source."
-        return _lines(title, *_indented(self.datasets), counts if self.changed or self.missing else "", *self.notes)
+        counts = f"Samples: {self.added:,} added, {self.changed:,} changed, {self.missing:,} missing."
+        return _lines(
+            title, *_indented(self.datasets), counts if self.changed or self.missing else "", *self.notes
+        )
 
     def problems(self) -> str:
         """What was skipped, is in conflict or was warned of. Empty if there was nothing."""
@@ -146,7 +148,10 @@ class IngestReport(_Report):
         settle = "Settle with prefer= (--prefer), or by an edit"
         return _lines(
             _section(f"Skipped {counted(len(skipped), 'sample')}:", _first(skipped)),
-            _section(f"Your side stands in {counted(len(self.conflicts), 'conflict')}. {settle}:", _first(self.conflicts)),
+            _section(
+                f"Your side stands in {counted(len(self.conflicts), 'conflict')}. {settle}:",
+                _first(self.conflicts),
+            ),
             _section("Warnings:", self.warnings),
         )
 

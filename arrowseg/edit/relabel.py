@@ -64,7 +64,9 @@ def _mapping(names: Any, datasets: Sequence[Dataset], filter_: Filter) -> dict[s
 
 
 def _labels_of(found: Sequence[PartSelection], dataset: str) -> set[str]:
-    batches = (batch for own in found if own.dataset == dataset for batch in own.batches("annotations", ["label"]))
+    batches = (
+        batch for own in found if own.dataset == dataset for batch in own.batches("annotations", ["label"])
+    )
     return {name for batch in batches for name in batch[0].unique().to_pylist()}
 
 

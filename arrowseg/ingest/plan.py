@@ -22,12 +22,9 @@ from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, So
 from arrowseg.formats.common.unread import unread_labels
 from arrowseg.formats.detection import find_reader, past_papers
 from arrowseg.formats.loading import named_places, read_options
-from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
 from arrowseg.ingest.dropped_edits import note_dropped_edits
+from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
 from arrowseg.ingest.stamps import item_stamps, shared_stamp
-from arrowseg.model.tables import SAMPLE_TABLES
-from arrowseg.storage.deliveries import delivered_dataset, write_stamps
-from arrowseg.storage.manifest import Delivery
 from arrowseg.io.images.files import ImageRoots
 from arrowseg.io.volumes.addresses import Locator, PathLike, is_compressed_tar
 from arrowseg.io.volumes.location import Location
@@ -35,10 +32,13 @@ from arrowseg.io.volumes.scratch import Scratch
 from arrowseg.masks.codecs import check_codec
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.rules import check_label
+from arrowseg.model.tables import SAMPLE_TABLES
 from arrowseg.parallel.shards import SAMPLE_WORK, Cutter, Runner
 from arrowseg.read.like import like_dataset, like_selections
 from arrowseg.storage.additions import INGEST_MODES, Addition, commit_additions
+from arrowseg.storage.deliveries import delivered_dataset, write_stamps
 from arrowseg.storage.labels import class_map_fill, merge_labels
+from arrowseg.storage.manifest import Delivery
 from arrowseg.storage.selections import RowSet, SelectedParts
 from arrowseg.storage.snapshot import Snapshot, read_dataset
 from arrowseg.storage.transaction import Transaction
@@ -191,7 +191,9 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
         for target in job.targets:
             _check_replacement(target.addition, job.skipped)
             if target.addition.replaces:
-                note_dropped_edits(base.home, base.manifest.dataset(target.addition.dataset.name), job.notices)
+                note_dropped_edits(
+                    base.home, base.manifest.dataset(target.addition.dataset.name), job.notices
+                )
         snapshot, new = base, [own for own in job.targets if own.addition.parts or not own.addition.existing]
         if new and not request.dry_run:
             for target in new:
@@ -261,7 +263,9 @@ def _plan(
         if followed is None:
             return None
         entry = base.manifest.dataset(followed)
-        dataset = (delivered_dataset if request.mode == "sync" and followed == name else read_dataset)(base.home, entry)
+        dataset = (delivered_dataset if request.mode == "sync" and followed == name else read_dataset)(
+            base.home, entry
+        )
         return replace(dataset, void_id=class_map_fill(base.home, entry, dataset))
 
     planned: list[tuple[_Found, DatasetPlan[Any]]] = []

@@ -166,7 +166,11 @@ def commit_additions(transaction: Transaction, additions: Sequence[Addition], or
     samples, rows = (sum(part.rows(table) for part in parts) for table in ("samples", "annotations"))
     grown = [pair for addition in additions for pair in addition.rewritten.items()]
     rows += sum(new.rows("annotations") - old.rows("annotations") for old, new in grown)
-    verb = {"create": "created with", "append": "appended", "replace": "replaced with", }.get(mode, "added")
+    verb = {
+        "create": "created with",
+        "append": "appended",
+        "replace": "replaced with",
+    }.get(mode, "added")
     return transaction.commit(
         [addition.dataset.name for addition in additions],
         lambda newest: {addition.dataset.name: addition.apply(transaction, newest) for addition in additions},

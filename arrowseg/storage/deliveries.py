@@ -24,7 +24,7 @@ from arrowseg.storage.changes import Changes, changed_batches
 from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter, Staging, read_batches
 from arrowseg.storage.manifest import DELIVERIES, DatasetEntry, Delivery, File, Part
 from arrowseg.storage.marks import Marked, Record, marked_samples, records_of
-from arrowseg.storage.selections import PartSelection, RowSet
+from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.snapshot import read_dataset
 
 _Value = TypeVar("_Value")
@@ -40,7 +40,11 @@ class Dispute(Struct, frozen=True):
     splits: list[str] = []
 
 
-_ID, _OBJECTS, _SPLITS = ("video_id", pa.string()), ("objects", pa.large_binary()), ("splits", pa.list_(pa.string()))
+_ID, _OBJECTS, _SPLITS = (
+    ("video_id", pa.string()),
+    ("objects", pa.large_binary()),
+    ("splits", pa.list_(pa.string())),
+)
 STAMPS = pa.schema([_ID, ("stamp", pa.int64())])
 DISPUTES = pa.schema([_ID, ("annotation_id", pa.int64()), ("cause", pa.string()), _OBJECTS, _SPLITS])
 RECORDS = pa.schema(
@@ -179,11 +183,13 @@ class Remembered:
         return video_id in self.stored and self.is_unedited[self.stored[video_id][0]]
 
     def is_users_own(self, video_id: str) -> bool:
-        return not (self.delivery.is_partial or video_id in self.recorded or self.is_in_unedited_part(video_id))
+        return not (
+            self.delivery.is_partial or video_id in self.recorded or self.is_in_unedited_part(video_id)
+        )
 
     def records(self, video_ids: Iterable[str]) -> dict[str, Record]:
         """Only those that are written down. Ask for no more samples than a part has."""
-        found = {}
+        found: dict[str, Record] = {}
         for number, rows in _grouped(self.recorded, video_ids).items():
             file = self.delivery.records[number]
             keep = np.zeros(file.rows, bool)
@@ -201,7 +207,10 @@ class Remembered:
             selected = whole_samples(self.home, self.entry.name, self.entry.parts[number], rows)
             records = {} if self.is_unedited[number] else self.records(own)
             for stored in marked_samples(selected):
-                yield stored.record if self.is_unedited[number] else records.get(stored.sample.video_id), stored
+                yield (
+                    stored.record if self.is_unedited[number] else records.get(stored.sample.video_id),
+                    stored,
+                )
 
     def records_without(self, staging: Staging, video_ids: Collection[str]) -> tuple[File, ...]:
         """The files of records, less those of these samples."""
@@ -265,7 +274,9 @@ def with_classes_renamed(
 
     def rewritten(schema: pa.Schema, files: Sequence[File]) -> tuple[File, ...]:
         batches = (
-            with_column(own, "objects", pa.array(marks.renamed(own["objects"].to_pylist(), names), _OBJECTS[1]))
+            with_column(
+                own, "objects", pa.array(marks.renamed(own["objects"].to_pylist(), names), _OBJECTS[1])
+            )
             for own in _batches(staging.home, files)
         )
         return write_batches(staging, schema, batches)
@@ -284,4 +295,6 @@ def compacted(staging: Staging, delivery: Delivery) -> Delivery:
     def joined(schema: pa.Schema, files: tuple[File, ...]) -> tuple[File, ...]:
         return write_batches(staging, schema, _batches(staging.home, files)) if len(files) > 1 else files
 
-    return replace(delivery, stamps=joined(STAMPS, delivery.stamps), records=joined(RECORDS, delivery.records))
+    return replace(
+        delivery, stamps=joined(STAMPS, delivery.stamps), records=joined(RECORDS, delivery.records)
+    )

@@ -48,7 +48,9 @@ def following_source(known: Sequence[Label], new: Sequence[Label]) -> list[Label
     for label in new:
         given = {name: value for name, value in msgspec.structs.asdict(label).items() if value is not None}
         merged[label.label] = msgspec.structs.replace(merged.get(label.label, label), **given)
-    owners = {label.label_id: label.label for label in new if label.label_id is not None}
+    owners: dict[int | None, str] = {
+        label.label_id: label.label for label in new if label.label_id is not None
+    }
     return [label for name, label in merged.items() if owners.get(label.label_id, name) == name]
 
 

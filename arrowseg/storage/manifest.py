@@ -54,7 +54,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
 
 
 class Delivery(Struct, frozen=True, omit_defaults=True):
-    """What a dataset remembers of its source, so that a sync can tell the source's changes from the user's."""
+    """What a dataset remembers of its source, to tell the source's changes from the user's."""
 
     # The keys of the parts that are as the source gave them. The samples of other parts have `records`.
     unedited: tuple[str, ...] = ()
@@ -68,7 +68,7 @@ class Delivery(Struct, frozen=True, omit_defaults=True):
     meaning: Meaning | None = None
     # What the last ingest that chose it was given as `embed`.
     embed: bool | None = None
-    # Whether the dataset had samples before it remembered any, so that one with no record may be the source's.
+    # Whether it had samples before it remembered any, so that one with no record may be the source's.
     is_partial: bool = False
 
     def files(self) -> list[File]:

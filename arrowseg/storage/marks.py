@@ -1,4 +1,4 @@
-"""Marks: the little that a store must keep of a sample to see later who changed it. `schema/README.md` has the bytes."""
+"""Marks: the little that a store must keep of a sample to see later who changed it."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -117,7 +117,11 @@ def unpacked(objects: bytes) -> list[Mark]:
 
 
 def without_ids(objects: bytes) -> bytes:
-    return np.frombuffer(objects, np.uint8).reshape(-1, MARK.itemsize)[:, MARK["annotation_id"].itemsize :].tobytes()
+    return (
+        np.frombuffer(objects, np.uint8)
+        .reshape(-1, MARK.itemsize)[:, MARK["annotation_id"].itemsize :]
+        .tobytes()
+    )
 
 
 def renamed(objects: Sequence[bytes], names: Mapping[str, str]) -> list[bytes]:
@@ -130,13 +134,13 @@ def renamed(objects: Sequence[bytes], names: Mapping[str, str]) -> list[bytes]:
 
 
 def differences(old: Mark, new: Row) -> set[str]:
-    """The names of the fields that differ. "shape" stands for the frames, the kind, the box and the pixels."""
+    """The names of the fields that differ. "shape" is the frames, the kind, the box and the pixels."""
     found = {name for name in _PLAIN_FIELDS if getattr(old, name) != getattr(new.mark, name)}
     return found if has_shape(old, new) else found | {"shape"}
 
 
 def has_shape(old: Mark, new: Row) -> bool:
-    """A checksum is of a mask's bytes, so the row's mask is first brought to the codec that it was made in."""
+    """A checksum is of a mask's bytes, so the row's mask is first brought to the same codec."""
     if old.place != new.mark.place:
         return False
     if old.codec == new.mark.codec or new.values.mask is None or CODECS.get(old.codec) not in MASK_CODECS:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -10,15 +9,19 @@ from msgspec.structs import replace
 from arrowseg.diagnostics.reports import Conflict
 from arrowseg.ingest.plan import Ingestion, Target
 from arrowseg.model.records import Asset, Dataset, Label, Sample
-from arrowseg.storage.additions import video_ids
-from arrowseg.storage.files import read_batches
-from arrowseg.storage.labels import with_labels
-from arrowseg.storage.deliveries import RecordWriter
 from arrowseg.storage import deliveries
-from arrowseg.storage.deliveries import DISPUTES, RECORDS, Dispute, Remembered, part_key, whole_samples
-from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter
-from arrowseg.storage.labels import following_source, numbered
-from arrowseg.storage.manifest import DELIVERIES, DatasetEntry, Delivery, Part
+from arrowseg.storage.additions import video_ids
+from arrowseg.storage.deliveries import (
+    DISPUTES,
+    Dispute,
+    RecordWriter,
+    Remembered,
+    part_key,
+    whole_samples,
+)
+from arrowseg.storage.files import read_batches
+from arrowseg.storage.labels import following_source, numbered, with_labels
+from arrowseg.storage.manifest import DatasetEntry, Part
 from arrowseg.storage.marks import Marked, Record, count_edits, label_sum, marked_samples
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.sink import SampleSink
@@ -58,7 +61,9 @@ class DatasetSync:
         source_labels = following_source(before.labels, addition.labels)
         after = replace(stored, labels=synced_labels(stored, before, source_labels))
         source = replace(before, labels=_with_ids(source_labels, after))
-        rules = Rules(self._job.request.prefer, set(map(label_sum, after.stuff())), stored.meaning.videos, after.labels)
+        rules = Rules(
+            self._job.request.prefer, set(map(label_sum, after.stuff())), stored.meaning.videos, after.labels
+        )
         fresh = self._translated(addition.parts, Translation(source, after, self._delivery.renamed))
         with self._new_records:
             addition.parts = [new for part in fresh if (new := self._take_in(part, rules))]
@@ -89,18 +94,24 @@ class DatasetSync:
             disputes = self._disputes.get(key, ())
             if any(request.prefer == "source" or own.cause in ABOUT_MISSING for own in disputes):
                 return True
-            return key not in new or old.get(key) != new[key] or not (key in remembered.stored or key in remembered.recorded)
+            return (
+                key not in new
+                or old.get(key) != new[key]
+                or not (key in remembered.stored or key in remembered.recorded)
+            )
 
         last = (len(self._parts), 0)
         wanted = [item for item in target.items if must_read(item.video_id)]
         target.items = sorted(wanted, key=lambda item: remembered.stored.get(item.video_id, last))
-        absent = [key for key in remembered.stored if key not in self._listed and not remembered.is_users_own(key)]
+        absent = [
+            key for key in remembered.stored if key not in self._listed and not remembered.is_users_own(key)
+        ]
         self.missing = absent
         if request.like is not None:
             self._choose_samples_of_like(request.like, absent)
 
     def _choose_samples_of_like(self, like: str, absent: Sequence[str]) -> None:
-        """A sample of `like` that the source lacks is a negative or unlabelled, so pruning only empties it."""
+        """A sample of `like` that the source lacks is a negative or unlabelled, so pruning empties it."""
         target, remembered = self._target, self._remembered
         parts = self._job.transaction.base.manifest.dataset(like).parts
         unlisted = set(video_ids(self._home, parts).to_pylist()) - self._listed
@@ -151,7 +162,7 @@ class DatasetSync:
         return without_samples(self._staging, self._whole(fresh), known) if known else fresh
 
     def _runs(self, ids: Sequence[str]) -> Iterator[tuple[int, list[int]]]:
-        """Positions of samples that lie in one stored part in the same order, with the number of that part."""
+        """Positions of samples that lie in one stored part in the same order, with that part's number."""
         runs: dict[int, list[int]] = {}
         for position, key in enumerate(ids):
             number, row = self._place(key)
@@ -194,7 +205,13 @@ class DatasetSync:
         if base is None or mine.sample.video_id in self._disputes or not is_as_delivered(base, theirs.record):
             return False
         own = mine.sample
-        return own == replace(theirs.sample, labelled=own.labelled, extra=own.extra, splits=own.splits, annotations=own.annotations)
+        return own == replace(
+            theirs.sample,
+            labelled=own.labelled,
+            extra=own.extra,
+            splits=own.splits,
+            annotations=own.annotations,
+        )
 
     def _with_stored_images(self, mine: Sample, theirs: Sample) -> Sample:
         """An embedded image stays as it is, unless the source has other bytes for it, or `embed` says no."""
@@ -234,33 +251,43 @@ class DatasetSync:
         for key in self._disputes.keys() - self._listed - self._remembered.stored.keys():
             del self._disputes[key]  # Both sides have now removed the sample.
         gone = [key for key in self.missing if key not in self._listed]
-        disputed = {key for key in gone if any(own.cause in ABOUT_MISSING for own in self._disputes.get(key, ()))}
+        disputed = {
+            key for key in gone if any(own.cause in ABOUT_MISSING for own in self._disputes.get(key, ()))
+        }
         if request.prefer == "source":
             self.pruned |= disputed
         for base, stored in self._remembered.compared(set(gone) - disputed if request.prune else ()):
             key = stored.sample.video_id
             if base and base.is_withdrawn:
                 continue
-            if request.prefer == "source" or (base and not count_edits(base, stored) and not self._disputes.get(key)):
+            if request.prefer == "source" or (
+                base and not count_edits(base, stored) and not self._disputes.get(key)
+            ):
                 self.pruned.add(key)
                 continue
             self._new_records.add(replace(base or stored.record, is_withdrawn=True))
             cause = Cause.MISSING_SAMPLE if base else Cause.UNKNOWN_SAMPLE
-            self._disputes[key] = [] if request.prefer else [*self._disputes.get(key, ()), about_sample(stored, cause)]
+            self._disputes[key] = (
+                [] if request.prefer else [*self._disputes.get(key, ()), about_sample(stored, cause)]
+            )
         for number, keys in groupby(sorted(self.pruned, key=self._place), lambda key: self._place(key)[0]):
             part = self._parts[number]
             assert part is not None
             self._parts[number] = without_samples(self._staging, self._whole(part), list(keys))
         self._disputes = {key: own for key, own in self._disputes.items() if key not in self.pruned}
 
-    def _entry_after(self, stored: Dataset, after: Dataset, source: Dataset, *, is_source_changed: bool) -> DatasetEntry | None:
+    def _entry_after(
+        self, stored: Dataset, after: Dataset, source: Dataset, *, is_source_changed: bool
+    ) -> DatasetEntry | None:
         entry, addition, staging = self._entry, self._target.addition, self._staging
         extra = addition.dataset.extra if addition.dataset.format == entry.format else entry.extra
         parts, disputes = (*filter(None, self._parts), *self._revived), self._all_disputes()
         is_same = (parts, extra, after, disputes) == (entry.parts, entry.extra, stored, self._were_open)
         if is_same and not (addition.parts or self._new_records.video_ids or is_source_changed):
             return None
-        kept = (part for part, is_kept in zip(self._parts, self._remembered.is_unedited, strict=True) if is_kept)
+        kept = (
+            part for part, is_kept in zip(self._parts, self._remembered.is_unedited, strict=True) if is_kept
+        )
         delivery = replace(
             self._delivery,
             unedited=tuple(map(part_key, filter(None, kept))),
@@ -287,8 +314,10 @@ def _images(sample: Sample) -> list[Asset]:
 
 
 def _with_ids(labels: Sequence[Label], stored: Dataset) -> tuple[Label, ...]:
-    """A label that the source does not number has the dataset's id, if the source has no other use for that."""
+    """A label that the source does not number has the dataset's id, unless the source uses that."""
     taken = {label.label_id for label in labels}
     ids = {label.label: label.label_id for label in stored.labels if label.label_id not in taken}
-    own = [replace(label, label_id=ids.get(label.label)) if label.label_id is None else label for label in labels]
+    own = [
+        replace(label, label_id=ids.get(label.label)) if label.label_id is None else label for label in labels
+    ]
     return numbered(own, stored.void_id)

@@ -12,7 +12,17 @@ from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Label, Sample
 from arrowseg.model.tables import REJECTED
 from arrowseg.storage.deliveries import Dispute
-from arrowseg.storage.marks import NUMBERS, Mark, Marked, Record, Row, differences, digest, packed, without_ids
+from arrowseg.storage.marks import (
+    NUMBERS,
+    Mark,
+    Marked,
+    Record,
+    Row,
+    differences,
+    digest,
+    packed,
+    without_ids,
+)
 from arrowseg.sync.conflicts import ABOUT_SPLITS, Cause, about_row, about_sample
 from arrowseg.sync.frames import moved_frames, moved_mark, moved_row
 from arrowseg.sync.pairing import is_same_object, pair_objects
@@ -43,10 +53,14 @@ class Merged(NamedTuple):
 
 def is_as_delivered(base: Record, theirs: Record) -> bool:
     """A quick test. It fails on what only a closer look shows to be the same, such as another codec."""
-    return without_ids(base.objects) == without_ids(theirs.objects) and base == replace(theirs, objects=base.objects)
+    return without_ids(base.objects) == without_ids(theirs.objects) and base == replace(
+        theirs, objects=base.objects
+    )
 
 
-def merge(base: Record | None, mine: Marked | None, theirs: Marked, disputes: list[Dispute], rules: Rules) -> Merged:
+def merge(
+    base: Record | None, mine: Marked | None, theirs: Marked, disputes: list[Dispute], rules: Rules
+) -> Merged:
     """`disputes` are the sample's open ones. There is no `base` if it came in before stores remembered."""
     if mine is None:
         assert base is not None
@@ -75,7 +89,9 @@ def merge(base: Record | None, mine: Marked | None, theirs: Marked, disputes: li
         annotations=rows,
     )
     record = replace(theirs.record, objects=packed(objects.marks))
-    is_changed = objects.is_changed or replace(base or mine.record, objects=b"", refused=None, is_withdrawn=False) != replace(record, objects=b"")
+    is_changed = objects.is_changed or replace(
+        base or mine.record, objects=b"", refused=None, is_withdrawn=False
+    ) != replace(record, objects=b"")
     return Merged(sample, record, objects.disputes + split_disputes, is_changed)
 
 
@@ -117,7 +133,12 @@ def _splits(
 
 
 def _extra(
-    base: Record | None, mine: Marked, theirs: Marked, rows: Annotations, moves: Mapping[int, int], rules: Rules
+    base: Record | None,
+    mine: Marked,
+    theirs: Marked,
+    rows: Annotations,
+    moves: Mapping[int, int],
+    rules: Rules,
 ) -> str | None:
     """The source's, with what the user's edits have added to its lists of frames and classes."""
     own, new = mine.sample, theirs.sample
@@ -134,16 +155,22 @@ def _extra(
                 incomplete=lists.incomplete | (mine_lists.incomplete & mine_only),
             )
             extra = coverage.with_class_lists(extra, lists, {name: id_ for id_, name in names.items()})
-    starts, their_starts = (set(filter(lambda n: n is not None, own.start_frame)) for own in (rows, new.annotations))
+    starts, their_starts = (
+        set(filter(lambda n: n is not None, own.start_frame)) for own in (rows, new.annotations)
+    )
     if new.frame_count == 1 or (starts == their_starts and not is_edited):
         return extra
     listed = coverage.frame_list(own.extra).frames if is_edited else ()
     frames = {*(moves[frame] for frame in listed if frame in moves), *coverage.frame_list(new.extra).frames}
-    return coverage.with_frames(extra, cast(set[int], frames | their_starts), cast(set[int], starts), new.frame_count - 1)
+    return coverage.with_frames(
+        extra, cast(set[int], frames | their_starts), cast(set[int], starts), new.frame_count - 1
+    )
 
 
 def _with_id(row: Row, annotation_id: int) -> Row:
-    return Row(row.mark._replace(annotation_id=annotation_id), replace(row.values, annotation_id=annotation_id))
+    return Row(
+        row.mark._replace(annotation_id=annotation_id), replace(row.values, annotation_id=annotation_id)
+    )
 
 
 class _Objects:
@@ -193,7 +220,11 @@ class _Objects:
         self.is_changed |= order != sorted(order)
 
     def _fits(self, row: Row) -> bool:
-        return row.mark.start_frame >= 0 and row.mark.end_frame >= 0 and not (self._is_resized and row.values.kind != "marker")
+        return (
+            row.mark.start_frame >= 0
+            and row.mark.end_frame >= 0
+            and not (self._is_resized and row.values.kind != "marker")
+        )
 
     def _is_edited(self, old: Mark, own: Row | None) -> bool:
         if own is None or not self._is_known or old.is_withdrawn or old.annotation_id in self._open:
@@ -223,7 +254,9 @@ class _Objects:
         )
         # The source's outline, which `extra` may hold, changes with the shape.
         contested = changes - {"extra"} if "shape" in changes else changes
-        contested = (contested if self._is_known else set()) | (_ESSENCE if earlier or not self._is_known else set())
+        contested = (contested if self._is_known else set()) | (
+            _ESSENCE if earlier or not self._is_known else set()
+        )
         cause = Cause.CHANGED if self._is_known else Cause.DIFFERS
         is_agreed = contested.isdisjoint(differences(own.mark, new)) and bool(changes or not earlier)
         self._dispute(None if is_agreed else earlier or cause, old, own, new)
@@ -248,7 +281,13 @@ class _Objects:
         cause = self._open.get(old.annotation_id)
         # Who has rejected a row agrees that it is no label.
         if not old.is_withdrawn:
-            cause = None if own.values.status == REJECTED else Cause.REMOVED if self._is_known else Cause.ONLY_STORED
+            cause = (
+                None
+                if own.values.status == REJECTED
+                else Cause.REMOVED
+                if self._is_known
+                else Cause.ONLY_STORED
+            )
         if not (cause and self._rules.prefer == "source"):
             self.marks.append(old._replace(is_withdrawn=True))
         self._dispute(cause, old, own, None)

@@ -21,7 +21,7 @@ def pair_objects(
 ) -> dict[int, int]:
     """For the position of each new object that has one, the position of the old.
 
-    `stored` has the store's rows by their ids, and `stuff` the checksums of the labels that have one mask a frame.
+    `stored` has the store's rows by their ids, and `stuff` the checksums of the labels of stuff.
     """
     pairs = _Pairs(olds, news)
     pairs.by_key(lambda mark: mark[1:-1])

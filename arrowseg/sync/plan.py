@@ -30,7 +30,9 @@ def sync(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapsh
             elif entry := syncs[name].finish():
                 entries[name] = entry
         added = sum(part.samples.rows for target in job.targets for part in target.addition.parts)
-        changed, pruned = (sum(len(getattr(own, name)) for own in syncs.values()) for name in ("changed", "pruned"))
+        changed, pruned = (
+            sum(len(getattr(own, name)) for own in syncs.values()) for name in ("changed", "pruned")
+        )
         snapshot = base
         if entries and not request.dry_run:
             summary = f"added {added:,} samples, changed {changed:,} and pruned {pruned:,}{job.origin}"

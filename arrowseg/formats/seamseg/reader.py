@@ -98,7 +98,17 @@ def plan(source: Source) -> list[DatasetPlan[_Files]]:
     meaning = Meaning(Task.PANOPTIC, has_void=True, void_labels=(void.label,) if void else ())
     return [
         DatasetPlan(
-            root.name, items, folder.read, NAME, root, labels, VOID, extra, meaning, prepare=folder.prepare
+            root.name,
+            items,
+            folder.read,
+            NAME,
+            root,
+            labels,
+            VOID,
+            extra,
+            meaning,
+            prepare=folder.prepare,
+            inputs=folder.inputs,
         )
     ]
 
@@ -208,6 +218,10 @@ class _Folder:
         return Sample(
             item.video_id, width, height, extra=extra, splits=splits, assets=assets, annotations=rows
         )
+
+    def inputs(self, item: Item[_Files]) -> list[Location]:
+        layers, suffix = item.payload.layers or (), item.payload.photo_suffix
+        return [*map(self._file, layers), *([self.root / f"img/{item.video_id}.{suffix}"] if suffix else ())]
 
     def _labels(self, categories: list[int], context: ReadContext) -> list[str]:
         if self.void and VOID in categories:
