@@ -12,9 +12,10 @@ import msgspec
 from arrowseg.model.records import Dataset
 from arrowseg.query.head import Head
 from arrowseg.storage.changes import Changes, changed_part
-from arrowseg.storage.deliveries import before_label_edit, with_classes_renamed
+from arrowseg.storage.deliveries import before_label_edit
 from arrowseg.storage.labels import with_labels
 from arrowseg.storage.manifest import DatasetEntry, Part
+from arrowseg.storage.renames import delivery_after_renaming
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.transaction import Transaction
 
@@ -60,8 +61,8 @@ class Edit:
             parts = tuple(new for part in entry.parts if (new := self._parts.get(part, part)))
             after = msgspec.structs.replace(entry, parts=parts)
             if names := self.renamed.get(entry.name):
-                pairs = zip(entry.parts, parts, strict=True)
-                after = with_classes_renamed(self._transaction.staging, after, names, pairs)
+                delivery = delivery_after_renaming(self._transaction.staging, entry, parts, names)
+                after = msgspec.structs.replace(after, delivery=delivery)
             if dataset := self.labels.get(entry.name):
                 after = before_label_edit(self._transaction.staging, after)
                 after = with_labels(self._transaction.staging, after, dataset.labels, dataset.meaning)

@@ -16,10 +16,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from arrowseg.io.volumes.location import Location
-from arrowseg.model.batches import with_column
 from arrowseg.model.records import Dataset, Label
 from arrowseg.model.tables import LABELS, SAMPLE_TABLES
-from arrowseg.storage import marks
 from arrowseg.storage.changes import Changes, changed_batches
 from arrowseg.storage.files import GROUP_BYTES, GROUP_ROWS, FileWriter, Staging, read_batches
 from arrowseg.storage.manifest import DELIVERIES, DatasetEntry, Delivery, File, Part
@@ -264,31 +262,6 @@ def following_parts(delivery: Delivery, successors: Iterable[tuple[Sequence[Part
                 del keys[part_key(old)]
             keys[part_key(new)] = None
     return replace(delivery, unedited=tuple(keys))
-
-
-def with_classes_renamed(
-    staging: Staging, entry: DatasetEntry, names: Mapping[str, str], parts: Iterable[tuple[Part, Part]]
-) -> DatasetEntry:
-    """Renaming a whole class edits no row: the records take the new names, and later deliveries will too."""
-    delivery = entry.delivery or Delivery(is_partial=True)
-
-    def rewritten(schema: pa.Schema, files: Sequence[File]) -> tuple[File, ...]:
-        batches = (
-            with_column(
-                own, "objects", pa.array(marks.renamed(own["objects"].to_pylist(), names), _OBJECTS[1])
-            )
-            for own in _batches(staging.home, files)
-        )
-        return write_batches(staging, schema, batches)
-
-    chained = {**names, **{first: names.get(last, last) for first, last in delivery.renamed.items()}}
-    delivery = replace(
-        following_parts(delivery, (([old], new) for old, new in parts)),
-        records=rewritten(RECORDS, delivery.records),
-        conflicts=rewritten(DISPUTES, delivery.conflicts),
-        renamed={first: last for first, last in chained.items() if first != last},
-    )
-    return replace(entry, delivery=delivery)
 
 
 def compacted(staging: Staging, delivery: Delivery) -> Delivery:

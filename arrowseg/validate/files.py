@@ -48,7 +48,8 @@ class FileChecker:
             if not isinstance(error.__cause__, FileNotFoundError):
                 find(self._notices, "unreadable_file", file.path)
 
-    def check_user_table(self, file: File) -> None:
+    def check_whole(self, file: File) -> None:
+        """For a file that is of none of the six tables."""
         try:
             self._check_sums(file)
         except StoreError as error:

@@ -12,7 +12,7 @@ from arrowseg.query.connections import connect
 from arrowseg.query.views import scan
 from arrowseg.storage import log
 from arrowseg.storage.current import is_behind, lost_manifest
-from arrowseg.storage.manifest import DatasetEntry, File
+from arrowseg.storage.manifest import DELIVERIES, DatasetEntry, File
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.validate.files import FileChecker
 from arrowseg.validate.findings import find
@@ -33,9 +33,11 @@ def validate(snapshot: Snapshot, *, deep: bool) -> ValidationReport:
         except StoreError:
             find(notices, "damaged_manifest", log.manifest_path(version))
     for table in manifest.tables:
-        FileChecker(home, table.name, notices, deep=deep).check_user_table(table.file)
+        FileChecker(home, table.name, notices, deep=deep).check_whole(table.file)
     tasks = []
     for entry in manifest.datasets:
+        for file in entry.files(DELIVERIES):
+            FileChecker(home, entry.name, notices, deep=deep).check_whole(file)
         labels = _check_labels(snapshot, entry, notices, deep=deep)
         tasks += [PartCheck(home, entry.name, entry.roots, labels, part, deep) for part in entry.parts]
     runner = Runner(None if sum(task.part.rows("annotations") for task in tasks) > _ROWS_FOR_WORKERS else 1)

@@ -27,7 +27,7 @@ def test_an_update_changes_those_columns_of_those_rows_in_one_file(store):
     assert (chosen.update(**values, dry_run=True), store.version) == (1, 1)
     assert chosen.update(**values, extra={"note": 1}) == 1
     assert rows_of(store) == [*before[:9], before[9] | values | {"extra": '{"note":1}'}, *before[10:]]
-    assert [name.split("/")[0] for name in data_files(store) - files] == ["annotations"]
+    assert sorted(name.split("/")[0] for name in data_files(store) - files) == ["annotations", "deliveries"]
     assert (chosen.update(**values), store.version) == (0, 2)
     assert store.select(annotation).update(confidence=None) == 1
     assert rows_of(store)[9]["confidence"] is None
@@ -98,7 +98,7 @@ def test_splits_gain_and_lose_the_samples_that_have_a_selected_row(store):
     assert store.select().add_to_split("it's new", dry_run=True) == 12 - len(cars)
     assert store.select(split="it's new").remove_from_split("train") == len({*cars} & {*train})
     assert (members("it's new"), members("train")) == (cars, [key for key in train if key not in cars])
-    assert {name.split("/")[0] for name in data_files(store) - files} == {"splits"}
+    assert {name.split("/")[0] for name in data_files(store) - files} == {"splits", "deliveries"}
     assert store.validate(deep=True).ok
     with pytest.raises(UsageError, match="Did you mean 'train'"):
         store.select().remove_from_split("trian")

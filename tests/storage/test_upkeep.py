@@ -22,7 +22,12 @@ def test_an_edit_rewrites_only_the_files_that_it_touches(tmp_path, small_files):
     rows, before = rows_of(store), data_files(store)
     chosen = store.select("segment_id = 1", video_id="0007")
     assert chosen.relabel("tram") == 1
-    assert sorted(path.split("/")[1] for path in data_files(store) - before) == ["annotations", "labels"]
+    assert sorted(path.split("/")[1] for path in data_files(store) - before) == [
+        "annotations",
+        "deliveries",
+        "deliveries",
+        "labels",
+    ]
     is_chosen = [(row["video_id"], row["segment_id"]) == ("0007", 1) for row in rows]
     assert rows_of(store) == [
         row | {"label": "tram"} if hit else row for row, hit in zip(rows, is_chosen, strict=True)
