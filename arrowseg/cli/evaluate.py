@@ -20,7 +20,9 @@ from arrowseg.cli import clusters, options, printing
     help="For iou and pq: what a pixel with no truth is.",
 )
 @click.option(
-    "--distance", type=float, help="For points: a hit is nearer than this many pixels.  [default: 20]"
+    "--distance",
+    type=float,
+    help="For points: a hit is nearer than this many pixels.  [default: 20, or the truth's own]",
 )
 @options.version
 @options.workers

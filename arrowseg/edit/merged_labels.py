@@ -124,6 +124,7 @@ def _meaning(origins: Sequence[Origin]) -> Meaning:
         unscored_labels=tuple(
             dict.fromkeys(name for meaning in meanings for name in meaning.unscored_labels)
         ),
+        hit_distance=first.hit_distance if len({own.hit_distance for own in meanings}) == 1 else None,
         videos=any(meaning.videos for meaning in meanings),
         family=first.family if all(other.family == first.family for other in meanings) else "",
     )

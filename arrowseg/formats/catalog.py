@@ -180,7 +180,7 @@ FORMATS = (
         "satlas-raw.md",
         Reading(
             "satlas_raw.reader",
-            "tile folders in static/ or dynamic/",
+            "tile folders in static/ or dynamic/, or with vector.json",
             (_ONLY, _IMAGES, _SPLITS),
             can_tie=True,
         ),

@@ -5,7 +5,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError, import_extra
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import FinishContext, FormatWriter, Rows, WriteContext
 from arrowseg.geo.grids import overriding_grid
 from arrowseg.geo.places import Place
+from arrowseg.geo.wrapping import across_seams, import_shapely, within_the_world
 from arrowseg.io.outputs.folder import OutputFolder
 from arrowseg.masks.outlines import outlines
 from arrowseg.model.annotations import DEFAULTS, Annotations
@@ -48,6 +48,8 @@ _SCHEMA = pa.schema(
     metadata={"geo": json.dumps(_GEO)},
 )
 _STRAIGHT_DEGREES = 0.01
+# A shape that spans fewer degrees of longitude crosses no seam, and is not near a pole.
+_FAR_FROM_SEAMS = 5
 _MOST_BOX_POINTS = 4096
 _GROUP_ROWS = 16_384
 _GROUP_BYTES = 16 * 2**20
@@ -63,7 +65,7 @@ class GeoParquetWriter(FormatWriter[None]):
 
     @classmethod
     def check(cls, rows: Rows) -> None:
-        _shapely()
+        import_shapely()
         batches = [(batch.num_rows, batch["west"].null_count) for batch in rows.batches("samples", ["west"])]
         if any(samples for samples, _ in batches) and all(samples == lacking for samples, lacking in batches):
             raise DataError(
@@ -125,20 +127,11 @@ def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Seq
         )
         return {}
 
-    shapely = _shapely()
-    shapes = _multipolygons(sample.annotations)
-    if overriding_grid(sample.extra):
-        # Straight edges bend on the way to degrees. A box may be far larger than its frame.
-        step = max(_STRAIGHT_DEGREES * sample.height / (place.north - place.south), 1)
-        longest = np.where(
-            sample.annotations.has_mask, step, np.maximum(step, shapely.length(shapes) / _MOST_BOX_POINTS)
-        )
-        is_bent = shapely.area(shapes) > 0
-        shapes[is_bent] = [
-            shapely.multipolygons(shapely.get_parts(bent))
-            for bent in shapely.segmentize(shapes[is_bent], longest[is_bent])
-        ]
-    shapes = shapely.orient_polygons(shapely.transform(shapes, place.degrees))
+    shapely = import_shapely()
+    try:
+        shapes = shapely.orient_polygons(within_the_world(_in_degrees(sample.annotations, place)))
+    except DataError as error:
+        raise DataError(f"The sample {sample.video_id!r} {error}") from error
     has_area = shapely.area(shapes) > 0
     message = "Empty masks and boxes without area were left out."
     notices.add(Code.EMPTY_SHAPES, message, sample.video_id, count=int((~has_area).sum()))
@@ -155,9 +148,35 @@ def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Seq
     }
 
 
+def _in_degrees(rows: Annotations, place: Place) -> NDArray[Any]:
+    shapely, shapes = import_shapely(), _multipolygons(rows)
+    if (grid := overriding_grid(place.extra)) is None:
+        return np.asarray(shapely.transform(shapes, place.degrees))
+    # Straight edges bend on the way to degrees. A box may be far larger than its frame.
+    step = max(_STRAIGHT_DEGREES * place.height / (place.north - place.south), 1)
+    longest = np.where(rows.has_mask, step, np.maximum(step, shapely.length(shapes) / _MOST_BOX_POINTS))
+    has_area = shapely.area(shapes) > 0
+    shapes[has_area] = [
+        shapely.multipolygons(shapely.get_parts(bent))
+        for bent in shapely.segmentize(shapes[has_area], longest[has_area])
+    ]
+    placed = shapely.transform(shapes, place.degrees)
+    if not np.isfinite(shapely.get_coordinates(placed[has_area])).all():
+        raise DataError(
+            "has a shape that reaches off the Earth, at the edge of its projection. "
+            "Leave it out, or warp its labels with `gdalwarp -r near -t_srs EPSG:4326`."
+        )
+    if not grid.is_geographic:
+        west, _, east, _ = shapely.bounds(placed).T
+        for row in np.flatnonzero(has_area & (east - west > _FAR_FROM_SEAMS)):
+            placed[row] = across_seams(shapes[row], place)
+    placed[~has_area] = shapely.MultiPolygon()
+    return np.asarray(placed)
+
+
 def _multipolygons(rows: Annotations) -> NDArray[Any]:
     """Each row's shape, in pixels."""
-    shapely, is_mask = _shapely(), np.array(rows.has_mask)
+    shapely, is_mask = import_shapely(), np.array(rows.has_mask)
     shapes = np.empty(len(rows), object)
     if is_mask.any():
         points, *ends = outlines(rows.runs())
@@ -167,7 +186,3 @@ def _multipolygons(rows: Annotations) -> NDArray[Any]:
         boxes = shapely.box(*np.array(rows.of_kind("box").box).T)
         shapes[~is_mask] = shapely.multipolygons(boxes[:, None])
     return shapes
-
-
-def _shapely() -> ModuleType:
-    return import_extra("shapely", extra="geo", purpose="GeoParquet export")

@@ -1,1 +1,1 @@
-"""Places on the Earth: projections, grids and the areas of pixels. It knows no masks."""
+"""Places on the Earth: projections, grids, alignment and the areas of pixels. It knows no masks."""

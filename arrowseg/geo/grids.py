@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -19,6 +20,11 @@ from arrowseg.geo.mercator import ECCENTRICITY, EQUATOR_RADIUS
 GRID_KEY = "geotiff"
 WEB_MERCATOR = "EPSG:3857"
 
+_WGS_84 = "EPSG:4326"
+# So that a longitude on the seam itself stays on its own side.
+_JUST_OVER_A_TURN = 360 + 1e-6
+_PROBES = 9
+
 # A pixel's area changes so smoothly that a polynomial through this many points a side fits half the globe.
 _NODES = 10
 _RUNS_AT_ONCE = 1 << 16
@@ -31,6 +37,9 @@ class Bounds(NamedTuple):
     south: float
     east: float
     north: float
+
+
+_WORLD = Bounds(-180, -90, 180, 90)
 
 
 class Grid(Struct, frozen=True):
@@ -50,22 +59,53 @@ class Grid(Struct, frozen=True):
         x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
         return a * x + b * y + c, d * x + e * y + f
 
-    def degrees(self, x: ArrayLike, y: ArrayLike, *, east: ArrayLike = 180) -> tuple[_Floats, _Floats]:
-        """Longitudes and latitudes. In a frame whose `east` is past 180, so are the longitudes near it."""
-        lon, lat = map(np.asarray, _in_proj_thread(_to_degrees(self.crs).transform, *self.on_map(x, y)))
-        return np.where(np.greater(east, 180) & (lon < np.subtract(east, 359)), lon + 360, lon), lat
+    @property
+    def is_geographic(self) -> bool:
+        """Whether its own coordinates are a longitude and a latitude."""
+        return _is_geographic(self.crs)
+
+    def pixels_of(self, other: "Grid", points: _Floats) -> _Floats:
+        """Rows of x and y on another grid, as they are on this one. With no system named, it is the same."""
+        x, y = other.on_map(*points.T)
+        if self.crs and other.crs and self.crs != other.crs:
+            with suppress(DataError):  # Systems that are not tied to the Earth differ only in name.
+                x, y = _in_proj_thread(_transformer(other.crs, self.crs).transform, x, y)
+        a, b, c, d, e, f = self.transform
+        with np.errstate(all="ignore"):
+            return np.column_stack([e * (x - c) - b * (y - f), a * (y - f) - d * (x - c)]) / (a * e - b * d)
+
+    def degrees(self, x: ArrayLike, y: ArrayLike, *, middle: ArrayLike = 0) -> tuple[_Floats, _Floats]:
+        """Longitudes and latitudes. Longitudes pass 180 where the grid's own do, or to stay near `middle`."""
+        across, up = self.on_map(x, y)
+        lon, lat = map(np.asarray, _in_proj_thread(_transformer(self.crs, _WGS_84).transform, across, up))
+        turns = (
+            (across if self.is_geographic else middle) - np.nan_to_num(lon, posinf=0)
+        ) / _JUST_OVER_A_TURN
+        return lon + 360 * np.round(turns), lat
 
     def bounds(self, width: int, height: int) -> Bounds | None:
-        """None if the coordinate system is not tied to the Earth."""
+        """None if the coordinate system is not tied to the Earth, or the frame lies off it."""
         xs, ys = self.on_map([0, width, 0, width], [0, 0, height, height])
         try:
+            to_degrees = _transformer(self.crs, _WGS_84)
+            if not self.is_geographic and not (on_earth := self._is_on_earth(width, height)).all():
+                return _WORLD if on_earth.any() else None
             west, south, east, north = _in_proj_thread(
-                _to_degrees(self.crs).transform_bounds, xs.min(), ys.min(), xs.max(), ys.max()
+                to_degrees.transform_bounds, xs.min(), ys.min(), xs.max(), ys.max()
             )
         except (DataError, _pyproj().exceptions.ProjError):
             return None
-        found = Bounds(west, max(south, -90.0), east + 360 if east < west else east, min(north, 90.0))
+        east += 360 if east <= west else 0
+        if east > 360:
+            west, east = (west - 360, east - 360) if west >= 1 else (west, min(east, 360))
+        found = Bounds(west, max(south, -90.0), east, min(north, 90.0))
         return found if -360 <= found.west < found.east <= 360 and found.south < found.north else None
+
+    def _is_on_earth(self, width: int, height: int) -> NDArray[np.bool_]:
+        """For some pixels all over the frame. The corners of a map of the world may show no place."""
+        x, y = np.meshgrid(np.linspace(0.5, width - 0.5, _PROBES), np.linspace(0.5, height - 0.5, _PROBES))
+        transform = _transformer(self.crs, _WGS_84).transform
+        return np.asarray(np.isfinite(_in_proj_thread(transform, *self.on_map(x, y))).all(axis=0))
 
     def area(self, runs: NDArray[np.int32], box: NDArray[np.int64]) -> float:
         """The square metres of a mask's runs on the WGS 84 ellipsoid. `box` is the mask's own."""
@@ -127,11 +167,16 @@ def _pyproj() -> Any:
 
 
 @lru_cache(maxsize=256)
-def _to_degrees(crs: str | None) -> Any:
+def _transformer(crs: str | None, target: str) -> Any:
     try:
-        return _in_proj_thread(_pyproj().Transformer.from_crs, crs, "EPSG:4326", always_xy=True)
+        return _in_proj_thread(_pyproj().Transformer.from_crs, crs, target, always_xy=True)
     except _pyproj().exceptions.ProjError as error:
         raise DataError(f"the coordinate system {crs!r} gives no place on Earth: {error}") from error
+
+
+@lru_cache(maxsize=256)
+def _is_geographic(crs: str | None) -> bool:
+    return bool(_in_proj_thread(lambda: _pyproj().CRS(crs).is_geographic))
 
 
 def _in_proj_thread(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:

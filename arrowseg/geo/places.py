@@ -39,7 +39,7 @@ class Place(NamedTuple):
         """Rows of x and y as rows of longitude and latitude."""
         x, y = points.T
         if grid := overriding_grid(self.extra):
-            return np.column_stack(grid.degrees(x, y, east=self.east))
+            return np.column_stack(grid.degrees(x, y, middle=(self.west + self.east) / 2))
         # Far outside the frame the formula overflows, to the right answer: a pole.
         with np.errstate(over="ignore"):
             lat = mercator.latitude(y, height=self.height, north=self.north, south=self.south)

@@ -14,6 +14,7 @@ from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import Skipped
 from arrowseg.formats import coverage
 from arrowseg.formats.common.interface import Item, Prepare, ReadContext
+from arrowseg.formats.common.reading import blame
 from arrowseg.formats.common.writing import photo
 from arrowseg.io.images.files import ImageRoots, band_rank, other_size
 from arrowseg.model.annotations import NO_ANNOTATIONS
@@ -23,7 +24,7 @@ from arrowseg.model.records import Asset, Label, Sample, with_root_ids
 from arrowseg.model.rules import check_label, check_sample
 from arrowseg.parallel.readahead import ahead
 from arrowseg.parallel.shards import Cutter
-from arrowseg.read.like import like_samples
+from arrowseg.read.like import like_samples, lined_up
 from arrowseg.storage.files import Staging
 from arrowseg.storage.manifest import Part
 from arrowseg.storage.selections import PartSelection
@@ -144,16 +145,13 @@ def _read(
         if settings.own_meaning.has_void != settings.meaning.has_void:
             extra = coverage.moved_between(sample.extra, settings.own_meaning, settings.meaning)
             sample = msgspec.structs.replace(sample, extra=extra)
-    elif (sample.width, sample.height) == (like.width, like.height):
+    else:
         differs = not set(sample.splits) <= set(like.splits) or bool(sample.assets and not like.assets)
         message = "With like=, samples have that dataset's splits and images, and not the source's own."
         context.notices.add(Code.LIKE_DIFFERS, message, item.video_id, count=differs)
+        with blame(settings.source):
+            sample = lined_up(sample, like, context.codec)
         sample = _on_like(sample, like, frames, settings)
-    else:
-        raise DataError(
-            f"{settings.source}: the sample {item.video_id!r} is {sample.width} x {sample.height}, but "
-            f"{like.width} x {like.height} in the dataset that like= names. Resize its labels."
-        )
     unchecked = (
         msgspec.structs.replace(sample, annotations=NO_ANNOTATIONS) if settings.checks_rows else sample
     )

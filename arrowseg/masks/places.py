@@ -107,7 +107,7 @@ def _degrees(sample: SampleRow | pa.Table, axis: int, coordinate: Any, other: An
                     _warn_of_one_coordinate()
                 filled = np.where(lacking, (height if axis == _X else width)[rows] / 2, others[rows])
                 x, y = (own[rows], filled) if axis == _X else (filled, own[rows])
-                found[rows] = grid.degrees(x, y, east=east[rows])[axis]
+                found[rows] = grid.degrees(x, y, middle=(west[rows] + east[rows]) / 2)[axis]
         return found
 
     return over_rows(degrees, pa.float64(), [], [coordinate, other, *_place(sample)])

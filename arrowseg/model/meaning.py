@@ -44,6 +44,8 @@ class Meaning(Struct, frozen=True, omit_defaults=True):
     void_labels: tuple[str, ...] = ()
     # Classes whose pixels no score counts.
     unscored_labels: tuple[str, ...] = ()
+    # How many pixels from its truth a point may lie, where the benchmark says.
+    hit_distance: int | None = None
     # Whether each frame is labelled by itself, unlike the captures of a tile.
     videos: bool = False
     # Shared by datasets that were made from one another, in which class_7 is therefore one class.

@@ -39,6 +39,7 @@ def released_meaning(dataset: Dataset) -> Meaning:
         task,
         stuff_by_default,
         has_void,
+        hit_distance=128 if dataset.format == "satlas-raw" and satlas_type == "instance" else None,
         videos=dataset.format in _VIDEOS,
         # A dataset that was made like another took over its roots.
         family=dataset.roots[0] if dataset.roots else dataset.name,

@@ -1,12 +1,19 @@
-"""`like=`: a new dataset takes over the samples, splits, labels and images of another."""
+"""`like=`: a new dataset takes over another's samples, splits, labels and images, and lies on them."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.kept_shapes import without_shape
+from arrowseg.geo.alignment import UNTURNED, Footprint, Turn
+from arrowseg.masks.raster import decode_raster, encode_raster
+from arrowseg.masks.runs import Runs
+from arrowseg.model.annotations import Annotations
 from arrowseg.model.meaning import Task
 from arrowseg.model.records import Dataset, Sample, with_root_ids
 from arrowseg.read.frame_rows import framed_records
@@ -55,3 +62,70 @@ def like_selections(
 def like_samples(selected: PartSelection, root_ids: Sequence[int]) -> Iterator[tuple[Sample, list[int]]]:
     """Each with the frames that are labelled in the dataset that it comes from."""
     return ((with_root_ids(sample, root_ids), frames) for sample, frames in framed_records(selected))
+
+
+def lined_up(sample: Sample, like: Sample, codec: str) -> Sample:
+    """A source's sample with its rows on the grid and the captures of `like`, where both name theirs."""
+    ours, theirs = Footprint.of(sample), Footprint.of(like)
+    turn = ours.turn_onto(theirs) if ours and theirs else UNTURNED
+    if turn is None:
+        raise DataError(
+            f"the sample {sample.video_id!r} lies {ours}, but {theirs} in the dataset that like= names. "
+            "Check its name, or warp it onto that grid, as `gdalwarp -r near` does."
+        )
+    width, height = turn.of_size(sample.width, sample.height)
+    if (width, height) != (like.width, like.height):
+        raise DataError(
+            f"the sample {sample.video_id!r} is {width} x {height}, but "
+            f"{like.width} x {like.height} in the dataset that like= names. Resize its labels."
+        )
+    rows = sample.annotations if turn == UNTURNED else _turned(sample, turn, codec)
+    rows = _on_captures(rows, sample, like)
+    return msgspec.structs.replace(sample, width=width, height=height, annotations=rows)
+
+
+def _turned(sample: Sample, turn: Turn, codec: str) -> Annotations:
+    rows, size = sample.annotations, (sample.width, sample.height)
+    width, height = turn.of_size(*size)
+
+    def of_box(box: ArrayLike) -> list[Any]:
+        return list(np.sort(turn.of_points(np.reshape(box, (2, 2)), *size), axis=0).ravel().tolist())
+
+    def of_blob(kind: str, blob: bytes) -> bytes:
+        if kind == "raster":
+            return encode_raster(turn.of_pixels(decode_raster(blob)))
+        runs = Runs.decode([blob])
+        x0, y0, _, _ = of_box(runs.boxes[0])
+        return Runs.from_crop(turn.of_pixels(runs.crop(0)), y0, x0, height, width).encode(codec)[0]
+
+    return rows.replace(
+        mask=[blob and of_blob(kind, blob) for kind, blob in zip(rows.kind, rows.mask, strict=True)],
+        mask_codec=[None] * len(rows),
+        box=[
+            tuple(of_box(box)) if box and not blob else None
+            for box, blob in zip(rows.box, rows.mask, strict=True)
+        ],
+        extra=list(map(without_shape, rows.extra)),
+    )
+
+
+def _on_captures(rows: Annotations, sample: Sample, like: Sample) -> Annotations:
+    """Each source numbers its own captures, so a row follows the name of its capture, and not its number."""
+    names = {asset.frame: asset.capture for asset in sample.assets if asset.capture}
+    frames = {asset.capture: asset.frame for asset in like.assets if asset.capture}
+    if not names or not frames:
+        return rows
+
+    def moved(frame: int | None) -> int | None:
+        if frame is None or frame not in names:
+            return frame
+        if names[frame] not in frames:
+            raise DataError(
+                f"the sample {sample.video_id!r} is labelled on the capture {names[frame]!r}, which the "
+                "dataset that like= names lacks. Ingest it without like=."
+            )
+        return frames[names[frame]]
+
+    return rows.replace(
+        **{name: list(map(moved, rows.column(name))) for name in ("start_frame", "end_frame")}
+    )

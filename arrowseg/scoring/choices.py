@@ -20,6 +20,8 @@ def default_metric(truth: Dataset, predicted: Dataset, kinds: Collection[str]) -
         raise UsageError(f"{truth.name!r} has only markers, which no metric scores. Compare them in SQL.")
     if truth.meaning.task in _METRIC_OF_TASK:
         return _METRIC_OF_TASK[truth.meaning.task]
+    if truth.meaning.hit_distance and "mask" not in kinds:
+        return "points"
     stuff = truth.stuff() if "mask" in kinds else ()
     # A model of classes tells no objects apart, and a score of objects would hold that against it.
     if "mask" in kinds and (predicted.meaning.task is Task.SEMANTIC or len(stuff) == len(truth.labels)):

@@ -1,7 +1,7 @@
 """Which samples and rows of the truth and the predictions are scored. All that is left out is counted."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,9 @@ import pyarrow.compute as pc
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.geo.alignment import UNTURNED, Footprint
+from arrowseg.geo.places import Place
+from arrowseg.model.records import Sample
 from arrowseg.query.bound_filter import BoundFilter
 from arrowseg.query.filter_rows import select_parts
 from arrowseg.query.frame_samples import select_samples
@@ -19,7 +22,7 @@ from arrowseg.storage.additions import video_ids
 from arrowseg.storage.files import projected
 from arrowseg.storage.selections import PartSelection, RowSet, SelectedParts
 
-_COLUMNS = ("video_id", "width", "height", "labelled")
+_COLUMNS = ("video_id", "width", "height", "labelled", "west")
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,8 @@ def pair_samples(truth: BoundFilter, predicted: BoundFilter, name: str, notices:
             f"{ids[0].as_py()!r}.{example} Write them with like={name!r}."
         )
     _check_sizes(samples.take(places[is_paired]), others.filter(is_paired))
+    if all(side["west"].null_count < len(side) for side in (samples, others)):
+        _check_places(ours, theirs, name)
     strangers = others["video_id"].filter(~is_paired)
     if len(strangers):
         snapshot = truth.engine.snapshot
@@ -117,6 +122,23 @@ def _check_sizes(truth: pa.Table, predicted: pa.Table) -> None:
             f"{theirs['width']} x {theirs['height']} in the predictions, and {len(wrong):,} differ in all. "
             "Resize the predictions to the truth's frames."
         )
+
+
+def _check_places(truth: Sequence[PartSelection], predicted: Sequence[PartSelection], name: str) -> None:
+    ours = dict(_footprints(truth))
+    for video_id, theirs in _footprints(predicted):
+        if video_id in ours and theirs.turn_onto(ours[video_id]) != UNTURNED:
+            raise DataError(
+                f"The sample {video_id!r} lies {ours[video_id]} in the truth, but {theirs} in the "
+                f"predictions. Ingest them with like={name!r}, which lines up a grid of the same ground."
+            )
+
+
+def _footprints(selections: Sequence[PartSelection]) -> Iterator[tuple[str, Footprint]]:
+    for batch in SelectedParts(selections).batches("samples", ["video_id", *Place._fields]):
+        for row in batch.to_pylist():
+            if footprint := Footprint.of(Sample(**row)):
+                yield row["video_id"], footprint
 
 
 def _numbered(selections: Sequence[PartSelection], places: Numbers) -> list[Scored]:

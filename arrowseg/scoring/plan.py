@@ -180,6 +180,12 @@ def _note_labels(
         notices.add(Code.UNPAIRED_LABELS, message, *lacking, count=sum(used[name] for name in lacking))
 
 
+def _default_distance(truth: Dataset) -> float:
+    """A hit must be nearer than this, and one at just a benchmark's own distance counts."""
+    own = truth.meaning.hit_distance
+    return _DEFAULT_DISTANCE if own is None else math.nextafter(own, math.inf)
+
+
 def _spelling(label: str) -> str:
     return re.sub(r"[\s_-]", "", label).casefold()
 
@@ -203,7 +209,7 @@ def _settings(
         request.shape or ("box" if metric == "points" or has_only_boxes else "mask"),
         request.uncovered or ("void" if ours.meaning.has_void else "background"),
         request.uncovered is not None,
-        float(request.distance or _DEFAULT_DISTANCE),
+        float(request.distance or _default_distance(ours)),
         labels,
         names_by_id(ours.labels),
         np.array([label.label in stuff for label in labels], bool),

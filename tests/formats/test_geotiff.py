@@ -106,8 +106,10 @@ def test_each_file_has_its_own_nodata(tmp_path):
 @pytest.mark.parametrize(
     ("pixels", "words"),
     [
-        (LABELS.astype(np.float32), "float32"),
-        (np.stack([LABELS] * 3), "3 bands"),
+        (LABELS.astype(np.float32) / 2, "value 0.5"),
+        (LABELS.astype(np.float32) * -1e38, "a_nodata"),
+        (np.stack([LABELS, LABELS * 2, LABELS]), "3 bands.*classes="),
+        (np.stack([LABELS] * 5), "5 bands"),
         (blocks(-9, 1, dtype=np.int8), "void=-9"),
     ],
 )

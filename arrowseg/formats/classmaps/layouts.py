@@ -1,6 +1,6 @@
 """Where a dataset of class maps keeps its maps, photos and splits. There are three ways."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from posixpath import basename, dirname, splitext
 from typing import NamedTuple
@@ -122,6 +122,7 @@ def read_layout(
     *,
     classes: object,
     by_name: bool = True,
+    is_sidecar: Callable[[str], bool] = lambda name: False,
 ) -> Layout:
     """Without `by_name`, the caller pairs the photos, and nothing is said of those that have no partner."""
     others = [place for place in (root / SPLITS, *splits, images, classes) if isinstance(place, Location)]
@@ -141,7 +142,11 @@ def read_layout(
         class_file = class_file or class_file_beside(root)
     names = [name for name in names if not is_class_file(basename(name))]
     for name in names:
-        if name not in files.maps and not (photo_root == root and name in files.photos):
+        if (
+            name not in files.maps
+            and not (photo_root == root and name in files.photos)
+            and not is_sidecar(name)
+        ):
             note_stranger(notices, root / name)
     pairs = pair(root, *files)
     if folders and folders[0].is_mixed and not files.photos:

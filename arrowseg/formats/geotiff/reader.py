@@ -1,44 +1,47 @@
 """Reading a GeoTIFF of labels, or a folder of them."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
 
-import msgspec
-import numpy as np
-from numpy.typing import NDArray
-
-from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.classmaps.class_lists import Classes
+from arrowseg.formats.classmaps.class_lists import Classes, ClassList
 from arrowseg.formats.classmaps.layouts import PHOTO_FOLDERS, Layout, find_pairs, read_layout
-from arrowseg.formats.classmaps.legend import IMAGES, SPLITS, read_declared
+from arrowseg.formats.classmaps.legend import CLASSES, IMAGES, SPLITS, Declared, read_declared
 from arrowseg.formats.classmaps.map_reader import MapFiles
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
 from arrowseg.formats.classmaps.values import ValueKey, decide, with_review
-from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.pairing import note_unpaired, photos_by_stem, read_split_lists
-from arrowseg.formats.common.reading import blame
+from arrowseg.formats.common.interface import DatasetPlan, Item, Source
+from arrowseg.formats.common.pairing import (
+    PHOTO_FOLDER,
+    note_unpaired,
+    photos_by_stem,
+    read_split_lists,
+    with_ids_of_like,
+)
+from arrowseg.formats.geotiff.bands import colour_table
+from arrowseg.formats.geotiff.categories import read_categories
 from arrowseg.formats.geotiff.headers import (
-    RASTER_TAG,
     SUFFIXES,
     TiffHeader,
     check_void,
     header_of,
-    read_header,
     void_id_for,
 )
-from arrowseg.formats.geotiff.scenes import pair_by_ground
+from arrowseg.formats.geotiff.nodata import with_nodata
+from arrowseg.formats.geotiff.samples import Tile, TileReader
+from arrowseg.formats.geotiff.scenes import Scene, pair_by_ground
+from arrowseg.geo.alignment import UNTURNED
 from arrowseg.geo.grids import GRID_KEY
-from arrowseg.io.images.rasters import open_raster
+from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, is_sidecar, open_tiff_header
 from arrowseg.io.volumes.location import Location
-from arrowseg.masks.labelmap import LabelMap
-from arrowseg.model.annotations import NO_ANNOTATIONS
 from arrowseg.model.extras import pack_extra
-from arrowseg.model.records import Asset, Sample
+from arrowseg.model.meaning import is_made_up
+from arrowseg.model.records import Label
 
 _GLANCE = 200
+_USUAL_VOID = 255
+# The table is kept in the manifest, which must stay small. Each class has its colour anyway.
+_MOST_KEPT_COLOURS = 256
 
 
 def detect(path: Location) -> bool:
@@ -60,7 +63,7 @@ def plan(
     void: int | None = None,
     images: Location | None = None,
     splits: Sequence[Location] = (),
-) -> list[DatasetPlan[MapFiles]]:
+) -> list[DatasetPlan[Tile]]:
     path, void = source.path, check_void(void)
     if path.is_file():
         folder, name = path.parent, path.stem
@@ -69,140 +72,104 @@ def plan(
         layout = Layout({name: MapFiles(path.name, photo, members.get(name, ()))}, images or folder)
     else:
         folder, name = path, path.name
-        layout = read_layout(path, SUFFIXES, images, splits, source.notices, classes=classes, by_name=False)
-    samples = _with_scenes(source, folder, layout, are_named=images is not None)
-    first = _first_header(folder, samples)
+        layout = read_layout(
+            path,
+            SUFFIXES,
+            images,
+            splits,
+            source.notices,
+            classes=classes,
+            by_name=False,
+            is_sidecar=is_sidecar,
+        )
+    tiles = _with_scenes(source, folder, layout, are_named=images is not None)
+    maps = [folder / tile.files.map for tile in tiles.values() if tile.files.map]
+    first, table = _first_look(maps)
+    dtype = first.dtype if first else ""
     classes = layout.class_file if classes is None else classes
-    dtype, nodata = (first.dtype, first.nodata) if first else ("", None)
     declared = read_declared(source, name, classes, None if void is None else void_id_for(void, dtype))
-    stated = void
-    if void is None and nodata is not None and not declared.follows:
-        stated, declared = nodata, declared._replace(void=void_id_for(nodata, dtype))
-    pixels = first.width * first.height if first else 0
-    items = [Item(video_id, files, pixels) for video_id, files in samples.items()]
-    extra = None if stated in (None, declared.void) else pack_extra(GRID_KEY, {"void": stated})
+    categories = None
+    if classes is None and not (path / CLASSES).exists() and _may_be_named(declared):
+        categories = _categories(maps)
+        labels = [Label(text, value) for value, text in sorted(categories.items())]
+        declared = declared._replace(listed=ClassList(labels, has_ids=True)) if labels else declared
+    items = [Item(id_, tile, first.width * first.height if first else 0) for id_, tile in tiles.items()]
+    items = with_ids_of_like(items, source, lambda item: item.payload.files.map or item.video_id)
     amounts = raster_label(source) if classes is None else None
+    earlier = declared.follows.void_id if declared.follows and declared.is_appended else None
+    if earlier in (_USUAL_VOID, declared.void, *(label.label_id for label in declared.listed.labels)):
+        earlier = None
 
-    def build(key: ValueKey) -> DatasetPlan[MapFiles]:
-        read = _Reader(folder, layout.photos, ClassRows(key, declared.is_settled, amounts), void, stated)
-        return DatasetPlan(name, items, read, "geotiff", layout.photos, extra=extra)
+    def planned(stated: int | None) -> DatasetPlan[Tile]:
+        """`stated` is the dataset's void, as its files hold it."""
+        own = declared if stated is None else declared._replace(void=void_id_for(stated, dtype))
+        kept = {"void": None if stated == own.void else stated, "colours": table or None}
+        extra = pack_extra(GRID_KEY, {key: value for key, value in kept.items() if value is not None})
 
-    return [with_review(declared, build, decide(declared, frozenset()))]
+        def build(key: ValueKey) -> DatasetPlan[Tile]:
+            rows_of = ClassRows(key, declared.is_settled, amounts)
+            colours, by_palette = declared.listed.values_by_colour(), not declared.listed.has_ids
+            read = TileReader(folder, layout.photos, rows_of, void, colours, by_palette, categories, earlier)
+            return DatasetPlan(name, items, read, "geotiff", layout.photos, extra=extra)
+
+        return with_review(own, build, decide(own, frozenset()))
+
+    if void is not None or declared.follows:
+        return [with_nodata(planned, void, lambda nodatas, values: void)]
+
+    def choose(nodatas: Set[int], values: Set[int]) -> int | None:
+        """The files' nodata is the dataset's void, unless that is a class in a file with another."""
+        spare = [own for own in nodatas if values.isdisjoint([void_id_for(own, dtype), declared.void])]
+        return min(spare, default=None)
+
+    return [with_nodata(planned, first.nodata if first else None, choose)]
 
 
-def _with_scenes(source: Source, folder: Location, layout: Layout, *, are_named: bool) -> dict[str, MapFiles]:
+def _may_be_named(declared: Declared) -> bool:
+    """Maps that follow a dataset whose classes have no names keep those classes."""
+    follows = declared.follows
+    return not follows or not all(is_made_up(label.label) for label in follows.labels)
+
+
+def _categories(maps: Sequence[Location]) -> dict[int, str]:
+    """The names in all the files' metadata. Reading a file says if that is damaged, or disagrees."""
+    names: dict[int, str] = {}
+    wanted = {file.parent / (file.name + METADATA_ENDING) for file in maps}
+    for folder in dict.fromkeys(file.parent for file in maps):
+        for file in filter(wanted.__contains__, (folder / entry.name for entry in folder.entries())):
+            with suppress(DataError):
+                names = read_categories(file) | names
+    return names
+
+
+def _with_scenes(source: Source, folder: Location, layout: Layout, *, are_named: bool) -> dict[str, Tile]:
     samples = layout.samples
     maps = {video_id: folder / files.map for video_id, files in samples.items() if files.map}
     own = set(maps.values())
-    names = [name for name in layout.photos.walk() if layout.photos / name not in own]
+    is_alone = source.path != folder and not are_named
+    names = [] if is_alone else [name for name in layout.photos.walk() if layout.photos / name not in own]
     if not are_named and layout.photos == folder:
-        names = [name for name in names if not {*name.lower().split("/")[:-1]}.isdisjoint(PHOTO_FOLDERS)]
-        names = names if source.path == folder else []
+        paired = {files.photo for files in samples.values()}
+        names = [
+            name for name in names if name in paired or any(map(PHOTO_FOLDER.fullmatch, name.split("/")[:-1]))
+        ]
     if not names and not are_named:
-        return samples
-    photos = {video_id: files.photo for video_id, files in samples.items() if files.photo and not files.map}
-    photos |= pair_by_ground(
-        maps, {video_id: files.photo for video_id, files in samples.items()}, layout.photos, names
-    )
-    spare = set(photos_by_stem(names).values()) - set(photos.values())
-    note_unpaired(samples, {*photos, *spare}, source.notices)
-    return {
-        video_id: MapFiles(files.map, photos.get(video_id), files.splits)
-        for video_id, files in samples.items()
-    }
+        return {video_id: Tile(files) for video_id, files in samples.items()}
+    scenes = {id_: Scene(files.photo) for id_, files in samples.items() if files.photo and not files.map}
+    named = {video_id: files.photo for video_id, files in samples.items()}
+    scenes |= pair_by_ground(maps, named, layout.photos, names, source.notices)
+    spare = set(photos_by_stem(names).values()) - {scene.name for scene in scenes.values()}
+    note_unpaired(samples, {*scenes, *spare}, source.notices)
+    tiles = {}
+    for video_id, files in samples.items():
+        photo, turn = scenes.get(video_id, (None, UNTURNED))
+        tiles[video_id] = Tile(MapFiles(files.map, photo, files.splits), turn)
+    return tiles
 
 
-def _first_header(folder: Location, samples: dict[str, MapFiles]) -> TiffHeader | None:
-    for files in samples.values():
-        if files.map:
-            with suppress(DataError):
-                return read_header(folder / files.map)
-    return None
-
-
-@dataclass(frozen=True)
-class _Reader:
-    maps: Location
-    photos: Location
-    rows_of: ClassRows
-    # The user's void, which holds beside a file's nodata, and that of a file with neither.
-    given_void: int | None
-    usual_void: int | None
-
-    def __call__(self, item: Item[MapFiles], context: ReadContext) -> Sample:
-        files, rows = item.payload, NO_ANNOTATIONS
-        if files.map is None:
-            header = read_header(self.photos / (files.photo or ""))
-        else:
-            with blame(file := self.maps / files.map), open_raster(file.read(), "it") as raster:
-                header = header_of(raster)
-                rows_of = replace(
-                    self.rows_of, raster_label=raster.tags().get(RASTER_TAG, self.rows_of.raster_label)
-                )
-                values, nodata = _values(raster), None
-                if not rows_of.raster_label:
-                    values, nodata = self._with_one_void(values, raster, header)
-                elif values.min() < 0 or values.max() >= 2**16:
-                    raise DataError(
-                        "it has amounts outside 0 to 65,535, which a raster cannot hold. Rescale it."
-                    )
-                elif values.dtype != np.uint8:
-                    values = values.astype(np.uint16)
-                rows = rows_of(LabelMap.from_array(values), files, context, nodata)
-        bounds = header.grid.bounds(header.width, header.height) if header.grid else None
-        if bounds is None:
-            message = (
-                "These files have no coordinate system that is tied to the Earth, so they have no bounds."
-            )
-            context.notices.add(Code.NO_GEOREFERENCE, message, files.map or files.photo)
-        return Sample(
-            item.video_id,
-            header.width,
-            header.height,
-            labelled=files.map is not None,
-            extra=pack_extra(GRID_KEY, msgspec.structs.asdict(header.grid)) if header.grid else None,
-            splits=files.splits,
-            assets=[Asset(files.photo)] if files.photo else (),
-            annotations=rows,
-            **(bounds._asdict() if bounds else {}),
-        )
-
-    def _with_one_void(
-        self, values: NDArray[Any], raster: Any, header: TiffHeader
-    ) -> tuple[NDArray[Any], int | None]:
-        """The values with all that is void made one number from 0, and that number if the file has a void."""
-        voids = {header.nodata, self.given_void} - {None} or {self.usual_void} - {None}
-        has_mask = any(flag.name == "per_dataset" for flag in raster.mask_flag_enums[0])
-        if len(voids) <= 1 and not has_mask and values.dtype.kind == "u":
-            return values, next(iter(voids), None)
-        if has_mask and not voids and self.rows_of.key.meaning.has_void:
-            voids = {self.rows_of.key.blank}
-        is_void = np.isin(values, list(voids))  # type: ignore[arg-type]
-        if has_mask:
-            is_void |= raster.read_masks(1) == 0
-        lowest, highest = (int(pick(values, where=~is_void, initial=0)) for pick in (np.min, np.max))
-        if lowest < 0:
-            raise DataError(
-                f"it has the negative value {lowest}, which cannot be a class. "
-                f"If it means no class, give void={lowest} (--void={lowest})."
-            )
-        if not voids and not has_mask:
-            return values.astype(np.min_scalar_type(highest)), None
-        spare = max(highest, self.rows_of.key.blank) + 1
-        values = values.astype(np.min_scalar_type(spare))
-        values[is_void] = spare
-        return values, spare
-
-
-def _values(raster: Any) -> NDArray[Any]:
-    if raster.count != 1:
-        raise DataError(
-            f"it has {raster.count} bands, as an image does, and labels have one. "
-            "Name the labels, with the images as images= (--images)."
-        )
-    if not raster.dtypes[0].startswith(("int", "uint")):
-        raise DataError(
-            f"it holds {raster.dtypes[0]} values, and labels are whole numbers. "
-            "Convert it, as with `gdal_translate -ot Int16`."
-        )
-    return np.asarray(raster.read(1))
+def _first_look(maps: Sequence[Location]) -> tuple[TiffHeader | None, list[str]]:
+    """The header and the colour table of the first file that can be read."""
+    for file in maps:
+        with suppress(DataError), open_tiff_header(file, find_sidecars(file).get(METADATA_ENDING)) as raster:
+            return header_of(raster, file), colour_table(raster)[:_MOST_KEPT_COLOURS]
+    return None, []

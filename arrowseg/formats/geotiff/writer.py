@@ -16,6 +16,7 @@ from arrowseg.geo.places import Place
 from arrowseg.io.images.rasters import geotiff_bytes
 from arrowseg.masks.raster import decode_raster
 from arrowseg.model.extras import unpack_extra
+from arrowseg.model.palette import label_rgb
 from arrowseg.model.records import Sample
 
 _VALUES = range(2**31)
@@ -41,6 +42,25 @@ class GeoTiffWriter(ClassMapWriter):
             )
         super().__init__(job, rows, notices, void=void, allowed=_VALUES)
         self.nodata = self.numbering.legend.void if nodata is None else nodata
+        self.colours = self._colour_table()
+
+    def _colour_table(self) -> dict[int, tuple[int, ...]]:
+        """The source's own table, with each label's colour at the value that the label now has."""
+        dataset, values = self.job.dataset, self.numbering.values
+        kept = unpack_extra(GRID_KEY, dataset.extra).get("colours", [])
+        table = {value: tuple(bytes.fromhex(colour[1:])) for value, colour in enumerate(kept)}
+        if not table and not any(label.color for label in dataset.labels):
+            return {}
+        own = dict(table)
+        if (blank := self.numbering.fill(Sample("", 1, 1))) != dataset.void_id and dataset.void_id in own:
+            table[blank] = own[dataset.void_id]
+        if values.get(LEFT_OUT, blank) != blank:
+            table[values[LEFT_OUT]] = (0, 0, 0)
+        for label in dataset.labels:
+            if label.label in values and label.label not in dataset.meaning.void_labels:
+                by_id = None if label.color else own.get(label.label_id or 0)
+                table[values[label.label]] = by_id or label_rgb(label)
+        return table
 
     def write_map(self, shard: WriteContext, sample: Sample) -> None:
         masks, rasters = sample.annotations.of_kind("mask"), sample.annotations.of_kind("raster")
@@ -60,11 +80,11 @@ class GeoTiffWriter(ClassMapWriter):
             pixels = self.class_map(sample, masks, shard.notices)
             shard.folder.write(
                 f"{names.pop(0)}.tif",
-                geotiff_bytes(self._with_nodata(pixels), {}, nodata=self.nodata, **place),
+                geotiff_bytes(self._with_nodata(pixels), {}, self.colours, nodata=self.nodata, **place),
             )
         for name, label, blob in zip(names, rasters.label, rasters.mask, strict=False):
             shard.folder.write(
-                f"{name}.tif", geotiff_bytes(decode_raster(blob or b""), {RASTER_TAG: label}, **place)
+                f"{name}.tif", geotiff_bytes(decode_raster(blob or b""), {RASTER_TAG: label}, None, **place)
             )
 
     def _with_nodata(self, pixels: NDArray[Any]) -> NDArray[Any]:

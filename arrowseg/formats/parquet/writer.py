@@ -1,7 +1,7 @@
 """Writing the tables."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import msgspec
@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from arrowseg.diagnostics.codes import Code
 from arrowseg.formats.common.interface import EVERYTHING, FinishContext, FormatWriter, WriteContext
 from arrowseg.io.images.files import ImageRoots
+from arrowseg.io.outputs.folder import OutputFolder
 from arrowseg.model.batches import asset_records, with_column
 from arrowseg.model.names import check_relative
 from arrowseg.model.tables import MEANINGS_KEY, SAMPLE_TABLES, SCHEMAS
@@ -32,16 +33,11 @@ class ParquetWriter(FormatWriter[set[str]]):
                 check_relative(video_id)  # Ingest would refuse it.
         written = set()
         for table in SAMPLE_TABLES:
-            batches = self._assets(shard) if table == "assets" else shard.batches(table)
+            batches = filter(len, self._assets(shard) if table == "assets" else shard.batches(table))
             if (first := next(batches, None)) is not None:
                 written.add(table)
                 name = f"{table}/part-{shard.index:06d}.parquet"
-                with (
-                    shard.folder.create(name) as sink,
-                    pq.ParquetWriter(sink, SCHEMAS[table], **_OPTIONS) as writer,
-                ):
-                    for batch in chain([first], batches):
-                        writer.write_batch(batch)
+                _write(shard.folder, name, SCHEMAS[table], chain([first], batches))
         return written
 
     def finish(self, results: Sequence[set[str]], output: FinishContext) -> None:
@@ -57,8 +53,7 @@ class ParquetWriter(FormatWriter[set[str]]):
                 name = f"{table}/dataset-{uuid.uuid5(uuid.NAMESPACE_OID, dataset.name).hex[:16]}.parquet"
                 meanings = msgspec.json.encode({dataset.name: dataset.meaning})
                 own = schema.with_metadata({MEANINGS_KEY: meanings}) if table == "datasets" else schema
-                with output.folder.create(name) as sink:
-                    pq.write_table(pa.Table.from_pylist(named, own), sink, **_OPTIONS)
+                _write(output.folder, name, own, [pa.RecordBatch.from_pylist(named, own)])
 
     def _assets(self, shard: WriteContext) -> Iterator[pa.RecordBatch]:
         roots = ImageRoots(self.job.dataset.roots)
@@ -82,3 +77,10 @@ class ParquetWriter(FormatWriter[set[str]]):
             else:
                 images.append(roots.read(asset))
         return with_column(batch, "data", pa.array(images, pa.large_binary()))
+
+
+def _write(folder: OutputFolder, name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    with folder.create(name) as sink, pq.ParquetWriter(sink, schema, **_OPTIONS) as writer:
+        # Hugging Face's `datasets` stops at a row group with no rows.
+        for batch in filter(len, batches):
+            writer.write_batch(batch)

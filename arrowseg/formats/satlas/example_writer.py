@@ -18,12 +18,13 @@ from arrowseg.formats.classmaps.class_masks import class_map, class_masks
 from arrowseg.formats.common.interface import WriteContext
 from arrowseg.formats.common.photos import look_at, plain_pixels
 from arrowseg.formats.common.writing import write_png
+from arrowseg.formats.coverage import own_void
 from arrowseg.formats.satlas.captures import frame_size
 from arrowseg.formats.satlas.layout import LABEL_FILES
 from arrowseg.formats.satlas.markers import index_line, plain_line
-from arrowseg.formats.satlas.tasks import KEY, Task
+from arrowseg.formats.satlas.tasks import KEY, TYPES, Task
 from arrowseg.formats.satlas.tiles import locate
-from arrowseg.formats.satlas.vectors import vector_entries
+from arrowseg.formats.satlas.vectors import task_type_of, vector_entries
 from arrowseg.geo.grids import Bounds
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.raster import decode_raster
@@ -64,6 +65,8 @@ class ExampleWriter:
     value_label: str
     # Whether a config will list the classes.
     declared: bool
+    # The value of a pixel with no mask, in a sample that was merged into a dataset where 0 is void.
+    background: int
 
     @functools.cached_property
     def _numbers(self) -> dict[str, int]:
@@ -80,7 +83,8 @@ class ExampleWriter:
         size_known = _gives_size(
             [shard.folder.location(image) for image, band in images if band == "tci"], sample
         )
-        entries, pixel_rows, markers = _sort_rows(sample, notices)
+        entries, pixel_rows, markers = self._sort_rows(sample, notices)
+        self._note_unread(sample, entries, len(pixel_rows), len(markers), notices)
         files = self._files(sample) if sample.labelled else set()
         files |= {
             n for n, rows in (("gt.json", entries), ("gt.png", pixel_rows), ("gt.txt", markers)) if rows
@@ -116,6 +120,36 @@ class ExampleWriter:
             name, sample.splits, (sample.width, sample.height), sorted(set(numbered)), whole_number
         )
 
+    def _sort_rows(
+        self, sample: Sample, notices: NoticeLog
+    ) -> tuple[list[list[Any]], Annotations, Annotations]:
+        """The entries of gt.json, the rows for gt.png and those for gt.txt."""
+        rows, entries = sample.annotations, vector_entries(sample, notices)
+        if TYPES[self.task.type] == "gt.png" and "gt.json" not in self._files(sample):
+            entries = [
+                None if kind == "mask" else entry for kind, entry in zip(rows.kind, entries, strict=True)
+            ]
+        others = rows.where(entry is None for entry in entries)
+        return (
+            [entry for entry in entries if entry],
+            others.of_kind("mask", "raster"),
+            others.of_kind("marker"),
+        )
+
+    def _note_unread(
+        self, sample: Sample, entries: Sequence[list[Any]], painted: int, markers: int, notices: NoticeLog
+    ) -> None:
+        """Satlas's loader opens one file of an example, and takes one form of entry from a gt.json."""
+        counts = {"gt.png": painted, "gt.txt": markers, "gt.json": len(entries)}
+        del counts[TYPES[self.task.type]]
+        if TYPES[self.task.type] == "gt.json" and self.declared:
+            counts["gt.json"] = sum(task_type_of(entry) != self.task.type for entry in entries)
+        message = (
+            f"Satlas's loader for the type {self.task.type} passes over these rows, or stops at them. "
+            "Export each kind of row as a dataset of its own."
+        )
+        notices.add(Code.UNREAD_ROWS, message, sample.video_id, count=sum(counts.values()))
+
     def _files(self, sample: Sample) -> set[str]:
         kept = unpack_extra(KEY, sample.extra).get("files")
         return {name for name in LABEL_FILES if isinstance(kept, list) and name in kept} or {self.usual_file}
@@ -141,7 +175,8 @@ class ExampleWriter:
         if self.task.type != "bin_segment":
             # Satlas's own script paints its shapes in the order of their file.
             is_own = all((tool or "").startswith(KEY) for tool in held.tool)
-            return class_map(sample, held, self._numbers, notices, fill=0, in_stored_order=is_own)
+            fill = self.background if own_void(sample.extra) is False else 0
+            return class_map(sample, held, self._numbers, notices, fill=fill, in_stored_order=is_own)
         runs, bits = class_masks(sample, held, self._numbers, notices)
         field = np.zeros((sample.height, sample.width), np.min_scalar_type(1 << max(bits, default=0)))
         for row, bit in enumerate(bits):
@@ -161,13 +196,6 @@ class ExampleWriter:
                 "Satlas takes the georeference from a folder's name, and these names do not give theirs.",
                 sample.video_id,
             )
-
-
-def _sort_rows(sample: Sample, notices: NoticeLog) -> tuple[list[list[Any]], Annotations, Annotations]:
-    """The entries of gt.json, the rows for gt.png and those for gt.txt."""
-    entries = vector_entries(sample, notices)
-    others = sample.annotations.where(entry is None for entry in entries)
-    return [entry for entry in entries if entry], others.of_kind("mask", "raster"), others.of_kind("marker")
 
 
 def _place_images(sample: Sample, folder: str, shard: WriteContext) -> list[tuple[str, str]]:

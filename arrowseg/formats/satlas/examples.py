@@ -60,6 +60,8 @@ class ExampleReader:
             assets=assets,
             annotations=Annotations.concatenate(rows),
         )
+        if context.like:
+            return sample  # Its name, which is all that gives a place, is that of the other.
         return locate(sample, task=self.task.name, centred="gt.txt" in (files or [self.usual_file]))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from arrowseg.diagnostics.errors import UsageError, unknown_name
+from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.formats.classmaps.class_lists import Classes, read_classes
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.reading import note_unknown
@@ -111,6 +111,11 @@ def _configured(
         tasks = read_config(file) if folder.path.name not in given and file.exists() else given
         if folder.path.name in tasks:
             declared[folder] = tasks[folder.path.name]
+        elif tasks and tasks is not given:
+            raise DataError(
+                f"{file} describes {', '.join(map(repr, tasks))}, and not {folder.path.name!r}. "
+                "Correct its Name, or remove it."
+            )
     for entry in (source.path / "configs").entries():
         if (file := source.path / "configs" / entry.name) not in beside:
             note_unknown(source.notices, file)

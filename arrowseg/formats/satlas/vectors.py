@@ -140,8 +140,18 @@ def vector_entries(sample: Sample, notices: NoticeLog) -> list[list[Any] | None]
             shapes[position] = vertices
     for position in _still_drawn(sample, shapes, notices):
         own = kept[position]
+        if own.get("id") is None:
+            # A feature of SatlasPretrain may lack properties, which the loader of a gt.json needs.
+            own = {"properties": {}} | own
         entries[position] = [own.get("id"), shapes[position], rows.label[position], *_properties(own)]
     return entries
+
+
+def task_type_of(entry: Sequence[Any]) -> str | None:
+    """The type of task whose loader takes an entry. None takes a line."""
+    if not isinstance(entry[1], list):
+        return "detect"
+    return "instance" if _is_polygon(entry[1]) else None
 
 
 def _still_drawn(sample: Sample, shapes: dict[int, list[Any]], notices: NoticeLog) -> list[int]:

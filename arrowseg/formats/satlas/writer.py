@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import msgspec
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
@@ -20,6 +21,7 @@ from arrowseg.formats.common.interface import (
     WriteContext,
 )
 from arrowseg.formats.common.writing import kinds_of
+from arrowseg.formats.coverage import own_voids
 from arrowseg.formats.satlas.example_writer import ExampleWriter, Written, folder_name
 from arrowseg.formats.satlas.layout import MODES
 from arrowseg.formats.satlas.splits import SplitEntry, split_lists
@@ -34,10 +36,14 @@ from arrowseg.formats.satlas.tasks import (
     published,
 )
 from arrowseg.model.extras import unpack_extra
+from arrowseg.model.records import Label
 
 _USUAL_CHIP = 512
+_WITH_VERTICES = rf'"{KEY}":.*"(rings|points)":'
 _BITS = range(1, 17)
 _CONFIG_SPLITS = {"train": "TrainSplit", "val": "ValSplit", "test": "TestSplit"}
+# SatlasPretrain's lists that go with the images that are read from it. The last that is there is taken.
+_SPLIT_ENDINGS = ("_event", "_lowres", "")
 
 
 class SatlasWriter(FormatWriter[None]):
@@ -56,22 +62,27 @@ class SatlasWriter(FormatWriter[None]):
         task_type = _choose_type(rows, self.kept)
         indexed = TYPES[task_type] == "gt.txt"
         allowed = _BITS if task_type == "bin_segment" else PNG_VALUES[0 if indexed else 1 :]
-        self.ids = class_values(dataset.labels, allowed)
-        classes = {
-            self.ids[label.label] - first_id(task_type): replace(label, label_id=self.ids[label.label])
-            for label in dataset.labels
-            if label.label in self.ids
-        }
         # Satlas trains on value 0 as a class unless it is told not to.
         has_void = dataset.meaning.has_void and TYPES[task_type] == "gt.png"
+        labels, background = list(dataset.labels), None
+        if has_void and task_type == "segment" and _has_samples_without_void(job.everything):
+            background = dataset.meaning.background or "background"
+            labels += [] if any(label.label == background for label in labels) else [Label(background)]
+        self.ids = class_values(labels, allowed)
+        classes = {
+            self.ids[label.label] - first_id(task_type): replace(label, label_id=self.ids[label.label])
+            for label in labels
+            if label.label in self.ids
+        }
         self.task = Task(task_name, task_type, classes, has_void)
-        self.declared = not self.kept or bool(self.kept.get("declared"))
+        self.declared = not self.kept or bool(self.kept.get("declared") or background)
         self.examples = ExampleWriter(
             folder=f"{self.group}/{task_name}",
             task=self.task,
             usual_file=self.kept["file"] if task_type == self.kept.get("type") else TYPES[task_type],
             value_label=self.kept.get("task", task_name),
             declared=self.declared,
+            background=self.ids.get(background or "", 0),
         )
 
     def write(self, shard: WriteContext) -> None:
@@ -139,7 +150,12 @@ class SatlasWriter(FormatWriter[None]):
         task = describe(self.task)
         if any(isinstance(entry, str) for entries in lists.values() for entry in entries):
             task["TilesAreStrings"] = True
-        splits = {key: files[split] for split, key in _CONFIG_SPLITS.items() if split in files}
+        splits = {
+            key: files[split + ending]
+            for split, key in _CONFIG_SPLITS.items()
+            for ending in _SPLIT_ENDINGS
+            if split + ending in files
+        }
         entry = {"Name": self.task.name, "Task": task, "LabelDir": f"{self.group}/", **splits}
         return _json(
             {"Tasks": [entry]} | ({} if chip_size == _USUAL_CHIP else {"ChipSize": chip_size}), indent=2
@@ -155,14 +171,29 @@ def _choose_type(rows: Rows, kept: dict[str, Any]) -> str:
             return own
         if own in ("segment", "bin_segment"):
             return own
-        return "instance" if own in ("detect", "instance") else "segment"
+        return "instance" if own in ("detect", "instance") or _are_polygons(rows) else "segment"
     if "raster" in kinds:
         return "regress"
+    if own == "instance" and "box" in kinds:
+        return "detect"
     if own or not kinds:
         return own or "segment"
     if "box" in kinds:
         return "detect"
     return MULTI_LABEL if _has_several_rows(rows) else "classification"
+
+
+def _has_samples_without_void(rows: Rows) -> bool:
+    return any(False in own_voids(batch[0]).values() for batch in rows.batches("samples", ["extra"]))
+
+
+def _are_polygons(rows: Rows) -> bool:
+    """Whether most masks have Satlas's vertices, as after a merge of two of its tasks."""
+    lead = 0
+    for batch in rows.batches("annotations", ["kind", "extra"]):
+        extras = batch["extra"].filter(pc.equal(batch["kind"], "mask"))
+        lead += 2 * pc.match_substring_regex(extras, _WITH_VERTICES).true_count - len(extras)
+    return lead > 0
 
 
 def _has_several_rows(rows: Rows) -> bool:

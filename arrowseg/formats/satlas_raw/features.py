@@ -17,6 +17,8 @@ from arrowseg.model.extras import pack_extra
 from arrowseg.model.records import Label
 
 TILE_PIXELS = 8192
+# How far from its truth Satlas's evaluation lets a point lie.
+HIT_DISTANCE = 128
 
 _POINT_REACH = 20
 # Each is a polygon around the whole tile, with a class as its property.

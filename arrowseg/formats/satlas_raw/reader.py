@@ -1,66 +1,49 @@
 """Planning SatlasPretrain: the datasets `static` and `dynamic` of vectors, and one for each task's PNGs."""
 
+import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, check_type, unknown_name
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
+from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.pairing import note_other_entries
-from arrowseg.formats.common.reading import blame, note_unknown, read_json, read_label_map
-from arrowseg.formats.satlas.pixels import pixel_rows
+from arrowseg.formats.common.reading import read_json
 from arrowseg.formats.satlas.tasks import KEY, PUBLISHED, TYPES, Task
-from arrowseg.formats.satlas.tiles import ZOOM, Tile, parent_tile, place
-from arrowseg.formats.satlas_raw.features import CATEGORIES, TILE_PIXELS, feature_rows, read_vector_file
-from arrowseg.formats.satlas_raw.scenes import NAIP, SENSORS, find_captures
+from arrowseg.formats.satlas.tiles import Tile, parent_tile
+from arrowseg.formats.satlas_raw.features import (
+    CATEGORIES,
+    HIT_DISTANCE,
+    TILE_PIXELS,
+    read_vector_file,
+)
+from arrowseg.formats.satlas_raw.layout import (
+    DYNAMIC,
+    GROUPS,
+    VECTORS,
+    detect,
+    label_folders,
+    root_of,
+    task_of,
+)
+from arrowseg.formats.satlas_raw.samples import Labels, PngReader, VectorReader
+from arrowseg.formats.satlas_raw.scenes import NAIP, SENSORS, SMALL, find_captures, read_times
 from arrowseg.io.volumes.location import Location
-from arrowseg.model.annotations import Annotations
-from arrowseg.model.extras import pack_extra
-from arrowseg.model.records import Asset, Sample
+from arrowseg.model.extras import pack_extra, unpack_extra
+
+__all__ = ["detect", "plan"]
 
 _NAME = "satlas-raw"
-_GROUPS = _STATIC, _DYNAMIC = ("static", "dynamic")
-_VECTORS = "vector.json"
-_TILE = re.compile("[0-9]{1,4}_[0-9]{1,4}")
 _SPLIT_FILE = re.compile(r"((?:train|val|test)_(?:lowres|highres|event))\.json")
-_TASK_OF_FILE = {"water": "flood"}
-_GLANCE = 20
+_BESIDE_LABELS = ("metadata", *(name + ending for name in (*SENSORS, NAIP) for ending in ("", SMALL)))
 
-
-class _Folder(Struct, frozen=True):
-    """The labels of a tile, or of one event on it."""
-
-    path: str
-    has_vectors: bool
-    splits: Sequence[str]
-    assets: Sequence[Asset]
-    # The file to read, for a task of PNGs.
-    png: str | None = None
-
-
-def detect(path: Location) -> bool:
-    return any(_has_labels(folder) for folder in _groups(path))
-
-
-def _groups(path: Location) -> list[Location]:
-    return [path] if path.name in _GROUPS else [path / name for name in _GROUPS if (path / name).is_folder()]
-
-
-def _has_labels(group: Location) -> bool:
-    folders = [group / name for name, _ in group.entries(_GLANCE) if _TILE.fullmatch(name)]
-    if group.name == _DYNAMIC:
-        folders = [tile / name for tile in folders for name, _ in tile.entries(_GLANCE)]
-    return any(
-        name == _VECTORS or name.endswith(".png") for folder in folders for name, _ in folder.entries(_GLANCE)
-    )
+# By the name of their dataset.
+_Items = dict[str, list[Item[Labels]]]
 
 
 def plan(
@@ -69,65 +52,88 @@ def plan(
     only: Sequence[str] | None = None,
     images: Location | None = None,
     splits: Sequence[Location] = (),
-) -> list[DatasetPlan[_Folder]]:
-    notices, root = source.notices, source.path.parent if source.path.name in _GROUPS else source.path
-    if root == source.path:
-        note_other_entries(root, (*_GROUPS, *SENSORS, NAIP, "metadata"), notices)
-    metadata = next((place for place in splits if (place / "image_times.json").exists()), root / "metadata")
-    captures = find_captures(images or root, metadata, notices)
-    members = _read_splits([root / "metadata", *splits], notices, are_named=bool(splits))
-    items: dict[str, list[Item[_Folder]]] = defaultdict(list)
-    for group in _groups(source.path):
-        for tile, video_id, folder in _label_folders(group, notices):
-            files = [entry.name for entry in folder.entries()]
-            listed = members.get(parent_tile(tile) or (0, 0), ())
-            own = [split for split in listed if split.endswith("event") == (group.name == _DYNAMIC)]
-            found = _Folder(folder.relative_to(root), _VECTORS in files, own, captures.get(tile, ()))
-            items[group.name].append(Item(video_id, found, TILE_PIXELS * TILE_PIXELS // 16))
-            for name in files:
-                if name.lower().endswith(".png"):
-                    task = _TASK_OF_FILE.get(name[:-4], name[:-4])
-                    items[task].append(Item(video_id, replace(found, png=name)))
-                elif name != _VECTORS:
-                    note_unknown(notices, folder / name)
-    bare = [item.video_id for name in _GROUPS for item in items.get(name, ()) if not item.payload.assets]
-    message = (
-        "These samples have no Sentinel or Landsat scene. "
-        "If the scenes are elsewhere, name them with images=."
-    )
-    notices.add(Code.NO_IMAGE, message, *bare[:5], count=len(bare))
+) -> list[DatasetPlan[Labels]]:
+    root = root_of(source.path)
+    items = _items(source, root, images, splits)
+    if source.like:
+        items = _of_like(items, source, unpack_extra(KEY, source.like.extra).get("task"))
     vector_files = (
-        root / item.payload.path / _VECTORS
-        for name in _GROUPS
+        root / item.payload.path / VECTORS
+        for name in GROUPS
         for item in items.get(name, ())
         if item.payload.has_vectors
     )
-    tasks, categories = _chosen(only, [name for name in items if name not in _GROUPS], vector_files)
+    tasks, categories = _chosen(only, [name for name in items if name not in GROUPS], vector_files)
     plans = [
-        _plan_vectors(name, items[name], _VectorReader(root, categories), images or root)
-        for name in _GROUPS
+        _plan_vectors(name, items[name], VectorReader(root, categories), images or root)
+        for name in GROUPS
         if name in items and categories != frozenset()
     ]
-    return plans + [_plan_task(name, items[name], root, images or root) for name in tasks]
+    plans += [_plan_task(name, items[name], root, images or root) for name in tasks]
+    if source.like and len(plans) == 1:
+        return [dataclasses.replace(plans[0], name=root.name)]
+    return plans
+
+
+def _items(source: Source, root: Location, images: Location | None, splits: Sequence[Location]) -> _Items:
+    notices = source.notices
+    if root == source.path and any((root / name).is_folder() for name in GROUPS):
+        note_other_entries(root, (*GROUPS, *_BESIDE_LABELS), notices)
+    captures, members = {}, {}
+    # Predictions have the scenes and the splits of their truth.
+    if source.like is None:
+        metadata = next((own for own in splits if (own / "image_times.json").exists()), root / "metadata")
+        captures = find_captures(images or root, read_times(metadata), notices)
+        members = _read_splits([root / "metadata", *splits], notices, are_named=bool(splits))
+    items: _Items = defaultdict(list)
+    for folder in label_folders(source.path, notices, others=_BESIDE_LABELS):
+        is_event = folder.group == DYNAMIC
+        others = ("lowres", "highres") if is_event else ("event",)
+        own = [
+            name for name in members.get(parent_tile(folder.tile) or (0, 0), ()) if not name.endswith(others)
+        ]
+        path = folder.path.relative_to(root)
+        labels = Labels(path, is_event, VECTORS in folder.files, own, captures.get(folder.tile, ()))
+        items[folder.group].append(Item(folder.video_id, labels, TILE_PIXELS * TILE_PIXELS // 16))
+        for name in folder.files:
+            if task := task_of(name):
+                items[task].append(Item(folder.video_id, replace(labels, png=name)))
+    if source.like is None:
+        bare = [item.video_id for name in GROUPS for item in items.get(name, ()) if not item.payload.assets]
+        message = "These samples have no Sentinel or Landsat scene. If the scenes are elsewhere, name them"
+        notices.add(Code.NO_IMAGE, f"{message} with images=.", *bare[:5], count=len(bare))
+    return dict(items)
+
+
+def _of_like(items: _Items, source: Source, task: object) -> _Items:
+    """A model writes all its tasks to one folder, and each for any tile. Satlas scores what the truth has."""
+    if not isinstance(task, str) or task not in items:
+        return items
+    ids = {own for batch in source.like_rows.batches("samples", ["video_id"]) for own in batch[0].to_pylist()}
+    given = [item for item in items[task] if item.payload.png or item.payload.has_vectors]
+    known = [item for item in given if item.video_id in ids]
+    if not known:
+        return {task: items[task]}
+    strangers = [item.video_id for item in given if item.video_id not in ids]
+    message = "The dataset that like= names does not have these samples, so they were left out."
+    source.notices.add(Code.NOT_IN_TRUTH, message, *strangers[:5], count=len(strangers))
+    return {task: known}
 
 
 def _plan_vectors(
-    name: str, items: list[Item[_Folder]], read: "_VectorReader", images: Location
-) -> DatasetPlan[_Folder]:
+    name: str, items: list[Item[Labels]], read: VectorReader, images: Location
+) -> DatasetPlan[Labels]:
     extra = pack_extra(KEY, {"task": name, "type": "instance", "file": "gt.json", "declared": True})
-    return DatasetPlan(
-        name, items, read, _NAME, images, extra=extra, meaning=Task(name, "instance").meaning()
-    )
+    meaning = replace(Task(name, "instance").meaning(), hit_distance=HIT_DISTANCE)
+    return DatasetPlan(name, items, read, _NAME, images, extra=extra, meaning=meaning)
 
 
-def _plan_task(
-    name: str, items: list[Item[_Folder]], root: Location, images: Location
-) -> DatasetPlan[_Folder]:
+def _plan_task(name: str, items: list[Item[Labels]], root: Location, images: Location) -> DatasetPlan[Labels]:
     is_known = name in PUBLISHED and TYPES[PUBLISHED[name].type] == "gt.png"
     task = PUBLISHED[name] if is_known else Task(name, "segment")
     extra = pack_extra(KEY, {"task": name, "type": task.type, "file": "gt.png"})
     return DatasetPlan(
-        name, items, _PngReader(root, task), _NAME, images, task.labels(), extra=extra, meaning=task.meaning()
+        name, items, PngReader(root, task), _NAME, images, task.labels(), extra=extra, meaning=task.meaning()
     )
 
 
@@ -152,21 +158,6 @@ def _chosen(
     return sorted(names.intersection(tasks)), categories
 
 
-def _label_folders(group: Location, notices: NoticeLog) -> Iterator[tuple[str, str, Location]]:
-    """Each with its tile's name and its sample's id."""
-    for tile, is_folder in group.entries():
-        if not (is_folder and _TILE.fullmatch(tile)):
-            note_unknown(notices, group / tile)
-        elif group.name == _STATIC:
-            yield tile, tile, group / tile
-        else:
-            for event, is_event in (group / tile).entries():
-                if is_event:
-                    yield tile, f"{tile}_{event}", group / tile / event
-                else:
-                    note_unknown(notices, group / tile / event)
-
-
 def _read_splits(places: Sequence[Location], notices: NoticeLog, *, are_named: bool) -> dict[Tile, list[str]]:
     files = [place for place in places if place.is_file()]
     files += [place / name for place in places for name, _ in place.entries() if _SPLIT_FILE.fullmatch(name)]
@@ -182,64 +173,6 @@ def _read_splits(places: Sequence[Location], notices: NoticeLog, *, are_named: b
     members: dict[Tile, list[str]] = defaultdict(list)
     for file in dict.fromkeys(files):
         for tile in read_json(file, list[Tile]):
-            members[tile].append(file.stem)
+            if file.stem not in members[tile]:
+                members[tile].append(file.stem)
     return members
-
-
-def _sample(
-    item: Item[_Folder], size: tuple[int, int], rows: Annotations, image_name: object, **fields: Any
-) -> Sample:
-    """The rows lie on the scene that the folder names, or else on the newest."""
-    assets = item.payload.assets
-    frame_count = assets[-1].frame + 1 if assets else 1
-    frame = next((asset.frame for asset in assets if asset.capture == image_name), frame_count - 1)
-    rows = rows.replace(start_frame=[frame] * len(rows))
-    sample = Sample(
-        item.video_id,
-        *size,
-        frame_count,
-        splits=item.payload.splits,
-        assets=assets,
-        annotations=rows,
-        **fields,
-    )
-    tile = parent_tile(item.video_id)
-    return place(sample, tile, ZOOM) if tile and max(tile) < 2**ZOOM else sample
-
-
-@dataclass(frozen=True)
-class _VectorReader:
-    root: Location
-    categories: frozenset[str] | None
-
-    def __call__(self, item: Item[_Folder], context: ReadContext) -> Sample:
-        size = (TILE_PIXELS, TILE_PIXELS)
-        if not item.payload.has_vectors:
-            return _sample(item, size, Annotations(), None, labelled=False)
-        vectors = read_vector_file(file := self.root / item.payload.path / _VECTORS)
-        chosen = [name for name in vectors.categories if self.categories is None or name in self.categories]
-        rows = feature_rows(file, vectors, chosen, context)
-        with blame(file):
-            extra = pack_extra(
-                KEY, {"annotated": chosen} | ({"metadata": vectors.metadata} if vectors.metadata else {})
-            )
-        return _sample(
-            item, size, rows, vectors.metadata.get("ImageName"), labelled=bool(chosen), extra=extra
-        )
-
-
-@dataclass(frozen=True)
-class _PngReader:
-    root: Location
-    task: Task
-
-    def __call__(self, item: Item[_Folder], context: ReadContext) -> Sample:
-        folder = self.root / item.payload.path
-        pixels, metadata = read_label_map(folder / (item.payload.png or "")), {}
-        if item.payload.has_vectors and item.payload.path.startswith(_DYNAMIC):
-            metadata = read_vector_file(folder / _VECTORS).metadata
-        rows, extra = (
-            pixel_rows(self.task, pixels, context),
-            pack_extra(KEY, {"metadata": metadata} if metadata else {}),
-        )
-        return _sample(item, (pixels.width, pixels.height), rows, metadata.get("ImageName"), extra=extra)

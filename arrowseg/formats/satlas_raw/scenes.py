@@ -2,11 +2,16 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from posixpath import splitext
+from typing import Any
+
+from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_json
 from arrowseg.io.volumes.location import Location
@@ -14,16 +19,33 @@ from arrowseg.model.records import Asset
 
 SENSORS = ("sentinel2", "sentinel1", "landsat")
 NAIP = "naip"
+SMALL = "_small"
 
 _UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
 
 
-def find_captures(root: Location, metadata: Location, notices: NoticeLog) -> dict[str, list[Asset]]:
-    """The images of each tile, by its name `C_R`. Their paths are below `root`, which may be one sensor's."""
+def sensor_folder(root: Location, sensor: str) -> Location:
+    """The small download unpacks under another name."""
+    return root / sensor if (root / sensor).is_folder() else root / f"{sensor}{SMALL}"
+
+
+def read_times(metadata: Location) -> dict[str, datetime]:
     file = metadata / "image_times.json"
-    times = read_json(file, dict[str, datetime]) if file.exists() else {}
+    times = {}
+    for scene, text in read_json(file, dict[str, str]).items() if file.exists() else ():
+        if (time := _parsed(text)) is None:
+            raise DataError(f"{file}: the time of {scene} is {text!r}. Give it as 2022-03-09T06:02:35+00:00.")
+        times[scene] = time
+    return times
+
+
+def find_captures(
+    root: Location, times: Mapping[str, datetime], notices: NoticeLog
+) -> dict[str, list[Asset]]:
+    """The images of each tile, by its name `C_R`. Their paths are below `root`, which may be one sensor's."""
     scenes: dict[str, dict[str, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
-    for sensor in [root] if root.name in SENSORS else [root / name for name in SENSORS]:
+    is_sensor = root.name.removesuffix(SMALL) in SENSORS
+    for sensor in [root] if is_sensor else [sensor_folder(root, name) for name in SENSORS]:
         for name in sensor.walk():
             stem, suffix = splitext(name)
             if stem.count("/") == 2 and suffix.lower() in IMAGE_SUFFIXES:
@@ -32,12 +54,24 @@ def find_captures(root: Location, metadata: Location, notices: NoticeLog) -> dic
             else:
                 note_unknown(notices, sensor / name)
     message = "NAIP images lie at zoom 17, and the samples at zoom 13, so they were left out."
-    notices.add(Code.NAIP_IMAGES, message, count=sum(1 for _ in (root / NAIP).walk()))
+    notices.add(Code.NAIP_IMAGES, message, count=sum(1 for _ in sensor_folder(root, NAIP).walk()))
     return {tile: _in_time_order(own, times) for tile, own in scenes.items()}
 
 
-def _in_time_order(scenes: dict[str, list[tuple[str, str]]], times: dict[str, datetime]) -> list[Asset]:
-    when = {scene: _time(scene, times) for scene in scenes}
+def with_event(assets: Sequence[Asset], metadata: Mapping[str, Any]) -> tuple[Sequence[Asset], int]:
+    """A tile's images and the frame of an event. A scene that is not there gets a frame with no image."""
+    name = metadata.get("ImageName")
+    for asset in assets:
+        if asset.capture == name:
+            return assets, asset.frame
+    time = _time_in_name(str(name)) or _parsed(str(metadata.get("Start")))
+    earlier = [own for own in assets if time is None or (own.captured_on or date.min) <= time.date()]
+    later = [replace(own, frame=own.frame + 1) for own in assets[len(earlier) :]]
+    return earlier + later, earlier[-1].frame + 1 if earlier else 0
+
+
+def _in_time_order(scenes: dict[str, list[tuple[str, str]]], times: Mapping[str, datetime]) -> list[Asset]:
+    when = {scene: times.get(scene) or _time_in_name(scene) or _UNKNOWN_TIME for scene in scenes}
     return [
         Asset(path, band, frame, scene, None if when[scene] == _UNKNOWN_TIME else when[scene].date())
         for frame, scene in enumerate(sorted(scenes, key=lambda scene: (when[scene], scene)))
@@ -45,12 +79,13 @@ def _in_time_order(scenes: dict[str, list[tuple[str, str]]], times: dict[str, da
     ]
 
 
-def _time(scene: str, times: dict[str, datetime]) -> datetime:
-    """From `image_times.json`, or in a download without that, from the scene's name."""
-    time = times.get(scene)
-    if time is None and (found := re.search(r"_((?:19|20)[0-9]{6}(?:T[0-9]{6})?)(?:_|$)", scene)):
-        with suppress(ValueError):
-            time = datetime.fromisoformat(found[1])
-    if time is None:
-        return _UNKNOWN_TIME
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+def _time_in_name(scene: str) -> datetime | None:
+    found = re.search(r"_((?:19|20)[0-9]{6}(?:T[0-9]{6})?)(?:_|$)", scene)
+    return _parsed(found[1]) if found else None
+
+
+def _parsed(text: str) -> datetime | None:
+    with suppress(ValueError):
+        time = datetime.fromisoformat(text)
+        return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return None

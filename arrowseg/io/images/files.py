@@ -2,12 +2,14 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import BinaryIO
 
 from arrowseg.diagnostics.blame import blame
-from arrowseg.diagnostics.errors import ArrowsegError, DataError, StoreError
+from arrowseg.diagnostics.errors import ArrowsegError, DataError, MissingExtraError, StoreError
 from arrowseg.io.images.headers import stored_size
 from arrowseg.io.images.pixels import PhotoSize, photo_size
+from arrowseg.io.images.rasters import open_tiff_header
 from arrowseg.io.volumes.addresses import locate
 from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume
 from arrowseg.model.records import Asset
@@ -72,6 +74,11 @@ def image_size(file: Location) -> PhotoSize:
     try:
         with file.open() as stream:
             return photo_size(stream, name=str(file))
+    except DataError:
+        with suppress(DataError, MissingExtraError), open_tiff_header(file) as raster:
+            size = (raster.width, raster.height)  # Pillow opens no TIFF of many bands.
+            return PhotoSize(size, size, is_turned=False, is_rgb=False)
+        raise
     except ArrowsegError:
         raise
     except OSError as error:

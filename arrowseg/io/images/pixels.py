@@ -10,14 +10,13 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, PngImageP
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.io.images.headers import JPEG_START, PNG_BITS_AT, PNG_START
-from arrowseg.io.images.rasters import open_raster
+from arrowseg.io.images.rasters import TIFF_STARTS, open_raster
+from arrowseg.io.images.tiffs import is_read_by_pillow
 from arrowseg.masks.png import Png
 from arrowseg.masks.windows import nearest
 
 # What Pillow raises for a file that it cannot decode.
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
-
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 # The EXIF orientations that swap width and height.
 _SIDEWAYS = (5, 6, 7, 8)
@@ -59,7 +58,7 @@ def decode_image(data: bytes, *, width: int, height: int, name: str, upright: bo
     try:
         pixels = _through_pillow(data, None if upright else (width, height))
     except _PILLOW_ERRORS as error:
-        if isinstance(error, DataError) or not data.startswith(_TIFF_STARTS):
+        if isinstance(error, DataError) or not data.startswith(TIFF_STARTS):
             raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
         pixels = None
     if pixels is None:
@@ -104,11 +103,8 @@ def png_rgba(data: bytes) -> NDArray[np.uint8]:
 def _through_pillow(data: bytes, size: tuple[int, int] | None) -> NDArray[Any] | None:
     """None where Pillow would drop bands or bits in silence."""
     image = _open(io.BytesIO(data))
-    if isinstance(image, TiffImagePlugin.TiffImageFile):
-        bands = image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1)
-        bits = max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (1,)))
-        if bands != len(image.getbands()) or (bands > 1 and bits > 8):
-            return None
+    if isinstance(image, TiffImagePlugin.TiffImageFile) and not is_read_by_pillow(image):
+        return None
     if data.startswith(PNG_START) and data[PNG_BITS_AT] == 16 and len(image.getbands()) > 1:
         return _deep_png(image, Png.parse(data), size)
     return _lined_up(image, size)
@@ -131,11 +127,12 @@ def _lined_up(image: Image.Image, size: tuple[int, int] | None) -> NDArray[Any]:
         image = ImageOps.exif_transpose(image)
     if image.mode in ("P", "CMYK", "YCbCr"):
         image = image.convert("RGB")
-    return np.array(image)
+    pixels = np.array(image)
+    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 
 def _through_gdal(data: bytes, name: str) -> NDArray[Any]:
-    purpose = f"{name} has more bands or bits than Pillow reads, or is damaged. Reading it"
+    purpose = f"{name} has bands or numbers that Pillow misreads, or is damaged. Reading it"
     with open_raster(data, name, purpose=purpose) as raster:
         bands = raster.read()
     return np.ascontiguousarray(bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1))

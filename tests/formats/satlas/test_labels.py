@@ -128,6 +128,12 @@ def test_a_broken_config_is_named(read, tmp_path, document):
         read("ponds", {"gt.png": IDS}, config=tmp_path / "train.txt")
 
 
+def test_a_task_s_own_config_must_describe_it(read, tmp_path):
+    build(tmp_path / "root", {"configs/ponds.json": config("Ponds", "segment", ["background", "pond"])})
+    with pytest.raises(DataError, match=r"ponds\.json describes .*'Ponds', and not 'ponds'"):
+        read("ponds", {"gt.png": IDS})
+
+
 def test_predictions_are_read_as_the_task_they_are_like(read, tmp_path):
     read("wildfire", {"gt.png": IDS})
     source = build(tmp_path / "guess", {"1_2/gt.png": np.full_like(IDS, 3)})
