@@ -86,16 +86,16 @@ def plan(
     maps = [folder / tile.files.map for tile in tiles.values() if tile.files.map]
     first, table = _first_look(maps)
     dtype = first.dtype if first else ""
-    classes = layout.class_file if classes is None else classes
-    declared = read_declared(source, name, classes, None if void is None else void_id_for(void, dtype))
+    void_id = None if void is None else void_id_for(void, dtype)
+    declared = read_declared(source, name, classes, void_id, layout.class_file)
     categories = None
-    if classes is None and not (path / CLASSES).exists() and _may_be_named(declared):
+    if not declared.has_own_list and _may_be_named(declared):
         categories = _categories(maps)
-        labels = [Label(text, value) for value, text in sorted(categories.items())]
-        declared = declared._replace(listed=ClassList(labels, has_ids=True)) if labels else declared
+        if labels := [Label(text, value) for value, text in sorted(categories.items())]:
+            declared = declared._replace(listed=ClassList(labels, has_ids=True), has_own_list=True)
     items = [Item(id_, tile, first.width * first.height if first else 0) for id_, tile in tiles.items()]
     items = with_ids_of_like(items, source, lambda item: item.payload.files.map or item.video_id)
-    amounts = raster_label(source) if classes is None else None
+    amounts = None if declared.has_own_list else raster_label(source)
     earlier = declared.follows.void_id if declared.follows and declared.is_appended else None
     if earlier in (_USUAL_VOID, declared.void, *(label.label_id for label in declared.listed.labels)):
         earlier = None

@@ -11,7 +11,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.io.images.headers import JPEG_START, PNG_BITS_AT, PNG_START
 from arrowseg.io.images.rasters import TIFF_STARTS, open_raster
-from arrowseg.io.images.tiffs import is_read_by_pillow
+from arrowseg.io.images.tiffs import GEOTIFF_TAGS, is_read_by_pillow
 from arrowseg.masks.png import Png
 from arrowseg.masks.windows import nearest
 
@@ -20,8 +20,7 @@ _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.Decompressio
 
 # The EXIF orientations that swap width and height.
 _SIDEWAYS = (5, 6, 7, 8)
-# Scale, tie points, transform and keys, then GDAL's metadata and nodata.
-_GEOTIFF_TAGS = frozenset((33550, 33922, 34264, 34735, 42112, 42113))
+
 
 
 class PhotoSize(NamedTuple):
@@ -75,7 +74,7 @@ def is_photo(data: bytes) -> bool:
     except _PILLOW_ERRORS:
         return False
     has_more_bands = image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1) != len(image.getbands())
-    return not has_more_bands and image.mode not in ("F", "I") and _GEOTIFF_TAGS.isdisjoint(image.tag_v2)
+    return not has_more_bands and image.mode not in ("F", "I") and GEOTIFF_TAGS.isdisjoint(image.tag_v2)
 
 
 def fitted(pixels: NDArray[Any], width: int, height: int, name: str) -> NDArray[Any]:

@@ -4,7 +4,7 @@ from PIL import ExifTags
 from PIL import TiffImagePlugin as tiff
 
 # GeoTIFF's pixel scale, tie points, matrix and keys, and GDAL's metadata and nodata.
-_TAGS_OF_GDAL = (33550, 33922, 34264, 34735, 42112, 42113)
+GEOTIFF_TAGS = frozenset((33550, 33922, 34264, 34735, 42112, 42113))
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
 _UNCOMPRESSED, _WHITE_IS_ZERO, _PALETTE, _PREMULTIPLIED = 1, 0, 3, 1
 
@@ -18,7 +18,7 @@ def is_read_by_pillow(image: tiff.TiffImageFile) -> bool:
     if is_sparse or bands != len(image.getbands()):
         return False
     # A viewer inverts, turns and blends what a GIS takes as it is stored.
-    if any(tag in tags for tag in _TAGS_OF_GDAL) and (
+    if not GEOTIFF_TAGS.isdisjoint(tags) and (
         colours == _WHITE_IS_ZERO
         or tags.get(ExifTags.Base.Orientation, 1) != 1
         or _PREMULTIPLIED in tags.get(tiff.EXTRASAMPLES, ())
