@@ -6,7 +6,7 @@ from contextlib import suppress
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps.class_lists import Classes, ClassList
 from arrowseg.formats.classmaps.layouts import PHOTO_FOLDERS, Layout, find_pairs, read_layout
-from arrowseg.formats.classmaps.legend import CLASSES, IMAGES, SPLITS, Declared, read_declared
+from arrowseg.formats.classmaps.legend import IMAGES, SPLITS, Declared, read_declared
 from arrowseg.formats.classmaps.map_reader import MapFiles
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
 from arrowseg.formats.classmaps.values import ValueKey, decide, with_review

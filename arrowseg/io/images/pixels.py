@@ -22,7 +22,6 @@ _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.Decompressio
 _SIDEWAYS = (5, 6, 7, 8)
 
 
-
 class PhotoSize(NamedTuple):
     """Width and height as the pixels are stored, and once they are turned as the photo's EXIF asks."""
 
