@@ -1,6 +1,5 @@
 """Reducing samples to what a format can hold, and counting the rest."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import ne
 from typing import Any
@@ -12,8 +11,9 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats import coverage
 from arrowseg.formats.common.interface import FormatWriter
+from arrowseg.formats.common.stills import stills
 from arrowseg.model.names import frame_name
-from arrowseg.model.records import Asset, Sample
+from arrowseg.model.records import Sample
 from arrowseg.model.tables import KINDS
 
 # The columns that a format may not hold, with the values that say nothing and so are no loss.
@@ -77,18 +77,5 @@ def _frames(sample: Sample, frames: Sequence[int], notices: NoticeLog) -> Iterat
     notices.add(
         Code.SPAN_LOST, "Markers that span frames stay on their first.", sample.video_id, count=spanning
     )
-    positions: dict[int, list[int]] = defaultdict(list)
-    for position, frame in enumerate(rows.start_frame):
-        positions[frame or 0].append(position)
-    assets: dict[int, list[Asset]] = defaultdict(list)
-    for asset in sample.assets:
-        assets[asset.frame].append(replace(asset, frame=0))
-    for frame in frames:
-        own = positions[frame]
-        yield replace(
-            sample,
-            video_id=frame_name(sample.video_id, frame),
-            frame_count=1,
-            assets=assets[frame],
-            annotations=rows.take(own).replace(start_frame=[0] * len(own), end_frame=[0] * len(own)),
-        )
+    for frame, still in zip(frames, stills(sample, frames), strict=True):
+        yield replace(still, video_id=frame_name(sample.video_id, frame))

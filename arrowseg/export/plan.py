@@ -14,6 +14,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
 from arrowseg.export.resuming import KeptExport
 from arrowseg.export.shard import IMAGE_MODES, ExportShard, WrittenShard
+from arrowseg.export.split_places import SplitPlaces
 from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter
 from arrowseg.formats.common.spool import Spooled
 from arrowseg.formats.loading import load_writer, write_options
@@ -27,6 +28,7 @@ from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
 from arrowseg.query.frame_samples import select_samples
 from arrowseg.query.output_guard import guarded_output
+from arrowseg.storage.labels import class_map_fill
 from arrowseg.storage.selections import PartSelection, SelectedParts
 
 
@@ -73,7 +75,13 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
             everything = SelectedParts(
                 [replace(own, annotations=own.unrejected()) for own in everything.selections]
             )
-        job = ExportJob(dataset, filter_.kept_labels(dataset), file, filter_.chooses_rows, images, everything)
+        labels, fill = (
+            filter_.kept_labels(dataset),
+            class_map_fill(snapshot.home, snapshot.manifest.dataset(name), dataset),
+        )
+        job = ExportJob(
+            dataset, labels, file, filter_.chooses_rows, images, everything, fill, request.unlabelled
+        )
         rows = SelectedParts([selected for selected in selections if selected.dataset == name])
         writers[name] = writer_class(job, rows, notices, **options)
     work = [_work(selected) for selected in selections]
@@ -156,16 +164,17 @@ def _shards(
 ) -> Iterator[ExportShard]:
     index = 0
     for name, writer in writers.items():
+        counter = SplitPlaces(writer.shard_size)
         pieces = [
-            piece
+            (piece, places)
             for selected, amounts in zip(selections, work, strict=True)
             if selected.dataset == name
-            for _, piece in selected.cut(cutter.cut(amounts))
+            for piece, places in counter.cut(selected, cutter.cut(amounts))
             if piece.samples.count
         ]
-        first_rows = accumulate((piece.annotations.count for piece in pieces), initial=0)
-        for piece, first_row in zip(pieces, first_rows, strict=False):
-            yield ExportShard(writer, piece, index, first_row, output)
+        first_rows = accumulate((piece.annotations.count for piece, _ in pieces), initial=0)
+        for (piece, places), first_row in zip(pieces, first_rows, strict=False):
+            yield ExportShard(writer, piece, index, first_row, places, output)
             index += 1
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.export.losses import reduce_to_format
+from arrowseg.export.split_places import Places
 from arrowseg.formats.common.interface import LEFT_OUT, FormatWriter, Result
 from arrowseg.formats.common.spool import Blocks, Spool
 from arrowseg.io.images.files import ImageRoots
@@ -34,6 +35,7 @@ class ExportShard:
     selected: PartSelection
     index: int
     first_row: int
+    places: Places
     output: Output
     # Whether a later run may adopt it, and so must be able to tell that it still holds.
     is_kept: bool = False
@@ -61,6 +63,7 @@ class _ShardContext:
         self._job = task.writer.job
         self.index = task.index
         self.first_row = task.first_row
+        self.places = task.places
         self.notices = NoticeLog()
         self.folder = piece.folder
         self.spool = Spool(piece.scratch)
@@ -72,6 +75,9 @@ class _ShardContext:
         return self._task.selected.batches(table, columns)
 
     def samples(self) -> Iterator[Sample]:
+        return (sample for sample, _ in self.framed_samples())
+
+    def framed_samples(self) -> Iterator[tuple[Sample, list[int]]]:
         task = self._task
         samples = rows = 0
         for stored, frames in self._records():
@@ -79,7 +85,7 @@ class _ShardContext:
             for sample in reduce_to_format(stored, frames, task.writer, self.notices):
                 labels = sample.annotations.label
                 samples, rows = samples + 1, rows + len(labels) - labels.count(LEFT_OUT)
-                yield sample
+                yield sample, frames
         self.counts = (samples, rows)
 
     def _records(self) -> Iterator[tuple[Sample, list[int]]]:
@@ -108,15 +114,24 @@ class _ShardContext:
         file = self._file(asset)
         return file if file.is_file() else None
 
-    def place_image(self, asset: Asset, name: str) -> bool:
-        if self._job.images == "none":
-            return False
-        source = self._file(asset)
-        if not source.is_file():
+    def _exported_file(self, asset: Asset) -> Location | None:
+        if (source := self.image_file(asset)) is None and self._job.images != "none":
             message = (
                 "Images were not found, and are left out. If they have moved, relocate and export again."
             )
-            self.notices.add(Code.MISSING_IMAGE, message, source)
+            self.notices.add(Code.MISSING_IMAGE, message, self._file(asset))
+        return source
+
+    def image_bytes(self, asset: Asset) -> bytes | None:
+        if (source := self._exported_file(asset)) is None:
+            return None
+        if self._job.images == "link" and asset.data is None:
+            message = "The format keeps images inside its files, so they were copied."
+            self.notices.add(Code.IMAGES_NOT_LINKED, message, source)
+        return source.read()
+
+    def place_image(self, asset: Asset, name: str) -> bool:
+        if (source := self._exported_file(asset)) is None:
             return False
         if self._job.images == "link" and asset.data is None:
             if self._task.output.can_link and isinstance(source.volume, Disk):

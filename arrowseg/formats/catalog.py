@@ -77,6 +77,7 @@ _FLATTEN = Option("flatten", Takes.SWITCH, "Write one layer for each image, so t
 _IMAGES = Option("images", Takes.FOLDER, "The folder or archive of the photos")
 _ONLY = Option("only", Takes.NAMES, "Read just these categories and tasks")
 _SHAPES = Option("shapes", Takes.TEXT, "What to write for each object", ("segments", "boxes"))
+_SHARD_SIZE = Option("shard_size", Takes.WHOLE_NUMBER, "How many frames each file has; by default 1,000")
 _SPLITS = Option("splits", Takes.PATHS, "Split files that are kept elsewhere")
 _TASK_TYPE = Option("task_type", Takes.TEXT, "The type of the task, such as segment, bin_segment or regress")
 _TRACKS = Option(
@@ -198,11 +199,12 @@ FORMATS = (
         "DAVIS-2017-trainval-480p.zip",
         "davis.md",
         Reading(
-            "davis",
+            "davis.reader",
             "Annotations/ with a folder of PNGs for each video",
             (_IMAGES, _SPLITS, _VOID),
             can_tie=True,
         ),
+        Writing("davis.writer", "DavisWriter"),
     ),
     Format(
         "yolo",
@@ -262,6 +264,20 @@ FORMATS = (
         "farms.parquet",
         "geoparquet.md",
         writing=Writing("geoparquet", "GeoParquetWriter"),
+    ),
+    Format(
+        "webdataset",
+        "Tar files of photos, label maps and objects, for WebDataset",
+        "shards",
+        "webdataset.md",
+        writing=Writing("shards.webdataset", "WebDatasetWriter", (_SHARD_SIZE,)),
+    ),
+    Format(
+        "huggingface",
+        "Parquet files and a card, for Hugging Face's datasets",
+        "my-dataset",
+        "huggingface.md",
+        writing=Writing("shards.huggingface", "HuggingFaceWriter", (_SHARD_SIZE,)),
     ),
 )
 

@@ -10,12 +10,15 @@ import pyarrow.parquet as pq
 import pytest
 import shapely
 import yaml
+from pycocotools import mask as coco_masks
 from pyproj import Transformer
 
 from arrowseg import Store
 from arrowseg.formats.catalog import WRITINGS
 from arrowseg.formats.loading import load_writer
 from tests.builders import counts, files_of
+from tests.formats.shards import FORMATS as SHARDS
+from tests.formats.shards import read_shards
 from tests.masks import edge_delta_blob, vidlabel_blob
 from tests.masks.shapes import random_mask
 
@@ -23,7 +26,7 @@ HEIGHT, WIDTH, BOUNDS = 30, 40, (7.5, 48.2, 7.6, 48.3)
 LABELS = ["road", 'it\'s "é": #1', "=2+2"]
 SAMPLES = {"007": ["train"], "a b;*[é]": ["train", "val"], "no split": [], "negative": ["val"]}
 NAMES = list(WRITINGS)
-INDEPENDENT = ("yolo", "parquet", "geoparquet")
+INDEPENDENT = ("yolo", "parquet", "geoparquet", *SHARDS)
 
 
 def inside(shape):
@@ -70,7 +73,16 @@ def from_geoparquet(out):
         )
 
 
+def from_shards(name, out):
+    frames = {frame["video_id"]: frame for split in read_shards(name, out).values() for frame in split}
+    for video_id, frame in frames.items():
+        for entry in frame["objects"]:
+            yield video_id, entry["label"], coco_masks.decode(entry["rle"]).astype(bool)
+
+
 def read_back(name, out, store):
+    if name in SHARDS:
+        return list(from_shards(name, out))
     if reader := {"yolo": from_yolo, "parquet": from_parquet, "geoparquet": from_geoparquet}.get(name):
         return list(reader(out))
     store.ingest(out, name="back", like="source" if name == "coco-results" else None)
@@ -148,7 +160,7 @@ class TestEachFormat:
         report = store.select(dataset="rich").export(tmp_path / "out", name)
         lost = sum(count for code, count in counts(report).items() if code.endswith("_rows_lost"))
         assert report.annotations + lost == 3
-        keeps_tracks = name in ("vidlabel", "parquet", "geoparquet")
+        keeps_tracks = name in ("vidlabel", "parquet", "geoparquet", *SHARDS)
         assert keeps_tracks != bool({"track_id_lost", "box_rows_lost"} & counts(report).keys())
         as_json = json.loads(json.dumps(report.to_dict(), allow_nan=False))
         assert {warning["code"]: warning["count"] for warning in as_json["warnings"]} == counts(report)

@@ -5,7 +5,7 @@ and may run twice, so whatever reaches a shard must pickle, and a shard may only
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -150,6 +150,10 @@ class WriteContext(Rows, Protocol):
         """How many of the dataset's selected annotations come before this shard."""
 
     @property
+    def places(self) -> Mapping[str | None, range]:
+        """For a writer with a `shard_size`: its frames' places among those of each split, or of no split."""
+
+    @property
     def folder(self) -> OutputFolder:
         """Files written here move to the same place in the output. No name may come twice."""
 
@@ -162,6 +166,12 @@ class WriteContext(Rows, Protocol):
 
     def samples(self) -> Iterator[Sample]:
         """The samples, reduced to the kinds and frames that the writer holds. The rest is counted."""
+
+    def framed_samples(self) -> Iterator[tuple[Sample, list[int]]]:
+        """For a writer that holds "frames": those samples, each with the frames that `frames()` gives."""
+
+    def image_bytes(self, asset: Asset) -> bytes | None:
+        """An image to put inside another file. None if it is missing, which is counted, or not exported."""
 
     def image_file(self, asset: Asset) -> Location | None:
         """An image to look into, or None if it is missing or images are not exported."""
@@ -185,6 +195,10 @@ class ExportJob:
     images: str
     # All the rows of the dataset, selected or not, for what must not depend on the filter.
     everything: Rows
+    # The value of a pixel with no mask in the label maps that `frames()` gives.
+    fill: int
+    # Whether the user asked that what nobody labelled be taken for a negative.
+    unlabelled: bool
 
 
 @dataclass(frozen=True)
@@ -212,6 +226,8 @@ class FormatWriter(ABC, Generic[Result]):
     file_suffix: ClassVar[str | None] = None
     # Whether its samples also get masks labelled LEFT_OUT, where it would take those pixels for void.
     paints_left_out: ClassVar[bool] = False
+    # How many frames each of its files has, if that is set. Export then cuts its work where files end.
+    shard_size: int | None = None
 
     @classmethod
     def check(cls, rows: Rows) -> None:

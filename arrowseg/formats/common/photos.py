@@ -16,11 +16,12 @@ from arrowseg.formats.common.writing import photo
 from arrowseg.formats.coverage import is_upright
 from arrowseg.io.images.files import image_size
 from arrowseg.io.images.headers import JPEG_START, PNG_START, without_exif
-from arrowseg.io.images.pixels import PhotoSize, decode_image
+from arrowseg.io.images.pixels import PhotoSize, decode_image, photo_size
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.records import Asset, Sample
 
 _WITHOUT_PHOTOS = 'or export with images="none" (--images none)'
+_CONVERTED = "Loaders would skip these photos, or not see them as their masks do, so they were changed."
 _MOST_BANDS = 4
 _PNG_BITS_AT = 24
 # How Pillow saves a photo of each suffix. Any other is a PNG.
@@ -65,10 +66,33 @@ def place_photo(
             data = _on_grid(shard, sample, asset, header, PurePosixPath(names[0]).suffix.lower())
             for name in names:
                 shard.folder.write(name, data)
-            message = (
-                "Loaders would skip these photos, or not see them as their masks do, so they were changed."
-            )
-            shard.notices.add(Code.CONVERTED_IMAGES, message, sample.video_id)
+            shard.notices.add(Code.CONVERTED_IMAGES, _CONVERTED, sample.video_id)
+    _count_other_images(shard, sample)
+
+
+def photo_bytes(shard: WriteContext, sample: Sample) -> tuple[bytes, str] | None:
+    """The sample's photo on the grid of its masks, and a suffix for it. Its other images are counted."""
+    _count_other_images(shard, sample)
+    if (asset := photo(sample)) is None or (data := shard.image_bytes(asset)) is None:
+        return None
+    suffix = PurePosixPath(asset.path).suffix.lower()
+    if data.startswith((JPEG_START, PNG_START)):
+        suffix = ".jpg" if data.startswith(JPEG_START) else ".png"
+    elif data.startswith(tuple(TiffImagePlugin.PREFIXES)):
+        suffix = ".tif"
+    elif suffix not in Image.registered_extensions():
+        suffix = ".img"
+    try:
+        header = photo_size(io.BytesIO(data), name=asset.path)
+    except DataError:
+        return data, suffix
+    if is_on_grid(header, sample):
+        return data, suffix
+    shard.notices.add(Code.CONVERTED_IMAGES, _CONVERTED, sample.video_id)
+    return _on_grid(shard, sample, asset, header, suffix), suffix if suffix in _SAVED_AS else ".png"
+
+
+def _count_other_images(shard: WriteContext, sample: Sample) -> None:
     shard.notices.add(
         Code.EXTRA_IMAGES,
         "The format has one image per sample, so other captures and bands were left out.",

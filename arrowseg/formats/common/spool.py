@@ -44,6 +44,10 @@ class Spooled:
     def __init__(self, shards: Sequence[tuple[Location, Blocks]]) -> None:
         self._shards = shards
 
+    def sections(self) -> list[str]:
+        """Those that anything was added to, in the order of their first pieces."""
+        return list(dict.fromkeys(name for _, blocks in self._shards for name, _ in blocks))
+
     def splits(self, section: str) -> list[str | None]:
         """The splits that anything was added for, in the order of their first pieces."""
         keys = (key for _, blocks in self._shards for key in blocks)

@@ -34,9 +34,15 @@ def check_listable(name: str, *, what: str) -> str:
 
 def write_png(folder: OutputFolder, name: str, pixels: NDArray[Any]) -> None:
     """Save uint8 or uint16 grey, or uint8 colour."""
-    stream = io.BytesIO()
-    Image.fromarray(pixels).save(stream, format="PNG", compress_level=3)
-    folder.write(name, stream.getvalue())
+    folder.write(name, png_bytes(pixels))
+
+
+def png_bytes(pixels: NDArray[Any], *, palette: bytes | None = None) -> bytes:
+    stream, image = io.BytesIO(), Image.fromarray(pixels)
+    if palette:
+        image.putpalette(palette)
+    image.save(stream, format="PNG", compress_level=3)
+    return stream.getvalue()
 
 
 def flatten(

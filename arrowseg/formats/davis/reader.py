@@ -43,6 +43,7 @@ _YEARS = ("2017", "2019", "2016", "480p", "1080p")
 _SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing")
 _FRAME_NUMBER = re.compile("[0-9]{1,6}")
 _OBJECT = "object"
+_NO_VIDEOS = b'{"videos":{}}\n'
 # Among the values that were seen, this stands for a video that has only black and white.
 _WHITE_VIDEO = -1
 # DAVIS's palette is VOC's, with 191 for each 192.
@@ -76,7 +77,13 @@ class _Meta(Struct):
 
 
 def detect(path: Location) -> bool:
-    return bool(_map_folders(path))
+    return bool(_map_folders(path)) or _lists_no_videos(path)
+
+
+def _lists_no_videos(path: Location) -> bool:
+    """As the export of an empty selection does."""
+    file = path / "meta.json"
+    return file.is_file() and file.read_start(len(_NO_VIDEOS) + 1) == _NO_VIDEOS
 
 
 def detect_with(path: Location, options: Mapping[str, Any]) -> bool:
@@ -145,7 +152,7 @@ def plan(
             path.name, items, read, "davis", read.photos, labels, meaning=meaning, review=review, notes=notes
         )
 
-    return [build(*_read_white(set(), void, None), [])] if items else []
+    return [build(*_read_white(set(), void, None), [])] if items or _lists_no_videos(path) else []
 
 
 def _read_white(seen: Set[int], void: int | None, whole_of: str | None) -> tuple[tuple[int, ...], bool]:

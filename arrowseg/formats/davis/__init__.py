@@ -1,0 +1,1 @@
+"""DAVIS and YouTube-VOS."""

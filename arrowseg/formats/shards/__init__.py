@@ -1,0 +1,1 @@
+"""Formats for training that pack many frames into each file: `webdataset` and `huggingface`."""
