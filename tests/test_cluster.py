@@ -12,6 +12,7 @@ import pytest
 from arrowseg import DataError, Store
 from tests.builders import TABLES, files_of, large_source, rows_of, run, write_seamseg
 from tests.io.places import objects, placed
+from tests.resuming.stops import without_receipt
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,7 @@ def test_a_bad_file_on_a_worker_is_the_same_plain_error(cluster, tmp_path):
     (tmp_path / "streets/msk/0002.png").write_text("broken")
     result = run("ingest", tmp_path / "store", tmp_path / "streets", "--scheduler", cluster.scheduler_address)
     assert (result.exit_code, "0002.png: it is not a PNG" in result.stderr) == (1, True)
-    assert list(tmp_path.glob("store/_data/*/*")) == []
+    assert without_receipt(tmp_path / "store") == []
 
 
 def test_a_worker_that_is_killed_midway_changes_no_row(cluster, tmp_path):
@@ -86,7 +87,7 @@ def test_a_cluster_reads_archives_and_buckets_and_writes_to_a_bucket(
     assert objects(f"{bucket}/out/") == {str(name): data for name, data in files_of(tmp_path / "out").items()}
 
 
-def test_a_failed_job_leaves_no_file_even_when_its_other_shards_end(cluster, tmp_path):
+def test_a_failed_job_leaves_only_finished_shards_even_when_others_end_later(cluster, tmp_path):
     source, store = large_source(tmp_path / "source", 6000), Store.create(tmp_path / "store")
     (source / "msk/x1500.png").unlink()
     with distributed.Client(cluster, set_as_default=False) as client:
@@ -94,4 +95,4 @@ def test_a_failed_job_leaves_no_file_even_when_its_other_shards_end(cluster, tmp
             store.ingest(source, executor=client.get_executor(pure=False), workers=2)
         # Each worker has one thread, so this runs after whatever was still running there.
         client.gather([client.submit(abs, 0, workers=[address], pure=False) for address in client.nthreads()])
-    assert list(tmp_path.glob("store/_data/*/*")) == []
+    assert without_receipt(tmp_path / "store") == []

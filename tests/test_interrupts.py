@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from datetime import timedelta
 
 import pytest
 
@@ -40,10 +41,16 @@ def test_ctrl_c_stops_sql_and_its_functions_and_leaves_no_file(streets, tmp_path
     assert (status, list((tmp_path / "out").iterdir())) == ((130, "Interrupted."), [])
 
 
-def test_ctrl_c_stops_an_ingest_and_leaves_no_file(tmp_path):
+def test_ctrl_c_stops_an_ingest_and_leaves_only_finished_shards(tmp_path):
     arguments = ("ingest", tmp_path / "store", large_source(tmp_path / "source", 300), "--workers", 2)
-    assert interrupted(arguments, lambda: any(tmp_path.glob("store/_data/*/*"))) == (130, "Interrupted.")
-    assert list(tmp_path.glob("store/_data/*/*")) == []
+    assert interrupted(arguments, lambda: any(tmp_path.glob("store/_data/unfinished/*"))) == (
+        130,
+        "Interrupted.",
+    )
+    assert any(tmp_path.glob("store/_data/samples/*"))
+    assert run(*arguments[:3]).exit_code == 0
+    store = Store.open(tmp_path / "store")
+    assert (store.info().datasets[0].samples, store.vacuum(retain=timedelta(0)).files) == (301, ())
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -103,6 +103,7 @@ class Code(Enum):
     TOO_MANY_CATEGORIES = "A seamseg folder names category 255, which seamseg keeps for void."
     TRACK_ID_LOST = "The format has no place for the column `track_id`."
     UNANNOTATED = "The truth does not annotate these classes or frames, so their predictions were not scored."
+    UNFINISHED_INGEST = "The store holds finished shards of an ingest that has not committed."
     UNFIT_IMAGES = "The program that reads the format cannot use these exported images."
     UNKNOWN_FILE = "The source has files that its format does not use."
     UNKNOWN_ID = "A split file lists an id that the source does not have."

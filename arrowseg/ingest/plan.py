@@ -23,9 +23,11 @@ from arrowseg.formats.common.unread import unread_labels
 from arrowseg.formats.detection import find_reader, past_papers
 from arrowseg.formats.loading import named_places, read_options
 from arrowseg.ingest.dropped_edits import note_dropped_edits
-from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard, read_shard
+from arrowseg.ingest.resuming import KeptIngest, job_like, job_of
+from arrowseg.ingest.shard import IngestedShard, IngestSettings, IngestShard
 from arrowseg.ingest.stamps import item_stamps, shared_stamp
 from arrowseg.io.images.files import ImageRoots
+from arrowseg.io.receipts import Task
 from arrowseg.io.volumes.addresses import Locator, PathLike, is_compressed_tar
 from arrowseg.io.volumes.location import Location
 from arrowseg.io.volumes.scratch import Scratch
@@ -101,6 +103,7 @@ class Ingestion:
     targets: list[Target]
     notices: NoticeLog
     skipped: list[Skipped]
+    kept: KeptIngest
 
     def read(self, runner: Runner) -> None:
         """Read each target's items into the parts and labels of its addition."""
@@ -109,7 +112,7 @@ class Ingestion:
             _review(base, request, target, _glance(target, request.codec), is_whole=False)
         unread = self.targets
         while unread:
-            _read(self.transaction, unread, request, runner)
+            _read(self, unread, runner)
             unread = [own for own in unread if _review(base, request, own, _values(own), is_whole=True)]
         for target in self.targets:
             _collect(target, self.notices, self.skipped)
@@ -171,7 +174,11 @@ def ingesting(base: Snapshot, request: IngestRequest, runner: Runner) -> Iterato
     # An executor's workers may be on other machines, and the store is the one place that all of them reach.
     shared = None if runner.executor is None else base.home / SCRATCH_FOLDER
     operation = "sync" if request.mode == "sync" else "ingest"
-    with Transaction(base, operation) as transaction, Scratch(shared) as scratch:
+    with (
+        Transaction(base, operation) as transaction,
+        KeptIngest(transaction) as kept,
+        Scratch(shared) as scratch,
+    ):
         targets = _plan(base, request, Locator(scratch), notices, skipped)
         for target in targets:
             target.items = list(_admitted(base, target, request, skipped))
@@ -180,7 +187,12 @@ def ingesting(base: Snapshot, request: IngestRequest, runner: Runner) -> Iterato
             delivery = target.addition.existing and target.addition.existing.delivery
             is_inherited = request.embed is None and request.mode == "sync"
             target.embed = delivery.embed if delivery and is_inherited else request.embed
-        yield Ingestion(transaction, request, targets, notices, skipped)
+        job = Ingestion(transaction, request, targets, notices, skipped, kept)
+        if not request.dry_run:
+            title = ", ".join(target.addition.dataset.name for target in targets) + job.origin
+            options = sorted((name, value) for name, value in request.options.items() if value is not None)
+            kept.open(title, [target.source.format for target in targets], request.like, options)
+        yield job
 
 
 def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapshot, IngestReport]:
@@ -202,16 +214,13 @@ def ingest(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snap
         return snapshot, job.report(snapshot, [target.addition.size(snapshot) for target in job.targets])
 
 
-def _read(
-    transaction: Transaction, targets: Sequence[Target], request: IngestRequest, runner: Runner
-) -> None:
+def _read(job: Ingestion, targets: Sequence[Target], runner: Runner) -> None:
     work = sum(item.work for target in targets for item in target.items)
     prepares = all(target.plan.prepare for target in targets)
     chosen, runner = runner, runner.for_work(work / _THREADS_REACH if prepares else work)
-    cutter = runner.cutter(work)
-    jobs = [(target, shard) for target in targets for shard in _shards(transaction, target, request, cutter)]
-    shards = [dataclasses.replace(shard, uses_threads=runner != chosen) for _, shard in jobs]
-    outcomes = runner.run(read_shard, shards, [len(shard.items) for shard in shards], "ingest")
+    cutter = runner.cutter(work, resumes=True)
+    jobs = [(target, task) for target in targets for task in _tasks(job, target, cutter, runner != chosen)]
+    outcomes = job.kept.run(runner, [task for _, task in jobs])
     for target in targets:
         target.outcomes = [outcome for (own, _), outcome in zip(jobs, outcomes, strict=True) if own is target]
 
@@ -358,10 +367,8 @@ def _admitted(
     return (item for item in target.plan.items if item.video_id not in faults)
 
 
-def _shards(
-    transaction: Transaction, target: Target, request: IngestRequest, cutter: Cutter
-) -> Iterator[IngestShard]:
-    addition, plan = target.addition, target.plan
+def _tasks(job: Ingestion, target: Target, cutter: Cutter, uses_threads: bool) -> Iterator[Task[IngestShard]]:
+    transaction, request, addition, plan = job.transaction, job.request, target.addition, target.plan
     root_ids = tuple(addition.roots.index(root) for root in addition.dataset.roots)
     settings = IngestSettings(
         transaction.staging,
@@ -385,19 +392,25 @@ def _shards(
         and plan.original.name == addition.dataset.name
         and addition.is_first,
     )
+    shared = job_of(plan, settings)
     if request.like is None:
-        for span in cutter.cut([item.work for item in target.items]):
-            yield IngestShard(settings, target.items[span])
+        ids, work = [item.video_id for item in target.items], [item.work for item in target.items]
+        for span in job.kept.cut(shared, ids, list(map(target.stamps.get, ids)), work, cutter):
+            yield span.task(IngestShard(settings, target.items[span.samples], None, uses_threads))
         return
     by_id = {item.video_id: item for item in target.items}
     for selected in like_selections(transaction.base, request.like, addition, partial=request.mode == "sync"):
         ids = selected.columns("samples", ["video_id"])[0].to_pylist()
         items = [by_id.get(key) for key in ids]
         is_wanted = np.array([target.wanted is None or key in target.wanted for key in ids])
-        spans = cutter.cut(is_wanted * [item.work if item else SAMPLE_WORK for item in items])
-        for span, narrowed in dataclasses.replace(selected, samples=RowSet.of(is_wanted)).cut(spans):
+        wanted = dataclasses.replace(selected, samples=RowSet.of(is_wanted))
+        work = (is_wanted * [item.work if item else SAMPLE_WORK for item in items]).tolist()
+        stamps = [target.stamps.get(item.video_id) if item else 0 for item in items]
+        spans = list(job.kept.cut(job_like(shared, wanted), ids, stamps, work, cutter))
+        for span, (_, narrowed) in zip(spans, wanted.cut([span.samples for span in spans]), strict=True):
             if narrowed.samples.count:
-                yield IngestShard(settings, [item for item in items[span] if item], narrowed)
+                listed = [item for item in items[span.samples] if item]
+                yield span.task(IngestShard(settings, listed, narrowed, uses_threads))
 
 
 def _check_replacement(addition: Addition, skipped: Sequence[Skipped]) -> None:

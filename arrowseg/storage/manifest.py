@@ -116,7 +116,8 @@ class Commit(Struct, frozen=True):
     summary: str
     # True if it only added samples and labels to `datasets`.
     append: bool = False
-    # For a vacuum, the files that it deletes although no version has ever listed them.
+    # Files that it deletes although no version has ever listed them: all of a vacuum's, and for an ingest
+    # one of each earlier run that it takes the place of.
     swept: tuple[str, ...] = ()
     # The user's tables that it saved or dropped.
     tables: tuple[str, ...] = ()

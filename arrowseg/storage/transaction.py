@@ -3,7 +3,7 @@
 import random
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
@@ -33,6 +33,7 @@ from arrowseg.storage.snapshot import Snapshot
 Changes = Callable[[Manifest], dict[str, DatasetEntry | None]]
 
 _CLOCK_DIFFERENCE = timedelta(minutes=10)
+_SWEPT = "deleted its unfinished files"
 
 
 class Transaction:
@@ -47,6 +48,8 @@ class Transaction:
         self._offered: Manifest | None = None
         self._committed: Manifest | None = None
         self._stack = ExitStack()
+        self._spared: set[str] = set()
+        self._superseded: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         with self._errors():
@@ -59,11 +62,34 @@ class Transaction:
             committed = self._committed or self._find_outcome()
             # On S3 a PUT that failed here may still arrive, and then its files must exist.
             if committed or self._offered is None or self.home.volume is DISK:
-                kept = {file.path for _, file in committed.all_files()} if committed else set()
-                for table in DATA_FOLDERS:
-                    for entry in self.home.files(f"_data/{table}", self.staging.prefix):
-                        if entry.path not in kept:
-                            (self.home / entry.path).delete()
+                kept = {file.path for _, file in committed.all_files()} if committed else self._spared
+                for prefix in (self.staging.prefix, *(self._superseded if committed else ())):
+                    self._delete_files(prefix, kept)
+
+    def _delete_files(self, prefix: str, kept: set[str]) -> None:
+        for table in DATA_FOLDERS:
+            for entry in self.home.files(f"_data/{table}", prefix):
+                if entry.path not in kept:
+                    (self.home / entry.path).delete()
+
+    def spare(self, paths: Iterable[str]) -> None:
+        """These files stay if nothing is committed."""
+        self._spared.update(paths)
+
+    def supersede(self, other_id: str, path: str) -> None:
+        """The commit is to delete the files of another transaction, which `base` does not include.
+
+        It lists this one of them as swept, so the other cannot commit if it is still at work.
+        """
+        self._superseded[other_id] = path
+
+    def sweeping(self) -> ConflictError | None:
+        """The conflict, if a commit has deleted our files. That may be why something else has failed."""
+        for version in range(self.base.manifest.version + 1, log.newest_version(self.home) + 1):
+            theirs = log.read_commit(self.home, version)
+            if not self._committed and any(self.staging.prefix in path for path in theirs.swept):
+                return self._conflict_error(version, theirs, _SWEPT)
+        return None
 
     def commit(
         self,
@@ -94,7 +120,7 @@ class Transaction:
                     tuple(datasets),
                     summary,
                     append,
-                    tuple(swept),
+                    (*swept, *self._superseded.values()),
                     tuple(tables),
                 )
                 self._check_history(commit, newest, since=checked)
@@ -154,23 +180,26 @@ class Transaction:
         for version in range(since + 1, newest.version + 1):
             theirs = log.read_commit(self.home, version)
             if reason := self._conflict(ours, theirs):
-                raise ConflictError(
-                    f"This {ours.operation} started from version {base.version} of {self.home}, "
-                    f"but version {version} ({theirs.operation}) has since {reason}. Nothing was committed. "
-                    "Call refresh(), or run the command again."
-                )
+                raise self._conflict_error(version, theirs, reason)
+
+    def _conflict_error(self, version: int, theirs: Commit, reason: str) -> ConflictError:
+        return ConflictError(
+            f"This {self.operation} started from version {self.base.manifest.version} of {self.home}, "
+            f"but version {version} ({theirs.operation}) has since {reason}. Nothing was committed. "
+            "Call refresh(), or run the command again."
+        )
 
     @staticmethod
     def _conflict(ours: Commit, theirs: Commit) -> str | None:
         if "restore" in (ours.operation, theirs.operation):
             return "changed the store"
-        if any(ours.id in path for path in theirs.swept):
-            return "deleted its unfinished files"
-        if any(theirs.id in path for path in ours.swept):
-            return "committed files that looked abandoned"
         shared = sorted(set(ours.datasets) & set(theirs.datasets))
         if shared and not (ours.append and theirs.append):
             return f"changed the dataset {shared[0]!r}"
+        if any(ours.id in path for path in theirs.swept):
+            return _SWEPT
+        if any(theirs.id in path for path in ours.swept):
+            return "committed files that looked abandoned"
         # To SQL, names that differ only in case are one.
         if shared := sorted(set(map(str.lower, ours.tables)) & set(map(str.lower, theirs.tables))):
             return f"changed the table {shared[0]!r}"

@@ -10,7 +10,7 @@ from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError
 from arrowseg.diagnostics.reports import VacuumReport
 from arrowseg.io.volumes.errors import storage_errors
 from arrowseg.io.volumes.location import Location, StoredFile
-from arrowseg.storage import log, writers
+from arrowseg.storage import log, unfinished, writers
 from arrowseg.storage.current import lost_manifest
 from arrowseg.storage.files import check_file, unreadable
 from arrowseg.storage.manifest import DATA_FOLDERS, File, Manifest
@@ -26,6 +26,7 @@ SCRATCH_FOLDER = "_data/scratch"
 # Only files with the names that we give are ever deleted.
 _OURS = re.compile(
     rf"_data/[a-z]+/[0-9a-f]{{28}}-[0-9a-f]{{12}}\.parquet|(_log|{SCRATCH_FOLDER})/[0-9a-f]{{32}}\.tmp"
+    rf"|{unfinished.RECEIPT_PATH.pattern}"
 )
 
 
@@ -134,7 +135,7 @@ def _commit(plan: _Plan, report: VacuumReport) -> Snapshot:
 def _plan(home: Location, retain: timedelta) -> _Plan:
     # The order matters. A file that is listed here, when no writer is at work afterwards, is either in a
     # manifest that is read after that or will never be in one.
-    folders = ["_log", SCRATCH_FOLDER, *(f"_data/{table}" for table in DATA_FOLDERS)]
+    folders = ["_log", SCRATCH_FOLDER, unfinished.FOLDER, *(f"_data/{table}" for table in DATA_FOLDERS)]
     entries = [entry for folder in folders for entry in home.files(folder) if _OURS.fullmatch(entry.path)]
     grace = max(retain, DEFAULT_RETENTION) if writers.has_writers(home) else retain
     newest = log.read_newest(home)

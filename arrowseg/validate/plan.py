@@ -1,10 +1,15 @@
 """Validation: the files, then each part as a shard, then what spans parts."""
 
+from contextlib import suppress
+from itertools import islice
+
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import StoreError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ValidationReport
+from arrowseg.io.receipts import read_receipts
 from arrowseg.io.volumes.disk import DISK
+from arrowseg.io.volumes.location import Location
 from arrowseg.model.records import Label
 from arrowseg.model.rules import label_fault
 from arrowseg.parallel.shards import Runner
@@ -14,6 +19,7 @@ from arrowseg.storage import log
 from arrowseg.storage.current import is_behind, lost_manifest
 from arrowseg.storage.manifest import DELIVERIES, DatasetEntry, File
 from arrowseg.storage.snapshot import Snapshot
+from arrowseg.storage.unfinished import receipt_paths
 from arrowseg.validate.files import FileChecker
 from arrowseg.validate.findings import find
 from arrowseg.validate.part import PartCheck, check_part
@@ -54,8 +60,24 @@ def validate(snapshot: Snapshot, *, deep: bool) -> ValidationReport:
             "current/ does not show the newest version. The next write mends it, if the disk has symlinks."
         )
         warnings.add(Code.CURRENT_IS_BEHIND, message, (home / "current").address)
+    _note_unfinished(home, warnings)
     findings = notices.collected()
     return ValidationReport(not findings, manifest.version, deep, findings, warnings.collected())
+
+
+def _note_unfinished(home: Location, warnings: NoticeLog) -> None:
+    titles: dict[str, str] = {}
+    for run, paths in receipt_paths(home).items():
+        # A damaged manifest is a finding of its own.
+        with suppress(StoreError):
+            if not run.has_committed(home, log.newest_version(home)):
+                for receipt in islice(read_receipts(home / path for path in paths), 1):
+                    titles[run.command] = receipt.title
+    message = (
+        "These ingests have not finished. Run one again to go on where it was, or leave its work to a "
+        "vacuum, which frees what is older than its retention."
+    )
+    warnings.add(Code.UNFINISHED_INGEST, message, *titles.values(), count=len(titles))
 
 
 def _check_labels(

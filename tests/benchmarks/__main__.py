@@ -7,7 +7,18 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import curation, functions, locations, peers, scale, scoring, sources, training, viewer
+from tests.benchmarks import (
+    curation,
+    functions,
+    locations,
+    peers,
+    resuming,
+    scale,
+    scoring,
+    sources,
+    training,
+    viewer,
+)
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 
@@ -21,6 +32,8 @@ RACES = {
     sources.yolo_export: (10,),
     sources.cityscapes: (0, 10),
     locations.archives: (200,),
+    resuming.resumed_ingest: (400,),
+    resuming.resumed_export: (50,),
     peers.workers: (200, 300),
     peers.label_maps: (40, 15),
     training.reused_masks: (100, 20),

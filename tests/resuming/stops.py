@@ -76,3 +76,9 @@ def flip_a_byte(path):
     data[len(data) // 2] ^= 1
     path.write_bytes(data)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def without_receipt(store):
+    """The data files of a store's folder that no receipt names."""
+    receipts = b"".join(path.read_bytes() for path in store.glob("_data/unfinished/*"))
+    return [path for path in store.glob("_data/*/*.parquet") if path.name.encode() not in receipts]

@@ -17,6 +17,7 @@ import pytest
 from arrowseg import Store, StoreError
 from arrowseg.io.volumes.disk import Disk
 from tests.builders import TABLES, append, effort, files_of, large_source
+from tests.resuming.stops import without_receipt
 
 CALLS = {
     os: ("fsync", "link", "unlink", "mkdir", "symlink", "replace"),
@@ -155,7 +156,7 @@ def test_no_worker_outlives_an_interrupted_ingest(tmp_path, how):
         assert ("Interrupted" if how == "ctrl-c" else "A worker process died") in errors
         assert "Traceback" not in errors
         assert "leaked" not in errors
-        assert list(tmp_path.glob("store/_data/*/*")) == []
+        assert without_receipt(tmp_path / "store") == []
 
 
 def test_a_file_that_cannot_grow_is_a_clear_error(streets, tmp_path):
