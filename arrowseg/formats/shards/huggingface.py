@@ -47,6 +47,14 @@ _SCHEMA = pa.schema(
     ],
     metadata={"huggingface": json.dumps({"info": {"features": _FEATURES}})},
 )
+# The images are compressed already. A column that is not named here is left as it is.
+_OPTIONS = {
+    "compression": {"objects.list.element.rle.counts": "snappy"},
+    "use_dictionary": ["objects.list.element.label"],
+    "write_statistics": ["video_id"],
+    # A page can end only after a batch, which would else hold a whole row group's photos.
+    "write_batch_size": 8,
+}
 # A row group is read whole. The rows are as many as `datasets` itself puts in one of images.
 _GROUP_ROWS = 100
 _GROUP_BYTES = 16 * 2**20
@@ -78,7 +86,7 @@ class HuggingFaceWriter(ShardsWriter):
 
     @contextmanager
     def open_file(self, stream: BinaryIO) -> Iterator[AddRecord]:
-        with pq.ParquetWriter(stream, _SCHEMA, use_dictionary=False, write_statistics=["video_id"]) as file:
+        with pq.ParquetWriter(stream, _SCHEMA, **_OPTIONS) as file:
             groups = _RowGroups(file)
             yield groups.add
             groups.flush()
