@@ -111,6 +111,7 @@ class Code(Enum):
     UNLISTED_MASK = "seamseg's `metadata.bin` does not list these mask files, so they were not read."
     UNNAMED_CLASS = "Classes with no name were named `class_<n>`."
     UNPAIRED_LABELS = "Labels are in the predictions and not in the truth, or the other way round."
+    UNREAD_ROWS = "Satlas's loader takes one kind of row from a task, and will not take these."
     UNSCORED_CLASSES = "Segments of classes that the benchmark does not score became void."
     UNUSED_LABELS = "seamseg holds 255 categories, so labels with no selected row were left out."
     VIDEO_SPLIT = "The format has no videos, so each labelled frame became a sample."

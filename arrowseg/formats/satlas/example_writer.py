@@ -24,7 +24,7 @@ from arrowseg.formats.satlas.layout import LABEL_FILES
 from arrowseg.formats.satlas.markers import index_line, plain_line
 from arrowseg.formats.satlas.tasks import KEY, TYPES, Task
 from arrowseg.formats.satlas.tiles import locate
-from arrowseg.formats.satlas.vectors import vector_entries
+from arrowseg.formats.satlas.vectors import task_type_of, vector_entries
 from arrowseg.geo.grids import Bounds
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.raster import decode_raster
@@ -84,6 +84,7 @@ class ExampleWriter:
             [shard.folder.location(image) for image, band in images if band == "tci"], sample
         )
         entries, pixel_rows, markers = self._sort_rows(sample, notices)
+        self._note_unread(sample, entries, len(pixel_rows), len(markers), notices)
         files = self._files(sample) if sample.labelled else set()
         files |= {
             n for n, rows in (("gt.json", entries), ("gt.png", pixel_rows), ("gt.txt", markers)) if rows
@@ -134,6 +135,20 @@ class ExampleWriter:
             others.of_kind("mask", "raster"),
             others.of_kind("marker"),
         )
+
+    def _note_unread(
+        self, sample: Sample, entries: Sequence[list[Any]], painted: int, markers: int, notices: NoticeLog
+    ) -> None:
+        """Satlas's loader opens one file of an example, and takes one form of entry from a gt.json."""
+        counts = {"gt.png": painted, "gt.txt": markers, "gt.json": len(entries)}
+        del counts[TYPES[self.task.type]]
+        if TYPES[self.task.type] == "gt.json" and self.declared:
+            counts["gt.json"] = sum(task_type_of(entry) != self.task.type for entry in entries)
+        message = (
+            f"Satlas's loader for the type {self.task.type} passes over these rows, or stops at them. "
+            "Export each kind of row as a dataset of its own."
+        )
+        notices.add(Code.UNREAD_ROWS, message, sample.video_id, count=sum(counts.values()))
 
     def _files(self, sample: Sample) -> set[str]:
         kept = unpack_extra(KEY, sample.extra).get("files")

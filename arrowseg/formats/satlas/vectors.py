@@ -147,6 +147,13 @@ def vector_entries(sample: Sample, notices: NoticeLog) -> list[list[Any] | None]
     return entries
 
 
+def task_type_of(entry: Sequence[Any]) -> str | None:
+    """The type of task whose loader takes an entry. None takes a line."""
+    if not isinstance(entry[1], list):
+        return "detect"
+    return "instance" if _is_polygon(entry[1]) else None
+
+
 def _still_drawn(sample: Sample, shapes: dict[int, list[Any]], notices: NoticeLog) -> list[int]:
     positions = list(shapes)
     while True:

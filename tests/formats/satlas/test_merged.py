@@ -49,13 +49,14 @@ def test_a_polygon_among_class_maps_is_painted_and_their_background_is_not_void(
 
 def test_the_points_of_a_download_are_a_task_of_boxes(tmp_path):
     store, _ = ingest(satlas_raw(tmp_path / "in"), tmp_path)
-    spec, _, _ = export(store.select(dataset="static", label="wind_turbine"), tmp_path)
+    spec, _, said = export(store.select(dataset="static", label="wind_turbine"), tmp_path)
     assert (spec["Task"]["type"], spec["TrainSplit"]) == ("detect", "splits/static_train_lowres.json")
+    assert "unread_rows" not in said
 
 
-def test_a_polygon_of_a_download_gets_the_properties_that_the_loader_needs(tmp_path):
+def test_rows_that_the_loader_does_not_take_are_counted(tmp_path):
     store, _ = ingest(satlas_raw(tmp_path / "in"), tmp_path)
-    spec, folder, _ = export(store.select(dataset="static"), tmp_path)
-    assert spec["Task"]["type"] == "instance"
+    spec, folder, said = export(store.select(dataset="static"), tmp_path)
+    assert (spec["Task"]["type"], said["unread_rows"]) == ("instance", 1)
     _, _, label, properties = json.loads((folder / "10_20/gt.json").read_text())[0]
     assert (label, properties) == ("solar_farm", {})
