@@ -310,7 +310,7 @@ class Store:
                 some.
             uncovered: For "iou" and "pq", whether a pixel that no truth covers is "void" or "background". By
                 default the dataset says.
-            distance: For "points", how near a hit must be. The default is 20 pixels.
+            distance: For "points", how near a hit must be. The default is 20 pixels, or the truth's own.
             workers: How many processes to use, or with `executor` how many jobs it runs at once. By default a
                 large job uses every core.
             executor: A `concurrent.futures.Executor`, such as a Dask cluster's, to run the work on.

@@ -1,6 +1,7 @@
 """The user's own numbers for classes, as `frames` and `write` take them."""
 
 from collections.abc import Collection, Mapping
+from itertools import count
 from numbers import Integral
 from typing import Any
 
@@ -32,3 +33,9 @@ def fill_of(ids: Mapping[str, int], meaning: Meaning) -> int:
 def free_fill(ids: Collection[int | None]) -> int:
     """255, or else the highest number of a wider type that is no label's id."""
     return next(fill for bits in (8, 16, 32, 64) if (fill := 2**bits - 1) not in ids)
+
+
+def background_beside_void(ids: Mapping[str, int | None], meaning: Meaning, void: int) -> int:
+    """The value of background in a dataset with void. A merge may bring samples that have it with no mask."""
+    own, taken = ids.get(meaning.background or ""), {void, *ids.values()}
+    return next(value for value in count() if value not in taken) if own is None else own

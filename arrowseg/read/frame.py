@@ -231,8 +231,11 @@ class Frame:
         dtype('int64')
         """
         check_names("order", [] if order is None else [order], ("stored", "area"))
+        has_own_fill = fill is None and by == "label_id"
         fill, dtype = fill_and_dtype(self._index.reader, by, fill, dtype)
         values = mask_values(self._index.reader, self._rows, by, fill, self._name)
+        if has_own_fill:
+            fill = self._index.fill(self._sample)
         runs, places = self._runs()
         if order != "stored":
             rows = self._of_kind(MASK)

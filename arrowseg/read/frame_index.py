@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import UsageError
-from arrowseg.formats.coverage import upright_rows
+from arrowseg.formats.coverage import own_voids, upright_rows
 from arrowseg.io.images.files import ImageRoots
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.batches import BOX_COLUMNS
-from arrowseg.model.class_ids import fill_of
+from arrowseg.model.class_ids import background_beside_void, fill_of
 from arrowseg.model.records import Asset, Dataset
 from arrowseg.model.tables import KINDS, REJECTED
 from arrowseg.read.frame_rows import FrameRows
@@ -78,6 +78,8 @@ class DatasetFacts:
     dtypes: dict[str, np.dtype[Any]]
     # The value of a pixel with no class, in a map by label_id.
     fill: int
+    # The same, in a sample where such a pixel is background although the dataset has void.
+    background: int
     asset_files: tuple[File, ...]
     # The user's ids, by label. Rows of other labels are then left out.
     classes: Mapping[str, int] | None
@@ -90,18 +92,20 @@ class DatasetFacts:
     ) -> "DatasetFacts":
         if classes is None:
             fill = class_map_fill(home, entry, dataset)
-            ids = [label.label_id or 0 for label in dataset.labels]
+            ids = {label.label: label.label_id or 0 for label in dataset.labels}
         else:
-            fill, ids = fill_of(classes, dataset.meaning), list(classes.values())
+            fill, ids = fill_of(classes, dataset.meaning), dict(classes)
+        has_both = dataset.meaning.has_void and classes is None
+        background = background_beside_void(ids, dataset.meaning, fill) if has_both else fill
         most_rows = max((part.max_sample_rows for part in entry.parts), default=0)
         highest = {
             # A mask with no id of its own takes a free one.
             "segment_id": max([most_rows, *(part.max_segment_id for part in entry.parts)]),
-            "label_id": max([fill, *ids]),
+            "label_id": max([fill, background, *ids.values()]),
             "index": most_rows,
         }
         dtypes = {by: unsigned_type(value) for by, value in highest.items()}
-        return cls(dataset, dtypes, fill, tuple(entry.files("assets")), classes)
+        return cls(dataset, dtypes, fill, background, tuple(entry.files("assets")), classes)
 
 
 def unsigned_type(highest: int) -> np.dtype[Any]:
@@ -195,6 +199,16 @@ class PartIndex:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _shared_index, (pickle.dumps((self.selected, self.reader.facts)),)
+
+    def fill(self, sample: int) -> int:
+        """The value of a sample's pixels that have no mask, in a map by label_id."""
+        facts = self.reader.facts
+        is_usual = facts.background == facts.fill or self._own_voids.get(sample, True)
+        return facts.fill if is_usual else facts.background
+
+    @cached_property
+    def _own_voids(self) -> dict[int, bool]:
+        return own_voids(self.selected.columns("samples", ["extra"])[0])
 
     def rows(self, sample: int, frame: int, start: int, stop: int) -> NDArray[Any]:
         rows, is_kept = self._selected_rows(sample, frame, start, stop), self.reader.is_kept

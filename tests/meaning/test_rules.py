@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import sys
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -293,3 +294,18 @@ def test_maps_with_no_list_are_not_appended_under_ids_that_have_changed(store, t
     store.update_labels("maps", [{"label": "road", "label_id": 1}, {"label": "sky", "label_id": 3}])
     store.ingest(more, name="maps", mode="append")
     assert column(store, "SELECT x0 FROM annotations WHERE label = 'sky'") == [16, 16]
+
+
+def test_a_merge_trains_on_each_samples_own_background_or_void(store, tmp_path):
+    put(store, "streets", {"a": [row("road", LEFT)]}, void=255)
+    put(store, "things", {"b": [row("car", LEFT)]})
+    store.select().copy_to("all")
+    merged = store.select(dataset="all")
+    ids = dict(store.sql("SELECT label, label_id FROM labels WHERE dataset = 'all'").fetchall())
+    free = min({0, 1, 2} - set(ids.values()))
+    wanted = [np.where(LEFT, ids["road"], 255), np.where(LEFT, ids["car"], free)]
+    assert np.array_equal([frame.label_map(by="label_id") for frame in merged.frames()], wanted)
+    merged.export(tmp_path / "out", "webdataset")
+    with tarfile.open(next(tmp_path.glob("out/train/*.tar"))) as shard:
+        maps = [np.asarray(Image.open(shard.extractfile(own))) for own in shard if own.name.endswith(".png")]
+    assert np.array_equal(maps, wanted)

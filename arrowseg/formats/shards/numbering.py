@@ -10,6 +10,8 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps.class_masks import PNG_VALUES, class_values, note_renumbered
 from arrowseg.formats.classmaps.legend import Legend, LegendClass
 from arrowseg.formats.common.interface import ExportJob, Rows
+from arrowseg.formats.coverage import own_voids
+from arrowseg.model.class_ids import background_beside_void
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Numbering:
     values: dict[str, int]
     # The value of a pixel with no mask.
     fill: int
+    # The same, in a sample where such a pixel is background although the dataset has void.
+    background: int
     legend: Legend
     # One for the whole dataset, so that its maps can be stacked.
     dtype: np.dtype[np.unsignedinteger]
@@ -43,15 +47,21 @@ def number_labels(job: ExportJob, rows: Rows, notices: NoticeLog) -> Numbering:
     note_renumbered(kept, values, notices)
 
     entries = [LegendClass(values[c.label], c.label, c.is_thing, c.color, c.original_id) for c in kept]
+    background = fill
     if meaning.has_void:
-        legend = Legend(void=fill, background=values.get(meaning.background or ""), classes=entries)
+        ids = {label.label: values.get(label.label, label.label_id) for label in dataset.labels}
+        background = background_beside_void(ids, meaning, fill)
+        is_used = meaning.background in values or any(
+            own_voids(b[0]) for b in rows.batches("samples", ["extra"])
+        )
+        legend = Legend(void=fill, background=background if is_used else None, classes=entries)
     else:
         if meaning.background and not meaning.background_is_unnamed:
             entries.insert(0, LegendClass(fill, meaning.background))
         void = next((values[label] for label in meaning.void_labels if label in values), None)
         legend = Legend(void=void, background=fill, classes=entries)
-    dtype = np.min_scalar_type(max([fill, *values.values()]))
-    return Numbering(values | dict.fromkeys(unpainted, fill), fill, legend, dtype)
+    dtype = np.min_scalar_type(max([fill, background, *values.values()]))
+    return Numbering(values | dict.fromkeys(unpainted, fill), fill, background, legend, dtype)
 
 
 def _has_rows(rows: Rows, label: str) -> bool:

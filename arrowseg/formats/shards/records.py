@@ -58,7 +58,10 @@ def frame_record(
     turns = painting_order(masks.confidence, runs.areas).tolist()
     labels = masks.label
     values = [numbering.values[labels[row]] for row in turns]
-    pixels = runs.label_map(turns, values, *size, fill=numbering.fill, dtype=numbering.dtype)
+    own = own_void(still.extra)
+    has_void = job.dataset.meaning.has_void if own is None else own
+    fill = numbering.fill if has_void else numbering.background
+    pixels = runs.label_map(turns, values, *size, fill=fill, dtype=numbering.dtype)
 
     counts = iter(runs.to_rle())
     objects = [
@@ -75,7 +78,5 @@ def frame_record(
         )
         for row in rows.rows()
     ]
-    own = own_void(still.extra)
-    has_void = job.dataset.meaning.has_void if own is None else own
     facts = Facts(still.video_id, frame, still.width, still.height, has_void, objects)
     return Record(facts, is_whole, png_bytes(pixels), *(photo_bytes(shard, still) or (None, "")))
