@@ -111,12 +111,17 @@ def test_a_damaged_shard_is_done_again(store, tmp_path, out, done, pattern, harm
     assert (len(done), files_of(out)) == (SHARDS + 1, whole(store, tmp_path))
 
 
-def test_a_shard_whose_photo_has_changed_is_done_again(store, tmp_path, out, done):
-    export = partial(store.select().export, out, "seamseg")
+@pytest.mark.parametrize("format_", [name for name in WRITINGS if not name.startswith("geo")])
+def test_a_shard_whose_photo_has_changed_is_done_again(store, tmp_path, out, done, format_):
+    export = partial(store.select().export, out, format_)
     interrupt(export, 4)
-    Image.new("RGB", (32, 24)).save(photo := tmp_path / "streets/img/0002.png")
+    before = whole(store, tmp_path, format_)
+    Image.new("RGB", (32, 24)).save(tmp_path / "streets/img/0002.png")
+    after = whole(store, tmp_path, format_)
+    done.clear()
     export(**in_steps())
-    assert (len(done), (out / "img/0002.png").read_bytes()) == (SHARDS + 1, photo.read_bytes())
+    assert files_of(out) == after
+    assert len(done) == 2 + (before != after)
 
 
 @pytest.mark.parametrize("change", ["rows", "filter", "option", "images", "release"])

@@ -174,7 +174,10 @@ class WriteContext(Rows, Protocol):
         """An image to put inside another file. None if it is missing, which is counted, or not exported."""
 
     def image_file(self, asset: Asset) -> Location | None:
-        """An image to look into, or None if it is missing or images are not exported."""
+        """An image to look into, or None if it is missing or images are not exported.
+
+        Reach images only through the shard, which notes their state for an export that is resumed.
+        """
 
     def place_image(self, asset: Asset, name: str) -> bool:
         """Copy or link an image to `name` in `folder`, as the user chose. False if there is no file there."""

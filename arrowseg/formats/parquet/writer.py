@@ -71,8 +71,9 @@ class ParquetWriter(FormatWriter[set[str]]):
     def _embedded(self, batch: pa.RecordBatch, roots: ImageRoots, shard: WriteContext) -> pa.RecordBatch:
         images: list[bytes | None] = []
         for asset in asset_records(batch):
-            if asset.data is None and not (file := roots.file(asset)).is_file():
-                shard.notices.add(Code.MISSING_IMAGE, "Images were not found, and stay references.", file)
+            if shard.image_file(asset) is None:
+                message = "Images were not found, and stay references."
+                shard.notices.add(Code.MISSING_IMAGE, message, roots.file(asset))
                 images.append(None)
             else:
                 images.append(roots.read(asset))

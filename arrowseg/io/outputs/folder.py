@@ -1,8 +1,10 @@
 """A local folder that is being filled with the files of an output."""
 
+import io
 import os
+import shutil
 from contextlib import suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import deflate
 
@@ -11,7 +13,27 @@ from arrowseg.io.volumes.disk import DISK
 from arrowseg.io.volumes.location import Location, is_clutter
 from arrowseg.model.names import check_relative
 
-_BLOCK_BYTES = 1 << 18
+
+class _SummedFile(io.BufferedWriter):
+    """A new file, whose CRC-32 is known without reading it back if it was written from start to end."""
+
+    def __init__(self, path: str, checksums: dict[str, int]) -> None:
+        super().__init__(io.FileIO(path, "x"))
+        self._path, self._checksums = path, checksums
+        checksums[path] = 0
+
+    def write(self, data: Any) -> int:
+        if self._path in self._checksums:
+            self._checksums[self._path] = deflate.crc32(data, self._checksums[self._path])
+        return super().write(data)
+
+    def seek(self, *place: Any) -> int:
+        self._checksums.pop(self._path, None)
+        return super().seek(*place)
+
+    def fileno(self) -> int:
+        self._checksums.pop(self._path, None)
+        return super().fileno()
 
 
 class OutputFolder:
@@ -23,12 +45,11 @@ class OutputFolder:
         self.checksums: dict[str, int] = {}
 
     def create(self, name: str) -> BinaryIO:
-        return open(self.new_path(name), "xb")
+        return _SummedFile(self.new_path(name), self.checksums)
 
     def write(self, name: str, data: bytes) -> None:
         with self.create(name) as stream:
             stream.write(data)
-        self.checksums[stream.name] = deflate.crc32(data)
 
     def make_folder(self, name: str) -> None:
         """Only a folder that may stay empty needs this."""
@@ -36,11 +57,7 @@ class OutputFolder:
 
     def copy(self, name: str, source: Location) -> None:
         with source.open() as original, self.create(name) as stream:
-            crc = 0
-            while block := original.read(_BLOCK_BYTES):
-                stream.write(block)
-                crc = deflate.crc32(block, crc)
-        self.checksums[stream.name] = crc
+            shutil.copyfileobj(original, stream)
 
     def link(self, name: str, source: Location) -> None:
         os.symlink(source.address, self.new_path(name))
