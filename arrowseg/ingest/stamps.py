@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from arrowseg.formats.common.interface import DatasetPlan, Item
+from arrowseg.formats.common.interface import DatasetPlan, Hints, Item
 from arrowseg.io.volumes.location import Location, Volume
 from arrowseg.storage.marks import digest
 
@@ -76,4 +76,4 @@ class _Describer(pickle.Pickler):
             return value.relative_to(self._root) if value.is_within(self._root) else value.address
         if isinstance(value, set | frozenset):
             return sorted(_described(self._root, member) for member in value)
-        return None
+        return "hints" if isinstance(value, Hints) else None

@@ -19,6 +19,7 @@ from tests.benchmarks import (
     training,
     viewer,
 )
+from tests.benchmarks import deliveries
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 
@@ -31,6 +32,7 @@ RACES = {
     sources.seamseg: (30, 20),
     sources.yolo_export: (10,),
     sources.cityscapes: (0, 10),
+    deliveries.syncs: (20_000,),
     locations.archives: (200,),
     resuming.resumed_ingest: (400,),
     resuming.resumed_export: (50,),

@@ -71,6 +71,10 @@ class Item(Struct, Generic[Payload], frozen=True):
         return self.pixels + SAMPLE_WORK
 
 
+class Hints(tuple[str, ...]):
+    """Files that a `read` looks into only to settle a doubt. Which they are is no part of any stamp."""
+
+
 Prepare = Callable[[Sequence[Item[Payload]], str], Sequence[Item[Payload]]]
 
 

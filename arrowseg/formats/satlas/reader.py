@@ -76,6 +76,7 @@ def _plan_task(
         void_id=task.void_id or None,
         extra=pack_extra(KEY, kept),
         meaning=task.meaning(),
+        inputs=lambda item: [folder.path / item.video_id],
     )
 
 

@@ -56,8 +56,6 @@ def shows_confidence(texts: Sequence[str]) -> bool | None:
 
 
 def parse_lines(texts: Sequence[str], style: Style) -> list[Line]:
-    own = shows_confidence(texts)
-    style = style if own is None else style._replace(has_confidence=own)
     lines = []
     for text in texts:
         try:

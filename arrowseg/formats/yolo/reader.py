@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from posixpath import dirname
 
 import numpy as np
@@ -12,7 +13,7 @@ from msgspec import Struct
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps.class_lists import Classes
-from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
+from arrowseg.formats.common.interface import DatasetPlan, Hints, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import (
     Key,
     Pair,
@@ -38,6 +39,8 @@ from arrowseg.model.records import Asset, Label, Sample
 __all__ = ["detect", "detect_with", "plan"]
 
 _QUIET = (".yaml", ".yml", ".cache")
+# How many label files may be asked how the dataset's lines end.
+_FILES_ASKED = 2000
 
 
 class _Files(Struct, frozen=True):
@@ -66,9 +69,9 @@ def plan(
     labels = _labels(source, config.names if classes is None else listed_names(classes))
     splits = layout.find_splits(root, places, pairs, source.notices)
     items = _items(source, _same_samples(_sized(source, root, pairs), root, images or root), pairs, splits)
-    has_confidence = _has_confidence(root / own.labels for own in pairs.values() if own.labels)
-    style = Style(None if tracks is None else tracks == "yes", has_confidence, is_predicted)
-    read = _Reader(root, images or root, {number: label.label for number, label in labels.items()}, style)
+    hints = Hints(islice((own.labels for own in pairs.values() if own.labels), _FILES_ASKED))
+    style = Style(None if tracks is None else tracks == "yes", None, is_predicted)
+    read = _Reader(root, images or root, {number: label.label for number, label in labels.items()}, style, hints)
     void_id = None if source.like else max([255, *(number + 1 for number in labels)])
     name = (source.path.parent if source.path.is_file() else source.path).name
     meaning = Meaning(Task.INSTANCES)
@@ -213,6 +216,7 @@ class _Reader:
     photos: Location
     names: Mapping[int, str]
     style: Style
+    hints: Hints
 
     def __call__(self, item: Item[_Files], context: ReadContext) -> Sample:
         files, extra, rows = item.payload, None, Annotations()
@@ -224,7 +228,7 @@ class _Reader:
         if files.labels:
             texts = read_lines(file := self.root / files.labels)
             with blame(file):
-                lines = _shapes(parse_lines(texts, self.style), files.labels, context)
+                lines = _shapes(parse_lines(texts, self._style(texts, context)), files.labels, context)
                 rows = self._rows(lines, width, height, context.codec)
         return Sample(
             item.video_id,
@@ -243,6 +247,16 @@ class _Reader:
 
     def is_label_file(self, file: Location) -> bool:
         return layout.is_label_file(file)
+
+    def _style(self, texts: Sequence[str], context: ReadContext) -> Style:
+        """Other files are opened only for one whose own lines leave it open whether they have confidences."""
+        if not texts:
+            return self.style
+        if (has_confidence := shows_confidence(texts)) is None:
+            if "confidence" not in context.memory:
+                context.memory["confidence"] = _has_confidence(self.root / name for name in self.hints)
+            has_confidence = context.memory["confidence"]
+        return self.style._replace(has_confidence=has_confidence)
 
     def _rows(self, lines: Sequence[Line], width: int, height: int, codec: str) -> Annotations:
         polygons = []
