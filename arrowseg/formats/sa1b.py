@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.classmaps.map_reader import MapFiles
 from arrowseg.formats.coco.documents import Entries
 from arrowseg.formats.coco.image_entries import SideLength
 from arrowseg.formats.coco.objects import ObjectReader
@@ -74,7 +75,14 @@ def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[
     note_unpaired(files, photos, source.notices)
     items = [Item(stem, (file, photos.get(stem)), _FRAME_PIXELS) for stem, file in files.items()]
     found = DatasetPlan(
-        name, items, _Reader(folder), "sa1b", images or folder, [_LABEL], meaning=Meaning(Task.INSTANCES)
+        name,
+        items,
+        _Reader(folder),
+        "sa1b",
+        images or folder,
+        [_LABEL],
+        meaning=Meaning(Task.INSTANCES),
+        inputs=lambda item: MapFiles(*item.payload).located(folder, images or folder),
     )
     return [found] if items else []
 

@@ -117,7 +117,15 @@ def plan(
     )
     return [
         DatasetPlan(
-            source.path.name, items, read, "vistas", images or root, labels, _VOID, meaning=PANOPTIC_MAPS
+            source.path.name,
+            items,
+            read,
+            "vistas",
+            images or root,
+            labels,
+            _VOID,
+            meaning=PANOPTIC_MAPS,
+            inputs=read.inputs,
         )
     ]
 

@@ -22,13 +22,15 @@ from arrowseg.storage.selections import PartSelection
 
 
 class Mark(NamedTuple):
-    """Of one row. `label`, `traits`, `extra`, `review` and `mask` are checksums."""
+    """Of one row. From `whole_extra` to `review`, and `mask`, are checksums."""
 
     annotation_id: int
     segment_id: int
     track_id: int
+    whole_extra: int
     label: int
     traits: int
+    # Without the ids in it.
     extra: int
     review: int
     codec: int
@@ -44,16 +46,23 @@ class Mark(NamedTuple):
     is_withdrawn: bool
 
     @property
+    def content(self) -> tuple[Any, ...]:
+        """All but its id and the source's numbers."""
+        return self[4:-1]
+
+    @property
     def place(self) -> tuple[Any, ...]:
         """Its frames, kind and box."""
-        return self[9:16]
+        return self[10:17]
 
     @property
     def box(self) -> tuple[Any, ...]:
-        return self[12:16]
+        return self[13:17]
 
 
-_TYPES = ("<i8",) * 4 + ("<u4",) * 3 + ("u1", "<u4", "<i4", "<i4", "u1") + ("<f4",) * 4 + ("?",)
+_TYPES = (
+    ("<i8",) * 3 + ("<u4", "<i8") + ("<u4",) * 3 + ("u1", "<u4", "<i4", "<i4", "u1") + ("<f4",) * 4 + ("?",)
+)
 MARK = np.dtype(list(zip(Mark._fields, _TYPES, strict=True)))
 _NULL = np.iinfo(np.int64).min
 _TRAITS = ("is_crowd", "confidence", "view_id")
@@ -61,7 +70,8 @@ _REVIEW = ("status", "origin", "tool", "tool_version", "author")
 _SPREAD = np.uint32(0x9E3779B1)
 
 # What a source may number anew without changing the object.
-NUMBERS = frozenset({"segment_id", "track_id"})
+NUMBERS = frozenset({"segment_id", "track_id", "whole_extra"})
+_ID_IN_EXTRA = r'"(\w+_)?id": ?("[^"\\]*"|-?[0-9]+)'
 _PLAIN_FIELDS = (*NUMBERS, "label", "traits", "extra", "review")
 
 
@@ -186,14 +196,15 @@ def records_of(selected: PartSelection) -> Iterator[Record]:
 
 def _marks(batch: pa.RecordBatch) -> NDArray[Any]:
     marks = np.zeros(len(batch), MARK)
-    for name in ("annotation_id", *NUMBERS, "start_frame", "end_frame"):
+    for name in ("annotation_id", "segment_id", "track_id", "start_frame", "end_frame"):
         marks[name] = batch[name].cast(pa.int64()).fill_null(_NULL).to_numpy()
     for name in BOX_COLUMNS:
         marks[name] = batch[name].fill_null(0).to_numpy()
     marks["label"] = _by_value(batch["label"], label_sum)
     marks["kind"] = _by_value(batch["kind"], KINDS.index)
     marks["codec"] = _by_value(batch["mask_codec"], FIRST_BYTES.__getitem__)
-    marks["mask"], marks["extra"] = _sums(batch["mask"]), _sums(batch["extra"])
+    marks["mask"], marks["whole_extra"] = _sums(batch["mask"]), _sums(batch["extra"])
+    marks["extra"] = _sums(pc.replace_substring_regex(batch["extra"], _ID_IN_EXTRA, ""))
     for field, names in (("traits", _TRAITS), ("review", _REVIEW)):
         for name in names:
             marks[field] = marks[field] * _SPREAD + _value_sums(batch[name])

@@ -29,6 +29,7 @@ from arrowseg.sync.conflicts import ABOUT_MISSING, Cause, about_sample, as_confl
 from arrowseg.sync.merge import Merged, Rules, is_as_delivered, merge
 from arrowseg.sync.names import Translation, synced_labels
 from arrowseg.sync.parts import differing_tables, with_samples_replaced, without_samples
+from arrowseg.sync.seen import keep_stamps, latest_stamps
 
 # In place of the number of a stored part: samples that the user has deleted, and those that are new.
 _DELETED, _NEW = -1, -2
@@ -51,6 +52,7 @@ class DatasetSync:
         self._new_records = RecordWriter(self._staging)
         self._stored_disputes = deliveries.read_disputes(self._home, self._delivery)
         self._disputes = self._open_disputes()
+        self._stamps = latest_stamps(self._home, entry)
         self._listed = {item.video_id for item in target.plan.items}
         self._choose_samples()
 
@@ -70,6 +72,11 @@ class DatasetSync:
             self._prune()
         return self._entry_after(stored, after, source, is_source_changed=source != before)
 
+    def keep_stamps(self) -> None:
+        """For a dataset that stays as it was."""
+        if (stamps := self._job.stamps(self._target)).items() - self._stamps.items():
+            keep_stamps(self._home, self._entry, stamps)
+
     def conflicts(self) -> list[Conflict]:
         return [as_conflict(self._entry.name, own) for own in self._all_disputes()]
 
@@ -88,7 +95,7 @@ class DatasetSync:
 
     def _choose_samples(self) -> None:
         target, request, remembered = self._target, self._job.request, self._remembered
-        old, new = deliveries.read_stamps(self._home, self._delivery), self._job.stamps(target)
+        old, new = self._stamps, self._job.stamps(target)
 
         def must_read(key: str) -> bool:
             disputes = self._disputes.get(key, ())

@@ -1,6 +1,6 @@
 """One sample, three ways: as the source last gave it, as the user has it, and as the source gives it now."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -173,6 +173,14 @@ def _with_id(row: Row, annotation_id: int) -> Row:
     )
 
 
+def _renumbered(own: Row, new: Row, numbers: Set[str]) -> Row:
+    columns = (name.removeprefix("whole_") for name in numbers)
+    return Row(
+        own.mark._replace(**{name: getattr(new.mark, name) for name in numbers}),
+        replace(own.values, **{name: getattr(new.values, name) for name in columns}),
+    )
+
+
 class _Objects:
     """Merges a sample's rows. They come in the source's order, and then those that only the user has."""
 
@@ -247,16 +255,16 @@ class _Objects:
             self._dispute(earlier or (Cause.DELETED if changes - NUMBERS else None), old, None, new)
             return
         # New numbers are taken, unless the user has chosen others.
-        follows = changes & NUMBERS - (differences(old, own) if self._is_known else _ESSENCE)
-        own = Row(
-            own.mark._replace(**{name: getattr(new.mark, name) for name in follows}),
-            replace(own.values, **{name: getattr(new.values, name) for name in follows}),
-        )
+        follows = changes & NUMBERS - (differences(old, own) if self._is_known else {"track_id"})
+        own = _renumbered(own, new, follows - {"whole_extra"} if changes - NUMBERS else follows)
         # The source's outline, which `extra` may hold, changes with the shape.
-        contested = changes - {"extra"} if "shape" in changes else changes
-        contested = (contested if self._is_known else set()) | (
-            _ESSENCE if earlier or not self._is_known else set()
-        )
+        contested: Set[str] = changes - {
+            "whole_extra",
+            "segment_id",
+            *(["extra"] if "shape" in changes else []),
+        }
+        if earlier or not self._is_known:
+            contested = _ESSENCE | (contested if self._is_known else set())
         cause = Cause.CHANGED if self._is_known else Cause.DIFFERS
         is_agreed = contested.isdisjoint(differences(own.mark, new)) and bool(changes or not earlier)
         self._dispute(None if is_agreed else earlier or cause, old, own, new)

@@ -25,7 +25,7 @@ def pair_objects(
     """
     pairs = _Pairs(olds, news)
     pairs.by_key(lambda mark: mark[1:-1])
-    pairs.by_key(lambda mark: mark[3:-1])
+    pairs.by_key(lambda mark: mark.content)
     pairs.by_key(lambda mark: (mark.place, mark.label), has_shape)
     # After classes were merged, several old masks may have one label. The row that is left is of all of them.
     for must_be_stored in (True, False):

@@ -29,6 +29,8 @@ def sync(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapsh
                 entries[name] = target.addition.apply(job.transaction, base.manifest)
             elif entry := syncs[name].finish():
                 entries[name] = entry
+            elif not request.dry_run:
+                syncs[name].keep_stamps()
         added = sum(part.samples.rows for target in job.targets for part in target.addition.parts)
         changed, pruned = (
             sum(len(getattr(own, name)) for own in syncs.values()) for name in ("changed", "pruned")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.benchmarks import (
     curation,
+    deliveries,
     functions,
     locations,
     peers,
@@ -19,7 +20,6 @@ from tests.benchmarks import (
     training,
     viewer,
 )
-from tests.benchmarks import deliveries
 from tests.benchmarks.data import Workload
 from tests.benchmarks.timing import print_row
 

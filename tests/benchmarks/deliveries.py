@@ -39,7 +39,9 @@ def _lines(seed):
 
 
 def _seamseg_metadata(names):
-    images = [{"id": name, "size": [SIDE, SIDE], "cat": [255, 0, 1, 2, 3], "iscrowd": [0] * 5} for name in names]
+    images = [
+        {"id": name, "size": [SIDE, SIDE], "cat": [255, 0, 1, 2, 3], "iscrowd": [0] * 5} for name in names
+    ]
     meta = {"categories": CLASSES, "num_stuff": 2, "num_thing": 2}
     return {"metadata.bin": umsgpack.packb({"images": images, "meta": meta})}
 

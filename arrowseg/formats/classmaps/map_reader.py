@@ -72,6 +72,10 @@ class MapReader:
     def files(self, item: Item[MapFiles]) -> list[tuple[Location | None, Location | None]]:
         return [item.payload.located(self.maps, self.photos)]
 
+    def inputs(self, item: Item[MapFiles]) -> tuple[Location | None, ...]:
+        """For a format whose `rows_of` opens no file."""
+        return item.payload.located(self.maps, self.photos)
+
     def is_label_file(self, file: Location) -> bool:
         return is_map_file(file, self.decode)
 

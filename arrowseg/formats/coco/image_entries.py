@@ -78,6 +78,9 @@ class Images:
             assets=(Asset(path),) if path else (),
         )
 
+    def photo(self, entries: Entries) -> Location | None:
+        return self.root / path if (path := self._find(entries)) else None
+
     def same_photo(self, first: Entries, second: Entries) -> bool:
         one, other = self._find(first), self._find(second)
         if one is None or other is None or one == other:

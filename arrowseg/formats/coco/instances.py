@@ -55,7 +55,11 @@ def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[
 
 
 def plan_truth(
-    source: Source, kind: str, read: Callable[..., Sample], images: Location | None
+    source: Source,
+    kind: str,
+    read: Callable[..., Sample],
+    images: Location | None,
+    inputs: Callable[[Images, Item[Entries]], list[Location | None]] | None = None,
 ) -> tuple[DatasetPlan[Entries], Mapping[int, str]]:
     """The plan of files that list their own images and categories, or take them from `like`.
 
@@ -83,6 +87,7 @@ def plan_truth(
         labels,
         extra=dataset_extra(documents),
         meaning=_meaning(labels),
+        inputs=inputs and partial(inputs, found),
     )
     return truth, names
 

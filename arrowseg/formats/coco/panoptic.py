@@ -1,6 +1,7 @@
 """The format `coco-panoptic`: a colour PNG of segment ids for each image, and a JSON that lists them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
@@ -51,8 +52,11 @@ class _Segment(Struct):
     iscrowd: bool | None = None
 
 
-class _Annotation(Struct):
+class _Named(Struct):
     file_name: str
+
+
+class _Annotation(_Named):
     segments_info: list[_Segment]
 
 
@@ -61,8 +65,17 @@ def detect(path: Location) -> bool:
 
 
 def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:
-    truth, _ = plan_truth(source, PANOPTIC, _read, images)
+    truth, _ = plan_truth(source, PANOPTIC, _read, images, _inputs)
     return [replace(truth, meaning=PANOPTIC_MAPS)]
+
+
+def _inputs(images: Images, item: Item[Entries]) -> list[Location | None]:
+    files = [images.photo(item.payload)]
+    with suppress(DataError, ValueError, RecursionError):  # Reading the sample reports that.
+        for raw in item.payload.annotations:
+            name = check_relative(msgspec.json.decode(raw, type=_Named).file_name)
+            files.append(_find_png(images.parts[item.payload.part].file, name))
+    return files
 
 
 def _read(images: Images, names: Mapping[int, str], item: Item[Entries], context: ReadContext) -> Sample:

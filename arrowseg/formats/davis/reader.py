@@ -149,7 +149,16 @@ def plan(
 
         meaning = Meaning(Task.INSTANCES, videos=True)
         return DatasetPlan(
-            path.name, items, read, "davis", read.photos, labels, meaning=meaning, review=review, notes=notes
+            path.name,
+            items,
+            read,
+            "davis",
+            read.photos,
+            labels,
+            meaning=meaning,
+            review=review,
+            notes=notes,
+            inputs=lambda item: [file for pair in read.files(item) for file in pair],
         )
 
     return [build(*_read_white(set(), void, None), [])] if items or _lists_no_videos(path) else []

@@ -126,7 +126,7 @@ def plan(
 
     def build(key: ValueKey) -> DatasetPlan[MapFiles]:
         read = MapReader(folder, layout.photos, ClassRows(key, declared.is_settled, amounts, palette), decode)
-        return DatasetPlan(folder.name, items, read, "png", layout.photos)
+        return DatasetPlan(folder.name, items, read, "png", layout.photos, inputs=read.inputs)
 
     return [with_review(declared, build, decide(declared, frozenset()))]
 

@@ -81,9 +81,23 @@ def plan(source: Source) -> list[DatasetPlan[str]]:
     items = [Item(_original_id(root, name), name) for name in known.videos]
     return [
         DatasetPlan(
-            root.name, items, partial(_read, root), None, root, labels, max(void_id, 0), stored, meaning
+            root.name,
+            items,
+            partial(_read, root),
+            None,
+            root,
+            labels,
+            max(void_id, 0),
+            stored,
+            meaning,
+            inputs=lambda item: _inputs(root, item.payload),
         )
     ]
+
+
+def _inputs(root: Location, name: str) -> list[Location]:
+    """A name that leads elsewhere is refused when its sample is read."""
+    return [] if ".." in name.split("/") else [root / "videos" / name, root / "media" / name]
 
 
 def _label(entry: dict[str, Any]) -> Label:

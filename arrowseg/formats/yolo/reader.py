@@ -71,7 +71,9 @@ def plan(
     items = _items(source, _same_samples(_sized(source, root, pairs), root, images or root), pairs, splits)
     hints = Hints(islice((own.labels for own in pairs.values() if own.labels), _FILES_ASKED))
     style = Style(None if tracks is None else tracks == "yes", None, is_predicted)
-    read = _Reader(root, images or root, {number: label.label for number, label in labels.items()}, style, hints)
+    read = _Reader(
+        root, images or root, {number: label.label for number, label in labels.items()}, style, hints
+    )
     void_id = None if source.like else max([255, *(number + 1 for number in labels)])
     name = (source.path.parent if source.path.is_file() else source.path).name
     meaning = Meaning(Task.INSTANCES)

@@ -41,10 +41,20 @@ class Disk(WritableVolume):
         return Kind.FILE if stat.S_ISREG(mode) else Kind.OTHER
 
     def entries(self, address: str) -> Iterator[FolderEntry]:
-        with blame(address), os.scandir(address) as entries:
-            for entry in entries:
-                # DirEntry.is_dir raises on a link that points at itself; os.path.isdir does not.
-                yield FolderEntry(entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())
+        try:
+            with os.scandir(address) as entries:
+                for entry in entries:
+                    # DirEntry.is_dir raises on a link that points at itself; os.path.isdir does not.
+                    yield FolderEntry(
+                        entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                    )
+        except (OSError, ValueError):
+            if self.kind(address) is Kind.FOLDER:
+                with blame(address):
+                    raise
+
+    def entries_if_folder(self, address: str) -> Iterator[FolderEntry]:
+        return self.entries(address)
 
     def names(self, address: str) -> list[str]:
         try:
@@ -70,7 +80,7 @@ class Disk(WritableVolume):
 
     def stamps(self, addresses: Sequence[str]) -> list[str]:
         times = [0]
-        stamps = [_stamp(address, times, ()) for address in addresses]
+        stamps = [_stamp(address, times) for address in addresses]
         # A file that has only just changed could change again within the same tick of the clock, unseen.
         if -_CLOCK_TICK_NS < time.time_ns() - max(times) < _CLOCK_TICK_NS:
             time.sleep(_CLOCK_TICK_NS / 1e9)
@@ -217,19 +227,30 @@ class Disk(WritableVolume):
         return time.time_ns() - os.stat(address).st_ctime_ns >= _CLOCK_TICK_NS
 
 
-def _stamp(address: str, times: list[int], above: tuple[int, ...]) -> str:
+def _stamp(address: str, times: list[int], above: tuple[int, ...] = ()) -> str:
     """Copying can keep the time of a file's last write, but not the time of its last change of any kind."""
     try:
         status = os.stat(address)
-        if not stat.S_ISDIR(status.st_mode):
-            times.append(status.st_ctime_ns)
-            return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        names = [] if status.st_ino in above else sorted(os.listdir(address))
     except (OSError, ValueError):
         return ""
-    above += (status.st_ino,)
-    below = [f"{name}/{_stamp(f'{address}/{name}', times, above)}/" for name in names if not is_clutter(name)]
-    return f"/{''.join(below)}"
+    if stat.S_ISDIR(status.st_mode):
+        return "" if status.st_ino in above else _folder_stamp(address, times, (*above, status.st_ino))
+    times.append(status.st_ctime_ns)
+    return f"/{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _folder_stamp(address: str, times: list[int], above: tuple[int, ...]) -> str:
+    """Only a link can lead round a loop, so other folders are not asked for their status."""
+    try:
+        with os.scandir(address) as found:
+            entries = [entry for entry in found if not is_clutter(entry.name)]
+    except OSError:
+        return ""
+    below = [
+        own.name + (_folder_stamp if own.is_dir(follow_symlinks=False) else _stamp)(own.path, times, above)
+        for own in entries
+    ]
+    return f"/({'/'.join(sorted(below))})"
 
 
 def _fsync(descriptor: int) -> None:

@@ -67,6 +67,9 @@ class Volume(ABC):
     def entries(self, address: str) -> Iterator[FolderEntry]:
         """What is directly in a folder, in any order."""
 
+    def entries_if_folder(self, address: str) -> Iterator[FolderEntry]:
+        return self.entries(address) if self.kind(address) is Kind.FOLDER else iter(())
+
     @abstractmethod
     def size(self, address: str) -> int: ...
 
@@ -186,9 +189,7 @@ class Location:
 
         With a `limit`, they are any of them, so that a look into a folder of a million stays quick.
         """
-        if not self.is_folder():
-            return []
-        kept = (entry for entry in self.volume.entries(self.address) if not is_clutter(entry.name))
+        kept = (entry for entry in self.volume.entries_if_folder(self.address) if not is_clutter(entry.name))
         return sorted(islice(kept, limit))
 
     def walk(self) -> Iterator[str]:
