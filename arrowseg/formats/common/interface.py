@@ -233,6 +233,8 @@ class FormatWriter(ABC, Generic[Result]):
     file_suffix: ClassVar[str | None] = None
     # Whether its samples also get masks labelled LEFT_OUT, where it would take those pixels for void.
     paints_left_out: ClassVar[bool] = False
+    # Whether it decodes no mask, and is so quick that small shards would cost more than a stop would lose.
+    copies_rows: ClassVar[bool] = False
     # How many frames each of its files has, if that is set. Export then cuts its work where files end.
     shard_size: int | None = None
 

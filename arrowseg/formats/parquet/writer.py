@@ -26,6 +26,7 @@ class ParquetWriter(FormatWriter[set[str]]):
 
     holds = EVERYTHING
     shares_folder = True
+    copies_rows = True
 
     def write(self, shard: WriteContext) -> set[str]:
         for batch in shard.batches("samples", ["video_id"]):
