@@ -89,7 +89,8 @@ def _commit(everything: Selection, decisions: Sequence[Decision]) -> int:
     gone = len(actions) - rows.count()
     approved = [row for row, action in actions.items() if action == "approve"]
     if first.action == "relabel":
-        rows.relabel(first.name)
+        # `relabel` would unite masks of stuff, which the page goes on showing and deciding on apart.
+        rows.where(tables={"new_label": {"name": [first.name]}}).update({"label": "(FROM new_label)"})
     elif len(approved) in (0, len(actions)):
         rows.update(status="approved" if approved else "rejected")
     else:

@@ -129,3 +129,12 @@ def test_a_comparison_of_two_stores_cannot_be_edited(store):
     assert len(Client(result)("sample", query={}, item=A)["layers"][1]["rows"]) == 2
     with pytest.raises(UsageError, match="two stores"):
         Client(result, edit=True)
+
+
+def test_a_mask_that_is_relabelled_as_stuff_can_still_be_decided_on_by_itself(store):
+    store.update_labels("truth", [{"label": "ring", "is_thing": False}])
+    ask, (dot, _), areas = Client(store.select(), edit=True), own(store, "annotation_id"), own(store, "area")
+    for action in ("relabel", "reject"):
+        ask("save", decisions=[{"action": action, "rows": [str(dot)], "name": "ring"}])
+    assert own(store, "label") == ["ring", "ring"]
+    assert (own(store, "status"), own(store, "area")) == (["rejected", "unreviewed"], areas)

@@ -82,6 +82,33 @@ def test_undo_takes_back_one_decision_and_returns_to_it_also_when_it_was_saved_w
     assert saved(again, store) == ["approved", "unreviewed", "unreviewed"]
 
 
+def test_undo_of_a_decision_that_changed_nothing_leaves_the_one_before(visit, store):
+    store.select(dataset="truth", label="ring").update(status="approved")
+    page = visit(store, "--edit", "--dataset", "truth")
+    for key in "vra":
+        press(page, key)
+        saved(page, store)
+    expect(page.locator(".report")).to_contain_text("nothing had to change")
+    press(page, "u")
+    expect(page.get_by_role("region", name="Picked row")).to_contain_text("ring")
+    assert saved(page, store) == ["rejected", "approved", "unreviewed"]
+    press(page, "u")
+    expect(page.locator(".report")).to_contain_text("undid")
+    assert saved(page, store) == ["unreviewed", "approved", "unreviewed"]
+
+
+@pytest.mark.parametrize("decided", [120, 121], ids=["open one stays", "open one leaves"])
+def test_a_review_skips_nothing_when_its_address_is_opened_on_a_shorter_list(visit, crowd, decided):
+    page = visit(crowd, "--edit", state="&status=unreviewed&crops=1&at=120&top=120")
+    press(page, "v")
+    expect(page.locator(".inspector header")).to_contain_text("121 of 260")
+    page.wait_for_url(re.compile("review"))
+    crowd.select().limit(decided).update(status="approved")
+    again = visit(crowd, "--edit", state=page.url[page.url.index("&") :])
+    press(again, "a", "r")
+    assert saved(again, crowd) == ["approved"] * 121 + ["rejected"] + ["unreviewed"] * 138
+
+
 def test_the_keyboard_mends_and_another_writer_only_delays_a_decision(visit, store):
     page = visit(store, "--edit", "--dataset", "truth", viewport={"width": 700, "height": 600})
     press(page, "c", "Space", "ArrowRight", "Space", "r")

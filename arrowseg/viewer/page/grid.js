@@ -62,20 +62,24 @@ export class Grid {
    * @param {boolean} isNew If not, it is the same list at another version, and the cursor stays on its tile.
    */
   load(isNew) {
-    this.loaded = this.#load(isNew ? undefined : this.#views.get(this.#cursor)?.tile);
+    const followed = this.#context.state.open ?? this.#views.get(this.#cursor)?.tile;
+    this.loaded = this.#load(isNew ? undefined : followed);
   }
 
   /** @param {Item | undefined} followed */
   async #load(followed) {
     const { ask, state } = this.#context;
     const list = new TileList(ask, state.query, state.crops);
+    const isReload = this.list.total === 0;
     this.list = list;
     this.#isLoaded = false;
     this.element.ariaBusy = "true";
     this.#say("Loading…");
     try {
       await list.at(state.at);
-      const at = followed && (await list.placeOf(followed, state.at));
+      let at = followed && (await list.placeOf(followed, state.at));
+      // The old place may be past objects that have not been seen.
+      if (followed && isReload && state.review) at ??= 0;
       if (list !== this.list) return;
       if (at !== undefined && at !== state.at) this.#context.go({ at }, false);
       this.#say(list.total ? "" : "Nothing to show: no sample passes these filters, or the store has none.");

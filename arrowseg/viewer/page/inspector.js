@@ -249,6 +249,7 @@ export class Inspector {
    * @param {number} step
    */
   async step(step) {
+    await this.#grid.loaded;
     const { at, open, review } = this.#context.state;
     const here = await this.#grid.tileAt(at);
     // A newer version may lack this tile, and then the next is in its place.

@@ -86,15 +86,15 @@ export class MendBar {
           ]
         : [el("span", { className: "faint" }, "Read only. To mend labels, open the viewer with --edit.")]),
     );
-    const { undoable, unsaved, report } = saver;
-    const title = undoable ? `Undo: ${undoable.summary}` : "The last change of the store is no edit.";
+    const { undoable, unsaved, report, undoesNoVersion } = saver;
+    const last = undoesNoVersion ? "the last decision" : undoable?.summary;
+    const title = last ? `Undo: ${last}` : "The last change of the store is no edit.";
     refill(
       this.#saving,
       unsaved > 0 &&
         el("b", { className: "unsaved", role: "status" }, `${counted(unsaved, "decision")} not saved`),
       unsaved > 0 && report.isError && button("Discard", () => this.#discard()),
-      about.canEdit &&
-        button("Undo", () => inTurn(() => this.#undo()), { disabled: !undoable && !unsaved, title }),
+      about.canEdit && button("Undo", () => inTurn(() => this.#undo()), { disabled: !last, title }),
     );
   }
 
@@ -215,7 +215,7 @@ export class MendBar {
   async #undo() {
     const { saver } = this.#context;
     const undo = () => this.#attempt(async () => this.#hooks.undone(await saver.undo()));
-    if (saver.unsaved || !saver.undoable || saver.undoable.isOwn) return undo();
+    if (saver.undoesNoVersion || !saver.undoable || saver.undoable.isOwn) return undo();
     const { version, summary } = saver.undoable;
     const question = `This will undo version ${version}, which was not made in this run: ${summary}.`;
     this.#dialogs.confirm(question, () => this.#context.inTurn(undo));

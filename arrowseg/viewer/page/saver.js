@@ -28,7 +28,12 @@ export class Saver {
   #queue = [];
   // How many of the queue's first have been sent. The store may have those, even if no answer came.
   #sent = 0;
-  /** @type {{version: number, decisions: Decision[]}[]} */
+  // The page's version when they were first sent.
+  #sentAt = 0;
+  /**
+   * A batch that changed nothing is idle, and has the version of the edit before it.
+   * @type {{version: number, decisions: Decision[], isIdle: boolean}[]}
+   */
   #commits = [];
   /** @type {Map<string, Change> | null} */
   #changes = null;
@@ -52,6 +57,17 @@ export class Saver {
   /** Whether the screen's version lacks an edit of this page. */
   get isAhead() {
     return this.version > this.#shownVersion;
+  }
+
+  /** Whether an undo would take back a decision that is in no version. */
+  get undoesNoVersion() {
+    return this.unsaved > 0 || Boolean(this.#lastCommit?.isIdle);
+  }
+
+  /** The page's last batch, unless another's edit has followed it. */
+  get #lastCommit() {
+    const commit = this.#commits.at(-1);
+    return commit?.version === (this.undoable?.version ?? 0) ? commit : undefined;
   }
 
   /** @param {About} about */
@@ -93,17 +109,22 @@ export class Saver {
 
   /** Take back the last decision. The result is that decision, if this page made it. */
   async undo() {
-    if (this.#queue.length > this.#sent)
-      return this.#settle(this.#queue.pop(), "Took back the last decision.");
-    await this.flush();
+    if (this.#queue.length === this.#sent) await this.flush();
+    const commit = this.#lastCommit;
+    if (commit?.isIdle && !this.#queue.length) {
+      // Those before the last are saved again, since the last may be what cancelled them.
+      this.#commits.pop();
+      this.#queue = commit.decisions;
+      this.#saveAfter(GATHER_MS);
+    }
+    if (this.#queue.length) return this.#settle(this.#queue.pop(), "Took back the last decision.");
     if (!this.undoable)
       throw new Error("The last change of the store is no edit, so there is nothing to undo.");
     const { version } = this.undoable;
-    const commit = this.#commits.at(-1)?.version === version ? this.#commits.at(-1) : undefined;
     const kept = commit?.decisions.slice(0, -1) ?? [];
     const saved = await this.#ask("undo", { version, decisions: kept });
     if (commit) this.#commits.pop();
-    this.#record(saved, kept);
+    this.#record(saved, kept, this.version);
     return this.#settle(commit?.decisions.at(-1), this.report.text);
   }
 
@@ -154,11 +175,12 @@ export class Saver {
 
   async #sendBatch() {
     // A batch that failed goes again as it was, so that it still makes one commit.
+    if (!this.#sent) this.#sentAt = this.version;
     this.#sent ||= this.#batchLength();
     const decisions = this.#queue.slice(0, this.#sent);
     if (!decisions.length) return;
     try {
-      this.#record(await this.#ask("save", { decisions }), decisions);
+      this.#record(await this.#ask("save", { decisions }), decisions, this.#sentAt);
       this.#queue.splice(0, this.#sent);
       this.#sent = 0;
     } catch (error) {
@@ -178,10 +200,11 @@ export class Saver {
   /**
    * @param {Saved} saved
    * @param {Decision[]} decisions
+   * @param {number} sentAt
    */
-  #record({ version, undoable, done }, decisions) {
-    if (decisions.length && undoable && undoable.version > this.version)
-      this.#commits.push({ version: undoable.version, decisions });
+  #record({ version, undoable, done }, decisions, sentAt) {
+    const isIdle = !(undoable?.isOwn && undoable.version > sentAt);
+    if (decisions.length) this.#commits.push({ version: undoable?.version ?? 0, decisions, isIdle });
     Object.assign(this, {
       version,
       undoable,

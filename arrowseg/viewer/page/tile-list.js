@@ -6,6 +6,8 @@ import { keyOf } from "./state.js";
 
 const PAGE_TILES = 100;
 const PAGES_KEPT = 8;
+// Each decision of a review may have taken a tile out of the list.
+const MOST_TILES_GONE = 2000;
 
 export class TileList {
   total = 0;
@@ -40,12 +42,12 @@ export class TileList {
   }
 
   /**
-   * Where an item is now, if that is at `place` or a little before.
+   * Where an item is now, if that is at `place` or not far before.
    * @param {Item} item
    * @param {number} place
    */
   async placeOf(item, place) {
-    for (let at = place; at >= Math.max(place - PAGE_TILES, 0); at--) {
+    for (let at = Math.min(place, this.total - 1); at >= Math.max(place - MOST_TILES_GONE, 0); at--) {
       const tile = await this.at(at);
       if (tile && keyOf(tile) === keyOf(item)) return at;
     }
