@@ -25,6 +25,7 @@ from arrowseg.storage.selections import PartSelection
 
 _KEYWORDS = [*(name for name in SETTABLE if name not in ("label", *BOX_COLUMNS)), "box"]
 _NEVER_NULL = ("status", "is_crowd", "origin", "mask", "box")
+_NEVER_TEXT = ("mask", "confidence")
 
 
 def update(edit: Edit, filter_: Filter, texts: Mapping[str, str] | None, given: Mapping[str, Any]) -> int:
@@ -56,6 +57,10 @@ def _check_columns(texts: Mapping[str, str], given: Mapping[str, Any]) -> None:
     check_names("column to update", texts, [*SETTABLE, "box"])
     if empty := [name for name in _NEVER_NULL if name in given and given[name] is None]:
         raise DataError(f"{empty[0]} cannot be None. Give it a value.")
+    for name in _NEVER_TEXT:
+        if isinstance(text := given.get(name), str):
+            ways = f"update({ {name: text} }), or with --set-sql"
+            raise UsageError(f"{name} cannot be the text {text!r}. If that is SQL, give it as {ways}.")
     if {"mask", "box"} <= {*texts, *given}:
         raise UsageError("A new mask brings its own box. Give a mask or a box.")
 

@@ -26,6 +26,10 @@ _WANTED = {
 
 def stored_names(given: Sequence[str]) -> list[str]:
     """The columns of `annotations` that a table with these columns gives. `box` is the four corners."""
+    if unnamed := [name for name in given if "(" in name]:
+        raise UsageError(
+            f"The column {unnamed[0]!r} has no name of its own. Give it one with AS, as in AS mask."
+        )
     check_names("column of annotations", given, [*ANNOTATIONS.names, "box"])
     names = [own for name in given for own in (BOX_COLUMNS if name == "box" else [name])]
     if repeated := [name for name in names if names.count(name) > 1]:
