@@ -18,10 +18,12 @@ from arrowseg.formats.classmaps.rows import ClassRows
 from arrowseg.formats.classmaps.values import WHITE, ValueKey, decide, with_review
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
 from arrowseg.formats.common.pairing import (
+    SPLIT_FOLDER,
     Key,
     SampleIndex,
     files_by_stem,
     is_photo,
+    lists_in,
     note_stranger,
     note_unlabelled,
     note_unpaired,
@@ -58,6 +60,8 @@ _FOLDERS = {
 _SBD, _SBD_ABOVE = "cls", ("", "dataset", "benchmark_RELEASE/dataset")
 _ABOVE = ("", "VOCdevkit", "TrainVal/VOCdevkit")
 _LISTS = ("ImageSets/Segmentation", "ImageSets/SegmentationAug")
+# Where people keep their lists otherwise. The last is meant for boxes.
+_OTHER_LISTS = ("ImageSets", "", "ImageSets/Main")
 # The XML files of another task.
 _BOXES = "Annotations"
 _GLANCE = 100
@@ -126,7 +130,13 @@ def _items(
         lists += [
             root / name for name, _ in root.entries() if name.endswith(".txt") and not is_class_file(name)
         ]
+    elif not splits and not any(place.entries(1) for place in lists):
+        lists = next(filter(None, (_lists_of_ids(root / name) for name in _OTHER_LISTS)), [])
     members = read_split_lists([*lists, *splits], SampleIndex(pairs), notices)
+    for id_, own in pairs.items():
+        folder, _, name = id_.partition("/")
+        if own.labels and name and id_ not in members and SPLIT_FOLDER.fullmatch(folder):
+            members[id_] = [folder]
     samples = {id_: own for id_, own in pairs.items() if own.labels or id_ in members}
     for name in (root / _BOXES).walk():
         note_stranger(notices, root / _BOXES / name)
@@ -134,6 +144,11 @@ def _items(
     note_unpaired(samples, {id_ for id_, own in pairs.items() if own.photo}, notices)
     items = [Item(id_, MapFiles(*own, members.get(id_, ()))) for id_, own in samples.items()]
     return with_ids_of_like(items, source)
+
+
+def _lists_of_ids(folder: Location) -> list[Location]:
+    """`Main/train_val.txt` is about the class `train`."""
+    return [file for file in lists_in(folder) if (folder.name, file.stem) != ("Main", "train_val")]
 
 
 def _plan(

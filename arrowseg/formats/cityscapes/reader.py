@@ -1,7 +1,7 @@
 """Reading Cityscapes, from its root or from any folder in `gtFine/` or `gtCoarse/`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from posixpath import basename, dirname
 from typing import Any
@@ -262,6 +262,11 @@ class _CitySegments:
     def __call__(self, pixels: LabelMap, files: MapFiles, context: ReadContext) -> Annotations | None:
         kind = _kind(files)
         classes = {value: _class_of(value, kind) for value in pixels.values()}
+        if kind == "labelIds" and _are_train_ids(classes.keys()):
+            raise DataError(
+                "it is named for Cityscapes's own ids, but holds train ids: 0 to 18, and 255. "
+                "Rename such maps to *_labelTrainIds.png."
+            )
         if "test" in (files.splits or ["test"]) and all(own.train_id is None for own in classes.values()):
             message = "These maps hold no scored class, as in the test split. Their samples are not labelled."
             context.notices.add(Code.NO_ANNOTATIONS, message, files.map)
@@ -274,6 +279,13 @@ class _CitySegments:
         unscored = [own.name for value, own in classes.items() if value not in segments and value != VOID]
         context.notices.add(Code.UNSCORED_CLASSES, UNSCORED_MESSAGE, *unscored, count=len(unscored))
         return segment_rows(pixels, segments.get, context.codec)
+
+
+def _are_train_ids(values: Collection[int]) -> bool:
+    """A map of own ids that has 255 for what is not scored has no id of an unscored class too."""
+    others = {*values} - {VOID}
+    has_unscored = any(_BY_ID[value].train_id is None for value in others)
+    return VOID in values and others <= SCORED.keys() and has_unscored
 
 
 def _class_of(value: int, kind: str) -> CityClass:

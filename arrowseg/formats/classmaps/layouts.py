@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from posixpath import basename, dirname, splitext
+from posixpath import basename, dirname, join, splitext
 from typing import NamedTuple
 
 from arrowseg.diagnostics.errors import DataError
@@ -20,6 +20,7 @@ from arrowseg.formats.common.pairing import (
     ids_in_splits,
     is_photo,
     key_of,
+    lists_in,
     note_stranger,
     note_unlabelled,
     note_unpaired,
@@ -31,7 +32,7 @@ from arrowseg.io.volumes.location import Location
 
 PHOTO_FOLDERS = ("images", "image", "img", "imgs", "img_dir", "photos", "jpegimages")
 _ROBOFLOW_CLASSES = "_classes.csv"
-_GLANCE = 200
+_GLANCE, _MOST_TASKS = 200, 20
 # A download may have a few pictures for its README.
 _STRAY_PICTURES = 8
 
@@ -48,6 +49,8 @@ class Folders(NamedTuple):
 
     maps: Location
     is_mixed: bool
+    # Whether it lies in the folder of a task, which is no part of a name.
+    is_nested: bool = False
 
 
 class _Files(NamedTuple):
@@ -70,9 +73,9 @@ def _pairs_in(folder: Location, suffixes: Sequence[str], *, is_split: bool) -> l
     folders = [name for name, is_folder in entries if is_folder]
     has_photos = any(PHOTO_FOLDER.fullmatch(name) or SPLIT_FOLDER.fullmatch(name) for name in folders)
     maps = [
-        Folders(folder / name, is_mixed=False)
-        for name in folders
-        if LABEL_FOLDER.fullmatch(name) and first_files(folder / name, suffixes)
+        own
+        for name in filter(LABEL_FOLDER.fullmatch, folders)
+        for own in _maps_in(folder / name, suffixes)
         # With no photos, only its splits tell a download from a folder that happens to have that name.
         if has_photos or is_split or _has_splits(folder / name)
     ]
@@ -87,6 +90,19 @@ def _pairs_in(folder: Location, suffixes: Sequence[str], *, is_split: bool) -> l
     pairs = pair(folder, plain_keys(own), plain_keys(sorted({*pictures} - {*own})))
     is_mixed = any(map(all, pairs.values()))
     return [Folders(folder, is_mixed=True)] if is_mixed or (folder / _ROBOFLOW_CLASSES).exists() else []
+
+
+def _maps_in(labels: Location, suffixes: Sequence[str]) -> list[Folders]:
+    """The folder itself, or else the maps of each of its tasks, as in BDD100K's `labels/sem_seg/masks/`."""
+    if first_files(labels, suffixes):
+        return [Folders(labels, is_mixed=False)]
+    tasks = [labels / name for name, is_folder in labels.entries(_MOST_TASKS) if is_folder]
+    return [
+        Folders(task / name, is_mixed=False, is_nested=True)
+        for task in tasks
+        for name, is_folder in task.entries(_MOST_TASKS)
+        if is_folder and LABEL_FOLDER.fullmatch(name) and first_files(task / name, suffixes)
+    ]
 
 
 def _maps_among(pictures: Sequence[str], suffixes: Sequence[str]) -> list[str]:
@@ -125,7 +141,8 @@ def read_layout(
     is_sidecar: Callable[[str], bool] = lambda name: False,
 ) -> Layout:
     """Without `by_name`, the caller pairs the photos, and nothing is said of those that have no partner."""
-    others = [place for place in (root / SPLITS, *splits, images, classes) if isinstance(place, Location)]
+    lists = [root / SPLITS, *lists_in(root), *splits]
+    others = [place for place in (*lists, images, classes) if isinstance(place, Location)]
     if folders := find_pairs(root, suffixes):
         names, photo_root = _names_outside(root, others), images or root
         files = _in_folders(root, folders, names, suffixes, images)
@@ -160,7 +177,7 @@ def read_layout(
         photos = {ids.get(key) or own.photo for key, own in pairs.items() if own.photo}
         note_unpaired(dict.fromkeys(ids.values()), photos, notices)
     index = SampleIndex({id_: pairs[key] for key, id_ in ids.items()})
-    listed = read_split_lists([root / SPLITS, *splits], index, notices)
+    listed = read_split_lists(lists, index, notices)
     samples = {
         id_: MapFiles(*pairs[key], list(dict.fromkeys(filter(None, [key.split, *listed.get(id_, ())]))))
         for key, id_ in ids.items()
@@ -197,8 +214,15 @@ def _in_folders(
     images: Location | None,
 ) -> _Files:
     places = {own.maps.relative_to(root): own.is_mixed for own in folders}
-    for first, second in pairwise(sorted(places, key=lambda place: key_of(f"{place}/_"))):
-        if key_of(f"{first}/_") == key_of(f"{second}/_"):
+    tasks = [f"{own.maps.parent.relative_to(root)}/" for own in folders if own.is_nested]
+
+    def map_key(path: str) -> Key:
+        task = next(filter(path.startswith, tasks), "")
+        # The task's folder is two steps, which may lie in that of a split.
+        return key_of(join(dirname(dirname(dirname(task))), path.removeprefix(task)))
+
+    for first, second in pairwise(sorted(places, key=lambda place: map_key(f"{place}/_"))):
+        if map_key(f"{first}/_") == map_key(f"{second}/_"):
             raise DataError(
                 f"{root} has maps in both {root / first} and {root / second}. "
                 "Name one, with the photos as images= (--images)."
@@ -217,7 +241,7 @@ def _in_folders(
         # As in CamVid, where `val/` lies beside `valannot/`.
         bare = any(key_of(f"{place}/_").split for place in places if "/" not in place)
         photos = [name for name in pictures if any(places.values()) or _is_in_photo_folder(name, bare=bare)]
-    keys = {name: key_of(name) for name in maps}
+    keys = {name: map_key(name) for name in maps}
     return _Files(
         keys, {name: key_of(name) for name in photos if name not in keys or images not in (None, root)}
     )

@@ -43,10 +43,15 @@ PHOTO_FOLDER, LABEL_FOLDER = _folder_of(_PHOTO), _folder_of(_LABEL)
 PHOTO_WORD = _name_with(rf"{_PHOTO}|sat|rgb|leftImg8bit")
 LABEL_WORD = _name_with(rf"{_LABEL}|manual\d?|labelIds|target")
 
+_RESULT_WORD = _name_with(r"pred(?:s|icted|ictions?)?|results?|out(?:put)?")
 _LAST_WORD = re.compile(r"[_. -]\d*[a-z][a-z\d]*$", re.IGNORECASE)
 _ELSEWHERE = re.compile(r"/|~|\.\./|\w+:/")
 _LISTED_SUFFIXES = (*IMAGE_SUFFIXES, ".txt", ".json", ".xml")
 _TWO_FILES = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))[\s,;]", re.IGNORECASE)
+_USUAL_LIST = re.compile(
+    r"(?:train(?:ing|_?val)?|val(?:id|idation)?|test(?:ing)?)(?:_?(?:aug|list|ids))?\.txt", re.IGNORECASE
+)
+_RUN = re.compile(r"(?:^|/)runs/(?:detect|segment|obb|pose|classify|(?:train|val|predict)(?:-seg)?)/")
 _PAPERWORK = re.compile(r"readme|licen[sc]e", re.IGNORECASE)
 
 
@@ -83,6 +88,11 @@ def plain_keys(paths: Iterable[str]) -> dict[str, Key]:
 
 def is_photo(path: str) -> bool:
     return path.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_in_run(path: str) -> bool:
+    """Whether Ultralytics or YOLOv5 saved it. Inside a dataset's folder, it is no part of that dataset."""
+    return bool(_RUN.search(path))
 
 
 def pair(root: Location, labels: Mapping[str, Key], photos: Mapping[str, Key]) -> dict[Key, Pair]:
@@ -296,6 +306,13 @@ def _unsuffixed(path: str) -> str:
     return splitext(path)[0] if path.lower().endswith(_LISTED_SUFFIXES) else path
 
 
+def lists_in(folder: Location) -> list[Location]:
+    """The files such as `train.txt` in a folder that is not one of lists alone."""
+    return [
+        folder / name for name, is_folder in folder.entries() if not is_folder and _USUAL_LIST.fullmatch(name)
+    ]
+
+
 def read_split_lists(
     places: Iterable[Location], samples: SampleIndex | Callable[[str], str | None], notices: NoticeLog
 ) -> dict[str, list[str]]:
@@ -342,7 +359,8 @@ def with_ids_of_like(
     index, ids = SampleIndex(_photos_of_like(source)), {}
     for item in items:
         if (own := item.video_id) in strangers:
-            names = [path_of(item) if path_of else own, own, _less(PHOTO_WORD)(own), _less(LABEL_WORD)(own)]
+            names = [path_of(item) if path_of else own, own]
+            names += [_less(word)(own) for word in (PHOTO_WORD, LABEL_WORD, _RESULT_WORD)]
             with blame(source.path):
                 if found := next(filter(None, map(index.find, names)), None):
                     ids[own] = found

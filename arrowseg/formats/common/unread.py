@@ -6,7 +6,7 @@ from posixpath import basename, dirname, splitext
 from typing import Any, Protocol, runtime_checkable
 
 from arrowseg.formats.common.interface import DatasetPlan, Item
-from arrowseg.formats.common.pairing import LABEL_WORD, PHOTO_FOLDER, PHOTO_WORD, is_photo, key_of
+from arrowseg.formats.common.pairing import LABEL_WORD, PHOTO_FOLDER, PHOTO_WORD, is_in_run, is_photo, key_of
 from arrowseg.io.volumes.location import Location
 
 # Every video has a frame `00000`, so among more namesakes than this only those of one folder are compared.
@@ -51,6 +51,10 @@ def unread_labels(source: Location, plans: Sequence[DatasetPlan[Any]]) -> Iterat
         namesakes[_name(photo), _folder(photo)].append(photo)
     # A video's maps at another resolution are another version of what was read.
     versions = {(_folder(own), _name(own)) for own in read_labels if "/" in key_of(f"{_folder(own)}/_").name}
+    map_folders = {
+        dirname(labels.address) for labels, photo in pairs if labels and photo and is_photo(labels.name)
+    }
+    map_folders -= set(map(dirname, labelled))
     is_label_file = readers[0][1].is_label_file
     for file in unread:
         name, folder = _name(file.address), _folder(file.address)
@@ -59,10 +63,13 @@ def unread_labels(source: Location, plans: Sequence[DatasetPlan[Any]]) -> Iterat
         nearest = _nearest(file.address, [photo for photo in photos if photo != file.address])
         if not nearest or not labelled.isdisjoint(nearest) or (folder, name) in versions:
             continue
-        if not _seems_photo(file, source) and is_label_file(file):
-            for own in map(bare.__getitem__, nearest):
+        if is_in_run(file.relative_to(source)) or _seems_photo(file, source):
+            continue
+        is_among_maps = is_photo(file.address) and dirname(file.address) in map_folders
+        if is_among_maps or is_label_file(file):
+            for own in sorted(map(bare.__getitem__, nearest), key=lambda own: not _seems_photo(own, source)):
                 if _seems_photo(own, source) or not is_label_file(own):
-                    yield file.relative_to(source), _fault(file, own)
+                    yield file.relative_to(source), _fault(file, own, is_among_maps=is_among_maps)
                     break
 
 
@@ -94,9 +101,17 @@ def _seems_photo(file: Location, source: Location) -> bool:
     return is_photo(name) and bool(is_named) and not LABEL_WORD.search(stem)
 
 
-def _fault(file: Location, photo: Location) -> str:
+def _fault(file: Location, photo: Location, *, is_among_maps: bool) -> str:
+    cause, mend = (
+        "the layout has no place for it",
+        "Move it to the other label files, or ingest its folder alone",
+    )
+    if is_among_maps:
+        cause, mend = (
+            "it is another kind of file than the maps that are read",
+            "Save all the maps as one kind",
+        )
     return (
-        f"{file} holds labels for {photo}, but the layout has no place for it, so that photo would get no "
-        "rows. Move it to the other label files, or ingest its folder alone. To leave such files out, give "
-        "on_error='skip' (--on-error skip)."
+        f"{file} holds labels for {photo}, but {cause}, so that photo would get no rows. {mend}. "
+        "To leave such files out, give on_error='skip' (--on-error skip)."
     )

@@ -4,8 +4,9 @@ from collections.abc import Sequence, Set
 from contextlib import suppress
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.classmaps.class_files import class_file_beside
 from arrowseg.formats.classmaps.class_lists import Classes, ClassList
-from arrowseg.formats.classmaps.layouts import PHOTO_FOLDERS, Layout, find_pairs, read_layout
+from arrowseg.formats.classmaps.layouts import Layout, find_pairs, read_layout
 from arrowseg.formats.classmaps.legend import IMAGES, SPLITS, Declared, read_declared
 from arrowseg.formats.classmaps.map_reader import MapFiles
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
@@ -52,7 +53,7 @@ def detect(path: Location) -> bool:
     entries = [entry for entry in path.entries(_GLANCE) if entry.name not in (IMAGES, SPLITS)]
     has_maps = any(name.lower().endswith(SUFFIXES) for name, _ in entries)
     return (
-        has_maps and not any(entry.is_folder for entry in entries) and path.name.lower() not in PHOTO_FOLDERS
+        has_maps and not any(entry.is_folder for entry in entries) and not PHOTO_FOLDER.fullmatch(path.name)
     )
 
 
@@ -69,7 +70,8 @@ def plan(
         folder, name = path.parent, path.stem
         members = read_split_lists(splits, {path.stem: name, path.name: name}.get, source.notices)
         photo = photos_by_stem(images.walk()).get(name) if images and images != folder else None
-        layout = Layout({name: MapFiles(path.name, photo, members.get(name, ()))}, images or folder)
+        found = class_file_beside(folder) if classes is None else None
+        layout = Layout({name: MapFiles(path.name, photo, members.get(name, ()))}, images or folder, found)
     else:
         folder, name = path, path.name
         layout = read_layout(

@@ -1,6 +1,7 @@
 """Reading one label raster as a sample."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps.class_lists import colour_value
-from arrowseg.formats.classmaps.map_reader import MapFiles
+from arrowseg.formats.classmaps.map_reader import MOST_USUAL_VALUES, MapFiles
 from arrowseg.formats.classmaps.rows import ClassRows
 from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.formats.common.reading import blame
@@ -21,7 +22,7 @@ from arrowseg.formats.geotiff.nodata import AS_NODATA
 from arrowseg.geo.alignment import UNTURNED, Turn
 from arrowseg.geo.grids import GRID_KEY
 from arrowseg.io.images.files import image_size
-from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, open_raster
+from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, open_raster, open_tiff_header
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import NO_ANNOTATIONS, Annotations
@@ -29,6 +30,8 @@ from arrowseg.model.extras import pack_extra
 from arrowseg.model.records import Asset, Label, Sample
 
 _GREY = 0x010101
+# How many pixels from its middle a file is looked at, since a scene may be huge.
+_GLANCE = 256
 _MOST_AMOUNT = 2**16 - 1
 
 
@@ -88,6 +91,21 @@ class TileReader:
             annotations=rows,
             **(bounds._asdict() if bounds else {}),
         )
+
+    def files(self, item: Item[Tile]) -> list[tuple[Location | None, Location | None]]:
+        return [item.payload.files.located(self.maps, self.photos)]
+
+    def is_label_file(self, file: Location) -> bool:
+        """Whether it is a TIFF with one band of a few ids, unlike a scene or a map of heights."""
+        if file.suffix.lower() in SUFFIXES:
+            with suppress(DataError), blame(file), open_tiff_header(file) as raster:
+                if raster.count == 1:
+                    middle = [
+                        (max(side // 2 - _GLANCE, 0), min(side // 2 + _GLANCE, side)) for side in raster.shape
+                    ]
+                    values = np.unique(raster.read(1, window=tuple(middle), masked=True).compressed())
+                    return len(values) <= MOST_USUAL_VALUES and bool((values.real % 1 == 0).all())
+        return False
 
     def _rows(self, raster: Any, nodata: int | None, tile: Tile, context: ReadContext) -> Annotations:
         band, table = read_band(raster), colour_table(raster)

@@ -24,6 +24,7 @@ from arrowseg.formats.common.pairing import (
     ids_in_splits,
     is_photo,
     key_of,
+    lists_in,
     note_stranger,
     note_unpaired,
     pair,
@@ -131,13 +132,14 @@ def plan(
     path, notices = source.path, source.notices
     root, name = (path.parent, path.stem) if path.is_file() else (path, path.name)
     names = [path.name] if path.is_file() else list(root.walk())
+    lists = [] if path.is_file() else [root / "splits", *lists_in(root)]
     named_photos, with_data, used = dict[str, str](), set[str](), set[str]()
     for file in names:
         if file.lower().endswith(".json") and (head := _head(root / file)):
             named_photos[file] = normpath(join(dirname(file), (head.image_path or "").replace("\\", "/")))
             with_data.update([file] if head.has_photo else [])
             used.update(shape.label for shape in head.shapes)
-        elif not is_photo(file) and file not in _CLASS_FILES and not file.startswith("splits/"):
+        elif not is_photo(file) and file not in _CLASS_FILES and not any(map((root / file).is_within, lists)):
             note_stranger(notices, root / file)
     if not named_photos:
         return []
@@ -150,7 +152,7 @@ def plan(
     }
     note_unpaired(dict.fromkeys(ids.values()), photos, notices)
     index = SampleIndex({video_id: pairs[key] for key, video_id in ids.items()})
-    listed = read_split_lists(splits if path.is_file() else [root / "splits", *splits], index, notices)
+    listed = read_split_lists([*lists, *splits], index, notices)
     items = []
     for key, video_id in ids.items():
         own_splits = list(dict.fromkeys(filter(None, [key.split, *listed.get(video_id, ())])))

@@ -81,10 +81,10 @@ def _has_label_files(folder: Location, depth: int = 3) -> bool:
         folder / name
         for name, is_folder in (entries if depth else ())
         if is_folder
-        if name.startswith((LABELS, "obj", "data"))
+        if name.lower().startswith((LABELS, "obj", "data"))
         or SPLIT_FOLDER.fullmatch(name)
         or PHOTO_FOLDER.fullmatch(name)
-        or folder.name == LABELS
+        or folder.name.lower() == LABELS
     ]
     below += [folder / LABELS] if depth and len(entries) == _GLANCE else []
     return any(map(is_label_file, texts[:_FILES_OPENED])) or any(

@@ -15,14 +15,16 @@ from arrowseg.formats.common.pairing import (
     Key,
     Pair,
     SampleIndex,
+    is_in_run,
     is_photo,
     key_of,
     pair,
     read_list,
 )
 from arrowseg.formats.common.reading import read_lines
-from arrowseg.formats.yolo.config import is_name_list
+from arrowseg.formats.yolo.config import find_yamls, is_name_list
 from arrowseg.formats.yolo.lines import is_label_line
+from arrowseg.formats.yolo.poses import refuse_poses
 from arrowseg.io.volumes.location import Location
 
 # The folder of the samples that are in no split.
@@ -49,6 +51,9 @@ def find_pairs(
     root: Location, paths: Sequence[str], photos: Sequence[str], *, are_apart: bool, is_predicted: bool
 ) -> dict[Key, Pair]:
     """`are_apart` says that the photos are not below `root`. Files that look like neither are left out."""
+    own_paths = paths if is_predicted else [path for path in paths if not is_in_run(path)]
+    if len(own_paths) < len(paths) and any(is_label_file(root / path) for path in own_paths):
+        paths, photos = own_paths, [photo for photo in photos if not is_in_run(photo)]
     texts = {
         splitext(path)[0]: path for path in paths if path.lower().endswith(".txt") and not is_name_list(path)
     }
@@ -58,11 +63,14 @@ def find_pairs(
             label_keys.setdefault(own, photo_keys[photo])
     taken, mixed = set(label_keys.values()), {dirname(path) for path in label_keys}
     for path in sorted({*texts.values()} - {*label_keys}):
-        is_named = LABELS in (root.name, *path.split("/")[:-1][-3:]) and not _is_list(root / path)
+        is_named = LABELS in map(str.lower, (root.name, *path.split("/")[:-1][-3:]))
+        is_named = is_named and not _is_list(root / path)
         if (key := _key(path)) not in taken and (
             is_named or _has_labels(root / path, is_predicted or are_apart)
         ):
             label_keys[path] = key
+    if not find_yamls(root):
+        refuse_poses(root / path for path in label_keys)
     pairs = pair(root, label_keys, photo_keys)
     mixed |= {dirname(own.photo) for own in pairs.values() if own.labels and own.photo}
     return {
