@@ -30,7 +30,6 @@ from arrowseg.formats.common.pairing import (
 )
 from arrowseg.io.volumes.location import Location
 
-PHOTO_FOLDERS = ("images", "image", "img", "imgs", "img_dir", "photos", "jpegimages")
 _ROBOFLOW_CLASSES = "_classes.csv"
 _GLANCE, _MOST_TASKS = 200, 20
 # A download may have a few pictures for its README.

@@ -11,7 +11,7 @@ from arrowseg.formats.classmaps import heuristics
 from arrowseg.formats.classmaps.class_files import class_file_beside, class_file_in, is_class_file
 from arrowseg.formats.classmaps.class_lists import Classes, read_classes
 from arrowseg.formats.classmaps.decoding import MapDecoder
-from arrowseg.formats.classmaps.layouts import PHOTO_FOLDERS, find_pairs, first_files, read_layout
+from arrowseg.formats.classmaps.layouts import find_pairs, first_files, read_layout
 from arrowseg.formats.classmaps.legend import (
     CLASSES,
     IMAGES,
@@ -24,7 +24,7 @@ from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
 from arrowseg.formats.classmaps.values import ValueKey, decide, with_review
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
-from arrowseg.formats.common.pairing import with_ids_of_like
+from arrowseg.formats.common.pairing import PHOTO_FOLDER, with_ids_of_like
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.png import brushes
 from arrowseg.io.volumes.location import Location
@@ -83,7 +83,7 @@ def doubt(path: Location) -> str | None:
     except DataError as error:
         return str(error)
     shades = heuristics.doubt_shades(pixels.split(pixels.values()))
-    if path.name.lower() in PHOTO_FOLDERS or shades == heuristics.PHOTOS:
+    if PHOTO_FOLDER.fullmatch(path.name) or shades == heuristics.PHOTOS:
         return "It seems to hold photos."
     return None
 
