@@ -14,8 +14,8 @@ from arrowseg.diagnostics.notices import NoticeLog, printable
 from arrowseg.diagnostics.reports import Skipped
 from arrowseg.formats import coverage
 from arrowseg.formats.common.interface import Item, Prepare, ReadContext
+from arrowseg.formats.common.photos import photo
 from arrowseg.formats.common.reading import blame
-from arrowseg.formats.common.writing import photo
 from arrowseg.io.images.files import ImageRoots, band_rank, other_size
 from arrowseg.model.annotations import NO_ANNOTATIONS
 from arrowseg.model.meaning import Meaning

@@ -1,5 +1,6 @@
 """The Arrow schema of each table. `schema/tables.json` is held to these by a test."""
 
+import numpy as np
 import pyarrow as pa
 
 
@@ -126,3 +127,8 @@ REJECTED = "rejected"
 STATUSES = ("unreviewed", "approved", REJECTED)
 # In the metadata of a Parquet file of `datasets`: a JSON object from each dataset's name to its meaning.
 MEANINGS_KEY = b"arrowseg.meanings"
+
+
+def shortest(value: float) -> float:
+    """The shortest decimal that gives the same float32, which is how the tables hold numbers."""
+    return float(str(np.float32(value)))

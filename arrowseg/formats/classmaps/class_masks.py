@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.flattening import flatten
 from arrowseg.formats.common.interface import LEFT_OUT, ReadContext
 from arrowseg.formats.common.reading import distinct_labels
-from arrowseg.formats.common.writing import flatten
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.raster import encode_raster
 from arrowseg.masks.runs import Runs

@@ -14,8 +14,8 @@ from arrowseg.formats.classmaps import class_masks
 from arrowseg.formats.classmaps.legend import CLASSES, IMAGES, SPLITS
 from arrowseg.formats.classmaps.numbering import number_classes
 from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter, Rows, WriteContext
+from arrowseg.formats.common.names import check_listable
 from arrowseg.formats.common.photos import photo_name, place_photo
-from arrowseg.formats.common.writing import check_listable
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.records import Sample
 

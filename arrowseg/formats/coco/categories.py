@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.coco.repairs import repair_flags
+from arrowseg.formats.common.names import source_names
 from arrowseg.formats.common.reading import blame, distinct_labels
-from arrowseg.formats.common.writing import source_names
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.palette import label_rgb

@@ -32,8 +32,8 @@ from arrowseg.formats.common.interface import (
     Rows,
     Source,
     WriteContext,
+    kinds_of,
 )
-from arrowseg.formats.common.writing import kinds_of
 from arrowseg.formats.coverage import frequency
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.meaning import Meaning, Task

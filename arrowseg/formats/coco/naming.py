@@ -12,8 +12,7 @@ from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.image_entries import stays_inside
 from arrowseg.formats.coco.image_ids import OWN_NAME, values
 from arrowseg.formats.common.interface import ExportJob, Rows
-from arrowseg.formats.common.photos import photo_name
-from arrowseg.formats.common.writing import photo
+from arrowseg.formats.common.photos import photo, photo_name
 from arrowseg.formats.image_ids import made_image_id, source_image_id
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.records import Sample

@@ -13,6 +13,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, describe_category
 from arrowseg.formats.coco.naming import name_images
 from arrowseg.formats.coco.shapes import Entry, outline_boxes
+from arrowseg.formats.common.flattening import without_void
 from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,
@@ -20,9 +21,9 @@ from arrowseg.formats.common.interface import (
     Rows,
     WriteContext,
 )
+from arrowseg.formats.common.names import source_names
 from arrowseg.formats.common.photos import check_openable, is_on_grid, place_photo
 from arrowseg.formats.common.spool import Spool
-from arrowseg.formats.common.writing import source_names, without_void
 from arrowseg.formats.kept_lists import heads_of, merged_lists
 from arrowseg.model.records import Sample
 

@@ -23,6 +23,7 @@ from arrowseg.formats.coco.repairs import repair_flags
 from arrowseg.formats.coco.scores import take_confidences, with_score
 from arrowseg.formats.coco.shapes import Entry, extras_of, other_keys
 from arrowseg.formats.coco.shares import is_box_in_shares
+from arrowseg.formats.common.flattening import flatten
 from arrowseg.formats.common.interface import (
     DatasetPlan,
     ExportJob,
@@ -32,8 +33,8 @@ from arrowseg.formats.common.interface import (
     Source,
     WriteContext,
 )
+from arrowseg.formats.common.pngs import write_png
 from arrowseg.formats.common.reading import blame
-from arrowseg.formats.common.writing import flatten, write_png
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations

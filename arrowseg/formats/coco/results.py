@@ -25,9 +25,9 @@ from arrowseg.formats.common.interface import (
     Rows,
     Source,
     WriteContext,
+    kinds_of,
 )
 from arrowseg.formats.common.reading import read_json
-from arrowseg.formats.common.writing import kinds_of
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import unpack_extra
 from arrowseg.model.meaning import Meaning, Task

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.formats.common.writing import shortest
+from arrowseg.model.tables import shortest
 
 
 def take_confidences(

@@ -14,10 +14,10 @@ import numpy as np
 
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.scores import as_stored, with_score
-from arrowseg.formats.common.writing import shortest
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations, Box
 from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.tables import shortest
 
 CHECKSUM = "$shape"
 # In `extra`: the source wrote the RLE's counts as a list.

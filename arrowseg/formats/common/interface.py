@@ -252,3 +252,7 @@ class FormatWriter(ABC, Generic[Result]):
     @abstractmethod
     def finish(self, results: Sequence[Result], output: FinishContext) -> None:
         """Write the files that span shards. `results` is in stored order, and may be empty."""
+
+
+def kinds_of(rows: Rows) -> set[str]:
+    return {kind for batch in rows.batches("annotations", ["kind"]) for kind in batch[0].unique().to_pylist()}

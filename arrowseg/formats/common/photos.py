@@ -1,4 +1,4 @@
-"""Exporting a sample's image to a format that has one photo per sample."""
+"""A sample's one photo, and exporting it."""
 
 import io
 from collections.abc import Callable
@@ -12,9 +12,8 @@ from PIL import Image, TiffImagePlugin
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, StoreError
 from arrowseg.formats.common.interface import WriteContext
-from arrowseg.formats.common.writing import photo
 from arrowseg.formats.coverage import is_upright
-from arrowseg.io.images.files import image_size
+from arrowseg.io.images.files import band_rank, image_size
 from arrowseg.io.images.headers import JPEG_START, PNG_START, without_exif
 from arrowseg.io.images.pixels import PhotoSize, decode_image, photo_size
 from arrowseg.io.volumes.location import Location
@@ -177,3 +176,9 @@ def _on_grid(shard: WriteContext, sample: Sample, asset: Asset, header: PhotoSiz
             f"Replace it with an upright photo of {sample.width} x {sample.height} pixels, {_WITHOUT_PHOTOS}."
         ) from error
     return stream.getvalue()
+
+
+def photo(sample: Sample) -> Asset | None:
+    """The one image that stands for a sample in a format of photos: its last frame, in colour if it can."""
+    last = [asset for asset in sample.assets if asset.frame == sample.frame_count - 1]
+    return min(last, key=lambda asset: band_rank(asset.band), default=None)

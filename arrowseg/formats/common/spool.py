@@ -8,9 +8,9 @@ from arrowseg.io.spill import Spill
 from arrowseg.io.volumes.location import Location
 
 # A section of a file, and the split that the file is for.
-Key = tuple[str, str | None]
+Section = tuple[str, str | None]
 # Where each block lies that a shard wrote under each key.
-Blocks = dict[Key, list[slice]]
+Blocks = dict[Section, list[slice]]
 
 _BUFFER_BYTES = 1 << 22
 
@@ -21,7 +21,7 @@ class Spool:
     def __init__(self, scratch: BinaryIO) -> None:
         self._spill = Spill(scratch)
         self._blocks: Blocks = {}
-        self._pieces: defaultdict[Key, list[bytes]] = defaultdict(list)
+        self._pieces: defaultdict[Section, list[bytes]] = defaultdict(list)
         self._size = 0
 
     def add(self, section: str, piece: bytes, *, split: str | None = None) -> None:

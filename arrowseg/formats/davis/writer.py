@@ -11,6 +11,7 @@ import numpy as np
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps.decoding import voc_colour
+from arrowseg.formats.common.flattening import flatten
 from arrowseg.formats.common.interface import (
     LEFT_OUT,
     ExportJob,
@@ -19,9 +20,10 @@ from arrowseg.formats.common.interface import (
     Rows,
     WriteContext,
 )
-from arrowseg.formats.common.photos import check_openable, is_on_grid, place_photo
+from arrowseg.formats.common.names import check_listable
+from arrowseg.formats.common.photos import check_openable, is_on_grid, photo, place_photo
+from arrowseg.formats.common.pngs import png_bytes
 from arrowseg.formats.common.stills import stills
-from arrowseg.formats.common.writing import check_listable, flatten, photo, png_bytes
 from arrowseg.formats.coverage import frame_list, own_void
 from arrowseg.formats.davis.objects import NO_OBJECT, VOID, number_objects, track_numbers
 from arrowseg.model.records import Sample

@@ -6,7 +6,7 @@ from arrowseg.formats.classmaps.legend import check_void
 from arrowseg.formats.classmaps.writer import ClassMapWriter
 from arrowseg.formats.common.interface import ExportJob, Rows, WriteContext
 from arrowseg.formats.common.photos import check_openable, is_on_grid, place_photo
-from arrowseg.formats.common.writing import write_png
+from arrowseg.formats.common.pngs import write_png
 from arrowseg.model.records import Sample
 
 

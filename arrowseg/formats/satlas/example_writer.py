@@ -17,7 +17,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps.class_masks import class_map, class_masks
 from arrowseg.formats.common.interface import WriteContext
 from arrowseg.formats.common.photos import look_at, plain_pixels
-from arrowseg.formats.common.writing import write_png
+from arrowseg.formats.common.pngs import write_png
 from arrowseg.formats.coverage import own_void
 from arrowseg.formats.satlas.captures import frame_size
 from arrowseg.formats.satlas.layout import LABEL_FILES

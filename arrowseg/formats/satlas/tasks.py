@@ -7,8 +7,8 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.names import source_names
 from arrowseg.formats.common.reading import distinct_labels, read_json
-from arrowseg.formats.common.writing import source_names
 from arrowseg.io.volumes.location import Location
 from arrowseg.model import meaning
 from arrowseg.model.class_ids import free_fill

@@ -11,7 +11,6 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import blame, read_json
-from arrowseg.formats.common.writing import shortest
 from arrowseg.formats.satlas.tasks import KEY
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.runs import Keep, Runs
@@ -19,6 +18,7 @@ from arrowseg.masks.shapes import MAX_COORDINATE, Rule, ShapeError, draw
 from arrowseg.model.annotations import Annotations, Box
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.records import Sample
+from arrowseg.model.tables import shortest
 
 _Corner = Annotated[float, Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 _Class = Annotated[str, Meta(min_length=1)]

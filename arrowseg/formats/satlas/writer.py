@@ -19,8 +19,8 @@ from arrowseg.formats.common.interface import (
     FormatWriter,
     Rows,
     WriteContext,
+    kinds_of,
 )
-from arrowseg.formats.common.writing import kinds_of
 from arrowseg.formats.coverage import own_voids
 from arrowseg.formats.satlas.example_writer import ExampleWriter, Written, folder_name
 from arrowseg.formats.satlas.layout import MODES

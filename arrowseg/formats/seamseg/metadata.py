@@ -11,8 +11,8 @@ from msgspec import Meta, Raw
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.names import source_names
 from arrowseg.formats.common.reading import distinct_labels
-from arrowseg.formats.common.writing import source_names
 from arrowseg.model.palette import label_rgb
 from arrowseg.model.records import Label
 

@@ -14,11 +14,12 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.output import spool_entries, write_document
 from arrowseg.formats.coco.shapes import mask_shapes
-from arrowseg.formats.common import writing
+from arrowseg.formats.common import flattening
 from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter, Rows, WriteContext
+from arrowseg.formats.common.names import check_listable, source_names
 from arrowseg.formats.common.photos import check_openable, is_on_grid, photo_name, place_photo
+from arrowseg.formats.common.pngs import write_png
 from arrowseg.formats.common.spool import Spool
-from arrowseg.formats.common.writing import check_listable, source_names, write_png
 from arrowseg.formats.seamseg.metadata import FILE, NAME, VOID, from_json, write_meta
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.runs import Runs
@@ -60,7 +61,7 @@ class SeamsegWriter(FormatWriter[int]):
             runs, ids = rows.runs(), range(1, len(rows) + 1)
             if self.flatten:
                 layers = [
-                    writing.flatten(sample, rows, ids, shard.notices, fill=0, dtype=np.uint16, runs=runs)
+                    flattening.flatten(sample, rows, ids, shard.notices, fill=0, dtype=np.uint16, runs=runs)
                 ]
                 runs = LabelMap.from_array(layers[0]).split(ids)
             else:

@@ -4,11 +4,12 @@ from msgspec import Struct
 
 from arrowseg.formats.common.interface import ExportJob, WriteContext
 from arrowseg.formats.common.photos import photo_bytes
-from arrowseg.formats.common.writing import png_bytes, shortest
+from arrowseg.formats.common.pngs import png_bytes
 from arrowseg.formats.coverage import own_void
 from arrowseg.formats.shards.numbering import Numbering
 from arrowseg.model.overlaps import painting_order
 from arrowseg.model.records import Sample
+from arrowseg.model.tables import shortest
 
 
 class Rle(Struct):

@@ -11,8 +11,7 @@ import msgspec
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.formats.common.interface import WriteContext
-from arrowseg.formats.common.photos import look_at
-from arrowseg.formats.common.writing import photo
+from arrowseg.formats.common.photos import look_at, photo
 from arrowseg.formats.shards.records import Record
 from arrowseg.formats.shards.writer import AddRecord, ShardsWriter
 from arrowseg.model.records import Sample

@@ -21,8 +21,8 @@ from arrowseg.diagnostics.errors import UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps.legend import CLASSES
 from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter, Rows, WriteContext
+from arrowseg.formats.common.photos import photo
 from arrowseg.formats.common.stills import stills
-from arrowseg.formats.common.writing import photo
 from arrowseg.formats.shards.numbering import Numbering, number_labels
 from arrowseg.formats.shards.records import Record, frame_record
 from arrowseg.io.outputs.folder import OutputFolder

@@ -13,15 +13,17 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps.class_masks import note_renumbered
+from arrowseg.formats.common.flattening import without_void
 from arrowseg.formats.common.interface import (
     ExportJob,
     FinishContext,
     FormatWriter,
     Rows,
     WriteContext,
+    kinds_of,
 )
-from arrowseg.formats.common.photos import check_openable, photo_name, place_photo
-from arrowseg.formats.common.writing import kinds_of, photo, source_names, without_void
+from arrowseg.formats.common.names import source_names
+from arrowseg.formats.common.photos import check_openable, photo, photo_name, place_photo
 from arrowseg.formats.coverage import is_upright
 from arrowseg.formats.yolo.roles import Roles
 from arrowseg.io.images.pixels import PhotoSize
