@@ -183,9 +183,20 @@ def _plan(
         rows = ClassRows(ValueKey(key.blank, labels, key.meaning, key.stands_for), declared.is_settled, None)
         stuff = {own.label for own in labels.values() if own.is_thing is False}
         read = MapReader(root, photos, _VocSegments(rows, stuff, root), partial(_classes, decoder, ignored))
-        return DatasetPlan(name, items, read, "voc", photos, list(labels.values()))
+        return DatasetPlan(
+            name, items, read, "voc", photos, list(labels.values()), inputs=partial(_inputs, read)
+        )
 
     return with_review(declared, build, decide(declared, frozenset()))
+
+
+def _inputs(read: MapReader, item: Item[MapFiles]) -> list[Location | None]:
+    return [*read.inputs(item), _object_map(read.maps, item.payload) if item.payload.map else None]
+
+
+def _object_map(root: Location, files: MapFiles) -> Location:
+    folder, _, name = (files.map or "").partition("/")
+    return root / _FOLDERS[folder] / name
 
 
 def _as_in_voc(label: Label) -> Label:
@@ -236,8 +247,7 @@ class _VocSegments:
         voids = self.class_rows.key.meaning.void_labels
         for name in context.labels.keys() & set(rows.label) - set(voids):
             context.labels[name] = replace(context.labels[name], is_thing=True)
-        folder, _, name = (files.map or "").partition("/")
-        if not (file := self.root / _FOLDERS[folder] / name).exists():
+        if not (file := _object_map(self.root, files)).exists():
             return rows
         with blame(f"its map of objects, {file}"):
             objects = _object_ids(file.read())

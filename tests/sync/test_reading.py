@@ -3,13 +3,15 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
+import numpy as np
 import pytest
 
 from arrowseg import Store
 from tests.benchmarks.deliveries import LAYOUTS, change, opened_files, write_folder
 from tests.builders import seamseg_store
-from tests.sync.sources import put, tables
+from tests.sync.sources import picture, put, tables
 
 
 def synced(store, source, files, **options):
@@ -45,6 +47,18 @@ def test_other_formats_follow_their_files(tmp_path, format_):
     assert synced(store, source, [])[:2] == (True, 1)
     store.ingest(source, name="fresh")
     assert tables(store) == tables(store, "fresh")
+
+
+def test_a_change_to_vocs_map_of_objects_alone_is_seen(tmp_path):
+    store, source = Store.create(tmp_path / "store"), tmp_path / "source"
+    classes, halves = np.ones((16, 16), np.uint8), np.repeat(np.uint8([1, 2]), 128).reshape(16, 16)
+    for name, folder in product("ab", ("SegmentationClass", "SegmentationObject")):
+        put(source / f"{folder}/{name}.png", picture(classes, has_palette=True))
+    store.ingest(source, name="d")
+    assert synced(store, source, [])[:2] == (False, 0)
+    put(source / "SegmentationObject/a.png", picture(halves, has_palette=True))
+    assert synced(store, source, sorted(source.glob("*/b.png"))) == (True, 1, [])
+    assert store.select(video_id="a").count() == 2
 
 
 def test_a_source_that_numbers_its_objects_anew_meets_no_conflict(tmp_path):

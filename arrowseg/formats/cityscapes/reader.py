@@ -126,7 +126,11 @@ def plan(
         meaning = Meaning(Task.PANOPTIC, has_void=True, unscored_labels=unscored)
         read = MapReader(path, root, _CitySegments(all_classes))
         kept = labels(all_classes=all_classes)
-        return [DatasetPlan(path.name, items, read, "cityscapes", root, kept, VOID, meaning=meaning)]
+        return [
+            DatasetPlan(
+                path.name, items, read, "cityscapes", root, kept, VOID, meaning=meaning, inputs=read.inputs
+            )
+        ]
     own = [label for label in own if label.label_id != VOID or not is_void_name(label.label)]
     voids = tuple(label.label for label in own if is_void_name(label.label) and not label.is_thing)
     meaning = Meaning(Task.PANOPTIC, stuff_by_default=True, has_void=True, void_labels=voids)
@@ -137,7 +141,16 @@ def plan(
     read = MapReader(path, root, _OwnSegments(named))
     return [
         DatasetPlan(
-            path.name, items, read, "cityscapes", root, own, free_fill(named), meaning=meaning, notes=notes
+            path.name,
+            items,
+            read,
+            "cityscapes",
+            root,
+            own,
+            free_fill(named),
+            meaning=meaning,
+            notes=notes,
+            inputs=read.inputs,
         )
     ]
 

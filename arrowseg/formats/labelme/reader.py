@@ -164,7 +164,18 @@ def plan(
     voids = tuple(own.label for own in labels if is_void_name(own.label))
     meaning = Meaning(Task.INSTANCES, background=background, void_labels=voids)
     items, read = with_ids_of_like(items, source), _Reader(root, photo_root)
-    return [DatasetPlan(name, items, read, _KEY, photo_root, labels, meaning=meaning)]
+    return [
+        DatasetPlan(
+            name,
+            items,
+            read,
+            _KEY,
+            photo_root,
+            labels,
+            meaning=meaning,
+            inputs=lambda item: read.files(item)[0],
+        )
+    ]
 
 
 def _head(file: Location) -> _Head | None:
