@@ -23,7 +23,8 @@ PAGES = {
     for page in ROOT.glob(pattern)
 }
 _EXAMPLE = re.compile(r"```(python|console|sql)\n(.*?)```\n(?:\n```output\n.*?```\n)?", re.DOTALL)
-_MOST_LINES, _WIDEST = 9, 120
+_MOST_LINES, _WIDEST = 14, 130
+_LONG_FRACTION = re.compile(r"(\.\d{6})\d+")
 # What differs from run to run, or between versions of pyarrow and zstd.
 _UNSTEADY = re.compile(r"\d{4}-\d\d-\d\d[ T][\d:.+]+|[\d,.]+(?= (?:s|[kMG]?B|bytes)\b)")
 
@@ -60,6 +61,8 @@ def _command(command):
 
 def _shown(printed):
     steady = _UNSTEADY.sub("...", printed.replace(f"{Path.cwd()}/", ""))
+    if "│" not in steady:
+        steady = _LONG_FRACTION.sub(r"\1...", steady)
     lines = [line.rstrip() for line in steady.splitlines() if line.strip()]
     lines = [line if len(line) <= _WIDEST else f"{line[:_WIDEST]}..." for line in lines]
     return "".join(

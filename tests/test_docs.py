@@ -4,9 +4,7 @@ import ast
 import doctest
 import json
 import re
-import shlex
 import shutil
-from pathlib import Path
 
 import click
 import numpy as np
@@ -15,21 +13,9 @@ import pytest
 from arrowseg import Store, masks
 from arrowseg.cli import main
 from arrowseg.validate.findings import FINDINGS
-from tests.builders import run
+from tests.doc_examples import PAGES, ROOT, examples, with_outputs
 from tests.doc_tables import TABLES, with_fresh_tables
 from tests.reference import prose, public_calls, signature
-
-ROOT = Path(__file__).parents[1]
-PAGES = {
-    str(page.relative_to(ROOT)): page
-    for pattern in ("*.md", "docs/**/*.md", "schema/*.md")
-    for page in ROOT.glob(pattern)
-}
-
-
-def examples(name):
-    """Blocks fenced as `py` or `sh` need something that the tests do not have."""
-    return re.findall(r"```(python|console|sql)\n(.*?)```", PAGES[name].read_text(), re.DOTALL)
 
 
 @pytest.fixture
@@ -39,22 +25,14 @@ def beside_the_demo(demo, tmp_path, monkeypatch):
     return Store.open("arrowseg-demo/store")
 
 
-@pytest.mark.parametrize("name", sorted(filter(examples, PAGES)))
-def test_the_examples_run(beside_the_demo, name):
-    names = {}
-    for language, code in examples(name):
-        if language == "python":
-            exec(code, names)
-        elif language == "sql":
-            assert beside_the_demo.sql(code).fetchall(), code
-        else:
-            for command in re.findall(r"^\$ arrowseg (.*)", code, re.MULTILINE):
-                result = run(*shlex.split(command))
-                assert result.exit_code == 0, result.stderr
+@pytest.mark.parametrize("name", sorted(name for name in PAGES if examples(PAGES[name].read_text())))
+def test_the_examples_print_what_the_manual_shows(beside_the_demo, name):
+    text = PAGES[name].read_text()
+    assert with_outputs(text) == text, "if that is right, run: python -m tests.doc_examples"
 
 
 def test_the_cookbooks_confusion_matrix_equals_numpy(beside_the_demo):
-    [query] = (code for _, code in examples("docs/cookbook.md") if "PIVOT" in code)
+    [query] = (code for _, code in examples(PAGES["docs/cookbook.md"].read_text()) if "PIVOT" in code)
 
     def pixels(dataset, label):
         frames = beside_the_demo.select(dataset=dataset, label=label).frames(keep_empty=True)
@@ -66,15 +44,24 @@ def test_the_cookbooks_confusion_matrix_equals_numpy(beside_the_demo):
         assert [cell or 0 for cell in cells] == [(truth & guess).sum() for guess in guesses]
 
 
-def test_each_cell_of_the_notebook_shows_something(beside_the_demo):
-    names = {}
+def test_each_cell_of_the_notebook_shows_what_it_is_for(beside_the_demo):
+    names, values = {}, []
     for cell in json.loads((ROOT / "docs/tour.ipynb").read_text())["cells"]:
         if cell["cell_type"] == "code":
             *statements, last = ast.parse("".join(cell["source"])).body
             exec("\n".join(map(ast.unparse, statements)), names)
-            value = eval(ast.unparse(last), names)
-            displays = (getattr(value, method, None) for method in ("_repr_html_", "_repr_png_", "__repr__"))
-            assert next(filter(None, displays))() not in ("", "None")
+            values.append(eval(ast.unparse(last), names))
+    store, people, crops, tiles, hectares, areas, shape = values
+    count = len(
+        beside_the_demo.sql(
+            "FROM annotations WHERE (dataset, label) = ('streets', 'person') AND area > 800"
+        ).fetchall()
+    )
+    assert "land_cover" in store._repr_html_()
+    assert f"Selection of {count} annotations" in people._repr_html_()
+    assert all(np.asarray(sheet).std() > 20 for sheet in (crops, tiles))
+    assert "water" in dict(hectares.fetchall())
+    assert (areas["area"]["count"], shape[1:]) == (count, (400, 640))
 
 
 @pytest.mark.parametrize("name", sorted(PAGES))
