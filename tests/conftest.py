@@ -12,6 +12,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Keep the compiled modules, for the many processes that the tests start.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # The slowest tests, which would take the README's command past five minutes.
 FOR_CI = (

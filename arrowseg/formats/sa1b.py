@@ -13,8 +13,9 @@ from arrowseg.formats.classmaps.map_reader import MapFiles
 from arrowseg.formats.coco.documents import Entries
 from arrowseg.formats.coco.image_entries import SideLength
 from arrowseg.formats.coco.objects import ObjectReader
+from arrowseg.formats.common.gaps import note_unpaired
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.pairing import files_by_stem, note_unpaired, photos_by_stem
+from arrowseg.formats.common.pairing import files_by_stem, photos_by_stem
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, read_json
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import pack_extra

@@ -11,8 +11,9 @@ from msgspec import Meta, Struct
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, unknown_name
 from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader, Segment, first_folder, segment_rows
+from arrowseg.formats.common.gaps import note_unlabelled, note_unpaired
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.pairing import files_by_stem, note_unlabelled, note_unpaired, photos_by_stem
+from arrowseg.formats.common.pairing import files_by_stem, photos_by_stem
 from arrowseg.formats.common.reading import distinct_labels, read_json
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap

@@ -16,23 +16,12 @@ from arrowseg.formats.classmaps.legend import Declared, check_void, read_declare
 from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader, first_folder
 from arrowseg.formats.classmaps.rows import ClassRows
 from arrowseg.formats.classmaps.values import WHITE, ValueKey, decide, with_review
+from arrowseg.formats.common.gaps import note_stranger, note_unlabelled, note_unpaired
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.pairing import (
-    SPLIT_FOLDER,
-    Key,
-    SampleIndex,
-    files_by_stem,
-    is_photo,
-    lists_in,
-    note_stranger,
-    note_unlabelled,
-    note_unpaired,
-    pair,
-    plain_keys,
-    read_split_lists,
-    with_ids_of_like,
-)
+from arrowseg.formats.common.like_ids import with_ids_of_like
+from arrowseg.formats.common.pairing import SPLIT_FOLDER, Key, files_by_stem, is_photo, pair, plain_keys
 from arrowseg.formats.common.reading import blame
+from arrowseg.formats.common.split_lists import SampleFinder, lists_in, read_split_lists
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.masks.png import Png
@@ -132,7 +121,7 @@ def _items(
         ]
     elif not splits and not any(place.entries(1) for place in lists):
         lists = next(filter(None, (_lists_of_ids(root / name) for name in _OTHER_LISTS)), [])
-    members = read_split_lists([*lists, *splits], SampleIndex(pairs), notices)
+    members = read_split_lists([*lists, *splits], SampleFinder(pairs), notices)
     for id_, own in pairs.items():
         folder, _, name = id_.partition("/")
         if own.labels and name and id_ not in members and SPLIT_FOLDER.fullmatch(folder):

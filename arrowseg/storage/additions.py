@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import ConflictError, StoreError, UsageError, check_names
-from arrowseg.diagnostics.reports import DatasetSize
+from arrowseg.diagnostics.reports import DatasetSize, counted
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.batches import with_column
 from arrowseg.model.meaning import Meaning, is_background_name
@@ -174,7 +174,7 @@ def commit_additions(transaction: Transaction, additions: Sequence[Addition], or
     return transaction.commit(
         [addition.dataset.name for addition in additions],
         lambda newest: {addition.dataset.name: addition.apply(transaction, newest) for addition in additions},
-        f"{verb} {samples:,} samples and {rows:,} annotations{origin}",
+        f"{verb} {counted(samples, 'sample')} and {counted(rows, 'annotation')}{origin}",
         append=mode == "append",
         removes_samples=any(addition.replaces for addition in additions),
     )

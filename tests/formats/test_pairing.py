@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from arrowseg import DataError, Store
-from arrowseg.formats.common.pairing import SampleIndex
+from arrowseg.formats.common.split_lists import SampleFinder
 from tests.formats.downloads import blocks, ingest, query, samples, save
 
 CLASSES = ["background", "road"]
@@ -111,13 +111,13 @@ INDEX = {
     ],
 )
 def test_a_line_means_the_sample_with_its_longest_ending(line, meant):
-    assert SampleIndex(INDEX).find(line) == meant
+    assert SampleFinder(INDEX).find(line) == meant
 
 
 def test_a_name_that_two_samples_have_needs_its_folder():
-    assert SampleIndex(INDEX).find("1.jpg", "val") == "val_1"
+    assert SampleFinder(INDEX).find("1.jpg", "val") == "val_1"
     with pytest.raises(DataError, match="'train_1' or 'val_1'"):
-        SampleIndex(INDEX).find("1.jpg", "night")
+        SampleFinder(INDEX).find("1.jpg", "night")
 
 
 def test_lists_count_what_they_repeat_and_what_the_source_lacks(tmp_path):

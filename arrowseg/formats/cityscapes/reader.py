@@ -23,18 +23,10 @@ from arrowseg.formats.cityscapes.classes import (
 from arrowseg.formats.classmaps.class_files import class_file_in, is_class_file
 from arrowseg.formats.classmaps.class_lists import Classes, read_classes
 from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader, Segment, first_folder, segment_rows
+from arrowseg.formats.common.gaps import note_other_entries, note_stranger, note_unpaired
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.pairing import (
-    SPLIT_FOLDER,
-    Key,
-    ids_in_splits,
-    is_photo,
-    note_other_entries,
-    note_stranger,
-    note_unpaired,
-    pair,
-    with_ids_of_like,
-)
+from arrowseg.formats.common.like_ids import with_ids_of_like
+from arrowseg.formats.common.pairing import SPLIT_FOLDER, Key, ids_in_splits, is_photo, pair
 from arrowseg.formats.common.reading import distinct_labels
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap

@@ -10,24 +10,20 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps.class_files import choose_class_file, class_file_beside, is_class_file
 from arrowseg.formats.classmaps.legend import CLASSES, IMAGES, SPLITS, is_legend
 from arrowseg.formats.classmaps.map_reader import MapFiles
+from arrowseg.formats.common.gaps import note_stranger, note_unlabelled, note_unpaired
 from arrowseg.formats.common.pairing import (
     LABEL_FOLDER,
     LABEL_WORD,
     PHOTO_FOLDER,
     SPLIT_FOLDER,
     Key,
-    SampleIndex,
     ids_in_splits,
     is_photo,
     key_of,
-    lists_in,
-    note_stranger,
-    note_unlabelled,
-    note_unpaired,
     pair,
     plain_keys,
-    read_split_lists,
 )
+from arrowseg.formats.common.split_lists import SampleFinder, lists_in, read_split_lists
 from arrowseg.io.volumes.location import Location
 
 _ROBOFLOW_CLASSES = "_classes.csv"
@@ -175,7 +171,7 @@ def read_layout(
     if by_name and (folders or files.photos or images):
         photos = {ids.get(key) or own.photo for key, own in pairs.items() if own.photo}
         note_unpaired(dict.fromkeys(ids.values()), photos, notices)
-    index = SampleIndex({id_: pairs[key] for key, id_ in ids.items()})
+    index = SampleFinder({id_: pairs[key] for key, id_ in ids.items()})
     listed = read_split_lists(lists, index, notices)
     samples = {
         id_: MapFiles(*pairs[key], list(dict.fromkeys(filter(None, [key.split, *listed.get(id_, ())]))))

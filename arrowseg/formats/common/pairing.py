@@ -1,27 +1,19 @@
-"""Pairing label files with photos and split lists, and reporting what a partial download lacks.
-
-A reader classifies its files and gives each a `Key`, calls `pair`, and reports with the `note_` functions.
-A `SampleIndex` then says which sample a line of a list means.
-"""
+"""Pairing label files with photos. A reader gives each of its files a `Key`, and calls `pair`."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, partial
 from itertools import product
-from posixpath import basename, normpath, splitext
+from posixpath import basename, splitext
 from typing import NamedTuple
 from unicodedata import normalize
-
-from msgspec.structs import replace
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.interface import Item, Payload, Source
-from arrowseg.formats.common.reading import IMAGE_SUFFIXES, blame, note_unknown, read_lines
+from arrowseg.formats.common.gaps import note_stranger
+from arrowseg.formats.common.reading import IMAGE_SUFFIXES, blame
 from arrowseg.io.volumes.location import Location
-from arrowseg.model.extras import unpack_extra
 
 _SPLIT = r"(?:train|val|test)\w*?"
 _PHOTO = r"(?:jpeg)?images?|imgs?|img_dir|photos?"
@@ -42,17 +34,10 @@ SPLIT_FOLDER = re.compile(_SPLIT, re.IGNORECASE)
 PHOTO_FOLDER, LABEL_FOLDER = _folder_of(_PHOTO), _folder_of(_LABEL)
 PHOTO_WORD = _name_with(rf"{_PHOTO}|sat|rgb|leftImg8bit")
 LABEL_WORD = _name_with(rf"{_LABEL}|manual\d?|labelIds|target")
+RESULT_WORD = _name_with(r"pred(?:s|icted|ictions?)?|results?|out(?:put)?")
 
-_RESULT_WORD = _name_with(r"pred(?:s|icted|ictions?)?|results?|out(?:put)?")
 _LAST_WORD = re.compile(r"[_. -]\d*[a-z][a-z\d]*$", re.IGNORECASE)
-_ELSEWHERE = re.compile(r"/|~|\.\./|\w+:/")
-_LISTED_SUFFIXES = (*IMAGE_SUFFIXES, ".txt", ".json", ".xml")
-_TWO_FILES = re.compile(rf"(.+?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))[\s,;]", re.IGNORECASE)
-_USUAL_LIST = re.compile(
-    r"(?:train(?:ing|_?val)?|val(?:id|idation)?|test(?:ing)?)(?:_?(?:aug|list|ids))?\.txt", re.IGNORECASE
-)
 _RUN = re.compile(r"(?:^|/)runs/(?:detect|segment|obb|pose|classify|(?:train|val|predict)(?:-seg)?)/")
-_PAPERWORK = re.compile(r"readme|licen[sc]e", re.IGNORECASE)
 
 
 class Key(NamedTuple):
@@ -230,185 +215,3 @@ def ids_in_splits(keys: Collection[Key], notices: NoticeLog) -> Mapping[Key, str
         return {key: key.name for key in keys}
     notices.add(Code.PREFIXED_IDS, "Two splits use one name, so each video_id starts with its split.")
     return {key: "_".join(filter(None, key)) for key in keys}
-
-
-class SampleIndex:
-    """Finds a sample by its id or by the path of one of its files, with any suffix or none.
-
-    The longest ending that a path shares with a file decides, so a list from another machine serves too.
-    """
-
-    def __init__(self, paths: Mapping[str, Iterable[str | None]]) -> None:
-        """Each id, with the paths of its label file and its photo."""
-        self._paths = paths
-
-    def find(self, line: str, split: str = "") -> str | None:
-        """None if the source lacks it. Of several samples, the one in the folder of `split` is meant."""
-        if line in self._paths:
-            return line
-        photo_then_labels = _TWO_FILES.match(line)
-        for path in map(_spelled, [photo_then_labels[1], line] if photo_then_labels else [line]):
-            ids = self._by_ending(path) or self._by_id.get(path) or self._by_id.get(_unsuffixed(path), [])
-            if len(ids) > 1:
-                ids = [own for own in ids if self._is_in(own, split)] or ids
-            if len(ids) > 1:
-                raise DataError(
-                    f"{line!r} could be the sample {ids[0]!r} or {ids[1]!r}. Give its folder too."
-                )
-            if ids:
-                return ids[0]
-        return None
-
-    def _is_in(self, video_id: str, split: str) -> bool:
-        return any(path and split in path.split("/")[:-1] for path in self._paths[video_id])
-
-    def _by_ending(self, path: str) -> list[str]:
-        steps = path.split("/")
-        for start in range(len(steps)):
-            ending = "/".join(steps[start:])
-            if found := self._endings.get(ending) or self._endings.get(_unsuffixed(ending)):
-                # If its folders differ from the file's, it may mean a namesake that the source lacks.
-                is_moved = bool(_ELSEWHERE.match(path)) and self._folders.isdisjoint(steps[:start])
-                is_moved = is_moved and not SPLIT_FOLDER.fullmatch(steps[start - 1])
-                return list({own: None for own, is_whole in found if is_whole or is_moved or not start})
-        return []
-
-    @cached_property
-    def _by_id(self) -> dict[str, list[str]]:
-        ids = defaultdict(list)
-        for video_id in self._paths:
-            ids[_spelled(video_id)].append(video_id)
-        return ids
-
-    @cached_property
-    def _endings(self) -> dict[str, list[tuple[str, bool]]]:
-        """The samples that have each ending, and whether it leaves out only folders such as `images/`."""
-        endings = defaultdict(list)
-        for video_id, paths in self._paths.items():
-            for path in filter(None, paths):
-                steps, is_whole = _spelled(path).split("/"), True
-                for start, step in enumerate(steps):
-                    for ending in {"/".join(steps[start:]), _unsuffixed("/".join(steps[start:]))}:
-                        endings[ending].append((video_id, is_whole))
-                    is_whole = is_whole and key_of(f"{step}/_") == ("", "_")
-        return endings
-
-    @cached_property
-    def _folders(self) -> set[str]:
-        return {step for ending in self._endings for step in ending.split("/")[:-1]}
-
-
-def _spelled(path: str) -> str:
-    return normpath(normalize("NFC", path.strip()).replace("\\", "/"))
-
-
-def _unsuffixed(path: str) -> str:
-    return splitext(path)[0] if path.lower().endswith(_LISTED_SUFFIXES) else path
-
-
-def lists_in(folder: Location) -> list[Location]:
-    """The files such as `train.txt` in a folder that is not one of lists alone."""
-    return [
-        folder / name for name, is_folder in folder.entries() if not is_folder and _USUAL_LIST.fullmatch(name)
-    ]
-
-
-def read_split_lists(
-    places: Iterable[Location], samples: SampleIndex | Callable[[str], str | None], notices: NoticeLog
-) -> dict[str, list[str]]:
-    """Each id's splits, from files `<split>.txt` or folders of them. A function may read the lines."""
-    splits: dict[str, list[str]] = defaultdict(list)
-    for place in dict.fromkeys(places):
-        is_file = place.is_file()
-        for name in [place.name] if is_file else place.walk():
-            split, suffix = splitext(name)
-            if not is_file and suffix.lower() != ".txt":
-                note_unknown(notices, place / name)
-                continue
-            find = partial(samples.find, split=split) if isinstance(samples, SampleIndex) else samples
-            for video_id in read_list(place if is_file else place / name, find, notices):
-                if split not in splits[video_id]:
-                    splits[video_id].append(split)
-    return splits
-
-
-def read_list(file: Location, find: Callable[[str], str | None], notices: NoticeLog) -> list[str]:
-    """The ids of the samples that a list's lines mean."""
-    lines = read_lines(file)
-    with blame(file):
-        ids = {line: find(line) for line in lines}
-    unknown = [f"{file.name}: {line}" for line, video_id in ids.items() if video_id is None]
-    message = "Listed ids that the source lacks were left out."
-    notices.add(Code.UNKNOWN_ID, message, *unknown[:5], count=len(unknown))
-    notices.add(Code.REPEATED_LINE, "Ids that a split repeats count once.", file, count=len(lines) - len(ids))
-    notices.add(Code.EMPTY_SPLIT, "Splits that list no image were left out.", file, count=not lines)
-    return [video_id for video_id in ids.values() if video_id is not None]
-
-
-def with_ids_of_like(
-    items: list[Item[Payload]], source: Source, path_of: Callable[[Item[Payload]], str] | None = None
-) -> list[Item[Payload]]:
-    """Predictions are named after the photos, which the truth's ids need not be. `path_of` gives a file."""
-    if source.like is None:
-        return items
-    strangers = {item.video_id for item in items}
-    for batch in source.like_rows.batches("samples", ["video_id"]):
-        strangers.difference_update(batch[0].to_pylist())
-    if not strangers:
-        return items
-    index, ids = SampleIndex(_photos_of_like(source)), {}
-    for item in items:
-        if (own := item.video_id) in strangers:
-            names = [path_of(item) if path_of else own, own]
-            names += [_less(word)(own) for word in (PHOTO_WORD, LABEL_WORD, _RESULT_WORD)]
-            with blame(source.path):
-                if found := next(filter(None, map(index.find, names)), None):
-                    ids[own] = found
-    message = "These files took the ids of the samples whose photos have their names."
-    source.notices.add(Code.PAIRED_BY_PHOTO, message, *list(ids)[:5], count=len(ids))
-    return [replace(item, video_id=ids.get(item.video_id, item.video_id)) for item in items]
-
-
-def _photos_of_like(source: Source) -> dict[str, list[str]]:
-    """A sample of several frames has none, since a file that is named after one frame is not of them all."""
-    photos: dict[str, list[str]] = {}
-    stills = set()
-    for batch in source.like_rows.batches("samples", ["video_id", "frame_count", "extra"]):
-        for video_id, frames, extra in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-            name = unpack_extra("coco", extra).get("file_name")
-            photos[video_id] = [name] if isinstance(name, str) else []
-            stills.update([video_id] if frames == 1 else [])
-    for batch in source.like_rows.batches("assets", ["video_id", "path"]):
-        for video_id, path in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-            photos[video_id] += [path] if video_id in stills else []
-    return photos
-
-
-def note_stranger(notices: NoticeLog, file: Location) -> None:
-    """Count a file that is not read. A download's README and licence are no loss."""
-    if not _PAPERWORK.match(file.name):
-        note_unknown(notices, file)
-
-
-def note_other_entries(folder: Location, known: Collection[str], notices: NoticeLog) -> None:
-    for entry in folder.entries():
-        if entry.name not in known:
-            note_stranger(notices, folder / entry.name)
-
-
-def note_unpaired(ids: Collection[str], photos: Collection[str], notices: NoticeLog) -> None:
-    """Count the samples with no photo, and the photos with no sample."""
-    lacking = [video_id for video_id in ids if video_id not in photos]
-    message = (
-        "These samples have no photo. If the photos are elsewhere, name their folder or archive with images=."
-    )
-    notices.add(Code.NO_IMAGE, message, *lacking[:5], count=len(lacking))
-    spare = sorted(video_id for video_id in photos if video_id not in ids)
-    notices.add(
-        Code.NO_LABELS, "These photos have no label file, and were left out.", *spare[:5], count=len(spare)
-    )
-
-
-def note_unlabelled(ids: Sequence[str], notices: NoticeLog) -> None:
-    message = "These photos have no labels, as in a test split. They became samples that are not labelled."
-    notices.add(Code.NO_ANNOTATIONS, message, *ids[:5], count=len(ids))

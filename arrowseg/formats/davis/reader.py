@@ -18,17 +18,11 @@ from arrowseg.formats.classmaps.decoding import VOC_INDICES, MapDecoder
 from arrowseg.formats.classmaps.legend import check_void
 from arrowseg.formats.classmaps.map_reader import MapFiles, first_folder, is_map_file
 from arrowseg.formats.classmaps.values import WHITE, are_indices
+from arrowseg.formats.common.gaps import note_unlabelled, note_unpaired
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Review, Source
-from arrowseg.formats.common.pairing import (
-    SPLIT_FOLDER,
-    SampleIndex,
-    files_by_stem,
-    note_unlabelled,
-    note_unpaired,
-    photos_by_stem,
-    read_split_lists,
-)
+from arrowseg.formats.common.pairing import SPLIT_FOLDER, files_by_stem, photos_by_stem
 from arrowseg.formats.common.reading import blame, read_json
+from arrowseg.formats.common.split_lists import SampleFinder, read_split_lists
 from arrowseg.io.images.files import image_size
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
@@ -204,7 +198,7 @@ def _videos(
     photos = {}
     if images or photo_folder.is_within(root / _PHOTOS):
         photos = _by_video(photos_by_stem(photo_folder.walk()), photo_folder.relative_to(images or top))
-    index = SampleIndex(dict.fromkeys([*maps, *photos], ()))
+    index = SampleFinder(dict.fromkeys([*maps, *photos], ()))
 
     def video_of(line: str) -> str | None:
         # DAVIS 2016 lists each frame's files, and not the videos.

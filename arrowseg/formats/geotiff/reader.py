@@ -11,14 +11,11 @@ from arrowseg.formats.classmaps.legend import IMAGES, SPLITS, Declared, read_dec
 from arrowseg.formats.classmaps.map_reader import MapFiles
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
 from arrowseg.formats.classmaps.values import ValueKey, decide, with_review
+from arrowseg.formats.common.gaps import note_unpaired
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
-from arrowseg.formats.common.pairing import (
-    PHOTO_FOLDER,
-    note_unpaired,
-    photos_by_stem,
-    read_split_lists,
-    with_ids_of_like,
-)
+from arrowseg.formats.common.like_ids import with_ids_of_like
+from arrowseg.formats.common.pairing import PHOTO_FOLDER, photos_by_stem
+from arrowseg.formats.common.split_lists import read_split_lists
 from arrowseg.formats.geotiff.bands import colour_table
 from arrowseg.formats.geotiff.categories import read_categories
 from arrowseg.formats.geotiff.headers import (

@@ -13,25 +13,22 @@ from msgspec import Meta, Raw, Struct
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps.class_lists import Classes, read_classes
+from arrowseg.formats.common.gaps import note_stranger, note_unpaired
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
+from arrowseg.formats.common.like_ids import with_ids_of_like
 from arrowseg.formats.common.pairing import (
     LABEL_FOLDER,
     PHOTO_FOLDER,
     SPLIT_FOLDER,
     Key,
     Pair,
-    SampleIndex,
     ids_in_splits,
     is_photo,
     key_of,
-    lists_in,
-    note_stranger,
-    note_unpaired,
     pair,
-    read_split_lists,
-    with_ids_of_like,
 )
 from arrowseg.formats.common.reading import blame, read_json
+from arrowseg.formats.common.split_lists import SampleFinder, lists_in, read_split_lists
 from arrowseg.formats.coverage import with_upright
 from arrowseg.formats.labelme.shapes import Shape, draw_shapes, from_base64, objects_of
 from arrowseg.io.images.files import image_size
@@ -151,7 +148,7 @@ def plan(
         if (own.photo or own.labels in with_data) and (own.labels or not path.is_file())
     }
     note_unpaired(dict.fromkeys(ids.values()), photos, notices)
-    index = SampleIndex({video_id: pairs[key] for key, video_id in ids.items()})
+    index = SampleFinder({video_id: pairs[key] for key, video_id in ids.items()})
     listed = read_split_lists([*lists, *splits], index, notices)
     items = []
     for key, video_id in ids.items():
@@ -196,7 +193,7 @@ def _with_photos(
     photo_root, found = images or root, list(filter(is_photo, images.walk() if images else names))
     wanted = {file: photo for file, photo in named.items() if is_photo(photo) and photo[0] != "/"}
     if images:
-        index = SampleIndex({photo: [photo] for photo in found})
+        index = SampleFinder({photo: [photo] for photo in found})
         with blame(images):
             photos = {file: index.find(f"/{photo}", key_of(file).split) for file, photo in wanted.items()}
     else:

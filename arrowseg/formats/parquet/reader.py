@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.gaps import note_other_entries
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.pairing import files_by_stem, note_other_entries
+from arrowseg.formats.common.pairing import files_by_stem
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.common.stored_rows import measure, open_table, typed
 from arrowseg.io.volumes.location import Location

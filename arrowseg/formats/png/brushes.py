@@ -6,15 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.common.gaps import note_stranger, note_unpaired
 from arrowseg.formats.common.interface import DatasetPlan, Item, ReadContext, Source
-from arrowseg.formats.common.pairing import (
-    SampleIndex,
-    note_stranger,
-    note_unpaired,
-    photos_by_stem,
-    read_split_lists,
-)
+from arrowseg.formats.common.pairing import photos_by_stem
 from arrowseg.formats.common.reading import read_label_map
+from arrowseg.formats.common.split_lists import SampleFinder, read_split_lists
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.runs import Runs
 from arrowseg.model.annotations import Annotations
@@ -46,7 +42,7 @@ def plan(source: Source, images: Location | None, splits: Sequence[Location]) ->
             note_stranger(source.notices, folder / name)
     photos = photos_by_stem(images.walk()) if images else {}
     note_unpaired(regions, photos, source.notices)
-    members = read_split_lists(splits, SampleIndex(regions), source.notices)
+    members = read_split_lists(splits, SampleFinder(regions), source.notices)
     items = [Item(id_, _Task(names, photos.get(id_), members.get(id_, ()))) for id_, names in regions.items()]
     return DatasetPlan(folder.name, items, _TaskReader(folder), "label-studio", images or folder)
 

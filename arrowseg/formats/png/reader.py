@@ -24,7 +24,8 @@ from arrowseg.formats.classmaps.map_reader import MapFiles, MapReader
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
 from arrowseg.formats.classmaps.values import ValueKey, decide, with_review
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
-from arrowseg.formats.common.pairing import PHOTO_FOLDER, with_ids_of_like
+from arrowseg.formats.common.like_ids import with_ids_of_like
+from arrowseg.formats.common.pairing import PHOTO_FOLDER
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.png import brushes
 from arrowseg.io.volumes.location import Location

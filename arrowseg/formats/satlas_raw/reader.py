@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, check_type, unknown_name
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.gaps import note_other_entries
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
-from arrowseg.formats.common.pairing import note_other_entries
 from arrowseg.formats.common.reading import read_json
 from arrowseg.formats.satlas.tasks import KEY, PUBLISHED, TYPES, Task
 from arrowseg.formats.satlas.tiles import Tile, parent_tile

@@ -7,8 +7,10 @@ from collections.abc import Collection
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.pairing import SampleIndex, note_unpaired, photos_by_stem, read_split_lists
+from arrowseg.formats.common.gaps import note_unpaired
+from arrowseg.formats.common.pairing import photos_by_stem
 from arrowseg.formats.common.reading import note_unknown
+from arrowseg.formats.common.split_lists import SampleFinder, read_split_lists
 from arrowseg.formats.seamseg.metadata import FILE
 from arrowseg.io.volumes.location import Location
 
@@ -60,5 +62,5 @@ def find_images(root: Location, ids: Collection[str], notices: NoticeLog) -> dic
 
 def find_splits(root: Location, ids: Collection[str], notices: NoticeLog) -> dict[str, tuple[str, ...]]:
     """The splits of each id. Lines are stripped, so look a stripped id up."""
-    index = SampleIndex(dict.fromkeys(map(str.strip, ids), ()))
+    index = SampleFinder(dict.fromkeys(map(str.strip, ids), ()))
     return {own: tuple(splits) for own, splits in read_split_lists([root / "lst"], index, notices).items()}

@@ -14,14 +14,13 @@ from arrowseg.formats.common.pairing import (
     SPLIT_FOLDER,
     Key,
     Pair,
-    SampleIndex,
     is_in_run,
     is_photo,
     key_of,
     pair,
-    read_list,
 )
 from arrowseg.formats.common.reading import read_lines
+from arrowseg.formats.common.split_lists import SampleFinder, read_list
 from arrowseg.formats.yolo.config import find_yamls, is_name_list
 from arrowseg.formats.yolo.lines import is_label_line
 from arrowseg.formats.yolo.poses import refuse_poses
@@ -160,7 +159,7 @@ def find_splits(
 ) -> dict[Key, list[str]]:
     """Each sample's splits. `places` are the config's keys, each with a list, a photo or a folder."""
     keys = {"/".join(filter(None, key)): key for key in pairs}
-    index = SampleIndex({name: pairs[key] for name, key in keys.items()})
+    index = SampleFinder({name: pairs[key] for name, key in keys.items()})
     splits: dict[Key, list[str]] = defaultdict(list)
     listed_folders = set()
     for role, place in places:
@@ -188,6 +187,6 @@ def _is_file(place: str) -> bool:
     return place.lower().endswith(".txt") or is_photo(place)
 
 
-def _find_listed(index: SampleIndex, folder: str, role: str, line: str) -> str | None:
+def _find_listed(index: SampleFinder, folder: str, role: str, line: str) -> str | None:
     """A line that starts with `./` is relative to its list."""
     return index.find(join(folder, line) if line.startswith(("./", ".\\")) else line, role)

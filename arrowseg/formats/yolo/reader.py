@@ -13,16 +13,10 @@ from msgspec import Struct
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps.class_lists import Classes
+from arrowseg.formats.common.gaps import note_stranger, note_unlabelled
 from arrowseg.formats.common.interface import DatasetPlan, Hints, Item, ReadContext, Source
-from arrowseg.formats.common.pairing import (
-    Key,
-    Pair,
-    ids_in_splits,
-    is_photo,
-    note_stranger,
-    note_unlabelled,
-    with_ids_of_like,
-)
+from arrowseg.formats.common.like_ids import with_ids_of_like
+from arrowseg.formats.common.pairing import Key, Pair, ids_in_splits, is_photo
 from arrowseg.formats.common.reading import blame, distinct_labels, read_lines
 from arrowseg.formats.coverage import with_upright
 from arrowseg.formats.yolo import layout
