@@ -1,5 +1,6 @@
 """An ingest that was stopped goes on where it was."""
 
+import json
 import os
 import random
 import shutil
@@ -94,7 +95,7 @@ def test_only_the_rest_is_read_and_the_report_is_the_same(store, source, tmp_pat
     assert store.vacuum(retain=timedelta(0), dry_run=True).files == ()
 
 
-@pytest.mark.parametrize("format_", ["yolo"])
+@pytest.mark.parametrize("format_", ["coco", "coco-panoptic", "yolo", "png", "vidlabel"])
 def test_other_formats_go_on_too(store, source, tmp_path, read, format_):
     first = Store.create(tmp_path / "first")
     first.ingest(source, workers=1)
@@ -104,6 +105,22 @@ def test_other_formats_go_on_too(store, source, tmp_path, read, format_):
     store.ingest(out, **in_steps())
     assert len(read()) == SAMPLES
     assert contents(store) == fresh(tmp_path, out)
+
+
+def test_satlaspretrain_goes_on_and_sees_a_changed_tile(store, tmp_path, read):
+    def tile(number, x):
+        (folder := tmp_path / f"raw/static/{number}_20").mkdir(parents=True, exist_ok=True)
+        point = {"Geometry": {"Type": "point", "Point": [x, 500]}}
+        (folder / "vector.json").write_text(json.dumps({"wind_turbine": [point]}))
+
+    for number in range(SHARDS):
+        tile(number, 100)
+    interrupt(partial(store.ingest, tmp_path / "raw"), 4)
+    tile(1, 900)
+    read()
+    store.ingest(tmp_path / "raw", **in_steps())
+    assert read() == ["1_20", "4_20", "5_20"]
+    assert contents(store) == fresh(tmp_path, tmp_path / "raw")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

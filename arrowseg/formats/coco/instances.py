@@ -49,7 +49,9 @@ def doubt(path: Location) -> str | None:
 
 
 def plan(source: Source, *, images: Location | None = None) -> list[DatasetPlan[Entries]]:
-    truth, names = plan_truth(source, INSTANCES, _read, images)
+    truth, names = plan_truth(
+        source, INSTANCES, _read, images, lambda found, item: [found.photo(item.payload)]
+    )
     prepare = ObjectReader(names, is_results=False).prepare
     return [replace(truth, items=with_work(truth.items), prepare=prepare, checks_rows=True)]
 

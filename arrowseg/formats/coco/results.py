@@ -66,6 +66,7 @@ def plan(source: Source) -> list[DatasetPlan[Entries]]:
             lists_only_positives=True,
             prepare=reader.prepare,
             checks_rows=True,
+            inputs=lambda item: (),
         )
     ]
 

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -65,7 +66,7 @@ def plan(
     )
     tasks, categories = _chosen(only, [name for name in items if name not in GROUPS], vector_files)
     plans = [
-        _plan_vectors(name, items[name], VectorReader(root, categories), images or root)
+        _plan_vectors(name, items[name], VectorReader(root, categories), root, images or root)
         for name in GROUPS
         if name in items and categories != frozenset()
     ]
@@ -121,11 +122,12 @@ def _of_like(items: _Items, source: Source, task: object) -> _Items:
 
 
 def _plan_vectors(
-    name: str, items: list[Item[Labels]], read: VectorReader, images: Location
+    name: str, items: list[Item[Labels]], read: VectorReader, root: Location, images: Location
 ) -> DatasetPlan[Labels]:
     extra = pack_extra(KEY, {"task": name, "type": "instance", "file": "gt.json", "declared": True})
     meaning = replace(Task(name, "instance").meaning(), hit_distance=HIT_DISTANCE)
-    return DatasetPlan(name, items, read, _NAME, images, extra=extra, meaning=meaning)
+    inputs = partial(_inputs, root, images)
+    return DatasetPlan(name, items, read, _NAME, images, extra=extra, meaning=meaning, inputs=inputs)
 
 
 def _plan_task(name: str, items: list[Item[Labels]], root: Location, images: Location) -> DatasetPlan[Labels]:
@@ -133,8 +135,25 @@ def _plan_task(name: str, items: list[Item[Labels]], root: Location, images: Loc
     task = PUBLISHED[name] if is_known else Task(name, "segment")
     extra = pack_extra(KEY, {"task": name, "type": task.type, "file": "gt.png"})
     return DatasetPlan(
-        name, items, PngReader(root, task), _NAME, images, task.labels(), extra=extra, meaning=task.meaning()
+        name,
+        items,
+        PngReader(root, task),
+        _NAME,
+        images,
+        task.labels(),
+        extra=extra,
+        meaning=task.meaning(),
+        inputs=partial(_inputs, root, images),
     )
+
+
+def _inputs(root: Location, images: Location, item: Item[Labels]) -> list[Location]:
+    labels = item.payload
+    # The image of an event's task is named in its vectors.
+    names = {labels.png or VECTORS, *([VECTORS] if labels.is_event else ())}
+    return [root / labels.path / name for name in sorted(names)] + [
+        images / own.path for own in labels.assets
+    ]
 
 
 def _chosen(
