@@ -28,7 +28,7 @@ from arrowseg.storage.sink import SampleSink
 from arrowseg.sync.conflicts import ABOUT_MISSING, Cause, about_sample, as_conflict, still_open
 from arrowseg.sync.merge import Merged, Rules, is_as_delivered, merge
 from arrowseg.sync.names import Translation, synced_labels
-from arrowseg.sync.parts import differing_tables, with_samples_replaced, without_samples
+from arrowseg.sync.parts import Replacements, differing_tables, without_samples
 from arrowseg.sync.seen import keep_stamps, latest_stamps
 
 # In place of the number of a stored part: samples that the user has deleted, and those that are new.
@@ -187,26 +187,22 @@ class DatasetSync:
         assert part is not None
         records = {} if is_unedited else self._remembered.records(keys)
         selected = whole_samples(self._home, self._entry.name, part, (self._place(key)[1] for key in keys))
-        changed = defaultdict(list)
-        with self._sink() as sink:
-            for key, mine, theirs in zip(keys, marked_samples(selected), fresh, strict=True):
-                base = mine.record if is_unedited else records.get(key)
-                if base is None and self._remembered.is_users_own(key):
-                    base = Record(key, b"", [], labelled=False, frame_count=mine.record.frame_count, extra=0)
-                theirs = theirs._replace(sample=self._with_stored_images(mine.sample, theirs.sample))
-                if self._is_unchanged(base, mine, theirs):
-                    continue
-                merged = merge(base, mine, theirs, self._disputes.get(key, []), rules)
-                self._note(merged, None if is_unedited else records.get(key), is_recorded=not is_unedited)
-                assert merged.sample is not None
-                if tables := differing_tables(mine.sample, merged.sample):
-                    sink.add(merged.sample)
-                    if tables != ["assets"] or _images(mine.sample) != _images(merged.sample):
-                        self.changed.add(key)
-                for table in tables:
-                    changed[table].append(key)
-        if changed:
-            self._parts[number] = with_samples_replaced(self._staging, self._whole(part), sink.parts, changed)
+        replacements = Replacements(self._entry.name)
+        for key, mine, theirs in zip(keys, marked_samples(selected), fresh, strict=True):
+            base = mine.record if is_unedited else records.get(key)
+            if base is None and self._remembered.is_users_own(key):
+                base = Record(key, b"", [], labelled=False, frame_count=mine.record.frame_count, extra=0)
+            theirs = theirs._replace(sample=self._with_stored_images(mine.sample, theirs.sample))
+            if self._is_unchanged(base, mine, theirs):
+                continue
+            merged = merge(base, mine, theirs, self._disputes.get(key, []), rules)
+            self._note(merged, None if is_unedited else records.get(key), is_recorded=not is_unedited)
+            assert merged.sample is not None
+            if tables := differing_tables(mine.sample, merged.sample):
+                replacements.add(merged.sample, tables)
+                if tables != ["assets"] or _images(mine.sample) != _images(merged.sample):
+                    self.changed.add(key)
+        self._parts[number] = replacements.applied(self._staging, self._whole(part))
 
     def _is_unchanged(self, base: Record | None, mine: Marked, theirs: Marked) -> bool:
         if base is None or mine.sample.video_id in self._disputes or not is_as_delivered(base, theirs.record):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 
 import numpy as np
 
-from arrowseg.masks.codecs import headers
-from arrowseg.masks.measures import box_iou, mask_iou
+from arrowseg.masks.measures import box_iou
+from arrowseg.masks.runs import Runs
 from arrowseg.model.tables import KINDS
 from arrowseg.storage.marks import NUMBERS, Mark, Row, differences, has_shape
 
@@ -97,16 +97,16 @@ def _overlapping(pairs: _Pairs, stored: Mapping[int, Row]) -> Iterator[tuple[flo
 
 def _iou(old: Mark, stored: Row | None, new: Row) -> float:
     """Of a shape that the user has changed or deleted, only the box is remembered."""
-    by_box = float(box_iou(old.box, new.mark.box))
     if stored is None:
-        return by_box
-    masks = (stored.values.mask or b"", new.values.mask or b"")
-    if stored.mark.kind == new.mark.kind == _MASK and _frame_of(masks[0]) == _frame_of(masks[1]):
-        iou = mask_iou(*masks)
-    else:
-        iou = float(box_iou(stored.mark.box, new.mark.box))
-    return iou if has_shape(old, stored) else max(iou, by_box)
+        return float(box_iou(old.box, new.mark.box))
+    iou = _row_iou(stored, new)
+    return iou if has_shape(old, stored) else max(iou, float(box_iou(old.box, new.mark.box)))
 
 
-def _frame_of(mask: bytes) -> list[list[int]]:
-    return list(headers([mask]).sizes.tolist())
+def _row_iou(first: Row, second: Row) -> float:
+    if first.mark.kind == second.mark.kind == _MASK:
+        one, other = (Runs.decode([row.values.mask or b""]) for row in (first, second))
+        if one.sizes.tolist() == other.sizes.tolist():
+            shared = int(one.overlaps(other).sum())
+            return shared and shared / int(one.areas[0] + other.areas[0] - shared)
+    return float(box_iou(first.mark.box, second.mark.box))
