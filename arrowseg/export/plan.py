@@ -97,7 +97,9 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
         [(own.part.samples.path, own.samples, own.annotations, own.keeps_frames) for own in selections],
     )
     with output.open():
-        kept = KeptExport(output, identity, runner.cutter(total, resumes=not writer_class.copies_rows))
+        is_quick = writer_class.copies_rows
+        cutter = runner.cutter(total) if is_quick else runner.cutter(total, resumes=True).with_finer_end()
+        kept = KeptExport(output, identity, cutter)
         shards = list(_shards(selections, work, kept.cutter, writers, output))
         written = kept.run(runner, shards)
         pieces: list[tuple[Location, str]] = []

@@ -22,7 +22,8 @@ class KeptExport:
         self._receipts: Mapping[Heading, Receipt] = {receipt.heading: receipt for receipt in receipts}
         # Files are named by their shard's number, so a job is always cut as it was at first.
         self.cutter = _cutter(receipts[0].heading.stamp, cutter) if receipts else cutter
-        self._cut = f"{float(self.cutter.usual)} {self.cutter.steps} {float(self.cutter.left)}"
+        own = self.cutter
+        self._cut = f"{float(own.usual)} {own.steps} {float(own.left)} {float(own.last)}"
 
     def run(self, runner: Runner, shards: Sequence[ExportShard]) -> list[WrittenShard[Any]]:
         tasks = []
@@ -38,8 +39,8 @@ class KeptExport:
 
 def _cutter(text: str, otherwise: Cutter) -> Cutter:
     try:
-        usual, steps, left = text.split()
-        return Cutter(max(float(usual), 1), int(steps), float(left))
+        usual, steps, left, last = text.split()
+        return Cutter(max(float(usual), 1), int(steps), float(left), max(float(last), 1))
     except ValueError:
         return otherwise
 

@@ -115,6 +115,7 @@ class Cutter:
     # A shard takes at most one part in so many of the work that is `left` to cut. With 0, none shrinks.
     steps: int = 0
     left: float = 0
+    last: float = _LAST_WORK
 
     def cut(self, work: ArrayLike) -> list[slice]:
         """The shards of the job's next items, which have these amounts of work."""
@@ -132,10 +133,16 @@ class Cutter:
             start, done = stop, totals[stop - 1]
         return spans
 
+    def with_finer_end(self) -> "Cutter":
+        """For shards that leave no files of their own in a store. A stop loses one shard of each worker."""
+        return (
+            replace(self, last=self.last / 2) if self.steps > 2 and self.left >= _WORK_FOR_WORKERS else self
+        )
+
     def _next_size(self) -> float:
         if not self.steps:
             return self.usual
-        return min(self.usual, max(self.left / self.steps, _LAST_WORK))
+        return min(self.usual, max(self.left / self.steps, self.last))
 
 
 def _drain(function: Callable[[Any], Any], todo: _Todo, finished: _Finished) -> None:
