@@ -109,9 +109,10 @@ class Conflict:
 class IngestReport(_Report):
     """What `Store.ingest` added. Its `datasets` are `DatasetSize`s, and its `warnings` are `Notice`s.
 
-    `notes` says how the values 0 and 255 of class maps were read. `added`, `changed` and `missing` count the
-    samples that are new, that a sync found changed, and that its source no longer has. `conflicts` has every
-    `Conflict` that is not settled. Unless it `is_committed`, `version` is the one that the store already had.
+    `notes` says how the values 0 and 255 of class maps were read, and what a sync pruned. `added`, `changed`
+    and `missing` count the samples that are new, that a sync found changed, and that its source no longer
+    has. `conflicts` has every `Conflict` that is not settled. Unless it `is_committed`, `version` is the one
+    that the store already had.
     """
 
     version: int

@@ -26,6 +26,7 @@ from arrowseg.storage.marks import (
 from arrowseg.sync.conflicts import ABOUT_SPLITS, Cause, about_row, about_sample
 from arrowseg.sync.frames import moved_frames, moved_mark, moved_row
 from arrowseg.sync.pairing import is_same_object, pair_objects
+from arrowseg.sync.tracks import Tracks
 
 # The fields that say what an object is. On the others, the user and the source need not agree.
 _ESSENCE = frozenset({"label", "traits", "shape", "track_id"})
@@ -201,6 +202,7 @@ class _Objects:
         self._olds = [moved_mark(mark, moves) for mark in (base or mine.record).marks()]
         self._stored = {row.mark.annotation_id: moved_row(row, moves) for row in mine.rows()}
         self._news = theirs.rows()
+        self._tracks = Tracks((), (), {}, {})
         self._open = {own.annotation_id: Cause[own.cause] for own in disputes}
         self._is_resized = _size(mine.sample)[:2] != _size(theirs.sample)[:2]
 
@@ -214,7 +216,13 @@ class _Objects:
     def merge(self) -> None:
         pairs = pair_objects(self._olds, self._news, self._stored, self._rules.stuff)
         old_ids = {mark.annotation_id for mark in self._olds}
-        added = {key: row for key, row in self._stored.items() if key not in old_ids and self._fits(row)}
+        if self._is_known and self._rules.videos:
+            self._tracks = Tracks(self._olds, self._news, pairs, self._stored)
+        added = {
+            key: self._tracks.moved(row)
+            for key, row in self._stored.items()
+            if key not in old_ids and self._fits(row)
+        }
         for position, new in enumerate(self._news):
             if position in pairs:
                 old = self._olds[pairs[position]]
@@ -256,6 +264,9 @@ class _Objects:
             return
         # New numbers are taken, unless the user has chosen others.
         follows = changes & NUMBERS - (differences(old, own) if self._is_known else {"track_id"})
+        if own.mark.track_id != old.track_id:
+            own = self._tracks.moved(own)
+            changes -= {"track_id"} if self._tracks.is_whole(old, new) else set()
         own = _renumbered(own, new, follows - {"whole_extra"} if changes - NUMBERS else follows)
         # The source's outline, which `extra` may hold, changes with the shape.
         contested: Set[str] = changes - {
@@ -286,6 +297,8 @@ class _Objects:
         self.is_changed |= not old.is_withdrawn
         if own is None or not self._fits(own) or not self._is_edited(old, own):
             return
+        is_chosen, own = own.mark.track_id != old.track_id, self._tracks.moved(own)
+        old = old if is_chosen else old._replace(track_id=own.mark.track_id)
         cause = self._open.get(old.annotation_id)
         # Who has rejected a row agrees that it is no label.
         if not old.is_withdrawn:

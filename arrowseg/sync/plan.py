@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from arrowseg.diagnostics.errors import check_names
-from arrowseg.diagnostics.reports import IngestReport
+from arrowseg.diagnostics.reports import IngestReport, counted
 from arrowseg.ingest.plan import IngestRequest, ingesting
 from arrowseg.parallel.shards import Runner
 from arrowseg.storage.manifest import DatasetEntry
@@ -32,8 +32,9 @@ def sync(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapsh
             elif not request.dry_run:
                 syncs[name].keep_stamps()
         added = sum(part.samples.rows for target in job.targets for part in target.addition.parts)
-        changed, pruned = (
-            sum(len(getattr(own, name)) for own in syncs.values()) for name in ("changed", "pruned")
+        changed, missing, pruned = (
+            sum(len(getattr(own, name)) for own in syncs.values())
+            for name in ("changed", "missing", "pruned")
         )
         snapshot = base
         if entries and not request.dry_run:
@@ -41,10 +42,12 @@ def sync(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapsh
             snapshot = job.transaction.commit(
                 list(entries), lambda newest: entries, summary, removes_samples=bool(pruned)
             )
+        pruning = f"{'Would prune' if request.dry_run else 'Pruned'} {counted(pruned, 'missing sample')}."
         report = job.report(snapshot, [target.addition.size(snapshot) for target in job.targets])
         return snapshot, replace(
             report,
+            notes=(*report.notes, *([pruning] if pruned else [])),
             changed=changed,
-            missing=sum(len(own.missing) for own in syncs.values()),
+            missing=missing,
             conflicts=tuple(conflict for own in syncs.values() for conflict in own.conflicts()),
         )

@@ -355,3 +355,10 @@ def test_the_command_line(d, tmp_path):
     for wrong in ({"mode": "append", "prune": True}, {"mode": "sync", "prefer": "mine"}):
         with pytest.raises(UsageError, match="prefer"):
             d.store.ingest(d.folder, name="d", **wrong)
+
+
+def test_the_report_says_how_many_samples_were_pruned(tmp_path):
+    source = Deliveries(tmp_path)
+    assert "prune" not in source.deliver(samples=["1"]).summary().lower()
+    assert "Would prune 1 missing sample." in source.sync(prune=True, dry_run=True).summary()
+    assert "Pruned 1 missing sample." in source.sync(prune=True).summary()
