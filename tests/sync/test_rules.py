@@ -334,7 +334,7 @@ def test_a_sync_does_not_overwrite_an_edit_that_it_has_not_seen(d):
 
 def test_validate_knows_the_records(d):
     d.row(A).update(status="approved")
-    [file] = Path(d.store.path).glob("_data/deliveries/*")
+    [file] = (own for own in Path(d.store.path).glob("_data/deliveries/*") if b"train" in own.read_bytes())
     file.write_bytes(file.read_bytes().replace(b"train", b"brain"))
     assert [finding.code for finding in d.store.validate().findings] == ["wrong_hash"]
     file.unlink()
