@@ -6,6 +6,7 @@ The public interface is what this module and `arrowseg.masks` export. Every othe
 import importlib
 from typing import TYPE_CHECKING
 
+from arrowseg.diagnostics import release
 from arrowseg.diagnostics.errors import (
     ArrowsegError,
     ConflictError,
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
     from arrowseg.store import Store
     from arrowseg.write.writer import Writer
 
-__version__ = "0.3.0"
+__version__ = release.VERSION
 
 __all__ = [
     "ArrowsegError",

@@ -1,7 +1,6 @@
 """`ingest` and `export`."""
 
 from contextlib import ExitStack
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -66,7 +65,9 @@ def ingest(store: str, sources: tuple[str, ...], as_json: bool, **given: Any) ->
         check_source(source, given["format"], given)  # A typo must not leave a store.
     with ExitStack() as stack:
         if given["dry_run"] and not (store_home(store) / "_log").exists():
-            store = stack.enter_context(TemporaryDirectory())
+            from arrowseg.io.temporary import temporary_folder
+
+            store = stack.enter_context(temporary_folder())
         where = stack.enter_context(clusters.cluster(given.pop("scheduler"), given.pop("workers")))
         report = Store.create(store, exist_ok=True).ingest(sources, mode=modes[0], **where, **given)
     with printing.after_commit():

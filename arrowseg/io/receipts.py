@@ -19,7 +19,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from arrowseg import __version__
+from arrowseg.diagnostics import release
 from arrowseg.diagnostics.errors import ArrowsegError
 from arrowseg.diagnostics.notices import NoticeLog, PlainNotices
 from arrowseg.io.volumes.errors import storage_errors
@@ -95,7 +95,7 @@ def fingerprint(*values: object) -> str:
 
 def job_fingerprint(*values: object) -> str:
     """Another release may do the same job in another way."""
-    return fingerprint(__version__, values)
+    return fingerprint(release.VERSION, values)
 
 
 def read_receipts(files: Iterable[Location]) -> Iterator[Receipt]:

@@ -32,3 +32,7 @@ def remove_temporary_paths() -> None:
         for name in os.listdir(tempfile.gettempdir()):
             if name.startswith(_PROCESS_PREFIX):
                 DISK.remove(f"{tempfile.gettempdir()}/{name}")
+
+
+def temporary_folder() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix=_PROCESS_PREFIX)

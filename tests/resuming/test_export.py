@@ -130,7 +130,7 @@ def test_another_job_uses_nothing_and_clears_it(store, out, done, monkeypatch, c
     if change == "rows":
         store.select(label="car").update(author="ann")
     if change == "release":
-        monkeypatch.setattr("arrowseg.io.receipts.__version__", "99")
+        monkeypatch.setattr("arrowseg.diagnostics.release.VERSION", "99")
     selection = store.select(where="area > 1 AND label != 'car'") if change == "filter" else store.select()
     options = {"option": {"flatten": True}, "images": {"images": "none"}}.get(change, {})
     interrupt(partial(selection.export, out, "seamseg", **options), 2)

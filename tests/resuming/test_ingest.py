@@ -195,7 +195,7 @@ def test_all_is_read_again_after_a_change_that_all_share(store, source, tmp_path
     if change == "shared file":
         edit_metadata(source, lambda metadata: metadata["meta"]["categories"].reverse())
     if change == "release":
-        monkeypatch.setattr("arrowseg.io.receipts.__version__", "99")
+        monkeypatch.setattr("arrowseg.diagnostics.release.VERSION", "99")
     options = {"embed": True} if change == "option" else {}
     store.ingest(source, **options, **in_steps())
     assert len(read()) == SAMPLES

@@ -1,8 +1,6 @@
 """WebDataset: tar files in which a frame's photo, label map and JSON share a key."""
 
-import io
 import re
-import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -14,6 +12,7 @@ from arrowseg.formats.common.interface import WriteContext
 from arrowseg.formats.common.photos import look_at, photo
 from arrowseg.formats.shards.records import Record
 from arrowseg.formats.shards.writer import AddRecord, ShardsWriter
+from arrowseg.io.volumes.archives.packing import tar_writer
 from arrowseg.model.records import Sample
 
 # A key ends at its first dot, and a name in double underscores is passed over. Slashes are kept for frames.
@@ -47,11 +46,9 @@ class WebDatasetWriter(ShardsWriter):
             ]
             for suffix, data in members:
                 if data is not None:
-                    member = tarfile.TarInfo(key + suffix)
-                    member.size = len(data)
-                    archive.addfile(member, io.BytesIO(data))
+                    add_member(key + suffix, data)
 
-        with tarfile.open(fileobj=stream, mode="w", encoding="utf-8") as archive:
+        with tar_writer(stream) as add_member:
             yield add
 
 

@@ -1,10 +1,13 @@
 """Turning a local folder into a zip or a tar, a file at a time."""
 
+import io
 import os
 import tarfile
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
 
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.io.volumes.archives.volume import SUFFIX
@@ -79,3 +82,16 @@ def _write_tar(archive: str, members: Iterator[tuple[str, str]]) -> None:
                 with open(path, "rb") as stream:
                     packed.addfile(member, stream)
             packed.getmembers().clear()  # It would keep every header.
+
+
+@contextmanager
+def tar_writer(stream: BinaryIO) -> Iterator[Callable[[str, bytes], None]]:
+    """A function that adds a member, given its name and its bytes."""
+
+    def add(name: str, data: bytes) -> None:
+        member = tarfile.TarInfo(name)
+        member.size = len(data)
+        archive.addfile(member, io.BytesIO(data))
+
+    with tarfile.open(fileobj=stream, mode="w", encoding="utf-8") as archive:
+        yield add
