@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.builders import run, seamseg_store
+from tests.slow import only_in_ci
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -15,21 +16,24 @@ settings.load_profile("seeded")
 # Keep the compiled modules, for the many processes that the tests start.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-# The slowest tests, which would take the README's command past five minutes.
+# Tests that wait for other programs run only with CI=1, which keeps the README's command short. They are
+# those of S3 and of the browser, and those whose ids have one of these.
 FOR_CI = (
-    "test_racing_processes_lose_no_commit_beside_a_reader_and_a_vacuum[s3]",
-    "test_a_stale_writer_merges_or_gets_a_conflict[s3",
-    "test_a_table_is_versioned_like_everything_else[bucket]",
-    "test_a_cluster_reads_archives_and_buckets_and_writes_to_a_bucket",
-    "test_edits_and_upkeep_of_a_damaged_store_lose_nothing_that_a_repair_needs",
-    "test_mutated_",
+    "tests/fuzz/",
+    "tests/test_cluster.py",
+    "tests/storage/test_crashes.py",
+    "test_racing_processes_",
+    "test_edits_and_upkeep_of_a_damaged_store_",
+    "test_input_past_a_limit_is_refused_under_a_cap_",
+    "test_the_corpus_gives_its_pixels_and_survives_export[seamseg-large",
+    "test_the_corpus_is_the_same_from_every_place",
 )
 CORPUS = Path(__file__).parents[2] / "shared" / "corpus"
 
 
 def pytest_runtest_setup(item):
-    if item.name.startswith(FOR_CI) and not (os.environ.get("CI") or os.environ.get("THOROUGH")):
-        pytest.skip("it is slow, and runs with CI=1")
+    if any(part in item.nodeid for part in FOR_CI):
+        only_in_ci()
 
 
 @pytest.fixture(scope="session")
@@ -64,6 +68,7 @@ def demo(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def s3_endpoint():
+    only_in_ci()
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)

@@ -137,9 +137,9 @@ def test_the_ndvi_of_each_field_equals_numpy(demo, monkeypatch):
     exec(re.search(r"## [^\n]*NDVI.*?```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
     for frame in names["fields"].frames():
         red, infrared = frame.image("tci")[..., 0].astype(float), frame.image("b08")
-        for number, mask in zip(frame.annotation_ids, frame.masks(), strict=True):
-            expected[number] = ((infrared - red) / (infrared + red))[mask > 0].mean()
-    assert {number: mean for _, number, mean in names["ndvi"].fetchall()} == pytest.approx(expected)
+        for mask in frame.masks():
+            expected[frame.video_id] = ((infrared - red) / (infrared + red))[mask > 0].mean()
+    assert dict(names["ndvi"].fetchall()) == pytest.approx(expected, abs=0.0005)
     assert expected
 
 

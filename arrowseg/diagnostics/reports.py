@@ -132,6 +132,8 @@ class IngestReport(_Report):
     def summary(self) -> str:
         """What came in."""
         totals = f"{counted(self.samples, 'sample')} and {counted(self.annotations, 'annotation')}"
+        if self.changed:
+            totals = f"{counted(self.added, 'new sample')} and changes to {self.changed:,}"
         if self.dry_run:
             title = f"Would ingest {totals}. Nothing was committed."
         elif self.is_committed:
@@ -139,9 +141,9 @@ class IngestReport(_Report):
         else:
             title = f"Nothing is new. The store stays at version {self.version}."
         counts = f"Samples: {self.added:,} added, {self.changed:,} changed, {self.missing:,} missing."
-        return _lines(
-            title, *_indented(self.datasets), counts if self.changed or self.missing else "", *self.notes
-        )
+        is_unchanged = not (self.samples or self.is_committed)
+        sizes = () if is_unchanged or (self.changed and not self.samples) else _indented(self.datasets)
+        return _lines(title, *sizes, counts if self.changed or self.missing else "", *self.notes)
 
     def problems(self) -> str:
         """What was skipped, is in conflict or was warned of. Empty if there was nothing."""

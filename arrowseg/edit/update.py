@@ -60,7 +60,7 @@ def _check_columns(texts: Mapping[str, str], given: Mapping[str, Any]) -> None:
     for name in _NEVER_TEXT:
         if isinstance(text := given.get(name), str):
             ways = f"update({ {name: text} }), or with --set-sql"
-            raise UsageError(f"{name} cannot be the text {text!r}. If that is SQL, give it as {ways}.")
+            raise DataError(f"{name} cannot be the text {text!r}. If that is SQL, give it as {ways}.")
     if {"mask", "box"} <= {*texts, *given}:
         raise UsageError("A new mask brings its own box. Give a mask or a box.")
 

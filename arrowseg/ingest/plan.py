@@ -129,7 +129,7 @@ class Ingestion:
             like and [file.sha256 for table in SAMPLE_TABLES for file in like.files(table)],
         )
         skipped = self.skipped_ids(target)
-        return {key: own ^ shared for key, own in target.stamps.items() if key not in skipped}
+        return {key: own ^ shared for key, own in target.stamps.items() if printable(key) not in skipped}
 
     def skipped_ids(self, target: Target) -> set[str]:
         return {entry.video_id for entry in self.skipped if entry.dataset == target.addition.dataset.name}

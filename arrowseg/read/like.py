@@ -1,6 +1,7 @@
 """`like=`: a new dataset takes over another's samples, splits, labels and images, and lies on them."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -21,6 +22,10 @@ from arrowseg.storage.additions import Addition
 from arrowseg.storage.labels import merge_labels
 from arrowseg.storage.selections import PartSelection, RowSet
 from arrowseg.storage.snapshot import Snapshot
+
+_GRID_AND_CAPTURES = attrgetter(
+    "width", "height", "west", "south", "east", "north", "frame_count", "assets", "extra"
+)
 
 
 def like_dataset(dataset: Dataset, like: Dataset) -> Dataset:
@@ -66,6 +71,8 @@ def like_samples(selected: PartSelection, root_ids: Sequence[int]) -> Iterator[t
 
 def lined_up(sample: Sample, like: Sample, codec: str) -> Sample:
     """A source's sample with its rows on the grid and the captures of `like`, where both name theirs."""
+    if _GRID_AND_CAPTURES(sample) == _GRID_AND_CAPTURES(like):
+        return sample
     ours, theirs = Footprint.of(sample), Footprint.of(like)
     turn = ours.turn_onto(theirs) if ours and theirs else UNTURNED
     if turn is None:

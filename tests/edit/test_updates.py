@@ -443,7 +443,7 @@ def test_a_bad_file_is_named(kinds, tmp_path, name, text, words):
 
 
 def test_sql_in_a_keyword_and_a_column_without_a_name_are_told_their_mend(store):
-    with pytest.raises(UsageError, match=r"update\(\{'mask': 'mask_erode\(mask, 1\)'\}\)"):
+    with pytest.raises(DataError, match=r"update\(\{'mask': 'mask_erode\(mask, 1\)'\}\)"):
         store.select().update(mask="mask_erode(mask, 1)")
     with pytest.raises(UsageError, match="Give it one with AS"):
         store.update(store.sql("SELECT annotation_id, mask_erode(mask, 1) FROM annotations"))

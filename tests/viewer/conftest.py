@@ -1,5 +1,4 @@
 import json
-import os
 from contextlib import ExitStack
 
 import numpy as np
@@ -10,6 +9,7 @@ from playwright.sync_api import expect
 from arrowseg import Store
 from arrowseg.viewer.session import Session
 from tests.builders import rectangle
+from tests.slow import only_in_ci
 from tests.viewer.driving import CHROMIUM, chromium, settle, viewing
 
 expect.set_options(timeout=20_000)
@@ -79,9 +79,9 @@ class Client:
 
 @pytest.fixture(scope="module")
 def browser():
+    only_in_ci()
     if CHROMIUM is None:
-        assert not os.environ.get("CI"), "CI needs Chromium on the PATH"
-        pytest.skip("the viewer's page is not tested, since there is no Chromium on the PATH")
+        pytest.fail("The viewer's tests need Chromium on the PATH.")
     with chromium() as browser:
         yield browser
 

@@ -55,6 +55,8 @@ class Entries(Struct, gc=False):
     # The image's height and width, if planning found them.
     size: tuple[int, int] | None = None
     read: ReadObjects | None = None
+    # Its path once that has been looked for, which is empty if there is no such file.
+    photo: str | None = None
 
 
 # Whether two files' entries for an image lead to the same picture.

@@ -90,6 +90,11 @@ class Images:
             return len(files) < 2 or files[0].read() == files[1].read()
 
     def _find(self, entries: Entries) -> str | None:
+        if entries.photo is None:
+            entries.photo = self._search(entries) or ""
+        return entries.photo or None
+
+    def _search(self, entries: Entries) -> str | None:
         for name, is_whole in _spellings(entries.file_name or "", self.root):
             for folder in self.folders[entries.part] if stays_inside(name) else ():
                 if is_whole or name not in self.ambiguous[folder]:
