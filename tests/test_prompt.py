@@ -82,6 +82,7 @@ class Terminal:
         assert self.child.exitstatus == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 def test_the_prompt_completes_survives_errors_and_remembers(store, tmp_path):
     terminal = Terminal(store, tmp_path)
     terminal.type(f"SELECT mask_peri{TAB}", "meter", f"(mask) * 1000, a.is_cr{TAB}", "owd")

@@ -19,7 +19,8 @@ _END = bytes(_BLOCK)
 _END_BYTES = 2 * _BLOCK
 # That of tar and Python, that of `pax`, and those that suit disks and tapes.
 _RECORDS = tuple(blocks * _BLOCK for blocks in (20, 10, 126, *(2**power for power in range(2, 16))))
-_LONGEST_HEADER = 1 << 20
+# Newer Pythons read a long header in pieces of this size, so one whole piece is already too much.
+_HEADER_LIMIT = 1 << 20
 # Before Python 3.11.10, tarfile takes quadratic time over the digits in an extended header.
 _ENDLESS_NUMBER = re.compile(rb"[0-9]{256}")
 _COPY_BYTES = 1 << 20
@@ -35,9 +36,9 @@ class _Headers:
         self.last = b""
 
     def read(self, count: int) -> bytes:
-        if not self._repeats and 0 <= count <= _LONGEST_HEADER:
+        if not self._repeats and 0 <= count < _HEADER_LIMIT:
             self.last = self._read(count)
-        if not 0 <= count <= _LONGEST_HEADER or (count > _BLOCK and _ENDLESS_NUMBER.search(self.last)):
+        if not 0 <= count < _HEADER_LIMIT or (count > _BLOCK and _ENDLESS_NUMBER.search(self.last)):
             raise damaged(f"the header at byte {self._position:,} is too long")
         self._position, self._repeats = self._position + len(self.last), False
         return self.last
