@@ -81,7 +81,7 @@ def _predict(store: Store) -> int:
             for _ in range(rng.choice([0, 1, 2], p=[0.1, 0.8, 0.1])):
                 row = {
                     "label": "car" if truth.label == "bus" and rng.random() < 0.5 else truth.label,
-                    "mask": np.roll(truth.array, rng.integers(-3, 4, 2), axis=(0, 1)),
+                    "mask": np.roll(truth.array, rng.integers(-3, 4, 2).tolist(), axis=(0, 1)),
                     "confidence": round(rng.uniform(0.4, 1), 2),
                     "origin": "model",
                 }

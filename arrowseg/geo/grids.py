@@ -72,7 +72,8 @@ class Grid(Struct, frozen=True):
                 x, y = _in_proj_thread(_transformer(other.crs, self.crs).transform, x, y)
         a, b, c, d, e, f = self.transform
         with np.errstate(all="ignore"):
-            return np.column_stack([e * (x - c) - b * (y - f), a * (y - f) - d * (x - c)]) / (a * e - b * d)
+            scaled = np.column_stack([e * (x - c) - b * (y - f), a * (y - f) - d * (x - c)])
+            return np.asarray(scaled / (a * e - b * d))
 
     def degrees(self, x: ArrayLike, y: ArrayLike, *, middle: ArrayLike = 0) -> tuple[_Floats, _Floats]:
         """Longitudes and latitudes. Longitudes pass 180 where the grid's own do, or to stay near `middle`."""

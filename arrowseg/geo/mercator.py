@@ -13,15 +13,15 @@ ECCENTRICITY = 0.0818191908426215
 
 def longitude(x: ArrayLike, *, width: ArrayLike, west: ArrayLike, east: ArrayLike) -> NDArray[np.float64]:
     """Degrees east of column coordinate `x`. Arguments broadcast."""
-    share = np.divide(x, width, dtype=np.float64)
-    degrees: NDArray[np.float64] = np.add(west, share * np.subtract(east, west))
+    share = _floats(x) / _floats(width)
+    degrees: NDArray[np.float64] = _floats(west) + share * (_floats(east) - _floats(west))
     return degrees
 
 
 def latitude(y: ArrayLike, *, height: ArrayLike, north: ArrayLike, south: ArrayLike) -> NDArray[np.float64]:
     """Degrees north of row coordinate `y`. Rows are evenly spaced on the map, not in latitude."""
     top, bottom = _northing(north), _northing(south)
-    share = np.divide(y, height, dtype=np.float64)
+    share = _floats(y) / _floats(height)
     degrees: NDArray[np.float64] = np.degrees(np.arctan(np.sinh(top + share * (bottom - top))))
     return degrees
 
@@ -31,8 +31,12 @@ def web_mercator(lon: float, lat: float) -> tuple[float, float]:
     return EQUATOR_RADIUS * float(np.radians(lon)), EQUATOR_RADIUS * float(_northing(lat))
 
 
+def _floats(values: ArrayLike) -> NDArray[np.float64]:
+    return np.asarray(values, np.float64)
+
+
 def _northing(degrees: ArrayLike) -> NDArray[np.float64]:
-    northing: NDArray[np.float64] = np.arcsinh(np.tan(np.radians(degrees, dtype=np.float64)))
+    northing: NDArray[np.float64] = np.arcsinh(np.tan(np.radians(_floats(degrees))))
     return northing
 
 

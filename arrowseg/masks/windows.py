@@ -91,7 +91,7 @@ class Window(NamedTuple):
 
     def of_pixels(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """The patch of an image or a raster, with zeros outside the frame."""
-        patch = pixels.take(self.rows, axis=0).take(self.columns, axis=1)
+        patch: NDArray[Any] = pixels.take(self.rows, axis=0).take(self.columns, axis=1)
         patch[self.rows == OUTSIDE] = patch[:, self.columns == OUTSIDE] = 0
         return patch
 

@@ -11,4 +11,4 @@ def painting_order(confidences: ArrayLike | Sequence[float | None], areas: Array
 
     A confidence of NaN or None counts as 1.
     """
-    return np.lexsort((np.negative(areas), np.fmin(np.asarray(confidences, np.float32), 1)))
+    return np.lexsort((-np.asarray(areas), np.fmin(np.asarray(confidences, np.float32), 1)))

@@ -184,4 +184,7 @@ def _stored_fault(row: Annotation, sample: Sample, header: Any, measured: Any) -
 
 def _as_stored(box: Box | None) -> Box | None:
     """float32 holds whole numbers exactly only up to 2^24."""
-    return box if box is None or max(box) <= 2**24 else tuple(np.array(box, np.float32).tolist())
+    if box is None or max(box) <= 2**24:
+        return box
+    x0, y0, x1, y1 = np.array(box, np.float32).tolist()
+    return x0, y0, x1, y1

@@ -87,7 +87,7 @@ def fitted(pixels: NDArray[Any], width: int, height: int, name: str) -> NDArray[
             f"{name} is {columns} x {rows} pixels, but its labels are {width} x {height}. "
             "Replace it with the image that was labelled."
         )
-    return pixels[nearest(rows, height)][:, nearest(columns, width)]
+    return np.asarray(pixels[nearest(rows, height)][:, nearest(columns, width)])
 
 
 def png_rgba(data: bytes) -> NDArray[np.uint8]:
