@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch")
 
 def random_patch(frame):
     x, y = torch.randint(-4, 12, (2,))
-    patch = frame.crop(x, y, x + 20, y + 20).resize(16, 16)
+    patch = frame.crop(x, y, x + 20, y + 20).resize(16, 16, resample="nearest")
     patch = patch.flip() if torch.rand(()) < 0.5 else patch
     return patch.image(mode="RGB"), patch.label_map(fill=-100, dtype="int64")
 
