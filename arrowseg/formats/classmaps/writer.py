@@ -58,8 +58,6 @@ class ClassMapWriter(FormatWriter[None]):
                     shard.spool.add(SPLITS, f"{id_}\n".encode(), split=check_listable(split, what="split"))
 
     def finish(self, results: Sequence[None], output: FinishContext) -> None:
-        for split in output.spooled.splits(SPLITS):
-            with output.folder.create(f"{SPLITS}/{split}.txt") as stream:
-                stream.writelines(output.spooled.read(SPLITS, split=split))
+        output.write_lists(SPLITS)
         legend = msgspec.json.format(msgspec.json.encode(self.numbering.legend))
         output.folder.write(CLASSES, legend + b"\n")

@@ -216,6 +216,12 @@ class FinishContext:
     spooled: Spooled
     notices: NoticeLog
 
+    def write_lists(self, folder: str) -> None:
+        """Join the lines that were spooled under a folder's name into its `<split>.txt` files."""
+        for split in self.spooled.splits(folder):
+            with self.folder.create(f"{folder}/{split}.txt") as stream:
+                stream.writelines(self.spooled.read(folder, split=split))
+
 
 class FormatWriter(ABC, Generic[Result]):
     """Writes one dataset. It is made and finished by the caller, and pickled to each shard.

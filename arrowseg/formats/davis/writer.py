@@ -61,9 +61,7 @@ class DavisWriter(FormatWriter[None]):
                     shard.spool.add(_LISTS, f"{id_}\n".encode(), split=check_listable(split, what="split"))
 
     def finish(self, results: Sequence[None], output: FinishContext) -> None:
-        for split in output.spooled.splits(_LISTS):
-            with output.folder.create(f"{_LISTS}/{split}.txt") as stream:
-                stream.writelines(output.spooled.read(_LISTS, split=split))
+        output.write_lists(_LISTS)
         videos = output.spooled.read(_META)
         with output.folder.create(_META) as stream:
             stream.write(b'{"videos":{' + next(videos, b"")[1:])

@@ -85,9 +85,8 @@ class SeamsegWriter(FormatWriter[int]):
             for x in self.labels
             if x.label in self.things
         ]
+        output.write_lists("lst")
         for split in output.spooled.splits("lst"):
-            with output.folder.create(f"lst/{split}.txt") as stream:
-                stream.writelines(output.spooled.read("lst", split=split))
             write_document(output, f"coco/{split}.json", {"categories": things}, split)
 
     def _entry(self, sample: Sample, rows: Annotations) -> dict[Any, Any]:
