@@ -51,7 +51,9 @@ def updates(load):
         before, version = set(Path(store.path).glob("_data/*/*")), store.version
         cost = measure_step(f"store, COUNT = Store.open({store.path!r}), {count}", code)
         store.refresh()
+        # A part's first edit also records its rows for a later sync, which rewrites no table.
         written = set(Path(store.path).glob("_data/*/*")) - before
+        written = {file for file in written if file.parent.name != "deliveries"}
         parts = len(list(Path(store.path).glob("current/annotations/*")))
         if store.version != version + 1 or len(written) > parts:
             raise SystemExit(
