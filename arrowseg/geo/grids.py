@@ -69,7 +69,7 @@ class Grid(Struct, frozen=True):
         x, y = other.on_map(*points.T)
         if self.crs and other.crs and self.crs != other.crs:
             with suppress(DataError):  # Systems that are not tied to the Earth differ only in name.
-                x, y = _in_proj_thread(_transformer(other.crs, self.crs).transform, x, y)
+                x, y = in_proj_thread(_transformer(other.crs, self.crs).transform, x, y)
         a, b, c, d, e, f = self.transform
         with np.errstate(all="ignore"):
             scaled = np.column_stack([e * (x - c) - b * (y - f), a * (y - f) - d * (x - c)])
@@ -78,7 +78,7 @@ class Grid(Struct, frozen=True):
     def degrees(self, x: ArrayLike, y: ArrayLike, *, middle: ArrayLike = 0) -> tuple[_Floats, _Floats]:
         """Longitudes and latitudes. Longitudes pass 180 where the grid's own do, or to stay near `middle`."""
         across, up = self.on_map(x, y)
-        lon, lat = map(np.asarray, _in_proj_thread(_transformer(self.crs, _WGS_84).transform, across, up))
+        lon, lat = map(np.asarray, in_proj_thread(_transformer(self.crs, _WGS_84).transform, across, up))
         turns = (
             (across if self.is_geographic else middle) - np.nan_to_num(lon, posinf=0)
         ) / _JUST_OVER_A_TURN
@@ -91,10 +91,10 @@ class Grid(Struct, frozen=True):
             to_degrees = _transformer(self.crs, _WGS_84)
             if not self.is_geographic and not (on_earth := self._is_on_earth(width, height)).all():
                 return _WORLD if on_earth.any() else None
-            west, south, east, north = _in_proj_thread(
+            west, south, east, north = in_proj_thread(
                 to_degrees.transform_bounds, xs.min(), ys.min(), xs.max(), ys.max()
             )
-        except (DataError, _pyproj().exceptions.ProjError):
+        except (DataError, pyproj().exceptions.ProjError):
             return None
         east += 360 if east <= west else 0
         if east > 360:
@@ -106,7 +106,7 @@ class Grid(Struct, frozen=True):
         """For some pixels all over the frame. The corners of a map of the world may show no place."""
         x, y = np.meshgrid(np.linspace(0.5, width - 0.5, _PROBES), np.linspace(0.5, height - 0.5, _PROBES))
         transform = _transformer(self.crs, _WGS_84).transform
-        return np.asarray(np.isfinite(_in_proj_thread(transform, *self.on_map(x, y))).all(axis=0))
+        return np.asarray(np.isfinite(in_proj_thread(transform, *self.on_map(x, y))).all(axis=0))
 
     def area(self, runs: NDArray[np.int32], box: NDArray[np.int64]) -> float:
         """The square metres of a mask's runs on the WGS 84 ellipsoid. `box` is the mask's own."""
@@ -163,24 +163,24 @@ def overriding_grid(extra: str | None) -> Grid | None:
     return grid if grid and grid.crs and not grid.follows_from_bounds else None
 
 
-def _pyproj() -> Any:
+def pyproj() -> Any:
     return import_extra("pyproj", extra="geo", purpose="A frame with a coordinate system of its own")
 
 
 @lru_cache(maxsize=256)
 def _transformer(crs: str | None, target: str) -> Any:
     try:
-        return _in_proj_thread(_pyproj().Transformer.from_crs, crs, target, always_xy=True)
-    except _pyproj().exceptions.ProjError as error:
+        return in_proj_thread(pyproj().Transformer.from_crs, crs, target, always_xy=True)
+    except pyproj().exceptions.ProjError as error:
         raise DataError(f"the coordinate system {crs!r} gives no place on Earth: {error}") from error
 
 
 @lru_cache(maxsize=256)
 def _is_geographic(crs: str | None) -> bool:
-    return bool(_in_proj_thread(lambda: _pyproj().CRS(crs).is_geographic))
+    return bool(in_proj_thread(lambda: pyproj().CRS(crs).is_geographic))
 
 
-def _in_proj_thread(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
+def in_proj_thread(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
     """pyproj keeps state for each thread, and crashes in DuckDB's, whose Python state lasts for one call."""
     return _proj_thread(os.getpid()).submit(function, *arguments, **keywords).result()
 

@@ -12,10 +12,14 @@ from arrowseg.diagnostics.errors import DataError, UsageError, check_type
 from arrowseg.diagnostics.limits import MAX_WRITTEN_BLOB_BYTES
 from arrowseg.diagnostics.notices import warn
 from arrowseg.formats.kept_shapes import fitted_to_shape, with_predicted_box
+from arrowseg.geo.alignment import Footprint
+from arrowseg.geo.given import to_grid
+from arrowseg.geo.grids import Grid
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.convert import bbox
 from arrowseg.model.annotations import NO_ANNOTATIONS, Annotation, Annotations
 from arrowseg.model.given_columns import stored_names
+from arrowseg.model.placed import on_grid
 from arrowseg.model.records import Sample
 from arrowseg.model.rules import check_sample
 from arrowseg.model.values import to_annotation, to_label, to_record
@@ -73,6 +77,8 @@ class Writer:
         image: str | os.PathLike[str] | None = None,
         images: Sequence[Any] | Mapping[str, Any] | None = None,
         bounds: Sequence[float] | None = None,
+        crs: Any = None,
+        transform: Any = None,
         extra: Mapping[str, Any] | None = None,
     ) -> None:
         """Add a photo or a video.
@@ -86,10 +92,13 @@ class Writer:
             image: The picture of its last frame, relative to the write's `images` folder.
             images: Instead of `image`, an entry for each frame: a path, or a dict from bands to paths.
             bounds: Its place as (west, south, east, north) in degrees, for a frame that is in Web Mercator.
+            crs: Instead of `bounds`, its coordinate system: text, an EPSG code or a CRS object.
+            transform: With `crs`, the `Affine` from its pixels to that system, or its six numbers.
             extra: Any other facts about it, which are kept as JSON.
 
         >>> with store.write("mine") as writer:
         ...     writer.add_sample("first", width=640, height=400, splits="val")
+        ...     writer.add_sample("a", width=64, height=64, crs=32633, transform=(10, 0, 5e5, 0, -10, 6e6))
         """
         check_type("bounds", bounds, Sized | None, "(west, south, east, north)")
         check_type("image", image, str | os.PathLike | None, "a path")
@@ -106,6 +115,8 @@ class Writer:
         if image is not None or images is not None:
             sample = self._with_images(sample, image if images is None else images)
         check_sample(sample)
+        if crs is not None or transform is not None:
+            sample = _placed(sample, to_grid(crs, transform))
         self._intake.add_sample(sample)
 
     def add_annotations(
@@ -248,6 +259,18 @@ class Writer:
         if kind not in self._warned:
             self._warned.add(kind)
             warn(message)
+
+
+def _placed(sample: Sample, grid: Grid) -> Sample:
+    if sample.west is not None:
+        raise UsageError("Give bounds=, or else crs= and transform=, from which the bounds follow.")
+    sample = on_grid(sample, grid)
+    if sample.west is None:
+        raise DataError(
+            f"The sample {sample.video_id!r} would lie {Footprint(grid, sample.width, sample.height)}, which "
+            "is no place on Earth. Give the transform in the units of its crs, with x to the east."
+        )
+    return sample
 
 
 def _chunks(rows: Iterable[Annotation]) -> Iterator[Annotations]:

@@ -1,6 +1,5 @@
 """What a GeoTIFF's tags say: where it lies, and which value is void."""
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.formats.classmaps.class_masks import PNG_VALUES
 from arrowseg.geo.alignment import Footprint
+from arrowseg.geo.given import crs_name
 from arrowseg.geo.grids import Grid
 from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, open_tiff_header, world_file
 from arrowseg.io.volumes.location import Location
@@ -29,7 +29,7 @@ class TiffHeader(NamedTuple):
 
 
 def header_of(raster: Any, file: Location) -> TiffHeader:
-    crs = _crs_name(raster.crs.to_wkt()) if raster.crs else None
+    crs = crs_name(raster.crs.to_wkt()) if raster.crs else None
     transform = raster.transform
     if transform.is_identity and (beside := world_file(file)):
         transform = _read_world_file(beside)
@@ -46,15 +46,6 @@ def header_of(raster: Any, file: Location) -> TiffHeader:
 def read_header(file: Location) -> TiffHeader:
     with open_tiff_header(file, find_sidecars(file).get(METADATA_ENDING)) as raster:
         return header_of(raster, file)
-
-
-@lru_cache(maxsize=256)
-def _crs_name(wkt: str) -> str:
-    """Searching for a code can take far longer than reading the file."""
-    from rasterio.crs import CRS
-
-    code = CRS.from_wkt(wkt).to_epsg(confidence_threshold=100)
-    return f"EPSG:{code}" if code else wkt
 
 
 def _read_world_file(file: Location) -> Any:

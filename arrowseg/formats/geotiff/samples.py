@@ -20,13 +20,12 @@ from arrowseg.formats.geotiff.categories import read_categories
 from arrowseg.formats.geotiff.headers import RASTER_TAG, SUFFIXES, TiffHeader, header_of, read_header
 from arrowseg.formats.geotiff.nodata import AS_NODATA
 from arrowseg.geo.alignment import UNTURNED, Turn
-from arrowseg.geo.grids import GRID_KEY
 from arrowseg.io.images.files import image_size
 from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, open_raster, open_tiff_header
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import NO_ANNOTATIONS, Annotations
-from arrowseg.model.extras import pack_extra
+from arrowseg.model.placed import on_grid
 from arrowseg.model.records import Asset, Label, Sample
 
 _GREY = 0x010101
@@ -70,27 +69,22 @@ class TileReader:
                     header = header_of(raster, file)
                     rows = self._rows(raster, header.nodata, item.payload, context)
                 self._check_names(names, rows)
-        footprint = header.footprint
-        if footprint and turn != UNTURNED:
-            footprint = footprint.turned(turn)
-        width, height = turn.of_size(header.width, header.height)
-        bounds = footprint.grid.bounds(width, height) if footprint else None
-        if bounds is None and context.like is None:
+        sample = Sample(
+            item.video_id,
+            *turn.of_size(header.width, header.height),
+            labelled=files.map is not None,
+            splits=files.splits,
+            assets=[Asset(files.photo)] if files.photo else (),
+            annotations=rows,
+        )
+        if footprint := header.footprint:
+            sample = on_grid(sample, (footprint if turn == UNTURNED else footprint.turned(turn)).grid)
+        if sample.west is None and context.like is None:
             message = (
                 "These files have no coordinate system that is tied to the Earth, so they have no bounds."
             )
             context.notices.add(Code.NO_GEOREFERENCE, message, files.map or files.photo)
-        return Sample(
-            item.video_id,
-            width,
-            height,
-            labelled=files.map is not None,
-            extra=pack_extra(GRID_KEY, msgspec.structs.asdict(footprint.grid)) if footprint else None,
-            splits=files.splits,
-            assets=[Asset(files.photo)] if files.photo else (),
-            annotations=rows,
-            **(bounds._asdict() if bounds else {}),
-        )
+        return sample
 
     def files(self, item: Item[Tile]) -> list[tuple[Location | None, Location | None]]:
         return [item.payload.files.located(self.maps, self.photos)]
