@@ -1,25 +1,10 @@
 """A screen as calls on a selection. The same calls are run, and are printed as its Python."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
 
-from arrowseg.query.filters import Draw, Filter
+from arrowseg.query.calls import Call, choose
 from arrowseg.selection import Selection
 from arrowseg.viewer.messages import GridItem, Query
-
-_LINE_WIDTH = 88
-
-
-@dataclass(frozen=True)
-class Call:
-    method: str
-    arguments: tuple[Any, ...] = ()
-    keywords: Mapping[str, Any] = field(default_factory=dict)
-
-    def __str__(self) -> str:
-        given = [*map(repr, self.arguments), *(f"{name}={value!r}" for name, value in self.keywords.items())]
-        return f".{self.method}({', '.join(given)})"
 
 
 def apply(selection: Selection, calls: Sequence[Call]) -> Selection:
@@ -28,18 +13,10 @@ def apply(selection: Selection, calls: Sequence[Call]) -> Selection:
     return selection
 
 
-def python_of(start: str, calls: Sequence[Call]) -> str:
-    """`start` is Python that gives a selection."""
-    pieces = [start, *map(str, calls)]
-    if len(line := f"selection = {''.join(pieces)}") <= _LINE_WIDTH:
-        return line
-    return "selection = (\n" + "".join(f"    {piece}\n" for piece in pieces) + ")"
-
-
 def calls_of_query(query: Query) -> list[Call]:
     # The dataset comes last, since a label or a split that it lacks would be refused after it.
     calls = [
-        _choose(name, names)
+        choose(name, names)
         for name in ("label", "split", "dataset", "status")
         if (names := getattr(query, name))
     ]
@@ -58,40 +35,8 @@ def calls_of_picks(picked: Sequence[GridItem]) -> list[Call]:
         pairs = ", ".join(f"({_literal(item.dataset)}, {_literal(item.sample)})" for item in picked)
         return [Call("where", (f"(dataset, video_id) IN ({pairs})",))]
     return (
-        [_choose("dataset", datasets), _choose("video_id", [item.sample for item in picked])]
-        if picked
-        else []
+        [choose("dataset", datasets), choose("video_id", [item.sample for item in picked])] if picked else []
     )
-
-
-def calls_of_filter(filter_: Filter) -> list[Call] | None:
-    """What makes this filter out of `store.select()`, or None if it holds data that no call could spell."""
-    if filter_.tables or isinstance(filter_.order, tuple):
-        return None
-    calls, inherited = [], Filter()
-    if source := filter_.source:
-        before = calls_of_filter(inherited := source.among)
-        if before is None:
-            return None
-        if not isinstance(source, Draw):
-            calls = [*before, Call("limit", (source.count,))]
-        elif source.count is None:
-            calls = [*before, Call("sample", (), {"fraction": source.fraction, "seed": source.seed})]
-        else:
-            calls = [*before, Call("sample", (source.count,), {"seed": source.seed})]
-    calls += [_choose(*pair) for pair in filter_.values if pair not in inherited.values]
-    calls += [Call("where", (), {"bbox": tuple(box)}) for box in filter_.boxes]
-    for condition in filter_.conditions:
-        calls.append(
-            Call("where", (condition.text,), {"params": condition.params} if condition.params else {})
-        )
-    if filter_.order != inherited.order:
-        calls.append(Call("order_by", (filter_.order,)))
-    return calls
-
-
-def _choose(keyword: str, names: Sequence[str]) -> Call:
-    return Call("where", (), {keyword: names[0] if len(names) == 1 else list(names)})
 
 
 def _literal(text: str) -> str:

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.evaluation import Evaluation, Scoring, scoring_of
+from arrowseg.query.calls import Call, calls_of_filter, open_store, python_of
 from arrowseg.query.filters import Filter
 from arrowseg.selection import Selection, bound_filter, head_of
-from arrowseg.viewer.calls import Call, calls_of_filter, python_of
 from arrowseg.viewer.messages import RowSet
 
 OUTCOMES = {"tp": "true_positives", "fp": "false_positives", "fn": "false_negatives"}
@@ -130,5 +130,4 @@ def python_from_store(selection: Selection, calls: list[Call]) -> str:
 
 
 def _opening(selection: Selection) -> str:
-    location = bound_filter(selection).engine.snapshot.home.address
-    return f"from arrowseg import Store\n\nstore = Store.open({location!r})"
+    return open_store(bound_filter(selection).engine.snapshot.home.address)
