@@ -20,6 +20,8 @@ from arrowseg.masks.windows import Window
 
 _BOOL = np.dtype(np.bool_)
 _SHAPES_KEPT = 1024
+# As in kernel.h.
+GRID = 16
 
 # Of some values. With a count of 0, the others are NaN.
 SUMMARY = np.dtype([(name, np.float64) for name in ("count", "mean", "std", "min", "max")])
@@ -117,6 +119,18 @@ class Runs:
         """A SUMMARY for each mask, of the values of a 2-D array that lie under it and are not NaN."""
         dtype = values.dtype if values.dtype in (np.uint8, np.uint16) else np.float64
         return np.frombuffer(_kernel.summarise(self.batch, np.require(values, dtype, ["C", "A"])), SUMMARY)
+
+    def region_counts(self) -> NDArray[np.int64]:
+        """How many 8-connected parts each mask has."""
+        return np.frombuffer(_kernel.count_regions(self.batch), np.int64)
+
+    def spread(self, groups: NDArray[Any]) -> NDArray[np.int64]:
+        """(groups, GRID, GRID): the pixels of each group's masks, in each cell of a grid over their frames.
+
+        Groups are numbered from 0. Pixel x lies in column x * GRID // width, and likewise y.
+        """
+        cells = _kernel.spread(self.batch, groups.astype(np.int64).tobytes())
+        return np.frombuffer(cells, np.int64).reshape(-1, GRID, GRID)
 
     @cached_property
     def _table(self) -> NDArray[np.int64]:

@@ -77,6 +77,8 @@ def sound_calls(kernel):
         ("contains", batch, rows, rows),
         *(("summarise", batch, ids.astype(dtype)) for dtype in "BHd"),
         ("list_runs", batch, 3),
+        ("count_regions", batch),
+        ("spread", batch, words(1, 0, 1, 3)),
         ("draw", ([[1, 1, 9.5, 2, 4, 8]], []), 0, 9, 12, LIMIT),
         ("draw", ([[(1, 1), (9, 2), (4, 8)], [(3, 3)]],), 1, 9, 12, LIMIT),
         ("draw", ([(1, 1), (9, 2)],), 2, 9, 12, LIMIT),

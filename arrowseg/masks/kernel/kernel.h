@@ -167,6 +167,8 @@ typedef struct {
 void mask_centroid(double *centre, const Mask *mask);
 void mask_perimeter(double *sides, const Mask *mask);
 void mask_moments(double *moments, const Mask *mask);
+enum { GRID = 16 };
+void mask_spread(int64_t *cells, const Mask *mask);
 /* The values are aligned and fill the mask's frame. They are unsigned of 1 or 2 bytes, or doubles, whose NaNs do not count. */
 Summary mask_summarise(const Mask *mask, Image values);
 

@@ -53,6 +53,27 @@ void mask_moments(double *moments, const Mask *mask) {
     moments[2] = scatter(mask->area, xy, x * y) / scale;
 }
 
+/* The first pixel of a cell, along a side of this length. */
+static inline int32_t cell_start(int cell, int32_t length) { return (int32_t)(((int64_t)cell * length + GRID - 1) / GRID); }
+
+/* Add its pixels to GRID by GRID cells over its frame. Pixel x lies in column x * GRID / width, and likewise y. */
+void mask_spread(int64_t *cells, const Mask *mask) {
+    int32_t starts[GRID + 1];
+    for (int column = 0; column <= GRID; column++) starts[column] = cell_start(column, mask->width);
+    for (size_t i = 0, row = 0; i < mask->count; row++) {
+        /* How many pixels of this row of cells lie left of each start. It is the same work for any run. */
+        int64_t before[GRID + 1] = {0};
+        for (const int32_t end = cell_start(row + 1, mask->height); i < mask->count && mask->runs[i].y < end; i++) {
+            const int32_t x0 = mask->runs[i].x0, x1 = mask->runs[i].x1;
+            for (int column = 1; column <= GRID; column++) {
+                const int32_t reach = (starts[column] < x1 ? starts[column] : x1) - x0;
+                before[column] += reach > 0 ? reach : 0;
+            }
+        }
+        for (int column = 0; column < GRID; column++) cells[row * GRID + column] += before[column + 1] - before[column];
+    }
+}
+
 /* A piece this long of 16-bit values has a sum that fits 32 bits, and so has the sum of squares of 8-bit ones. */
 enum { PIECE = 1 << 16 };
 

@@ -134,6 +134,40 @@ static PyObject *components(PyObject *module, PyObject *args) {
     return NULL;
 }
 
+/* How many 8-connected regions each mask has. */
+static PyObject *count_regions(PyObject *module, PyObject *args) {
+    Batch *batch;
+    if (!PyArg_ParseTuple(args, "O&", to_batch, &batch)) return NULL;
+    size_t most = 1;
+    for (size_t i = 0; i < batch->count; i++) most = larger(most, batch->masks[i].count);
+    int64_t *counts = NULL;
+    size_t *regions = malloc(most * sizeof *regions);
+    PyObject *results = regions ? new_results(&counts, batch->count * sizeof *counts) : PyErr_NoMemory();
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t i = 0; results && i < batch->count; i++) counts[i] = mask_regions(regions, batch->masks + i, true);
+    Py_END_ALLOW_THREADS
+    free(regions);
+    return results;
+}
+
+/* A grid of pixel counts for each group. There are no more groups than masks. */
+static PyObject *spread(PyObject *module, PyObject *args) {
+    Batch *batch;
+    Words words;
+    if (!PyArg_ParseTuple(args, "O&O&", to_batch, &batch, to_words, &words) || !check_count(batch, words.count)) return NULL;
+    const Integers groups = {(int64_t *)words.items, words.count};
+    if (!check_rows(groups, batch->count, 0)) return NULL;
+    int64_t *cells = NULL, count = 0;
+    for (size_t i = 0; i < groups.count; i++) count = larger(count, groups.values[i] + 1);
+    const size_t size = count * GRID * GRID * sizeof *cells;
+    PyObject *results = new_results(&cells, size);
+    Py_BEGIN_ALLOW_THREADS
+    if (results) memset(cells, 0, size);
+    for (size_t i = 0; results && i < batch->count; i++) mask_spread(cells + groups.values[i] * GRID * GRID, batch->masks + i);
+    Py_END_ALLOW_THREADS
+    return results;
+}
+
 /* A new mask from each mask and its own double, which is from 0 to `most`. */
 static PyObject *remake(PyObject *args, Fault (*make)(Mask *, const Mask *, double), double most) {
     Batch *batch, *made;
@@ -254,6 +288,8 @@ PyMethodDef ALGEBRA_FUNCTIONS[] = {
     {"gather", gather, METH_VARARGS, NULL},
     {"unite", unite, METH_VARARGS, NULL},
     {"components", components, METH_VARARGS, NULL},
+    {"count_regions", count_regions, METH_VARARGS, NULL},
+    {"spread", spread, METH_VARARGS, NULL},
     {"contains", contains, METH_VARARGS, NULL},
     {"centroids", centroids, METH_VARARGS, NULL},
     {"dilate", dilate, METH_VARARGS, NULL},

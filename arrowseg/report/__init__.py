@@ -1,0 +1,1 @@
+"""A report on a selection: its tables, its findings and its page."""
