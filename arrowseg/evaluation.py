@@ -18,6 +18,7 @@ from arrowseg.query.filters import Filter, check_count
 from arrowseg.render.scores import scores_html
 from arrowseg.scoring.matches import Outcome, matches_table
 from arrowseg.scoring.plan import ScoreReport, ScoreRequest, evaluate
+from arrowseg.scoring.suspects.search import find_suspects, has_suspects
 from arrowseg.selection import Selection, Viewer, bound_filter, head_of
 
 
@@ -40,12 +41,15 @@ class Scoring:
     report: ScoreReport
     # Of the truth's store.
     version: int
+    runner: Runner
 
     @classmethod
     def run(cls, predictions: Selection, truth: Selection, request: ScoreRequest, runner: Runner) -> Scoring:
         chosen = bound_filter(truth)
         report = evaluate(bound_filter(predictions), chosen, request, runner)
-        return cls(predictions, truth, request, report, chosen.engine.snapshot.manifest.version)
+        # An executor may be shut down by the time that suspects are asked for.
+        local = runner if runner.executor is None else Runner(progress=runner.progress)
+        return cls(predictions, truth, request, report, chosen.engine.snapshot.manifest.version, local)
 
     def again(self) -> Scoring:
         return self.run(self.predictions, self.truth, self.request, Runner(None, None, False))
@@ -57,6 +61,10 @@ class Scoring:
     @property
     def has_outcomes(self) -> bool:
         return self.report.settings.metric not in ("iou", "mae")
+
+    @property
+    def has_suspects(self) -> bool:
+        return has_suspects(self.report.settings.metric)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -145,6 +153,19 @@ class Evaluation:
     def matches(self) -> pa.Table:
         """A row for each prediction and each missed truth. It is empty for `iou` and `mae`."""
         return matches_table(self._scores.matches, self._report.settings, self._report.video_ids)
+
+    @cached_property
+    def suspects(self) -> pa.Table:
+        """Likely faults in the truth, likeliest first. They are worked out when first asked for.
+
+        A row has a `kind`, a `score` from 0 to 1, `video_id`, `frame`, `truth_id`, `prediction_id` and the
+        suggested `label`. The kind is `missing` (with no `truth_id`), `label`, `outline` or `spurious` (with
+        no `prediction_id` or `label`). The metrics `jf` and `mae` have none.
+
+        >>> result.suspects.column_names
+        ['kind', 'score', 'video_id', 'frame', 'truth_id', 'prediction_id', 'label']
+        """
+        return find_suspects(self._report, self._scoring.runner)
 
     @property
     def true_positives(self) -> Selection:

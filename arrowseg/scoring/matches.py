@@ -193,8 +193,8 @@ def confusion_table(
     rows, columns, totals = sum_cells(truths, predictions, counts, settings).T
     return pa.table(
         {
-            "truth": _named(settings.names, rows),
-            "prediction": _named(settings.names, columns),
+            "truth": named(settings.names, rows),
+            "prediction": named(settings.names, columns),
             "count": totals,
         }
     )
@@ -208,22 +208,26 @@ def matches_table(matches: Matches, settings: ScoreSettings, video_ids: pa.Array
         {
             "video_id": video_ids.take(matches["sample"][order]),
             "frame": matches["frame"][order],
-            "prediction_id": _nullable(matches["prediction_id"][order]),
-            "truth_id": _nullable(matches["truth_id"][order]),
+            "prediction_id": nullable(matches["prediction_id"][order]),
+            "truth_id": nullable(matches["truth_id"][order]),
             "label": settings.names.take(matches["label"][order]),
             "iou": pa.array(matches["iou"][order], from_pandas=True),
             "confidence": pa.array(matches["confidence"][order], from_pandas=True),
             "outcome": outcomes.take(matches["outcome"][order]),
-            "reason": _named(reasons, matches["reason"][order]),
-            "truth_label": _named(settings.names, matches["truth_label"][order]),
+            "reason": named(reasons, matches["reason"][order]),
+            "truth_label": named(settings.names, matches["truth_label"][order]),
         }
     )
+    return with_exact_ids(table)
+
+
+def with_exact_ids(table: pa.Table) -> pa.Table:
     return table.replace_schema_metadata({"pandas": _EXACT_IDS})
 
 
-def _nullable(numbers: NDArray[Any]) -> pa.Array:
+def nullable(numbers: NDArray[Any]) -> pa.Array:
     return pa.array(np.ascontiguousarray(numbers), mask=numbers == NONE)
 
 
-def _named(names: pa.Array, numbers: NDArray[Any]) -> pa.Array:
-    return names.take(_nullable(numbers))
+def named(names: pa.Array, numbers: NDArray[Any]) -> pa.Array:
+    return names.take(nullable(numbers))

@@ -47,6 +47,10 @@ class Scored:
         flags = self.selected.annotations.flags() | self.selected.other_classes(labels).flags()
         return replace(self, selected=replace(self.selected, annotations=RowSet.of(flags)))
 
+    def with_rows(self, other: "Scored") -> "Scored":
+        flags = self.selected.annotations.flags() | other.selected.annotations.flags()
+        return replace(self, selected=replace(self.selected, annotations=RowSet.of(flags)))
+
     def row_samples(self) -> Numbers:
         return self.numbers[self.owners[self.selected.annotations.flags()]]
 
@@ -62,6 +66,10 @@ class Pairing:
     def row_counts(self, side: Sequence[Scored]) -> Numbers:
         samples = np.concatenate([np.zeros(0, np.int64), *(part.row_samples() for part in side)])
         return np.bincount(samples, minlength=len(self.video_ids))
+
+
+def rows_within(side: Sequence[Scored], span: slice) -> list[PartSelection]:
+    return [own for part in side if (own := part.within(span))]
 
 
 def pair_samples(truth: BoundFilter, predicted: BoundFilter, name: str, notices: NoticeLog) -> Pairing:

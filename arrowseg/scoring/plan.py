@@ -20,16 +20,13 @@ from arrowseg.parallel.shards import Runner
 from arrowseg.query.bound_filter import BoundFilter
 from arrowseg.query.filters import Filter
 from arrowseg.scoring import choices
-from arrowseg.scoring.interface import PixelClasses, Scores, ScoreSettings, Tally
+from arrowseg.scoring.interface import Flags, PixelClasses, Scores, ScoreSettings
 from arrowseg.scoring.objects import has_own_box
 from arrowseg.scoring.pairing import Pairing, Scored, count_values, keep_values, pair_samples
-from arrowseg.scoring.shard import METRICS, ScoreShard, joined, score_shard
+from arrowseg.scoring.shard import METRICS, cut_shards, joined, score_shard
 from arrowseg.storage.selections import SelectedParts
 
 _DEFAULT_DISTANCE = 20
-# In the pixels that work is measured in. A shard's threads already use a second core.
-_ROW_WORK = 1 << 10
-_MOST_ROWS_IN_A_SHARD = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -47,9 +44,15 @@ class ScoreReport:
     predictions: str
     truth: str
     settings: ScoreSettings
-    video_ids: pa.Array
+    pairing: Pairing
+    # For each label that was scored, whether the truth's dataset has it, and whether the model's does.
+    known_labels: tuple[Flags, Flags]
     scores: Scores
     warnings: tuple[Notice, ...]
+
+    @property
+    def video_ids(self) -> pa.Array:
+        return self.pairing.video_ids
 
 
 def evaluate(
@@ -82,11 +85,19 @@ def evaluate(
     if allowed is not None and metric in ("iou", "pq") and not settings.classes_overlap:
         # The other classes are known to be none of these, so their pixels must not pass for void.
         pairing = replace(pairing, truth=[part.with_other_classes(allowed) for part in pairing.truth])
-    tally, found = joined(_run(pairing, settings, runner))
+    runner, cut = cut_shards(pairing, settings, runner)
+    sizes = [span.stop - span.start for span, _ in cut]
+    tally, found = joined(runner.run(score_shard, [shard for _, shard in cut], sizes, "evaluate"))
     notices.merge(found)
     scores = METRICS[metric].finish(tally, settings, pairing.video_ids)
     warnings = tuple(sorted(notices.collected(), key=lambda notice: (notice.code, notice.message)))
-    return ScoreReport(theirs.name, ours.name, settings, pairing.video_ids, scores, warnings)
+    known = _is_known(scored, ours), _is_known(scored, theirs)
+    return ScoreReport(theirs.name, ours.name, settings, pairing, known, scores, warnings)
+
+
+def _is_known(labels: Sequence[Label], dataset: Dataset) -> Flags:
+    names = {label.label for label in dataset.labels}
+    return np.array([label.label in names for label in labels], bool)
 
 
 def _check(request: ScoreRequest) -> None:
@@ -217,22 +228,3 @@ def _settings(
         classes_overlap=ours.meaning.task is Task.LAYERS,
         sizes_from_boxes=first is not None and has_own_box(first["kind"], first["extra"]),
     )
-
-
-def _run(pairing: Pairing, settings: ScoreSettings, runner: Runner) -> list[tuple[Tally, NoticeLog]]:
-    work = (pairing.row_counts(pairing.truth) + pairing.row_counts(pairing.predicted) + 1) * _ROW_WORK
-    total = float(work.sum())
-    runner = runner.for_work(total)
-    spans = runner.cutter(total, most=_MOST_ROWS_IN_A_SHARD * _ROW_WORK).cut(work)
-    shards = [
-        ScoreShard(
-            settings,
-            span.start,
-            *(
-                [own for part in side if (own := part.within(span))]
-                for side in (pairing.truth, pairing.predicted)
-            ),
-        )
-        for span in spans
-    ]
-    return runner.run(score_shard, shards, [span.stop - span.start for span in spans], "evaluate")

@@ -43,6 +43,13 @@ def federated_standing(chunk: Chunk, settings: ScoreSettings, exists: Flags) -> 
     return _standing(chunk, settings, lists, exists)
 
 
+def is_fully_labelled(chunk: Chunk, settings: ScoreSettings) -> Flags:
+    """For each prediction, whether every object of its class in its frame should have a row."""
+    lists = all_class_lists(chunk.sample_rows["extra"], settings.truth_names)
+    found = _standing(chunk, settings, lists, np.ones(len(chunk.truth), bool))
+    return found.takes_part & ~found.is_excused
+
+
 def _standing(
     chunk: Chunk, settings: ScoreSettings, lists: Mapping[int, ClassLists], exists: Flags
 ) -> Standing:

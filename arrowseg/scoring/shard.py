@@ -14,10 +14,12 @@ from arrowseg.formats.coverage import frame_list
 from arrowseg.masks.spans import SPAN_PIXELS, decodable_spans
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.parallel.readahead import ahead
+from arrowseg.parallel.shards import Runner
 from arrowseg.read.frame_rows import FrameRows, frame_of_each_row
 from arrowseg.read.order import Order, row_batches
 from arrowseg.scoring import ap, iou, mae, points, pq
 from arrowseg.scoring.interface import Chunk, ChunkRows, Metric, Numbers, ScoreSettings, Tally
+from arrowseg.scoring.pairing import Pairing, rows_within
 from arrowseg.storage.files import projected
 from arrowseg.storage.selections import PartSelection, SelectedParts
 
@@ -32,6 +34,9 @@ _NO_KEYS = np.zeros(0, np.int64)
 _ROW_PIXELS = SPAN_PIXELS >> 13
 # Only the masks that meet another are decoded, and their runs take far less than their pixels.
 _PIXELS_TO_A_UNIT = 2
+# In the pixels that work is measured in. A shard's threads already use a second core.
+_ROW_WORK = 1 << 10
+_MOST_ROWS_IN_A_SHARD = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -43,13 +48,27 @@ class ScoreShard:
     predicted: Sequence[PartSelection]
 
 
+def cut_shards(
+    pairing: Pairing, settings: ScoreSettings, runner: Runner
+) -> tuple[Runner, list[tuple[slice, ScoreShard]]]:
+    """Where to run them, and each shard with its span of the samples."""
+    work = (pairing.row_counts(pairing.truth) + pairing.row_counts(pairing.predicted) + 1) * _ROW_WORK
+    total = float(work.sum())
+    runner = runner.for_work(total)
+    sides = pairing.truth, pairing.predicted
+    return runner, [
+        (span, ScoreShard(settings, span.start, *(rows_within(side, span) for side in sides)))
+        for span in runner.cutter(total, most=_MOST_ROWS_IN_A_SHARD * _ROW_WORK).cut(work)
+    ]
+
+
 def score_shard(shard: ScoreShard) -> tuple[Tally, NoticeLog]:
     def score(chunk: Chunk) -> tuple[Tally, NoticeLog]:
         own = NoticeLog()
         return METRICS[shard.settings.metric].score(chunk, shard.settings, own), own
 
     notices = NoticeLog()
-    return joined([*ahead(score, _chunks(shard, notices)), ({}, notices)])
+    return joined([*ahead(score, chunks(shard, notices)), ({}, notices)])
 
 
 def joined(results: list[tuple[Tally, NoticeLog]]) -> tuple[Tally, NoticeLog]:
@@ -111,7 +130,7 @@ def _read(selections: Sequence[PartSelection], table: str, columns: Sequence[str
     return pa.Table.from_batches(SelectedParts(selections).batches(table, columns), projected(table, columns))
 
 
-def _chunks(shard: ScoreShard, notices: NoticeLog) -> Iterator[Chunk]:
+def chunks(shard: ScoreShard, notices: NoticeLog) -> Iterator[Chunk]:
     samples = _read(shard.truth, "samples", _SAMPLE_COLUMNS).combine_chunks()
     ids = samples["video_id"].combine_chunks()
     truth, predicted = (_Stream(side, ids, shard.settings) for side in (shard.truth, shard.predicted))
