@@ -24,6 +24,7 @@ from arrowseg.io.volumes.addresses import PathLike, plain_location
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.names import folder_name
 from arrowseg.parallel.shards import SAMPLE_WORK, Cutter, Runner
+from arrowseg.query.condition_columns import names_frames
 from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
 from arrowseg.query.frame_samples import select_samples
@@ -49,6 +50,7 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     snapshot = engine.snapshot
     writer_class = load_writer(request.format)
     options = write_options(request.format, request.options)
+    writer_class = writer_class.variant(plain_location(request.out).suffix.lower(), options)
     if request.images not in IMAGE_MODES:
         raise unknown_name("images mode", request.images, IMAGE_MODES)
     output = guarded_output(engine, request.out, overwrite=request.overwrite)
@@ -59,10 +61,12 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
         engine,
         filter_,
         notices,
-        keep_empty=request.keep_empty,
+        keep_empty=request.keep_empty or writer_class.joins_samples,
         unlabelled=request.unlabelled or "unlabelled" in writer_class.holds,
         unsearched=request.unlabelled,
     )
+    if writer_class.joins_samples:
+        selections = _for_one_map(engine, filter_, selections)
     notices.add(Code.EMPTY_SELECTION, f"No sample matches {filter_}.", count=not selections)
     names = _dataset_names(engine, filter_, selections)
     file = _single_file(request, writer_class, names)
@@ -121,18 +125,27 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     return ExportReport(str(output.target), request.format, samples, annotations, notices.collected())
 
 
+def _for_one_map(engine: Engine, filter_: Filter, selections: list[PartSelection]) -> list[PartSelection]:
+    """A filter on rows still chooses among datasets, and among the frames of a video if it names them."""
+    if filter_.chooses_rows and (found := {own.dataset for own in selections if own.annotations.count}):
+        selections = [own for own in selections if own.dataset in found]
+    if names_frames(engine, filter_):
+        return [replace(own, keeps_frames=False) for own in selections]
+    return selections
+
+
 def _single_file(
     request: ExportRequest, writer_class: type[FormatWriter[Any]], datasets: Sequence[str]
 ) -> str | None:
     """The name that the writer gives its one file, if the user asked for one file."""
-    if plain_location(request.out).suffix.lower() != writer_class.file_suffix:
+    if plain_location(request.out).suffix.lower() not in writer_class.file_suffixes:
         return None
     if len(datasets) > 1:
         raise UsageError(
             f"One {request.format} file holds one dataset, and the selection has {', '.join(datasets)}. "
             "Choose one with dataset= (--dataset), or export to a folder."
         )
-    return f"export{writer_class.file_suffix}"
+    return f"export{writer_class.file_suffixes[0]}"
 
 
 def _finish(

@@ -263,7 +263,7 @@ FORMATS = (
         "Outlines and boxes in longitude and latitude",
         "farms.parquet",
         "geoparquet.md",
-        writing=Writing("geoparquet", "GeoParquetWriter"),
+        writing=Writing("geoparquet.writer", "GeoParquetWriter"),
     ),
     Format(
         "webdataset",

@@ -30,6 +30,8 @@ _SAMPLE_COLUMNS = f"SELECT 1 FROM {SAMPLES_ALONE.format(rows=_SAMPLES, more='')}
 _NO_STATUS = (
     f"WITH annotations AS (FROM {_ROWS}) SELECT 1 FROM {JOINED_ROWS.format(rows=_ROWS)} AS annotations"
 )
+_FRAMELESS = f"(SELECT * EXCLUDE (start_frame, end_frame), '' AS status FROM {_ROWS})"
+_NO_FRAMES = f"SELECT 1 FROM {JOINED_ROWS.format(rows=_FRAMELESS)} AS annotations"
 
 
 def resolved(engine: Engine, filter_: Filter) -> Filter:
@@ -46,6 +48,15 @@ def chooses_classes(engine: Engine, filter_: Filter) -> bool:
         return all(
             _binds(engine, engine.cursor(filter_.tables), own, _CLASS_COLUMNS) for own in filter_.conditions
         )
+
+
+def names_frames(engine: Engine, filter_: Filter) -> bool:
+    """Whether a condition goes by the frame that a row is on."""
+    with engine.errors():
+        cursor = engine.cursor({**filter_.tables, **_EMPTY})
+        if not all(_binds(engine, cursor, own, _NO_FRAMES) for own in filter_.conditions):
+            return True
+    return filter_.source is not None and names_frames(engine, filter_.source.among)
 
 
 def _binds(engine: Engine, cursor: duckdb.DuckDBPyConnection, condition: Condition, select: str) -> bool:

@@ -58,7 +58,7 @@ class CocoWriter(FormatWriter[None]):
     """What the three formats share: one file for each split, or one for everything."""
 
     extra_key = KEY
-    file_suffix = ".json"
+    file_suffixes = (".json",)
     stem: ClassVar[str]
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:

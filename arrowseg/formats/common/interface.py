@@ -194,7 +194,7 @@ class ExportJob:
     dataset: Dataset
     # Its labels, less those that `label=` leaves out.
     labels: Sequence[Label]
-    # Set when the user named one file with the writer's `file_suffix`. Write just that, under this name.
+    # Set when the user named one file with one of the writer's `file_suffixes`. Write just that, so named.
     file: str | None
     # Whether a row filter applies, so that a sample may have rows that are not exported.
     filtered: bool
@@ -236,13 +236,20 @@ class FormatWriter(ABC, Generic[Result]):
     extra_key: ClassVar[str | None] = None
     # Whether several datasets go into one folder. Otherwise each gets a subfolder of its name.
     shares_folder: ClassVar[bool] = False
-    file_suffix: ClassVar[str | None] = None
+    file_suffixes: ClassVar[tuple[str, ...]] = ()
+    # Whether it joins the samples into one map. There, one that a filter leaves with no row is no gap.
+    joins_samples: ClassVar[bool] = False
     # Whether its samples also get masks labelled LEFT_OUT, where it would take those pixels for void.
     paints_left_out: ClassVar[bool] = False
     # Whether it decodes no mask, and is so quick that small shards would cost more than a stop would lose.
     copies_rows: ClassVar[bool] = False
     # How many frames each of its files has, if that is set. Export then cuts its work where files end.
     shard_size: int | None = None
+
+    @classmethod
+    def variant(cls, suffix: str, options: Mapping[str, Any]) -> "type[FormatWriter[Any]]":
+        """The writer that does the job, for an output with this suffix in lower case."""
+        return cls
 
     @classmethod
     def check(cls, rows: Rows) -> None:

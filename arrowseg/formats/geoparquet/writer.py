@@ -61,7 +61,7 @@ class GeoParquetWriter(FormatWriter[None]):
         | {"origin", "author", "confidence", "status", "is_crowd", "extra"}
     )
     shares_folder = True
-    file_suffix = ".parquet"
+    file_suffixes = (".parquet",)
 
     @classmethod
     def check(cls, rows: Rows) -> None:
