@@ -13,8 +13,9 @@ from arrowseg.model.records import Dataset
 from arrowseg.query.head import Head
 from arrowseg.storage.changes import Changes, changed_part
 from arrowseg.storage.deliveries import before_label_edit
+from arrowseg.storage.files import Staging
 from arrowseg.storage.labels import with_labels
-from arrowseg.storage.manifest import DatasetEntry, Part
+from arrowseg.storage.manifest import DatasetEntry, Delivery, File, Part
 from arrowseg.storage.renames import delivery_after_renaming
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.transaction import Transaction
@@ -30,6 +31,9 @@ class Edit:
         self.labels: dict[str, Dataset] = {}
         # If the edit only renames whole classes: for each dataset, the new name of each.
         self.renamed: dict[str, dict[str, str]] = {}
+        # What some datasets are to remember of their sources, and the new files of the user's tables.
+        self.deliveries: dict[str, Delivery] = {}
+        self.tables: dict[str, File] = {}
         self._head = head
         self._operation = operation
         # What each stored part has become. None if it has gone.
@@ -42,13 +46,17 @@ class Edit:
     def __exit__(self, *details: Any) -> None:
         self._stack.__exit__(*details)
 
+    @property
+    def staging(self) -> Staging:
+        return self._transaction.staging
+
     def change(self, selected: PartSelection, **changes: Changes) -> None:
         """Change some tables of a part. A dry run reads the new values too, so it meets the same errors."""
         if self.dry_run:
             deque(chain.from_iterable(stream for own in changes.values() for stream in own.assigned), 0)
         else:
             part = self.changed(selected).part
-            self._parts[selected.part] = changed_part(self._transaction.staging, part, changes)
+            self._parts[selected.part] = changed_part(self.staging, part, changes)
 
     def changed(self, selected: PartSelection) -> PartSelection:
         """The same row numbers, in the files that have been written so far."""
@@ -59,18 +67,23 @@ class Edit:
         changes: dict[str, DatasetEntry | None] = {}
         for entry in () if self.dry_run else self.engine.snapshot.manifest.datasets:
             parts = tuple(new for part in entry.parts if (new := self._parts.get(part, part)))
-            after = msgspec.structs.replace(entry, parts=parts)
+            delivery = self.deliveries.get(entry.name, entry.delivery)
+            after = msgspec.structs.replace(entry, parts=parts, delivery=delivery)
             if names := self.renamed.get(entry.name):
-                delivery = delivery_after_renaming(self._transaction.staging, entry, parts, names)
+                delivery = delivery_after_renaming(self.staging, entry, parts, names)
                 after = msgspec.structs.replace(after, delivery=delivery)
             if dataset := self.labels.get(entry.name):
-                after = before_label_edit(self._transaction.staging, after)
-                after = with_labels(self._transaction.staging, after, dataset.labels, dataset.meaning)
+                after = before_label_edit(self.staging, after)
+                after = with_labels(self.staging, after, dataset.labels, dataset.meaning)
             if after != entry:
                 changes[entry.name] = after
-        if changes:
+        if changes or self.tables:
             snapshot = self._transaction.commit(
-                list(changes), lambda newest: changes, summary, removes_samples=removes_samples
+                list(changes),
+                lambda newest: changes,
+                summary,
+                removes_samples=removes_samples,
+                tables=self.tables,
             )
             self._head.move(snapshot)
 

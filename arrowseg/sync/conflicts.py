@@ -1,9 +1,10 @@
 """What a conflict can be about, and whether a stored one still stands."""
 
+from collections import defaultdict
 from enum import Enum
 
 from arrowseg.diagnostics.reports import Conflict
-from arrowseg.storage.deliveries import Dispute
+from arrowseg.storage.deliveries import Dispute, Remembered, read_disputes
 from arrowseg.storage.marks import Marked, Row, differences, packed, unpacked
 
 
@@ -38,7 +39,18 @@ def about_sample(stored: Marked, cause: Cause) -> Dispute:
     return Dispute(stored.sample.video_id, None, cause.name, objects, stored.record.splits)
 
 
-def still_open(disputes: list[Dispute], stored: Marked | None) -> list[Dispute]:
+def open_disputes(remembered: Remembered) -> dict[str, list[Dispute]]:
+    """A dataset's, by sample."""
+    by_sample = defaultdict(list)
+    for dispute in read_disputes(remembered.home, remembered.delivery):
+        by_sample[dispute.video_id].append(dispute)
+    found = {key: _still_open(own, None) for key, own in by_sample.items()}
+    for _, stored in remembered.compared(by_sample):
+        found[stored.sample.video_id] = _still_open(by_sample[stored.sample.video_id], stored)
+    return {key: found[key] for key in sorted(found) if found[key]}
+
+
+def _still_open(disputes: list[Dispute], stored: Marked | None) -> list[Dispute]:
     """Those of one sample that no later edit has settled."""
     if stored is None:
         return [own for own in disputes if own.cause == Cause.DELETED_SAMPLE.name]

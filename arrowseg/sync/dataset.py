@@ -1,6 +1,5 @@
 """The sync of one dataset that exists: what must be read, and what becomes of its parts and its records."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
@@ -25,7 +24,7 @@ from arrowseg.storage.manifest import DatasetEntry, Part
 from arrowseg.storage.marks import Marked, Record, count_edits, label_sum, marked_samples
 from arrowseg.storage.selections import PartSelection
 from arrowseg.storage.sink import SampleSink
-from arrowseg.sync.conflicts import ABOUT_MISSING, Cause, about_sample, as_conflict, still_open
+from arrowseg.sync.conflicts import ABOUT_MISSING, Cause, about_sample, as_conflict, open_disputes
 from arrowseg.sync.merge import Merged, Rules, is_as_delivered, merge
 from arrowseg.sync.names import Translation, synced_labels
 from arrowseg.sync.parts import Replacements, differing_tables, without_samples
@@ -50,8 +49,10 @@ class DatasetSync:
         # Parts of samples that the user had deleted, and the source has won back.
         self._revived: list[Part] = []
         self._new_records = RecordWriter(self._staging)
-        self._stored_disputes = deliveries.read_disputes(self._home, self._delivery)
-        self._disputes = self._open_disputes()
+        self._disputes = open_disputes(self._remembered)
+        self._were_open = self._all_disputes()
+        if job.request.prefer == "store":
+            self._disputes = {}
         self._stamps = latest_stamps(self._home, entry)
         self._listed = {item.video_id for item in target.plan.items}
         self._choose_samples()
@@ -82,16 +83,6 @@ class DatasetSync:
 
     def _all_disputes(self) -> list[Dispute]:
         return [own for video_id in sorted(self._disputes) for own in self._disputes[video_id]]
-
-    def _open_disputes(self) -> dict[str, list[Dispute]]:
-        by_sample = defaultdict(list)
-        for dispute in self._stored_disputes:
-            by_sample[dispute.video_id].append(dispute)
-        found = {key: still_open(own, None) for key, own in by_sample.items()}
-        for _, stored in self._remembered.compared(by_sample):
-            found[stored.sample.video_id] = still_open(by_sample[stored.sample.video_id], stored)
-        self._were_open = [own for video_id in sorted(found) for own in found[video_id]]
-        return {} if self._job.request.prefer == "store" else {key: own for key, own in found.items() if own}
 
     def _choose_samples(self) -> None:
         target, request, remembered = self._target, self._job.request, self._remembered

@@ -18,6 +18,10 @@ from arrowseg.write.spool import WriteSpool, WrittenFrames
 
 def with_new_rows(staging: Staging, selected: PartSelection, spool: WriteSpool) -> Part:
     """The part, in which each selected sample is labelled and has its new rows after its others."""
+    return cast(Part, changed_part(staging, selected.part, insertions(staging, selected, spool)))
+
+
+def insertions(staging: Staging, selected: PartSelection, spool: WriteSpool) -> dict[str, Changes]:
     numbers = np.flatnonzero(selected.samples.flags())
     samples = selected.columns("samples", ["video_id", "frame_count", "extra", "labelled"]).take(numbers)
     chosen, extras = dict(zip(numbers.tolist(), samples.to_pylist(), strict=True)), {}
@@ -27,14 +31,13 @@ def with_new_rows(staging: Staging, selected: PartSelection, spool: WriteSpool) 
             extras[row] = extra
     unlabelled = numbers[~samples["labelled"].to_numpy()]
     labelled = NumberedRows(unlabelled, pa.record_batch({"labelled": pa.repeat(True, len(unlabelled))}))
-    changes = {
+    return {
         "samples": Changes([[labelled], new_extras(extras)]),
         # A position may have been that of a row that was deleted, so these ids also depend on the commit.
         "annotations": Changes(
             inserted=_rows(selected, chosen, spool, f"{staging.prefix}\0{selected.dataset}")
         ),
     }
-    return cast(Part, changed_part(staging, selected.part, changes))
 
 
 def _with_frames(sample: dict[str, Any], written: WrittenFrames) -> str | None:
