@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 OUTSIDE = -1
 
+# x0, y0, x1, y1.
+PixelBox = tuple[int, int, int, int]
+
 _Numbers = NDArray[np.int64]
 _Boxes = NDArray[np.float64]
 _Move = Callable[[_Boxes], _Boxes]
@@ -74,13 +77,30 @@ class Window(NamedTuple):
     def _then(self, step: Callable[[Window], Window]) -> Smoothing | None:
         return None if self.smoothing is None else self.smoothing._replace(after=step(self.smoothing.after))
 
-    def extent(self) -> tuple[int, int, int, int]:
+    def extent(self) -> PixelBox:
         """The box around all that it shows, in the frame. It is empty if that is nothing."""
         rows, columns = self.rows[self.rows != OUTSIDE], self.columns[self.columns != OUTSIDE]
         if not len(rows) or not len(columns):
             return 0, 0, 0, 0
         left, right = sorted((int(columns[0]), int(columns[-1])))
         return left, int(rows[0]), right + 1, int(rows[-1]) + 1
+
+    def from_corner(self, x0: int, y0: int) -> Window:
+        """For pixels that were cut out of the frame from this corner on, and hold all that it shows."""
+        rows, columns = (
+            np.maximum(own - first, OUTSIDE) for own, first in ((self.rows, y0), (self.columns, x0))
+        )
+        return Window(rows, columns, self.is_mirrored)
+
+    def of_image(self, read: Callable[[PixelBox], NDArray[Any]]) -> NDArray[Any]:
+        """As `of_pixels`, given what reads a box of the frame into a new array."""
+        x0, y0, x1, y1 = box = self.extent()
+        pixels = read(box if x1 else (0, 0, 1, 1))
+        if np.array_equal(self.rows, np.arange(y0, y1)) and np.array_equal(self.columns, np.arange(x0, x1)):
+            return pixels
+        if not x1:
+            return np.zeros((len(self.rows), len(self.columns), *pixels.shape[2:]), pixels.dtype)
+        return self.from_corner(x0, y0).of_pixels(pixels)
 
     def of_boxes(self, boxes: NDArray[Any]) -> _Boxes:
         """Moved along with the pixels, and cut at each crop. One that a crop misses is NaN."""

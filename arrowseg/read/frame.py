@@ -294,7 +294,7 @@ class Frame:
 
     @property
     def _images(self) -> SampleImages:
-        return SampleImages(self._index, self._sample, self._name, *self._size, self._window)
+        return SampleImages(self._index, self._sample, self._name, *self._size, self._window, self.frame)
 
     @property
     def _rasters(self) -> list[str]:

@@ -1,6 +1,6 @@
 """The images of a frame's sample, at the frame's size."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -15,10 +15,15 @@ from arrowseg.diagnostics.errors import DataError, UsageError, check_names, chec
 from arrowseg.io.images.bands import FrameBands, ImageFile
 from arrowseg.io.images.files import band_rank
 from arrowseg.io.images.pixels import decode_image
-from arrowseg.masks.windows import Window
+from arrowseg.io.images.windows import WindowedImage
+from arrowseg.masks.windows import PixelBox, Window
+from arrowseg.model.records import Asset
 from arrowseg.read.frame_index import PartIndex
 
 _MODES = ("RGB", "RGBA", "L")
+
+# One frame's, by band, each with where its embedded bytes lie.
+_Assets = Mapping[str, tuple[Asset, Any]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class SampleImages:
     width: int
     height: int
     window: Window | None
+    # The frame that the window is a patch of.
+    frame: int = 0
 
     @property
     def frame_count(self) -> int:
@@ -52,24 +59,37 @@ class SampleImages:
         if not -count <= frame < count:
             raise UsageError(f"There is no frame {frame}: {self.name} has frames 0 to {count - 1}.")
         frame %= count
+        assets = {own[0].band: own for own in self.index.assets(self.sample) if own[0].frame == frame}
+        if not assets:
+            raise DataError(f"{self.name} has no image for frame {frame}: its source had none.")
+        band, whole = band or min(assets, key=band_rank), (0, 0, self.width, self.height)
+        where = f"Frame {frame} of {self.name}"
+
+        def read(box: PixelBox) -> NDArray[Any]:
+            return self._whole(assets, band, where) if box == whole else self._cut(assets, band, where, box)
+
+        pixels = _patch(read, self.window) if self.window else read(whole)
+        return pixels if mode is None else self._converted(pixels, mode)
+
+    def _whole(self, assets: _Assets, band: str, where: str) -> NDArray[Any]:
         upright = self.sample in self.index.upright_samples
         files = {
-            asset.band: ImageFile(asset.path, partial(self.index.image_bytes, asset, blob), upright)
-            for asset, blob in self.index.assets(self.sample)
-            if asset.frame == frame
+            name: ImageFile(asset.path, partial(self.index.image_bytes, asset, blob), upright)
+            for name, (asset, blob) in assets.items()
         }
-        if not files:
-            raise DataError(f"{self.name} has no image for frame {frame}: its source had none.")
-        band = band or min(files, key=band_rank)
         if file := files.get(band):
-            pixels = decode_image(
+            return decode_image(
                 file.read(), width=self.width, height=self.height, name=file.path, upright=upright
             )
-        else:
-            bands = FrameBands(files, self.width, self.height, f"Frame {frame} of {self.name}")
-            pixels = bands.one(band).pixels.copy()
-        pixels = _patch(pixels, self.window) if self.window else pixels
-        return pixels if mode is None else self._converted(pixels, mode)
+        return FrameBands.of(files, self.width, self.height, where).one(band).pixels.copy()
+
+    def _cut(self, assets: _Assets, band: str, where: str, box: PixelBox) -> NDArray[Any]:
+        def image(name: str) -> WindowedImage:
+            return self.index.windowed(self.sample, *assets[name], (self.width, self.height), self.frame)
+
+        if band in assets:
+            return image(band).pixels(box)
+        return FrameBands(assets, lambda name: image(name).bands(name, box), where).one(band).pixels.copy()
 
     def _converted(self, pixels: NDArray[Any], mode: str) -> NDArray[Any]:
         if pixels.dtype not in (np.uint8, np.bool_) or np.atleast_3d(pixels).shape[2] > 4:
@@ -107,11 +127,11 @@ class SampleImages:
         return np.stack([planes[frame] if frame in planes else np.full_like(first, fill) for frame in frames])
 
 
-def _patch(pixels: NDArray[Any], window: Window) -> NDArray[Any]:
+def _patch(read: Callable[[PixelBox], NDArray[Any]], window: Window) -> NDArray[Any]:
     if window.smoothing is None:
-        return window.of_pixels(pixels)
+        return window.of_image(read)
     before, height, width, after = window.smoothing
-    return after.of_pixels(_resized(_patch(pixels, before), height, width))
+    return after.of_pixels(_resized(_patch(read, before), height, width))
 
 
 def _resized(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import UsageError
 from arrowseg.formats.coverage import own_voids, upright_rows
-from arrowseg.io.images.files import ImageRoots
+from arrowseg.io.images.files import ImageRoots, file_state, in_memory
+from arrowseg.io.images.windows import ImageCache, WindowedImage
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.class_ids import background_beside_void, fill_of
@@ -116,8 +117,15 @@ def unsigned_type(highest: int) -> np.dtype[Any]:
 class DatasetReader:
     """Random access to one dataset, in one process."""
 
-    def __init__(self, home: Location, facts: DatasetFacts, groups_kept: int = _ROW_GROUPS_KEPT) -> None:
+    def __init__(
+        self,
+        home: Location,
+        facts: DatasetFacts,
+        groups_kept: int = _ROW_GROUPS_KEPT,
+        images: ImageCache | None = None,
+    ) -> None:
         self.home = home
+        self.images = images or ImageCache()
         self.facts = facts
         self.dataset = facts.dataset
         self.dtypes = facts.dtypes
@@ -254,6 +262,21 @@ class PartIndex:
         if file is None or embedded["length"][0] < 0:
             return self.reader.roots.read(asset)
         return self.reader.assets.blobs(file, embedded)[0]
+
+    def windowed(
+        self, sample: int, asset: Asset, blob: _Blob, size: tuple[int, int], frame: int
+    ) -> WindowedImage:
+        """One of a sample's images, for a patch of `frame`, which need not be the image's own."""
+        part, is_embedded = self.selected.part, blob[1] >= 0
+
+        def locate() -> Location:
+            if is_embedded:
+                return in_memory(self.image_bytes(asset, blob), asset.path)
+            return self.reader.roots.file(asset)
+
+        key = (part.samples.path, blob) if is_embedded else file_state(locate())
+        upright, user = sample in self.upright_samples, (part.samples.path, sample, frame)
+        return WindowedImage(locate, asset.path, *size, upright, self.reader.images, key, user)
 
 
 @lru_cache(maxsize=32)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError, check_names
 from arrowseg.diagnostics.notices import Notice
+from arrowseg.io.images.windows import ImageCache
 from arrowseg.model.class_ids import to_class_ids
 from arrowseg.read.frame import Frame, decoded_ahead
 from arrowseg.read.frame_index import DatasetFacts, DatasetReader, PartIndex
@@ -33,6 +34,7 @@ class _Parts:
         self.selections = selections
         self._facts = facts
         self._readers: dict[str, DatasetReader] = {}
+        self._images = ImageCache()
         self.index = lru_cache(maxsize=_PARTS_KEPT)(self._build)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,7 +43,9 @@ class _Parts:
     def _build(self, number: int) -> PartIndex:
         selected = self.selections[number]
         if selected.dataset not in self._readers:
-            self._readers[selected.dataset] = DatasetReader(selected.home, self._facts[selected.dataset])
+            self._readers[selected.dataset] = DatasetReader(
+                selected.home, self._facts[selected.dataset], images=self._images
+            )
         return PartIndex(selected, self._readers[selected.dataset])
 
 

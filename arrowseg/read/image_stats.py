@@ -110,7 +110,7 @@ def _measure(shard: _Shard) -> pa.Table:
             where = f"Frame {frame} of {shard.selected.dataset}/{sample.video_id}"
             if not files[frame]:
                 raise DataError(f"{where} has no image. Leave its rows out of the selection.")
-            bands = FrameBands(files[frame], sample.width, sample.height, where)
+            bands = FrameBands.of(files[frame], sample.width, sample.height, where)
             masks, boxes = ([row for row in rows if row.kind == kind] for kind in ("mask", "box"))
             runs = Runs.concatenate(
                 [

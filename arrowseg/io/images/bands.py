@@ -1,6 +1,6 @@
 """The named bands of one frame's image files."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -43,12 +43,16 @@ class Band(NamedTuple):
 
 
 class FrameBands:
-    """A file is decoded when it is first needed. `files` has each by its `band` in `assets`."""
+    """A file is decoded when it is first needed. Each is known by its `band` in `assets`."""
 
-    def __init__(self, files: Mapping[str, ImageFile], width: int, height: int, where: str) -> None:
+    def __init__(self, files: Iterable[str], read: Callable[[str], dict[str, Band]], where: str) -> None:
         self._files = sorted(files, key=band_rank)
         self._where = where
-        self._inside = cache(lambda name: _read_bands(name, files[name], width, height))
+        self._inside = cache(read)
+
+    @classmethod
+    def of(cls, files: Mapping[str, ImageFile], width: int, height: int, where: str) -> "FrameBands":
+        return cls(files, lambda name: read_bands(name, files[name], width, height), where)
 
     def all(self) -> dict[str, Band]:
         return {name: band for _, name, band in self._each()}
@@ -83,16 +87,20 @@ class FrameBands:
                 return
 
 
-def _read_bands(name: str, file: ImageFile, width: int, height: int) -> dict[str, Band]:
+def photo_bands(name: str, photo: NDArray[Any]) -> dict[str, Band]:
+    """The channel after the grey one, or after the three colours, is transparency."""
+    pixels = np.atleast_3d(photo)
+    if pixels.shape[2] >= 3:
+        return {colour: Band(pixels[..., channel]) for channel, colour in enumerate("rgb")}
+    return dict.fromkeys([name] if band_rank(name) else "rgb", Band(pixels[..., 0]))
+
+
+def read_bands(name: str, file: ImageFile, width: int, height: int) -> dict[str, Band]:
     data, is_colour = file.read(), not band_rank(name)
     if is_photo(data):
-        pixels = np.atleast_3d(
-            decode_image(data, width=width, height=height, name=file.path, upright=file.upright)
+        return photo_bands(
+            name, decode_image(data, width=width, height=height, name=file.path, upright=file.upright)
         )
-        # The channel after the grey one, or after the three colours, is transparency.
-        if pixels.shape[2] >= 3:
-            return {colour: Band(pixels[..., channel]) for channel, colour in enumerate("rgb")}
-        return dict.fromkeys("rgb" if is_colour else [name], Band(pixels[..., 0]))
     with open_raster(data, file.path) as raster:
         planes, described, nodata = raster.read(), raster.descriptions, raster.nodatavals
         # An alpha band hides nothing, as GDAL takes the last of any four 8-bit bands for one.

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import BinaryIO
 
 from arrowseg.diagnostics.blame import blame
@@ -11,6 +11,7 @@ from arrowseg.io.images.headers import stored_size
 from arrowseg.io.images.pixels import PhotoSize, photo_size
 from arrowseg.io.images.rasters import open_tiff_header
 from arrowseg.io.volumes.addresses import locate
+from arrowseg.io.volumes.disk import Disk
 from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume
 from arrowseg.model.records import Asset
 
@@ -45,6 +46,14 @@ class _Embedded(Volume):
         return self._data
 
 
+def in_memory(data: bytes, name: str) -> Location:
+    return Location(_Embedded(data), name)
+
+
+def reading_image(file: Location) -> AbstractContextManager[None]:
+    return blame(file, _MOVED)
+
+
 class ImageRoots:
     """The folders that a dataset's images are relative to. Each is opened when it is first needed."""
 
@@ -60,13 +69,19 @@ class ImageRoots:
 
     def file(self, asset: Asset) -> Location:
         if asset.data is not None:
-            return Location(_Embedded(asset.data), asset.path)
+            return in_memory(asset.data, asset.path)
         return self.root(asset.root_id) / asset.path
 
     def read(self, asset: Asset) -> bytes:
         file = self.file(asset)
-        with blame(file, _MOVED):
+        with reading_image(file):
             return file.read()
+
+
+def file_state(file: Location) -> tuple[str, str]:
+    """It changes when a file on a disk does. A bucket is not asked, which would cost a request each time."""
+    with reading_image(file):
+        return file.address, file.volume.version(file.address) if isinstance(file.volume, Disk) else ""
 
 
 def image_size(file: Location) -> PhotoSize:

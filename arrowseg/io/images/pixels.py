@@ -60,7 +60,7 @@ def decode_image(data: bytes, *, width: int, height: int, name: str, upright: bo
             raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
         pixels = None
     if pixels is None:
-        pixels = _through_gdal(data, name)
+        pixels = through_gdal(data, name)
     return fitted(pixels, width, height, name)
 
 
@@ -81,13 +81,17 @@ def fitted(pixels: NDArray[Any], width: int, height: int, name: str) -> NDArray[
     rows, columns = pixels.shape[:2]
     if (rows, columns) == (height, width):
         return pixels
+    check_fit(rows, columns, width, height, name)
+    return np.asarray(pixels[nearest(rows, height)][:, nearest(columns, width)])
+
+
+def check_fit(rows: int, columns: int, width: int, height: int, name: str) -> None:
     # A reduced copy has the frame's shape, give or take a pixel. Anything else is another picture.
     if rows > height or columns > width or abs(rows * width - columns * height) > max(width, height):
         raise DataError(
             f"{name} is {columns} x {rows} pixels, but its labels are {width} x {height}. "
             "Replace it with the image that was labelled."
         )
-    return np.asarray(pixels[nearest(rows, height)][:, nearest(columns, width)])
 
 
 def png_rgba(data: bytes) -> NDArray[np.uint8]:
@@ -129,7 +133,7 @@ def _lined_up(image: Image.Image, size: tuple[int, int] | None) -> NDArray[Any]:
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 
-def _through_gdal(data: bytes, name: str) -> NDArray[Any]:
+def through_gdal(data: bytes, name: str) -> NDArray[Any]:
     purpose = f"{name} has bands or numbers that Pillow misreads, or is damaged. Reading it"
     with open_raster(data, name, purpose=purpose) as raster:
         bands = raster.read()

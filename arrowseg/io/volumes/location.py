@@ -93,6 +93,10 @@ class Volume(ABC):
             stream.seek(start)
             return stream.read(length)
 
+    def reads_ranges(self, address: str) -> bool:
+        """Whether a range of a file costs less than all of it."""
+        return True
+
     def read_ranges(self, address: str, starts: Sequence[int], lengths: Sequence[int]) -> list[bytes]:
         """Several ranges, in few reads. One that the file ends in is short."""
         first, size = span_of(starts, lengths)

@@ -12,6 +12,7 @@ from arrowseg.diagnostics.limits import check_expansion
 from arrowseg.io.volumes.archives.members import Index, Member, damaged, member_path
 from arrowseg.io.volumes.location import Location
 
+_CHANGED = "the archive has changed since it was opened. Run it again."
 GZIP_START = b"\x1f\x8b"
 
 _BLOCK = 512
@@ -93,8 +94,15 @@ def expand_tar(archive: Location, plain: BinaryIO) -> Index:
 def read_tarred(archive: Location, member: Member) -> bytes:
     data = archive.read_range(member.start, _BLOCK + member.size)
     if len(data) != _BLOCK + member.size or zlib.crc32(data[:_BLOCK]) != member.header_crc:
-        raise DataError("the archive has changed since it was opened. Run it again.")
+        raise DataError(_CHANGED)
     return data[_BLOCK:]
+
+
+def place_of_tarred(archive: Location, member: Member) -> int:
+    """Where a member's own bytes start."""
+    if zlib.crc32(archive.read_range(member.start, _BLOCK)) != member.header_crc:
+        raise DataError(_CHANGED)
+    return member.start + _BLOCK
 
 
 def start_of_tarred(archive: Location, member: Member, length: int) -> bytes:

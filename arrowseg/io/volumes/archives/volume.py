@@ -18,8 +18,15 @@ from arrowseg.diagnostics.blame import blame
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_file_size
 from arrowseg.io.volumes.archives.members import Index, Member
-from arrowseg.io.volumes.archives.tars import GZIP_START, expand_tar, index_tar, read_tarred, start_of_tarred
-from arrowseg.io.volumes.archives.zips import index_zip, read_zipped, start_of_zipped
+from arrowseg.io.volumes.archives.tars import (
+    GZIP_START,
+    expand_tar,
+    index_tar,
+    place_of_tarred,
+    read_tarred,
+    start_of_tarred,
+)
+from arrowseg.io.volumes.archives.zips import index_zip, place_of_zipped, read_zipped, start_of_zipped
 from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume
 from arrowseg.io.volumes.scratch import Scratch
 
@@ -92,6 +99,16 @@ class Archive(Volume):
         member = self._member(address)
         check_file_size(max(member.size, member.stored))
         return read_zipped(self._data, member) if self._index.is_zip else read_tarred(self._data, member)
+
+    def reads_ranges(self, address: str) -> bool:
+        return not self._member(address).is_deflated
+
+    def read_range(self, address: str, start: int, length: int) -> bytes:
+        member = self._member(address)
+        if member.is_deflated:
+            return super().read_range(address, start, length)
+        first = (place_of_zipped if self._index.is_zip else place_of_tarred)(self._data, member)
+        return self._data.read_range(first + start, max(min(length, member.size - start), 0))
 
     def read_start(self, address: str, length: int) -> bytes:
         read = start_of_zipped if self._index.is_zip else start_of_tarred

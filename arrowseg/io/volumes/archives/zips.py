@@ -90,8 +90,16 @@ def start_of_zipped(archive: Location, member: Member, length: int) -> bytes:
     return _unpacked(archive, member, min(member.stored, length), length)
 
 
-def _unpacked(archive: Location, member: Member, stored: int, most: int) -> bytes:
-    """One request brings a member's header and its bytes, unless the header is unusually long."""
+def place_of_zipped(archive: Location, member: Member) -> int:
+    """Where a member's own bytes start."""
+    return member.start + _with_header(archive, member, 0)[1]
+
+
+def _with_header(archive: Location, member: Member, stored: int) -> tuple[bytes, int]:
+    """One request brings a member's header and its bytes, unless the header is unusually long.
+
+    With them comes the header's length.
+    """
     data = archive.read_range(member.start, _USUAL_HEADER_BYTES + stored)
     if len(data) < _HEADER.size or not data.startswith(b"PK\x03\x04"):
         raise damaged("a member's header is missing")
@@ -101,6 +109,11 @@ def _unpacked(archive: Location, member: Member, stored: int, most: int) -> byte
         data = archive.read_range(member.start, header_length + stored)
     if zlib.crc32(data[_HEADER.size : _HEADER.size + name_length]) != member.header_crc:
         raise damaged("a member's header has another name than the list of members")
+    return data, header_length
+
+
+def _unpacked(archive: Location, member: Member, stored: int, most: int) -> bytes:
+    data, header_length = _with_header(archive, member, stored)
     data = data[header_length : header_length + stored]
     if member.is_deflated:
         try:
