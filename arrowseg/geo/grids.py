@@ -108,10 +108,8 @@ class Grid(Struct, frozen=True):
         transform = _transformer(self.crs, _WGS_84).transform
         return np.asarray(np.isfinite(in_proj_thread(transform, *self.on_map(x, y))).all(axis=0))
 
-    def area(self, runs: NDArray[np.int32], box: NDArray[np.int64]) -> float:
-        """The square metres of a mask's runs on the WGS 84 ellipsoid. `box` is the mask's own."""
-        if not len(runs):
-            return 0.0
+    def area(self, rectangles: NDArray[Any], box: NDArray[Any]) -> float:
+        """The square metres on the WGS 84 ellipsoid of rows of x0, y0, x1 and y1, which `box` just holds."""
         centre, reach = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) / 2
         nodes = chebyshev.chebpts1(_NODES)
         xs, ys = np.meshgrid(centre[0] + reach[0] * nodes, centre[1] + reach[1] * nodes, indexing="ij")
@@ -119,16 +117,16 @@ class Grid(Struct, frozen=True):
         fitted = chebyshev.chebfit(nodes, along_x.T, _NODES - 1).T
         integral = chebyshev.chebint(chebyshev.chebint(fitted, scl=reach[0]), scl=reach[1], axis=1)
 
-        def between(start: NDArray[np.int32], stop: NDArray[np.int32], axis: int) -> _Floats:
+        def between(start: NDArray[Any], stop: NDArray[Any], axis: int) -> _Floats:
             low, high = (
                 chebyshev.chebvander((at - centre[axis]) / reach[axis], _NODES) for at in (start, stop)
             )
             return np.asarray(high - low)
 
         total = 0.0
-        for start in range(0, len(runs), _RUNS_AT_ONCE):
-            y, x0, x1 = runs[start : start + _RUNS_AT_ONCE].T
-            total += float((between(x0, x1, 0) @ integral * between(y, y + 1, 1)).sum())
+        for start in range(0, len(rectangles), _RUNS_AT_ONCE):
+            x0, y0, x1, y1 = rectangles[start : start + _RUNS_AT_ONCE].T
+            total += float((between(x0, x1, 0) @ integral * between(y0, y1, 1)).sum())
         return total
 
     def _pixel_areas(self, x: _Floats, y: _Floats) -> _Floats:

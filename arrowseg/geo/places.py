@@ -1,6 +1,6 @@
 """Where a frame lies: by its own grid if it has one, and else by its bounds, as a cut of Web Mercator."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,10 +48,23 @@ class Place(NamedTuple):
     def area(self, runs: NDArray[np.int32], box: NDArray[np.int64]) -> float:
         """The square metres of a mask's runs on the WGS 84 ellipsoid. `box` is the mask's own."""
         if grid := overriding_grid(self.extra):
-            return grid.area(runs, box)
+            return grid.area(as_rectangles(runs), box) if len(runs) else 0.0
         y, x0, x1 = runs.T
-        edges = mercator.latitude(
-            np.arange(box[1], box[3] + 1), height=self.height, north=self.north, south=self.south
-        )
-        row_areas = mercator.zone_areas(edges) * np.radians(self.east - self.west) / self.width
-        return float(row_areas[y - box[1]] @ (x1 - x0))
+        return float(self._column_areas(np.arange(box[1], box[3] + 1))[y - box[1]] @ (x1 - x0))
+
+    def box_area(self, box: NDArray[np.float64]) -> float:
+        if grid := overriding_grid(self.extra):
+            return grid.area(box[None], box) if (box[:2] < box[2:]).all() else 0.0
+        return abs(float(self._column_areas(box[1::2])[0] * (box[2] - box[0])))
+
+    def _column_areas(self, y: NDArray[Any]) -> NDArray[np.float64]:
+        """In Web Mercator, of a column of pixels between each of these rows' edges and the next."""
+        with np.errstate(over="ignore"):
+            edges = mercator.latitude(y, height=self.height, north=self.north, south=self.south)
+        return np.asarray(mercator.zone_areas(edges) * np.radians(self.east - self.west) / self.width)
+
+
+def as_rectangles(runs: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Rows of y, x0 and x1 as rows of x0, y0, x1 and y1."""
+    y, x0, x1 = runs.T
+    return np.column_stack([x0, y, x1, y + 1])

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from arrowseg.diagnostics.errors import import_extra
+from arrowseg.diagnostics.errors import DataError, import_extra
+from arrowseg.geo.grids import overriding_grid
 from arrowseg.geo.places import Place
 
 # Degrees of longitude. An edge that spans more is halved, at most so many times.
@@ -13,10 +14,46 @@ _STRAIGHT, _HALVINGS = 0.5, 24
 # What a rounded pixel size adds to the edge of the world, in degrees.
 _ROUNDING = 1e-7
 _POLYGON = 3
+_STRAIGHT_DEGREES = 0.01
+# A shape that spans fewer degrees of longitude crosses no seam, and is not near a pole.
+_FAR_FROM_SEAMS = 5
+_MOST_BOX_POINTS = 4096
 
 
 def import_shapely() -> Any:
-    return import_extra("shapely", extra="geo", purpose="GeoParquet export")
+    return import_extra("shapely", extra="geo", purpose="An outline on the map")
+
+
+def in_degrees(shapes: NDArray[Any], place: Place, has_mask: ArrayLike = True) -> NDArray[Any]:
+    """Multipolygons of pixels as GIS wants them: in degrees, cut at 180, and counterclockwise."""
+    placed = within_the_world(_projected(shapes.copy(), place, has_mask))
+    return np.asarray(import_shapely().orient_polygons(placed))
+
+
+def _projected(shapes: NDArray[Any], place: Place, has_mask: ArrayLike) -> NDArray[Any]:
+    shapely = import_shapely()
+    if (grid := overriding_grid(place.extra)) is None:
+        return np.asarray(shapely.transform(shapes, place.degrees))
+    # Straight edges bend on the way to degrees. A box may be far larger than its frame.
+    step = max(_STRAIGHT_DEGREES * place.height / (place.north - place.south), 1)
+    longest = np.where(has_mask, step, np.maximum(step, shapely.length(shapes) / _MOST_BOX_POINTS))
+    has_area = shapely.area(shapes) > 0
+    shapes[has_area] = [
+        shapely.multipolygons(shapely.get_parts(bent))
+        for bent in shapely.segmentize(shapes[has_area], longest[has_area])
+    ]
+    placed = shapely.transform(shapes, place.degrees)
+    if not np.isfinite(shapely.get_coordinates(placed[has_area])).all():
+        raise DataError(
+            "has a shape that reaches off the Earth, at the edge of its projection. "
+            "Leave it out, or warp its labels with `gdalwarp -r near -t_srs EPSG:4326`."
+        )
+    if not grid.is_geographic:
+        west, _, east, _ = shapely.bounds(placed).T
+        for row in np.flatnonzero(has_area & (east - west > _FAR_FROM_SEAMS)):
+            placed[row] = across_seams(shapes[row], place)
+    placed[~has_area] = shapely.MultiPolygon()
+    return np.asarray(placed)
 
 
 def across_seams(shape: Any, place: Place) -> Any:

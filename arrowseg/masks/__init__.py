@@ -53,7 +53,7 @@ from arrowseg.masks.morphology import (
     mask_remove_small,
     mask_resize,
 )
-from arrowseg.masks.places import ground_area, pixel_lat, pixel_lon
+from arrowseg.masks.places import ground_area, mask_geometry, pixel_lat, pixel_lon
 
 __all__ = [
     "bbox",
@@ -78,6 +78,7 @@ __all__ = [
     "mask_distance",
     "mask_erode",
     "mask_fill_holes",
+    "mask_geometry",
     "mask_holes",
     "mask_intersection",
     "mask_intersection_area",

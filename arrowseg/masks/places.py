@@ -5,25 +5,30 @@ function returns an Arrow array.
 """
 
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, overload
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from arrowseg.diagnostics.errors import UsageError
+from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import warn
 from arrowseg.geo import mercator
 from arrowseg.geo.grids import overriding_grid
 from arrowseg.geo.places import Place
+from arrowseg.geo.wrapping import import_shapely, in_degrees
 from arrowseg.masks.columns import over_rows
 from arrowseg.masks.measures import check_sizes
+from arrowseg.masks.outlines import outlines
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.types import MaskLike, Masks, Number, Numbers, SampleRow
 
 PLACE = ("width", "height", "west", "south", "east", "north")
+_CORNERS = ("x0", "y0", "x1", "y1")
 _X, _Y = 0, 1
 
 
@@ -64,28 +69,100 @@ def pixel_lat(sample: SampleRow | pa.Table, y: Number | Numbers, x: Number | Num
 
 
 @overload
-def ground_area(sample: SampleRow, mask: MaskLike) -> float | None: ...
+def ground_area(sample: SampleRow, mask: MaskLike | Mapping[str, object]) -> float | None: ...
 @overload
-def ground_area(sample: SampleRow | pa.Table, mask: MaskLike | Masks) -> pa.Array: ...
-def ground_area(sample: SampleRow | pa.Table, mask: MaskLike | Masks) -> object:
+def ground_area(sample: SampleRow | pa.Table, mask: MaskLike | Masks | pa.Table) -> pa.Array: ...
+def ground_area(sample: SampleRow | pa.Table, mask: Any) -> object:
     """The square metres that `mask` covers on the WGS 84 ellipsoid. `sample` is its row of `samples`.
+
+    In place of a mask it takes a row of `annotations`, which may be a box.
 
     >>> tile = store.sql("FROM samples WHERE video_id = '4267_2839'").to_arrow_table().to_pylist()[0]
     >>> round(masks.ground_area(tile, np.ones((512, 512), bool)) / 1e6, 1)
     10.6
     """
 
-    def areas(blobs: pa.Array, extras: pa.Array, *columns: pa.Array) -> list[float]:
-        runs, found = Runs.decode(blobs), []
-        for row, values in enumerate(
-            zip(*(column.to_pylist() for column in (*columns, extras)), strict=True)
-        ):
-            place = Place(*values)
-            check_sizes(runs.sizes[row : row + 1], np.array([[place.height, place.width]]))
-            found.append(place.area(runs.of_mask(row), runs.boxes[row]))
-        return found
+    def areas(blobs: pa.Array, *columns: pa.Array) -> list[float]:
+        runs, places = _decoded(blobs, columns)
+        return [place.area(runs.of_mask(row), runs.boxes[row]) for row, place in enumerate(places)]
 
-    return over_rows(areas, pa.float64(), [mask], _place(sample))
+    def box_areas(*columns: pa.Array) -> list[float]:
+        boxes = np.column_stack(columns[: len(_CORNERS)]).astype(np.float64)
+        if not (np.isfinite(boxes).all() and (boxes[:, :2] <= boxes[:, 2:]).all()):
+            raise DataError("A box needs finite corners, with x0 <= x1 and y0 <= y1.")
+        return list(map(Place.box_area, _places(columns[len(_CORNERS) :]), boxes))
+
+    if not {"mask", *_CORNERS}.intersection(
+        getattr(mask, "column_names", mask if isinstance(mask, Mapping) else ())
+    ):
+        return over_rows(areas, pa.float64(), [mask], _place(sample))
+    blobs, corners = _shapes(mask)
+    found = (
+        over_rows(areas, pa.float64(), [blobs], _place(sample)),
+        over_rows(box_areas, pa.float64(), [], [*corners, *_place(sample)]),
+    )
+    if isinstance(found[0], pa.Array):
+        return pc.coalesce(*found)
+    return found[1] if found[0] is None else found[0]
+
+
+@overload
+def mask_geometry(sample: SampleRow, mask: MaskLike) -> bytes | None: ...
+@overload
+def mask_geometry(sample: SampleRow | pa.Table, mask: MaskLike | Masks) -> pa.Array: ...
+def mask_geometry(sample: SampleRow | pa.Table, mask: MaskLike | Masks) -> object:
+    """The outline of `mask` in longitude and latitude, as a multipolygon's WKB. `sample` is its row of
+    `samples`. It needs the `geo` extra.
+
+    >>> import shapely
+    >>> tile = store.sql("FROM samples WHERE video_id = '4267_2839'").to_arrow_table().to_pylist()[0]
+    >>> round(shapely.from_wkb(masks.mask_geometry(tile, np.ones((512, 512), bool))).centroid.x, 3)
+    7.537
+    """
+
+    def geometries(blobs: pa.Array, *columns: pa.Array) -> NDArray[Any]:
+        runs, places = _decoded(blobs, columns)
+        shapes, rows_of = multipolygons(runs), defaultdict(list)
+        for row, place in enumerate(places):
+            rows_of[place].append(row)
+        for place, rows in rows_of.items():
+            try:
+                shapes[rows] = in_degrees(shapes[rows], place)
+            except DataError as error:
+                raise DataError(f"A sample {error}") from error
+        return np.asarray(import_shapely().to_wkb(shapes))
+
+    return over_rows(geometries, pa.large_binary(), [mask], _place(sample))
+
+
+def multipolygons(runs: Runs) -> NDArray[Any]:
+    """Each mask's outline in pixels, as shapely's."""
+    shapely = import_shapely()
+    points, *ends = outlines(runs)
+    offsets = [np.append(0, some) for some in ends]
+    return np.asarray(shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets))
+
+
+def _shapes(rows: Mapping[str, Any] | pa.Table) -> tuple[Any, list[Any]]:
+    """The blobs of a row or a table, and its corners, which are null where they only hold a mask."""
+    if isinstance(rows, Mapping):
+        is_box = rows.get("kind") in (None, "box")
+        return rows.get("mask"), [rows.get(name) if is_box else None for name in _CORNERS]
+    columns = {name: rows[name] for name in rows.column_names}
+    blobs, kinds = (columns.get(name, pa.nulls(len(rows), pa.string())) for name in ("mask", "kind"))
+    are_boxes = pc.equal(kinds, "box").fill_null(True)
+    return blobs, [pc.if_else(are_boxes, columns.get(name), None) for name in _CORNERS]
+
+
+def _decoded(blobs: pa.Array, columns: Sequence[pa.Array]) -> tuple[Runs, list[Place]]:
+    runs, places = Runs.decode(blobs), _places(columns)
+    check_sizes(runs.sizes, np.array([(place.height, place.width) for place in places]))
+    return runs, places
+
+
+def _places(columns: Sequence[pa.Array]) -> list[Place]:
+    """Of the columns that `_place` gives."""
+    return list(map(Place, *(column.to_pylist() for column in (*columns[1:], columns[0]))))
 
 
 def _degrees(sample: SampleRow | pa.Table, axis: int, coordinate: Any, other: Any) -> object:

@@ -18,14 +18,19 @@ def _of_point(function: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, A
     return lambda sample, first, second: function(pa.Table.from_struct_array(sample), first, second)
 
 
-def _ground_area(sample: Any, mask: Any) -> Any:
-    return masks.ground_area(pa.Table.from_struct_array(sample), mask)
+def _of_mask(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda sample, mask: function(pa.Table.from_struct_array(sample), mask)
+
+
+def _row_area(sample: Any, row: Any) -> Any:
+    return masks.ground_area(*map(pa.Table.from_struct_array, (sample, row)))
 
 
 _SAMPLE = (
     "STRUCT(width INTEGER, height INTEGER, west DOUBLE, south DOUBLE, east DOUBLE, north DOUBLE, extra "
     "VARCHAR)"
 )
+_SHAPE = "STRUCT(kind VARCHAR, mask BLOB, x0 DOUBLE, y0 DOUBLE, x1 DOUBLE, y1 DOUBLE)"
 _STATS = "STRUCT(count BIGINT, mean DOUBLE, min INTEGER, max INTEGER)"
 
 # Each name's function, parameters and result. Those that start with _ are reached through a macro.
@@ -55,7 +60,9 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], list[str], str]] = {
     "_mask_union_of_list": (_union_of_lists, ["BLOB[]"], "BLOB"),
     "_pixel_lon": (_of_point(masks.pixel_lon), [_SAMPLE, "DOUBLE", "DOUBLE"], "DOUBLE"),
     "_pixel_lat": (_of_point(masks.pixel_lat), [_SAMPLE, "DOUBLE", "DOUBLE"], "DOUBLE"),
-    "_ground_area": (_ground_area, [_SAMPLE, "BLOB"], "DOUBLE"),
+    "_ground_area": (_of_mask(masks.ground_area), [_SAMPLE, "BLOB"], "DOUBLE"),
+    "_row_area": (_row_area, [_SAMPLE, _SHAPE], "DOUBLE"),
+    "_mask_geometry": (_of_mask(masks.mask_geometry), [_SAMPLE, "BLOB"], "BLOB"),
 }
 
 # The cast gives a null `extra` to a struct that has none.
@@ -72,7 +79,10 @@ CREATE MACRO raster_stats(raster) AS _whole_raster_stats(raster),
 CREATE MACRO mask_union_agg(mask) AS _mask_union_of_list(list(mask));
 CREATE MACRO pixel_lon(sample, x, y := 'NaN') AS _pixel_lon({_PLACE}, x, y);
 CREATE MACRO pixel_lat(sample, y, x := 'NaN') AS _pixel_lat({_PLACE}, y, x);
-CREATE MACRO ground_area(sample, mask) AS _ground_area({_PLACE}, mask);
+CREATE MACRO ground_area(sample, mask BLOB) AS _ground_area({_PLACE}, mask),
+    (sample, annotation) AS _row_area({_PLACE}, annotation::{_SHAPE});
+CREATE MACRO mask_geometry(sample, mask) AS
+    st_setcrs(st_geomfromwkb(_mask_geometry({_PLACE}, mask)), 'OGC:CRS84');
 CREATE MACRO _box_area(x0, y0, x1, y1) AS (x1::DOUBLE - x0::DOUBLE) * (y1::DOUBLE - y0::DOUBLE);
 CREATE MACRO _overlap(a0, a1, b0, b1) AS greatest(least(a1, b1)::DOUBLE - greatest(a0, b0)::DOUBLE, 0);
 CREATE MACRO _iou(shared, total) AS shared / (total - shared + (total = shared)::INTEGER);

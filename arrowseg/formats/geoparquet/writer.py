@@ -16,11 +16,10 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import FinishContext, FormatWriter, Rows, WriteContext
-from arrowseg.geo.grids import overriding_grid
 from arrowseg.geo.places import Place
-from arrowseg.geo.wrapping import across_seams, import_shapely, within_the_world
+from arrowseg.geo.wrapping import import_shapely, in_degrees
 from arrowseg.io.outputs.folder import OutputFolder
-from arrowseg.masks.outlines import outlines
+from arrowseg.masks.places import multipolygons
 from arrowseg.model.annotations import DEFAULTS, Annotations
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.records import Sample
@@ -47,10 +46,6 @@ _SCHEMA = pa.schema(
     [*_COLUMNS, ("splits", pa.list_(pa.string())), ("bbox", _BBOX), ("geometry", pa.binary())],
     metadata={"geo": json.dumps(_GEO)},
 )
-_STRAIGHT_DEGREES = 0.01
-# A shape that spans fewer degrees of longitude crosses no seam, and is not near a pole.
-_FAR_FROM_SEAMS = 5
-_MOST_BOX_POINTS = 4096
 _GROUP_ROWS = 16_384
 _GROUP_BYTES = 16 * 2**20
 
@@ -129,7 +124,7 @@ def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Seq
 
     shapely = import_shapely()
     try:
-        shapes = shapely.orient_polygons(within_the_world(_in_degrees(sample.annotations, place)))
+        shapes = in_degrees(_multipolygons(sample.annotations), place, sample.annotations.has_mask)
     except DataError as error:
         raise DataError(f"The sample {sample.video_id!r} {error}") from error
     has_area = shapely.area(shapes) > 0
@@ -148,40 +143,12 @@ def _features(sample: Sample, dataset: str, notices: NoticeLog) -> dict[str, Seq
     }
 
 
-def _in_degrees(rows: Annotations, place: Place) -> NDArray[Any]:
-    shapely, shapes = import_shapely(), _multipolygons(rows)
-    if (grid := overriding_grid(place.extra)) is None:
-        return np.asarray(shapely.transform(shapes, place.degrees))
-    # Straight edges bend on the way to degrees. A box may be far larger than its frame.
-    step = max(_STRAIGHT_DEGREES * place.height / (place.north - place.south), 1)
-    longest = np.where(rows.has_mask, step, np.maximum(step, shapely.length(shapes) / _MOST_BOX_POINTS))
-    has_area = shapely.area(shapes) > 0
-    shapes[has_area] = [
-        shapely.multipolygons(shapely.get_parts(bent))
-        for bent in shapely.segmentize(shapes[has_area], longest[has_area])
-    ]
-    placed = shapely.transform(shapes, place.degrees)
-    if not np.isfinite(shapely.get_coordinates(placed[has_area])).all():
-        raise DataError(
-            "has a shape that reaches off the Earth, at the edge of its projection. "
-            "Leave it out, or warp its labels with `gdalwarp -r near -t_srs EPSG:4326`."
-        )
-    if not grid.is_geographic:
-        west, _, east, _ = shapely.bounds(placed).T
-        for row in np.flatnonzero(has_area & (east - west > _FAR_FROM_SEAMS)):
-            placed[row] = across_seams(shapes[row], place)
-    placed[~has_area] = shapely.MultiPolygon()
-    return np.asarray(placed)
-
-
 def _multipolygons(rows: Annotations) -> NDArray[Any]:
     """Each row's shape, in pixels."""
     shapely, is_mask = import_shapely(), np.array(rows.has_mask)
     shapes = np.empty(len(rows), object)
     if is_mask.any():
-        points, *ends = outlines(rows.runs())
-        offsets = [np.append(0, some) for some in ends]
-        shapes[is_mask] = shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)
+        shapes[is_mask] = multipolygons(rows.runs())
     if not is_mask.all():
         boxes = shapely.box(*np.array(rows.of_kind("box").box).T)
         shapes[~is_mask] = shapely.multipolygons(boxes[:, None])
