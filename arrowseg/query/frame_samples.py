@@ -52,7 +52,7 @@ def select_samples(
         if not unlabelled:
             left_out |= ~selected.columns("samples", ["labelled"])[0].to_numpy()
         if labels and keeps_all:
-            left_out |= _unsearched(selected, labels, names[selected.dataset])
+            left_out |= unsearched_samples(selected, labels, names[selected.dataset])
         _note_unlabelled(selected, wanted & left_out, notices)
         wanted = wanted & ~left_out
         if np.count_nonzero(wanted) < selected.samples.count:
@@ -73,7 +73,9 @@ def _note_unlabelled(selected: PartSelection, left_out: Flags, notices: NoticeLo
         )
 
 
-def _unsearched(selected: PartSelection, labels: Collection[str], names: dict[int | None, str]) -> Flags:
+def unsearched_samples(
+    selected: PartSelection, labels: Collection[str], names: dict[int | None, str]
+) -> Flags:
     """The samples with no chosen row that may have objects of one of these classes."""
     flags = np.zeros(selected.samples.size, bool)
     if lists := all_class_lists(selected.columns("samples", ["extra"])[0], names):

@@ -74,6 +74,12 @@ def stream_masks(
         yield from map(Mask, arrays, boxes, datasets, *(values_of(batch[name]) for name in _FIELDS))
 
 
+def decoded_masks(selected: PartSelection) -> Iterator[tuple[pa.RecordBatch, Runs]]:
+    """The chosen rows of kind `mask` with their runs, a bounded number at a time, all on this thread."""
+    columns = ("annotation_id", "dataset", "video_id", "label", "kind", "mask")
+    return map(_decode, _spans(selected.batches("annotations", columns)))
+
+
 def _spans(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         is_mask = pc.equal(batch["kind"], "mask")

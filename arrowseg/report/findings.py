@@ -1,0 +1,89 @@
+"""What may be wrong with a selection. Each finding is worked out when it is first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from arrowseg.diagnostics.errors import unknown_name
+from arrowseg.parallel.shards import Runner
+from arrowseg.query.engine import Engine
+from arrowseg.query.filters import Filter
+from arrowseg.report import rules
+from arrowseg.report.census import Census
+from arrowseg.report.shapes import Shapes, find_repeats, measure_shapes
+
+# The gravest first.
+MEANINGS = {
+    "duplicates": "Masks or boxes that repeat another of their class in their frame, less one of each set.",
+    "specks": "Masks that are far smaller than is usual for their class.",
+    "fragments": "Masks in far more pieces than is usual for their class.",
+    "empty": "Masks with no pixels.",
+    "rare": "The rows of classes that some split with labelled samples lacks.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    # What `count` counts: "row" or "sample".
+    unit: str
+    # It chooses by id, so it keeps what it found when that is edited.
+    filter: Filter
+    # A row for each thing found, the plainest case first. `rules` says what its columns are.
+    cases: pa.Table
+
+    @property
+    def meaning(self) -> str:
+        return MEANINGS[self.name]
+
+    @property
+    def count(self) -> int:
+        return len(self.cases)
+
+
+class Inspection:
+    """The findings of a filter, by the names in `MEANINGS`. Rejected rows count only if it names `status`.
+
+    `empty`, `rare` and `specks` decode no mask, `duplicates` a few, and `fragments` all.
+    """
+
+    def __init__(self, engine: Engine, filter_: Filter, runner: Runner) -> None:
+        self.engine, self.filter, self._runner = engine, filter_.as_labels(), runner
+        self._shapes: Shapes | None = None
+        self._found: dict[str, Finding] = {}
+
+    @cached_property
+    def census(self) -> Census:
+        return Census(self.engine, self.filter)
+
+    def shapes(self) -> Shapes:
+        if self._shapes is None:
+            self._shapes = measure_shapes(self.census, self._runner, with_repeats=False)
+        return self._shapes
+
+    def finding(self, name: str) -> Finding:
+        if name not in MEANINGS:
+            raise unknown_name("finding", name, MEANINGS)
+        if name not in self._found:
+            cases = self._cases(name)
+            chosen = self.filter.with_only_rows(name, cases["annotation_id"])
+            self._found[name] = Finding(name, "row", chosen, cases)
+        return self._found[name]
+
+    def findings(self) -> dict[str, Finding]:
+        """All of them, from one pass over the masks."""
+        if self._shapes is None:
+            with_repeats = "duplicates" not in self._found
+            self._shapes = measure_shapes(self.census, self._runner, with_repeats=with_repeats)
+        return {name: self.finding(name) for name in MEANINGS}
+
+    def _cases(self, name: str) -> pa.Table:
+        if name == "duplicates":
+            ids = self._shapes.repeats if self._shapes else None
+            return rules.duplicates(
+                self.census, find_repeats(self.census, self._runner) if ids is None else ids
+            )
+        if name == "fragments":
+            return rules.fragments(self.census, self.shapes().pieces)
+        return {"specks": rules.specks, "empty": rules.empty, "rare": rules.rare}[name](self.census)
