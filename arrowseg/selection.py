@@ -20,6 +20,7 @@ from arrowseg.edit.relabel import relabel
 from arrowseg.edit.splits import add_to_split, move_to_split, remove_from_split
 from arrowseg.edit.update import update
 from arrowseg.export.plan import ExportRequest, export
+from arrowseg.masks.chips import Chipping
 from arrowseg.model.tables import ANNOTATIONS
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.bound_filter import BoundFilter
@@ -220,6 +221,8 @@ class Selection:
         unlabelled: bool = False,
         classes: Mapping[str, int] | Sequence[str] | None = None,
         transform: Callable[[Frame], Any] | None = None,
+        chips: int | None = None,
+        overlap: int = 0,
     ) -> Frames:
         """The selection as `Frames`: one `Frame` for each photo, and for each labelled frame of a video.
 
@@ -231,9 +234,14 @@ class Selection:
             classes: Your own label ids, as a dict from labels to ids or as a list of labels. Rows of other
                 labels are left out.
             transform: A function to call on each `Frame`. Its results are given instead of the frames.
+            chips: The side of the squares to cut each frame into, in reading order. The last of a row or a
+                column moves back to fit. Each is a `Frame` with only the rows that reach into it.
+            overlap: How many pixels neighbouring chips share.
 
         >>> cars.frames(classes={"car": 7})[0].label_ids.tolist()[0]
         7
+        >>> [(chip.x0, chip.y0) for chip in cars.frames(chips=384, overlap=64)[:4]]
+        [(0, 0), (256, 0), (0, 16), (256, 16)]
         """
         engine, filter_, notices = self._head.engine, self._filter.as_labels(), NoticeLog()
         selections = select_samples(engine, filter_, notices, keep_empty=keep_empty, unlabelled=unlabelled)
@@ -245,6 +253,7 @@ class Selection:
             warnings=notices.collected(),
             classes=classes,
             transform=transform,
+            chipping=Chipping.given(chips, overlap),
         )
 
     def image_stats(

@@ -1,12 +1,16 @@
 """Keeping what was last decoded, in bounded memory."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 _SPARE_BYTES = 64 << 20
 _MOST_BYTES = 512 << 20
+# What an entry is taken to cost beside its data.
+_ENTRY_BYTES = 1 << 10
+
+_Value = TypeVar("_Value")
 
 
 class _Entry(NamedTuple):
@@ -34,11 +38,21 @@ class Recent:
         return entry.value
 
     def put(self, key: Hashable, user: Hashable, value: Any, size: int) -> None:
-        self.make_room(user, size)
-        self._add(key, _Entry(value, size, user))
+        self._make_room(user, size + _ENTRY_BYTES)
+        self._add(key, _Entry(value, size + _ENTRY_BYTES, user))
 
-    def make_room(self, user: Hashable, size: int) -> None:
-        """Call it before decoding something large, so that the old and the new are not held at once."""
+    def value(
+        self, key: Hashable, user: Hashable, make: Callable[[], _Value], size: Callable[[_Value], int]
+    ) -> _Value:
+        """What is kept, or else what `make` gives, which must not be None."""
+        found: _Value | None = self.get(key, user)
+        if found is None:
+            self._make_room(user, 0)  # So that a large old value and its successor are not held at once.
+            found = make()
+            self.put(key, user, found, size(found))
+        return found
+
+    def _make_room(self, user: Hashable, size: int) -> None:
         with suppress(StopIteration, RuntimeError):  # It is empty, or another thread is at it.
             while self._size + size > _SPARE_BYTES:
                 key, oldest = next(iter(self._entries.items()))

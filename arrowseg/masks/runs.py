@@ -71,9 +71,12 @@ class Runs:
     @classmethod
     def decode_patch(cls, blobs: Blobs, window: Window, y0: int, y1: int) -> Runs:
         """The masks as a patch shows them, which has no rows but those from y0 to y1."""
-        batch = _kernel.decode(layout(blobs), limits.max_pixels(), zstd.decompress, y0, y1)
-        columns = window.columns[::-1] if window.is_mirrored else window.columns
-        return cls(_kernel.resample(batch, window.rows.tobytes(), columns.tobytes(), window.is_mirrored))
+        return cls.decode_rows(blobs, y0, y1).patch(window)
+
+    @classmethod
+    def decode_rows(cls, blobs: Blobs, y0: int, y1: int) -> Runs:
+        """The masks, which may lack their pixels above y0 and from y1 down."""
+        return cls(_kernel.decode(layout(blobs), limits.max_pixels(), zstd.decompress, y0, y1))
 
     @classmethod
     def from_arrays(cls, arrays: Sequence[ArrayLike] | NDArray[Any]) -> Runs:
@@ -102,6 +105,13 @@ class Runs:
     def take(self, rows: Iterable[int]) -> Runs:
         """Some of the masks, in any order. No runs are copied."""
         return Runs(_kernel.gather((self.batch,), rows))
+
+    def patch(self, window: Window) -> Runs:
+        """The masks as a patch shows them."""
+        columns = window.columns[::-1] if window.is_mirrored else window.columns
+        return Runs(
+            _kernel.resample(self.batch, window.rows.tobytes(), columns.tobytes(), window.is_mirrored)
+        )
 
     def unite(self, group_sizes: Iterable[int]) -> Runs:
         """The union of each group of neighbouring masks."""

@@ -36,15 +36,19 @@ from arrowseg.read.label_values import fill_and_dtype, mask_values
 _CHUNK_FRAMES = 128
 _CHUNK_BYTES = 4 << 20
 
+_Masks = tuple[Runs, Sequence[int]]
+
 
 class Frame:
     """The selected annotations of one frame of one sample, or of a patch of it.
 
     Its N mask and box rows are in stored order in every array. Each array that is returned is new, and yours
     to change. `frame` is its index in the sample, and `width` and `height` are its size. A notebook draws it.
+    `x0` and `y0` are where its chip starts in the whole frame, or 0 without chips.
     """
 
     __slots__ = (
+        "_chip_masks",
         "_decoded",
         "_index",
         "_kinds",
@@ -55,6 +59,8 @@ class Frame:
         "frame",
         "height",
         "width",
+        "x0",
+        "y0",
     )
 
     def __init__(
@@ -63,6 +69,7 @@ class Frame:
         self.frame = frame
         self.width = width
         self.height = height
+        self.x0 = self.y0 = 0
         self._index = index
         self._sample = sample
         self._rows = index.rows(sample, frame, start, stop)
@@ -72,13 +79,19 @@ class Frame:
         self._window: Window | None = None
         # Masks that are decoded already, and the place of each of this frame's among them, or -1 if it is
         # empty.
-        self._decoded: tuple[Runs, Sequence[int]] | None = None
+        self._decoded: _Masks | None = None
+        # The same for its chip, from which a patch of that is cut.
+        self._chip_masks: _Masks | None = None
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
-        return None, {name: getattr(self, name) for name in self.__slots__} | {"_decoded": None}
+        return None, {name: getattr(self, name) for name in self.__slots__} | {
+            "_decoded": None,
+            "_chip_masks": None,
+        }
 
     def __repr__(self) -> str:
         where = f"{self.dataset}/{self.video_id}"
+        where += f" at ({self.x0}, {self.y0})" if self.x0 or self.y0 else ""
         return f"<Frame {self.frame} of {where}: {self.width} x {self.height}, {len(self._rows)} annotations>"
 
     def _repr_png_(self) -> bytes:
@@ -257,8 +270,10 @@ class Frame:
                 f"{self._name} has {len(chosen)} rasters{f' labelled {label!r}' if label else ''}, and "
                 f"raster() needs one. Its rasters are {names}. Select kind='raster', or give a label."
             )
-        values = decode_raster(self._index.blobs(self._of_kind(RASTER)[chosen])[0])
-        return self._window.of_pixels(values) if self._window else values
+        row = self._of_kind(RASTER)[chosen]
+        if self._window is None:
+            return decode_raster(self._index.blobs(row)[0])
+        return self._window.of_pixels(self._index.kept_raster(self._sample, self.frame, row))
 
     def image(
         self, band: str | None = None, frame: int | None = None, *, mode: str | None = None
@@ -320,6 +335,7 @@ class Frame:
             self._size,
         )
         patch._rows, patch._kinds, patch._decoded = self._rows, self._kinds, None
+        patch.x0, patch.y0, patch._chip_masks = self.x0, self.y0, self._chip_masks
         patch._window, patch.height, patch.width = window, len(window.rows), len(window.columns)
         return patch
 
@@ -329,7 +345,7 @@ class Frame:
         numbers = iter(places)
         return runs, [next(numbers) if kind == MASK else -1 for kind in self._kinds if kind in (MASK, BOX)]
 
-    def _runs(self) -> tuple[Runs, Sequence[int]]:
+    def _runs(self) -> _Masks:
         if self._decoded:
             return self._decoded
         check_frame(self.height, self.width)
@@ -342,8 +358,11 @@ class Frame:
             raise DataError(f"{self._name}: {error}") from error
         return self._decoded
 
-    def _patch_runs(self, rows: NDArray[Any], window: Window) -> tuple[Runs, list[int]]:
+    def _patch_runs(self, rows: NDArray[Any], window: Window) -> _Masks:
         """Only the masks whose boxes the patch meets are read."""
+        if self._chip_masks:
+            runs, own = self._chip_masks
+            return runs.patch(window.from_corner(self.x0, self.y0)), own
         extent = window.extent()
         # Rounded as the stored corners are, which matters past 2^24.
         left, top, right, bottom = array("f", extent)
@@ -356,6 +375,24 @@ class Frame:
             else:
                 places.append(-1)
         return Runs.decode_patch(self._index.blobs(rows.take(met)), window, *extent[1::2]), places
+
+
+def chip_frame(
+    index: PartIndex,
+    sample: int,
+    frame: int,
+    size: tuple[int, int],
+    window: Window,
+    rows: NDArray[Any],
+    masks: _Masks,
+) -> Frame:
+    """The chip that a window shows of a frame of this width and height. `masks` are cut to it already."""
+    chip = object.__new__(Frame)
+    chip._index, chip._sample, chip.frame, chip._size = index, sample, frame, size
+    chip._rows, chip._kinds, chip._decoded, chip._chip_masks = rows, rows["kind"].tolist(), masks, masks
+    chip._window, chip.height, chip.width = window, len(window.rows), len(window.columns)
+    chip.x0, chip.y0 = int(window.columns[0]), int(window.rows[0])
+    return chip
 
 
 def _whole(what: str, value: Any) -> int:

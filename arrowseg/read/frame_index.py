@@ -1,7 +1,7 @@
 """Where a dataset's frames, rows and images are, and reading them at random."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -16,6 +16,7 @@ from arrowseg.formats.coverage import own_voids, upright_rows
 from arrowseg.io.images.files import ImageRoots, file_state, in_memory
 from arrowseg.io.images.windows import ImageCache, WindowedImage
 from arrowseg.io.volumes.location import Location
+from arrowseg.masks.raster import decode_raster
 from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.class_ids import background_beside_void, fill_of
 from arrowseg.model.records import Asset, Dataset
@@ -275,8 +276,19 @@ class PartIndex:
             return self.reader.roots.file(asset)
 
         key = (part.samples.path, blob) if is_embedded else file_state(locate())
-        upright, user = sample in self.upright_samples, (part.samples.path, sample, frame)
+        upright, user = sample in self.upright_samples, self._user(sample, frame)
         return WindowedImage(locate, asset.path, *size, upright, self.reader.images, key, user)
+
+    def kept_raster(self, sample: int, frame: int, row: NDArray[Any]) -> NDArray[Any]:
+        """The values of a frame's raster, which its next patches share. `row` is an array of that one row."""
+        user = self._user(sample, frame)
+        key = (user, int(row["annotation_id"][0]))
+        return self.reader.images.files.value(
+            key, user, lambda: decode_raster(self.blobs(row)[0]), lambda values: values.nbytes
+        )
+
+    def _user(self, sample: int, frame: int) -> Hashable:
+        return self.selected.part.samples.path, sample, frame
 
 
 @lru_cache(maxsize=32)

@@ -15,7 +15,9 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import UsageError, check_names
 from arrowseg.diagnostics.notices import Notice
 from arrowseg.io.images.windows import ImageCache
+from arrowseg.masks.chips import Chipping
 from arrowseg.model.class_ids import to_class_ids
+from arrowseg.read.chips import ChipCutter
 from arrowseg.read.frame import Frame, decoded_ahead
 from arrowseg.read.frame_index import DatasetFacts, DatasetReader, PartIndex
 from arrowseg.read.order import Order, order_frames
@@ -30,15 +32,36 @@ Transform = Callable[[Frame], Any]
 class _Parts:
     """Builds the index of a part when it is first needed. The indexes are not pickled."""
 
-    def __init__(self, selections: Sequence[PartSelection], facts: dict[str, DatasetFacts]) -> None:
+    def __init__(
+        self, selections: Sequence[PartSelection], facts: dict[str, DatasetFacts], cutter: ChipCutter | None
+    ) -> None:
         self.selections = selections
+        self.cutter = cutter
         self._facts = facts
         self._readers: dict[str, DatasetReader] = {}
         self._images = ImageCache()
         self.index = lru_cache(maxsize=_PARTS_KEPT)(self._build)
+        self._chip_starts = lru_cache(maxsize=_PARTS_KEPT)(
+            lambda number: np.append(0, self.counts(number).cumsum())
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parts, (self.selections, self._facts)
+        return _Parts, (self.selections, self._facts, self.cutter)
+
+    def counts(self, number: int) -> NDArray[np.int64]:
+        """How many items each frame of a part gives."""
+        frames = self.index(number).frames
+        return (
+            self.cutter.chipping.counts(*frames[:, -2:].T) if self.cutter else np.ones(len(frames), np.int64)
+        )
+
+    def item(self, number: int, position: int) -> Frame:
+        index = self.index(number)
+        if self.cutter is None:
+            return Frame(index, *index.frames[position].tolist())
+        starts = self._chip_starts(number)
+        place = int(starts.searchsorted(position, "right")) - 1
+        return self.cutter.chip(index, place, position - int(starts[place]))
 
     def _build(self, number: int) -> PartIndex:
         selected = self.selections[number]
@@ -50,7 +73,7 @@ class _Parts:
 
 
 class Frames(Sequence[Any]):
-    """Frames in the selection's order, from one version of the store.
+    """Frames or their chips in the selection's order, from one version of the store.
 
     It is a map-style dataset as it stands: it pickles small, and works after a fork or a spawn.
     `warnings` counts the samples that were left out, and `unlabelled_count` those that nobody labelled.
@@ -95,13 +118,14 @@ class Frames(Sequence[Any]):
     def __iter__(self) -> Iterator[Any]:
         """The frames in order, with their masks decoded ahead on other cores."""
         frames = map(self._frame, self._positions)
-        # A transform mostly crops, and a patch reads only the masks that it meets.
-        return decoded_ahead(frames) if self._transform is None else map(self._transform, frames)
+        if self._transform is not None:
+            # A transform mostly crops, and a patch reads only the masks that it meets.
+            return map(self._transform, frames)
+        return frames if self._parts.cutter else decoded_ahead(frames)
 
     def _frame(self, position: int | np.int64) -> Frame:
         number = bisect_right(self._starts, position) - 1
-        index = self._parts.index(number)
-        return Frame(index, *index.frames[position - self._starts[number]].tolist())
+        return self._parts.item(number, int(position) - self._starts[number])
 
 
 def frames_of(
@@ -113,6 +137,7 @@ def frames_of(
     warnings: tuple[Notice, ...],
     classes: object,
     transform: Transform | None,
+    chipping: Chipping | None = None,
 ) -> Frames:
     """`labels` are those that the selection allows, or None for all."""
     if transform is not None and not callable(transform):
@@ -126,10 +151,21 @@ def frames_of(
     }
     if ids is None and len(facts) > 1 and (clash := _clash(facts.values(), labels)):
         facts = {name: replace(own, clash=clash) for name, own in facts.items()}
-    parts = _Parts(selections, facts)
-    starts = [0, *accumulate(len(parts.index(number).frames) for number in range(len(selections)))]
-    positions = range(starts[-1]) if order is None else order_frames(selections, order).positions
-    return Frames(parts, starts, positions, warnings, transform)
+    parts = _Parts(selections, facts, ChipCutter(chipping) if chipping else None)
+    starts = [0, *accumulate(int(parts.counts(number).sum()) for number in range(len(selections)))]
+    return Frames(
+        parts, starts, range(starts[-1]) if order is None else _ordered(parts, order), warnings, transform
+    )
+
+
+def _ordered(parts: _Parts, order: Order) -> NDArray[np.int64]:
+    """The items' positions. A frame's chips stay together."""
+    frames = order_frames(parts.selections, order).positions
+    if parts.cutter is None or not len(frames):
+        return frames
+    counts = np.concatenate(list(map(parts.counts, range(len(parts.selections)))))
+    moves = counts.cumsum()[frames] - counts[frames].cumsum()
+    return np.asarray(np.arange(counts.sum()) + np.repeat(moves, counts[frames]))
 
 
 def _clash(datasets: Iterable[DatasetFacts], allowed: Collection[str] | None) -> str | None:

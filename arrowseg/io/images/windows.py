@@ -20,8 +20,6 @@ from arrowseg.masks.windows import PixelBox, nearest
 
 # These are never cut, so no request is spent on a look at their start.
 _PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg")
-# What an entry of a cache is taken to cost beside its data.
-_ENTRY_BYTES = 1 << 12
 
 
 class _Bands(Enum):
@@ -35,7 +33,7 @@ class _Bands(Enum):
 class ImageCache:
     """What the next windows are likely to need again."""
 
-    # The TIFFs' tags, and the images that are decoded whole. Their user is a frame.
+    # The TIFFs' tags, and the images and rasters that are decoded whole. Their user is a frame.
     files: Recent = field(default_factory=Recent)
     # Tiles and strips. Their user is a row of windows.
     blocks: Recent = field(default_factory=Recent)
@@ -121,17 +119,13 @@ class WindowedImage:
                 stack = tiff.decode(missing if tiff.is_tiled else numbers, as_bands=self.as_bands)
             for first, block in zip(missing, np.split(stack, len(missing)), strict=True):
                 found[first] = block
-                cache.put((key, first), user, block, block.nbytes + _ENTRY_BYTES)
+                cache.put((key, first), user, block, block.nbytes)
         for first, block in found.items():
             yield first // tiff.across * height, first % tiff.across * width, block
 
     def _kept(self, what: Hashable, make: Callable[[], Any], size: Callable[[Any], int]) -> Any:
         key = (self.key, what, self.width, self.height, self.upright)
-        if (value := self.cache.files.get(key, self.user)) is None:
-            self.cache.files.make_room(self.user, 0)
-            value = make()
-            self.cache.files.put(key, self.user, value, size(value) + _ENTRY_BYTES)
-        return value
+        return self.cache.files.value(key, self.user, make, size)
 
     def _open(self) -> tuple[TiffBlocks | None, int]:
         """With the bytes that it holds."""

@@ -44,12 +44,33 @@ static bool add_row(Mask *out, int32_t y, const Run *runs, size_t count, Columns
     return true;
 }
 
+static inline bool ends_by(Run run, int64_t y, int64_t x) { return run.y < y || (run.y == y && run.x1 <= x); }
+
+/* The first run from `low` on that ends after (x, y). Its strides double, so a chip of a large mask skips the rest. */
+static size_t first_after(const Mask *mask, size_t low, int64_t y, int64_t x) {
+    size_t high = low;
+    for (size_t stride = 1; high < mask->count && ends_by(mask->runs[high], y, x); stride *= 2) {
+        low = high + 1;
+        high += stride;
+    }
+    if (high > mask->count) high = mask->count;
+    while (low < high) {
+        const size_t middle = low + (high - low) / 2;
+        if (ends_by(mask->runs[middle], y, x)) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
 static bool resample(Mask *out, const Mask *mask, Shown rows, Columns columns, bool is_mirrored) {
-    size_t first = 0;
+    size_t first = 0, stop = 0;
     for (int32_t y = first_showing(rows, mask->box.y0), end = first_showing(rows, mask->box.y1); y < end; y++) {
-        while (first < mask->count && mask->runs[first].y < rows.sources[y]) first++;
-        const size_t count = row_end(mask, first, (int32_t)rows.sources[y]) - first;
-        if (!add_row(out, y, mask->runs + first, count, columns, is_mirrored)) return false;
+        const int64_t source = rows.sources[y];
+        if (y == rows.first || source != rows.sources[y - 1]) {
+            first = stop = first_after(mask, stop, source, columns.left);
+            while (stop < mask->count && mask->runs[stop].y == source && mask->runs[stop].x0 < columns.right) stop++;
+        }
+        if (!add_row(out, y, mask->runs + first, stop - first, columns, is_mirrored)) return false;
     }
     mask_measure(out);
     return true;
