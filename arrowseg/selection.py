@@ -89,13 +89,14 @@ class Selection:
         status: Names = None,
         annotation_id: Ids = None,
         bbox: Sequence[float] | None = None,
+        near: Sequence[float] | None = None,
         tables: Tables | None = None,
     ) -> Selection:
         """A narrower selection.
 
         Args:
-            where, params, dataset, split, video_id, label, kind, status, annotation_id, bbox, tables: As for
-                `Store.select`.
+            where, params, dataset, split, video_id, label, kind, status, annotation_id, bbox, near, tables:
+                As for `Store.select`.
 
         >>> cars.where("area > ?", params=[1_000_000]).count()
         0
@@ -109,7 +110,7 @@ class Selection:
             kind=kind,
             status=status,
         )
-        narrowed = narrowed.with_ids("ids", annotation_id)
+        narrowed = narrowed.with_ids("ids", annotation_id).with_circle(near)
         return Selection(self._head, narrowed.with_box(bbox).with_tables(as_tables(tables)))
 
     def sample(self, n: int | None = None, *, fraction: float | None = None, seed: int = 0) -> Selection:

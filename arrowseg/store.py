@@ -248,6 +248,7 @@ class Store:
         status: Names = None,
         annotation_id: Ids = None,
         bbox: Sequence[float] | None = None,
+        near: Sequence[float] | None = None,
         tables: Tables | None = None,
     ) -> Selection:
         """Choose annotations, and return a `Selection`. With no arguments it has them all.
@@ -267,6 +268,8 @@ class Store:
             status: Only the rows with this status: "unreviewed", "approved" or "rejected".
             annotation_id: Only the rows with these ids. It takes a column or a table, as `video_id` does.
             bbox: Only the samples that touch (west, south, east, north), in degrees.
+            near: Only the rows within (longitude, latitude, metres), by the edge of their nearest pixel.
+                It needs the `geo` extra.
             tables: Tables of your own by name, for the condition and for `order_by`.
 
         >>> store.select("area > 5000", dataset="streets", label="bus").count()
@@ -284,6 +287,7 @@ class Store:
             status=status,
             annotation_id=annotation_id,
             bbox=bbox,
+            near=near,
             tables=tables,
         )
 

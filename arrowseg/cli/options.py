@@ -59,6 +59,12 @@ selection = together(
         help="Only the samples that touch this box, in degrees.",
     ),
     click.option(
+        "--near",
+        metavar="LON,LAT,METRES",
+        callback=_numbers,
+        help="Only the rows with a pixel this near to a place.",
+    ),
+    click.option(
         "--sample", metavar="N", type=float, help="Draw this many samples at random, or a fraction under 1."
     ),
     click.option("--seed", type=int, default=0, help="Another seed gives --sample another draw."),
@@ -89,10 +95,8 @@ def open_store(path: str, version: int | None = None) -> Store:
 
 def take_selection(store: Store, options: dict[str, Any]) -> Selection:
     """The selection that the options describe. They are removed from `options`."""
-    names = {
-        key: options.pop(key) or None
-        for key in ("dataset", "split", "label", "kind", "status", "video_id", "annotation_id", "bbox")
-    }
+    keys = ("dataset", "split", "label", "kind", "status", "video_id", "annotation_id", "bbox", "near")
+    names = {key: options.pop(key) or None for key in keys}
     chosen = store.select(options.pop("where"), **names)
     size, seed, order, limit = (options.pop(key, None) for key in ("sample", "seed", "order_by", "row_limit"))
     if size is not None:

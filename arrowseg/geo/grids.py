@@ -162,7 +162,7 @@ def overriding_grid(extra: str | None) -> Grid | None:
 
 
 def pyproj() -> Any:
-    return import_extra("pyproj", extra="geo", purpose="A frame with a coordinate system of its own")
+    return import_extra("pyproj", extra="geo", purpose="Work with coordinate systems and distances")
 
 
 @lru_cache(maxsize=256)

@@ -50,6 +50,7 @@ def calls_of_filter(filter_: Filter) -> list[Call] | None:
             calls = [*before, Call("sample", (source.count,), {"seed": source.seed})]
     calls += [choose(*pair) for pair in filter_.values if pair not in inherited.values]
     calls += [Call("where", (), {"bbox": tuple(box)}) for box in filter_.boxes]
+    calls += [Call("where", (), {"near": tuple(circle)}) for circle in filter_.circles]
     for condition in filter_.conditions:
         calls.append(
             Call("where", (condition.text,), {"params": condition.params} if condition.params else {})

@@ -42,7 +42,7 @@ def resolved(engine: Engine, filter_: Filter) -> Filter:
 
 def chooses_classes(engine: Engine, filter_: Filter) -> bool:
     """Whether it goes by labels and datasets alone, and so takes all of a class's rows or none."""
-    if filter_.source or filter_.boxes or filter_.keywords - {"dataset", "label"}:
+    if filter_.source or filter_.boxes or filter_.circles or filter_.keywords - {"dataset", "label"}:
         return False
     with engine.errors():
         return all(

@@ -14,6 +14,7 @@ from arrowseg.diagnostics.errors import UsageError
 from arrowseg.query.engine import Engine
 from arrowseg.query.filter_sql import run_filter
 from arrowseg.query.filters import Draw, Filter, Limit
+from arrowseg.query.near import rows_near
 from arrowseg.query.tables import OWN_PREFIX
 from arrowseg.read.order import Order
 from arrowseg.storage.manifest import File
@@ -75,6 +76,8 @@ def narrow_parts(engine: Engine, filter_: Filter, among: Sequence[PartSelection]
         among = [own.narrowed(own.samples.flags(), own.owners("annotations")) for own in among]
     if filter_.hides_rejected:
         among = [replace(own, annotations=own.annotations & own.unrejected()) for own in among]
+    for circle in filter_.circles:
+        among = [rows_near(own, circle) for own in among]
     files = [own.part.annotations for own in among if own.part.annotations and own.annotations.count]
     rows = _matches(engine, filter_, "annotations", files)
     return [

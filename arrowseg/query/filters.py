@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from arrowseg.diagnostics.errors import DataError, UsageError, check_type, unknown_name
+from arrowseg.geo.circles import Circle
 from arrowseg.geo.grids import Bounds
 from arrowseg.model.given_columns import typed_column
 from arrowseg.model.records import Dataset, Label
@@ -83,6 +84,8 @@ class Filter:
     order: str | tuple[str, ...] | None = None
     # Whether rejected rows are passed over, as if they had been deleted.
     hides_rejected: bool = False
+    # A row must reach into each.
+    circles: tuple[Circle, ...] = ()
 
     @property
     def params(self) -> Params:
@@ -95,7 +98,7 @@ class Filter:
 
     @property
     def chooses_rows(self) -> bool:
-        if isinstance(self.source, Limit) or (self.source and self.source.among.chooses_rows):
+        if self.circles or isinstance(self.source, Limit) or (self.source and self.source.among.chooses_rows):
             return True
         by_condition = not all(condition.chooses_samples for condition in self.conditions)
         return by_condition or not self.keywords.isdisjoint(_ROW_KEYWORDS)
@@ -125,7 +128,9 @@ class Filter:
 
     @property
     def takes_whole_datasets(self) -> bool:
-        return not (self.source or self.conditions or self.boxes or self.keywords - {"dataset"})
+        return not (
+            self.source or self.conditions or self.boxes or self.circles or self.keywords - {"dataset"}
+        )
 
     def on(self, table: str) -> Filter:
         """The part of the filter that SQL applies to a dataset's rows of `samples` or `annotations`."""
@@ -210,14 +215,22 @@ class Filter:
     def with_box(self, bbox: Any) -> Filter:
         if bbox is None:
             return self
-        sides = list(bbox) if isinstance(bbox, Iterable) else []
-        if len(sides) == 4 and all(isinstance(side, Real) and math.isfinite(side) for side in sides):
-            west, south, east, north = map(float, sides)
+        if len(sides := _finite_numbers(bbox)) == 4:
+            west, south, east, north = sides
             if -90 <= south <= north <= 90 and max(abs(west), abs(east)) <= 360:
                 # As in GeoJSON, a box that ends before it starts crosses the date line.
                 box = Bounds(west, south, east + 360 if east < west else east, north)
                 return replace(self, boxes=(*self.boxes, box))
         raise UsageError(f"bbox is {bbox!r}. Give (west, south, east, north) in degrees.")
+
+    def with_circle(self, near: Any) -> Filter:
+        if near is None:
+            return self
+        if len(numbers := _finite_numbers(near)) == 3:
+            circle = Circle(*numbers)
+            if abs(circle.lon) <= 360 and abs(circle.lat) <= 90 and circle.metres >= 0:
+                return replace(self, circles=(*self.circles, circle))
+        raise UsageError(f"near is {near!r}. Give (longitude, latitude, metres), the first two in degrees.")
 
     def with_order(self, terms: str) -> Filter:
         check_type("The order", terms, str, 'SQL text, such as "area DESC"')
@@ -267,6 +280,7 @@ class Filter:
             repeated = {clause(*pair) for pair in self.source.among.values}
             clauses = [f"({self.source})", *(text for text in clauses if text not in repeated)]
         clauses += [f"bbox = {tuple(box)}" for box in self.boxes]
+        clauses += [f"near = {tuple(circle)}" for circle in self.circles]
         text = (
             " AND ".join([*clauses, *(f"({condition.text})" for condition in self.conditions)])
             or "everything"
@@ -275,6 +289,13 @@ class Filter:
             self.source and self.source.among.order == self.order
         )
         return f"{text} ORDER BY {self.order}" if is_new_order else text
+
+
+def _finite_numbers(given: Any) -> list[float]:
+    """Empty unless it has nothing else."""
+    values = list(given) if isinstance(given, Iterable) else []
+    are_finite = all(isinstance(value, Real) and math.isfinite(value) for value in values)
+    return list(map(float, values)) if are_finite else []
 
 
 def check_count(count: Any) -> int:
