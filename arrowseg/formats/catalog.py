@@ -73,6 +73,7 @@ _CLASSES = Option(
     "classes", Takes.NAMES_OR_FILE, "The names of the classes from value or bit 0, or a file of them"
 )
 _CONFIG = Option("config", Takes.FILE, "A training config that declares tasks")
+_DISSOLVE = Option("dissolve", Takes.SWITCH, "Write a row for each region of a class, joined across tiles")
 _FLATTEN = Option("flatten", Takes.SWITCH, "Write one layer for each image, so that masks hide each other")
 _IMAGES = Option("images", Takes.FOLDER, "The folder or archive of the photos")
 _ONLY = Option("only", Takes.NAMES, "Read just these categories and tasks")
@@ -263,7 +264,7 @@ FORMATS = (
         "Outlines and boxes in longitude and latitude",
         "farms.parquet",
         "geoparquet.md",
-        writing=Writing("geoparquet.writer", "GeoParquetWriter"),
+        writing=Writing("geoparquet.writer", "GeoParquetWriter", (_DISSOLVE,)),
     ),
     Format(
         "webdataset",

@@ -110,24 +110,31 @@ class Grid(Struct, frozen=True):
 
     def area(self, rectangles: NDArray[Any], box: NDArray[Any]) -> float:
         """The square metres on the WGS 84 ellipsoid of rows of x0, y0, x1 and y1, which `box` just holds."""
-        centre, reach = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) / 2
-        nodes = chebyshev.chebpts1(_NODES)
-        xs, ys = np.meshgrid(centre[0] + reach[0] * nodes, centre[1] + reach[1] * nodes, indexing="ij")
-        along_x = chebyshev.chebfit(nodes, self._pixel_areas(xs, ys), _NODES - 1)
-        fitted = chebyshev.chebfit(nodes, along_x.T, _NODES - 1).T
-        integral = chebyshev.chebint(chebyshev.chebint(fitted, scl=reach[0]), scl=reach[1], axis=1)
+        integral = self._integral(box)
 
         def between(start: NDArray[Any], stop: NDArray[Any], axis: int) -> _Floats:
-            low, high = (
-                chebyshev.chebvander((at - centre[axis]) / reach[axis], _NODES) for at in (start, stop)
-            )
-            return np.asarray(high - low)
+            return _terms(stop, box, axis) - _terms(start, box, axis)
 
         total = 0.0
         for start in range(0, len(rectangles), _RUNS_AT_ONCE):
             x0, y0, x1, y1 = rectangles[start : start + _RUNS_AT_ONCE].T
             total += float((between(x0, x1, 0) @ integral * between(y0, y1, 1)).sum())
         return total
+
+    def corner_areas(self, x: NDArray[Any], y: NDArray[Any], box: NDArray[Any]) -> _Floats:
+        """The square metres of the rectangles of so many whole pixels from a box's top left corner."""
+        across, down = (_terms(np.arange(box[axis], box[axis + 2] + 1), box, axis) for axis in (0, 1))
+        across, down = (across - across[0]) @ self._integral(box), down - down[0]
+        return np.asarray(np.einsum("ij,ij->i", across.take(x, axis=0), down.take(y, axis=0)))
+
+    def _integral(self, box: NDArray[Any]) -> _Floats:
+        """Of the areas of a box's pixels: a coefficient for each product of `_terms` across and down."""
+        centre, reach = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) / 2
+        nodes = chebyshev.chebpts1(_NODES)
+        xs, ys = np.meshgrid(centre[0] + reach[0] * nodes, centre[1] + reach[1] * nodes, indexing="ij")
+        along_x = chebyshev.chebfit(nodes, self._pixel_areas(xs, ys), _NODES - 1)
+        fitted = chebyshev.chebfit(nodes, along_x.T, _NODES - 1).T
+        return np.asarray(chebyshev.chebint(chebyshev.chebint(fitted, scl=reach[0]), scl=reach[1], axis=1))
 
     def _pixel_areas(self, x: _Floats, y: _Floats) -> _Floats:
         """For pixels with these centres. Measured in space, so that no pole or date line is special."""
@@ -143,6 +150,11 @@ class Grid(Struct, frozen=True):
         radius = EQUATOR_RADIUS / np.sqrt(1 - ECCENTRICITY**2 * np.sin(lat) ** 2)
         unit = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), (1 - ECCENTRICITY**2) * np.sin(lat)]
         return np.stack([radius * axis for axis in unit], axis=-1)
+
+
+def _terms(at: NDArray[Any], box: NDArray[Any], axis: int) -> _Floats:
+    start, stop = box[axis::2]
+    return np.asarray(chebyshev.chebvander((at - (start + stop) / 2) / ((stop - start) / 2), _NODES))
 
 
 def grid_of(extra: str | None) -> Grid | None:

@@ -31,6 +31,13 @@ def web_mercator(lon: float, lat: float) -> tuple[float, float]:
     return EQUATOR_RADIUS * float(np.radians(lon)), EQUATOR_RADIUS * float(_northing(lat))
 
 
+def degrees(x: ArrayLike, y: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The longitudes and latitudes of EPSG:3857's metres."""
+    return np.degrees(_floats(x) / EQUATOR_RADIUS), np.degrees(
+        np.arctan(np.sinh(_floats(y) / EQUATOR_RADIUS))
+    )
+
+
 def _floats(values: ArrayLike) -> NDArray[np.float64]:
     return np.asarray(values, np.float64)
 

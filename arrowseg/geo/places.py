@@ -57,6 +57,15 @@ class Place(NamedTuple):
             return grid.area(box[None], box) if (box[:2] < box[2:]).all() else 0.0
         return abs(float(self._column_areas(box[1::2])[0] * (box[2] - box[0])))
 
+    def corner_areas(self, points: NDArray[Any]) -> NDArray[np.float64]:
+        """For corners of pixels: the square metres of the rectangle from the top left of them all to each."""
+        x, y = points.T
+        box = np.array([x.min(), y.min(), x.max(), y.max()], np.int64)
+        x, y = x - box[0], y - box[1]
+        if grid := overriding_grid(self.extra):
+            return grid.corner_areas(x, y, box)
+        return np.asarray(x * np.append(0, np.cumsum(self._column_areas(np.arange(box[1], box[3] + 1))))[y])
+
     def _column_areas(self, y: NDArray[Any]) -> NDArray[np.float64]:
         """In Web Mercator, of a column of pixels between each of these rows' edges and the next."""
         with np.errstate(over="ignore"):

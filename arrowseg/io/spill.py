@@ -1,6 +1,7 @@
 """Bytes that wait on a disk, so that memory stays bounded."""
 
 import mmap
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,11 @@ class Spill:
         self._file.writelines(pieces)
         self._spans.append(slice(start, self._file.tell()))
         return self._spans[-1]
+
+    def read(self, span: slice) -> bytes:
+        """Any of the bytes that were added. Unlike a view's, they leave no pages in memory."""
+        self._file.flush()
+        return os.pread(self._file.fileno(), span.stop - span.start, span.start)
 
     def blocks(self) -> list[memoryview]:
         """Only the bytes that are used take memory, and only while the views are kept."""

@@ -61,14 +61,24 @@ class Declared(NamedTuple):
 
 
 def read_declared(
-    source: Source, name: str, classes: Classes | None, void: int | None, found: Location | None = None
+    source: Source,
+    name: str,
+    classes: Classes | None,
+    void: int | None,
+    found: Location | None = None,
+    inside: Legend | None = None,
 ) -> Declared:
-    """The options win over the source's own list, `found`, which wins over the dataset that is followed."""
+    """The options win over the source's own list, `found`, which wins over the dataset that is followed.
+
+    A legend `inside` the maps stands for a `classes.json` that is not there.
+    """
     follows = source.follows(name)
     file = found if found and found.name.lower() == CLASSES else source.path / CLASSES
     listed, background = None, None
-    if is_legend(file) and (classes is None or void is None):
-        legend = read_json(file, Legend)
+    legend = None
+    if classes is None or void is None:
+        legend = read_json(file, Legend) if is_legend(file) else inside
+    if legend is not None:
         labels = [Label(c.name, c.id, c.is_thing, c.color, c.original_id) for c in legend.classes]
         if len({label.label_id for label in labels}) < len(labels):
             raise DataError(f"{file}: two classes have the same id. Give each its own.")

@@ -1,9 +1,8 @@
-"""GeoParquet: boxes and the exact outlines of masks, in longitude and latitude."""
+"""Writing boxes and the exact outlines of masks, in longitude and latitude."""
 
-import json
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -15,7 +14,9 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.common.interface import FinishContext, FormatWriter, Rows, WriteContext
+from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter, Rows, WriteContext
+from arrowseg.formats.geoparquet.columns import with_geometry
+from arrowseg.formats.geoparquet.dissolve import DissolvingWriter
 from arrowseg.geo.places import Place
 from arrowseg.geo.wrapping import import_shapely, in_degrees
 from arrowseg.io.outputs.folder import OutputFolder
@@ -25,27 +26,8 @@ from arrowseg.model.batches import BOX_COLUMNS
 from arrowseg.model.records import Sample
 from arrowseg.model.tables import ANNOTATIONS
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_BBOX = pa.struct([(corner, pa.float64()) for corner in _CORNERS])
 _COLUMNS = [field for field in ANNOTATIONS if field.name not in ("mask", "mask_codec")]
-# With no `crs`, coordinates are WGS 84 longitude and latitude. Meridians and parallels are straight
-# lines there, so in Web Mercator a pixel's edges need no points between its corners.
-_GEO = {
-    "version": "1.1.0",
-    "primary_column": "geometry",
-    "columns": {
-        "geometry": {
-            "encoding": "WKB",
-            "geometry_types": ["MultiPolygon"],
-            "orientation": "counterclockwise",
-            "covering": {"bbox": {corner: ["bbox", corner] for corner in _CORNERS}},
-        }
-    },
-}
-_SCHEMA = pa.schema(
-    [*_COLUMNS, ("splits", pa.list_(pa.string())), ("bbox", _BBOX), ("geometry", pa.binary())],
-    metadata={"geo": json.dumps(_GEO)},
-)
+_SCHEMA = with_geometry([*_COLUMNS, pa.field("splits", pa.list_(pa.string()))])
 _GROUP_ROWS = 16_384
 _GROUP_BYTES = 16 * 2**20
 
@@ -57,6 +39,13 @@ class GeoParquetWriter(FormatWriter[None]):
     )
     shares_folder = True
     file_suffixes = (".parquet",)
+
+    @classmethod
+    def variant(cls, suffix: str, options: Mapping[str, Any]) -> type[FormatWriter[Any]]:
+        return DissolvingWriter if options.get("dissolve") else cls
+
+    def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, dissolve: bool = False) -> None:
+        super().__init__(job, rows, notices)
 
     @classmethod
     def check(cls, rows: Rows) -> None:

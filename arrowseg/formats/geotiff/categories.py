@@ -1,9 +1,15 @@
-"""The names that GDAL, QGIS, ArcGIS and R give a raster's values, in its `.aux.xml`."""
+"""The names that GDAL, QGIS, ArcGIS and R give a raster's values, in its `.aux.xml` or inside it."""
 
 import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 from xml.etree import ElementTree
 
+import msgspec
+
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.formats.classmaps.legend import Legend
+from arrowseg.formats.geotiff.headers import LEGEND_TAG
 from arrowseg.io.volumes.location import Location
 
 # What GDAL calls the usage of a column of an attribute table. ArcGIS leaves it unsaid, and names the column.
@@ -11,6 +17,13 @@ _NAME_USAGE, _VALUE_USAGE = "2", "5"
 _NAME_COLUMN = re.compile(r"(class|label|category|(nlcd)?landcover(class)?)(names?)?|name")
 _VALUE_COLUMN = re.compile(r"(pixel)?value")
 _WHOLE = re.compile(r"([0-9]{1,9})(\.0*)?")
+_CONTROL = re.compile(r"[\0-\x1f]")
+# Each with GDAL's numbers for its type and its usage.
+_WRITTEN_COLUMNS = (
+    ("Value", "0", _VALUE_USAGE),
+    ("Class", "2", _NAME_USAGE),
+    *(("Red", "0", "6"), ("Green", "0", "7"), ("Blue", "0", "8")),
+)
 
 
 def read_categories(file: Location) -> dict[int, str]:
@@ -26,6 +39,17 @@ def read_categories(file: Location) -> dict[int, str]:
     names = names or {at: own.text or "" for at, own in enumerate(band.iterfind("CategoryNames/Category"))}
     # R writes NA for a value that has no name.
     return {value: name.strip() for value, name in names.items() if name.strip() not in ("", "NA")}
+
+
+def read_legend(raster: Any) -> Legend | None:
+    """The one that an export put inside a mosaic."""
+    text = raster.tags().get(LEGEND_TAG)
+    try:
+        return msgspec.json.decode(text, type=Legend) if text else None
+    except msgspec.DecodeError as error:
+        raise DataError(
+            f"its tag {LEGEND_TAG} is damaged ({error}). Export it again, or remove the tag."
+        ) from error
 
 
 def _from_table(table: ElementTree.Element) -> dict[int, str]:
@@ -47,3 +71,18 @@ def _column(fields: list[ElementTree.Element], usage: str, title: re.Pattern[str
     by_usage = [at for at, field in enumerate(fields) if field.findtext("Usage") == usage]
     titles = (re.sub("[^a-z]", "", field.findtext("Name", "").lower()) for field in fields)
     return next(iter(by_usage or [at for at, own in enumerate(titles) if title.fullmatch(own)]), None)
+
+
+def attribute_table(names: Mapping[int, str], colours: Mapping[int, Sequence[int]]) -> str:
+    """As an item of the metadata inside a TIFF, where GDAL looks for it from version 3.12."""
+    item = ElementTree.Element("Item", name="DEFAULT_RASTER_ATTRIBUTE_TABLE", sample="0", role="rat")
+    table = ElementTree.SubElement(item, "GDALRasterAttributeTable", tableType="thematic")
+    for index, column in enumerate(_WRITTEN_COLUMNS):
+        field = ElementTree.SubElement(table, "FieldDefn", index=str(index))
+        for key, text in zip(("Name", "Type", "Usage"), column, strict=True):
+            ElementTree.SubElement(field, key).text = text
+    for index, (value, name) in enumerate(sorted(names.items())):
+        row = ElementTree.SubElement(table, "Row", index=str(index))
+        for cell in (value, _CONTROL.sub(" ", name), *colours.get(value, (0, 0, 0))):
+            ElementTree.SubElement(row, "F").text = str(cell)
+    return ElementTree.tostring(item, "unicode")

@@ -15,6 +15,8 @@ from arrowseg.io.volumes.location import Location
 SUFFIXES = (".tif", ".tiff")
 # Its value is the label of a file that holds amounts, and not classes.
 RASTER_TAG = "ARROWSEG_RASTER"
+# In a mosaic, it holds what `classes.json` does in a folder.
+LEGEND_TAG = "ARROWSEG_CLASSES"
 
 _VOIDS = range(-(2**31), 2**32)
 

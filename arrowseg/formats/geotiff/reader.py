@@ -7,7 +7,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps.class_files import class_file_beside
 from arrowseg.formats.classmaps.class_lists import Classes, ClassList
 from arrowseg.formats.classmaps.layouts import Layout, find_pairs, read_layout
-from arrowseg.formats.classmaps.legend import IMAGES, SPLITS, Declared, read_declared
+from arrowseg.formats.classmaps.legend import IMAGES, SPLITS, Declared, Legend, read_declared
 from arrowseg.formats.classmaps.map_reader import MapFiles
 from arrowseg.formats.classmaps.rows import ClassRows, raster_label
 from arrowseg.formats.classmaps.values import ValueKey, decide, with_review
@@ -17,7 +17,7 @@ from arrowseg.formats.common.like_ids import with_ids_of_like
 from arrowseg.formats.common.pairing import PHOTO_FOLDER, photos_by_stem
 from arrowseg.formats.common.split_lists import read_split_lists
 from arrowseg.formats.geotiff.bands import colour_table
-from arrowseg.formats.geotiff.categories import read_categories
+from arrowseg.formats.geotiff.categories import read_categories, read_legend
 from arrowseg.formats.geotiff.headers import (
     SUFFIXES,
     TiffHeader,
@@ -83,11 +83,13 @@ def plan(
         )
     tiles = _with_scenes(source, folder, layout, are_named=images is not None)
     maps = [folder / tile.files.map for tile in tiles.values() if tile.files.map]
-    first, table = _first_look(maps)
+    first, table, legend = _first_look(maps)
     dtype = first.dtype if first else ""
     void_id = None if void is None else void_id_for(void, dtype)
-    declared = read_declared(source, name, classes, void_id, layout.class_file)
-    categories = None
+    if legend and (layout.class_file or _categories(maps)):
+        legend = None
+    declared = read_declared(source, name, classes, void_id, layout.class_file, legend)
+    categories = {own.id: own.name for own in legend.classes} if legend and classes is None else None
     if not declared.has_own_list and _may_be_named(declared):
         categories = _categories(maps)
         if labels := [Label(text, value) for value, text in sorted(categories.items())]:
@@ -166,9 +168,9 @@ def _with_scenes(source: Source, folder: Location, layout: Layout, *, are_named:
     return tiles
 
 
-def _first_look(maps: Sequence[Location]) -> tuple[TiffHeader | None, list[str]]:
-    """The header and the colour table of the first file that can be read."""
+def _first_look(maps: Sequence[Location]) -> tuple[TiffHeader | None, list[str], Legend | None]:
+    """The header, the colour table and the legend of the first file that can be read."""
     for file in maps:
         with suppress(DataError), open_tiff_header(file, find_sidecars(file).get(METADATA_ENDING)) as raster:
-            return header_of(raster, file), colour_table(raster)[:_MOST_KEPT_COLOURS]
-    return None, []
+            return header_of(raster, file), colour_table(raster)[:_MOST_KEPT_COLOURS], read_legend(raster)
+    return None, [], None

@@ -16,8 +16,15 @@ from arrowseg.formats.classmaps.rows import ClassRows
 from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.geotiff.bands import Band, by_colours, colour_table, read_band
-from arrowseg.formats.geotiff.categories import read_categories
-from arrowseg.formats.geotiff.headers import RASTER_TAG, SUFFIXES, TiffHeader, header_of, read_header
+from arrowseg.formats.geotiff.categories import read_categories, read_legend
+from arrowseg.formats.geotiff.headers import (
+    LEGEND_TAG,
+    RASTER_TAG,
+    SUFFIXES,
+    TiffHeader,
+    header_of,
+    read_header,
+)
 from arrowseg.formats.geotiff.nodata import AS_NODATA
 from arrowseg.geo.alignment import UNTURNED, Turn
 from arrowseg.io.images.files import image_size
@@ -67,6 +74,8 @@ class TileReader:
                 names = read_categories(sidecars[METADATA_ENDING]) if METADATA_ENDING in sidecars else {}
                 with open_raster(file.read(), "it", sidecars=sidecars) as raster:
                     header = header_of(raster, file)
+                    if not names and (legend := read_legend(raster)):
+                        names = {own.id: own.name for own in legend.classes}
                     rows = self._rows(raster, header.nodata, item.payload, context)
                 self._check_names(names, rows)
         sample = Sample(
@@ -113,6 +122,8 @@ class TileReader:
             context.values.add(AS_NODATA + nodata)
         pixels, void = self._with_one_void(band, nodata, tile.turn, context, has_nodata=has_nodata)
         rows = self.rows_of(pixels, tile.files, context, void)
+        # A mosaic's table also has colours for the classes that have none of their own.
+        table = [] if LEGEND_TAG in raster.tags() else table
         for name, value in zip(rows.label, rows.segment_id, strict=True):
             if table and value is not None:
                 own = self.rows_of.key.labels.get(value) or Label(name, value)
@@ -170,7 +181,7 @@ class TileReader:
         for value in names.keys() & set(rows.segment_id):
             if names[value] != (other := self.categories.get(value)):
                 raise DataError(
-                    f"its {METADATA_ENDING} names the value {value} {names[value]!r}, and another file's "
+                    f"its metadata names the value {value} {names[value]!r}, and another file's "
                     f"{other!r}. Give the right names as classes= (--classes), or ingest each file alone."
                 )
 
