@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from arrowseg.diagnostics.codes import Code
 from arrowseg.formats.catalog import FORMATS, READINGS, WRITINGS, users_of_options
 from tests import reference
 
@@ -16,39 +15,29 @@ def _link(format_):
 
 
 def _options(formats):
-    rows = [
-        (f"`{option.name}`", f"`{option.flag}`", option.help, ", ".join(f"`{name}`" for name in users))
+    return "".join(
+        f"- `{option.flag}` ({', '.join(users)}): {option.help}.\n"
         for option, users in users_of_options(formats).items()
-    ]
-    return [("option", "flag", "meaning", "formats"), *rows]
+    )
 
 
 TABLES = {
     "sources": [
-        ("I have", "so I type `arrowseg ingest STORE` and", "format", "recognised by"),
+        ("format", "what it is", "a source"),
         *(
-            (
-                format_.summary,
-                f"`{format_.example}`",
-                _link(format_),
-                format_.reading.looks_for.replace("*", "\\*"),
-            )
+            (_link(format_), format_.summary, f"`{format_.example}`")
             for format_ in FORMATS
             if format_.reading
         ),
     ],
-    "targets": [
-        ("format", "what it is"),
-        *((_link(format_), format_.summary) for format_ in FORMATS if format_.writing),
-    ],
     "ingest_options": _options(READINGS),
     "export_options": _options(WRITINGS),
-    "warnings": [("code", "meaning"), *((f"`{code}`", code.value) for code in Code)],
     "classes": reference.classes(),
     "reports": reference.reports(),
     "errors": reference.errors(),
     "masks": reference.mask_functions(),
     "selection": reference.option_list(reference.SELECTION),
+    "common": reference.option_list(reference.COMMON),
     "commands": reference.commands(),
 }
 

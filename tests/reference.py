@@ -20,6 +20,10 @@ OTHERS = [getattr(arrowseg, name) for name in arrowseg.__all__ if name != "masks
 ERRORS = [class_ for class_ in OTHERS if issubclass(class_, Exception)]
 REPORTS = [class_ for class_ in OTHERS if class_ not in (*CLASSES, *ERRORS)]
 SELECTION = click.command()(options.selection(lambda: None)).params
+# The manual explains each of these once, and not at every call or command that takes it.
+COMMON_ARGUMENTS = {"workers", "executor", "progress", "dry_run", "keep_empty", "unlabelled", "tables"}
+COMMON_FLAGS = {"--json", "--version", "--workers", "--scheduler", "--keep-empty", "--unlabelled"}
+COMMON = [own for own in main.commands["export"].params if own.opts[0] in COMMON_FLAGS]
 FORMAT_FLAGS = {option.flag for formats in (READINGS, WRITINGS) for option in users_of_options(formats)}
 
 
@@ -44,11 +48,15 @@ def signature(function):
     return inspect.Signature([own.replace(annotation=own.empty) for own in given])
 
 
-def prose(member):
-    """A docstring as Markdown, without its example."""
+def prose(member, without=frozenset()):
+    """A docstring as Markdown, less its example and the arguments that are `without`."""
     text, _, arguments = inspect.getdoc(member).partition(">>>")[0].partition("Args:\n")
     listed = re.findall(r"^    ([\w, ]+): (.*(?:\n        .*)*)", arguments, re.MULTILINE)
-    bullets = [f"- `{names.replace(', ', '`, `')}`: {one_line(words)}" for names, words in listed]
+    bullets = [
+        f"- `{names.replace(', ', '`, `')}`: {one_line(words)}"
+        for names, words in listed
+        if not set(names.split(", ")) <= without
+    ]
     return "\n\n".join(filter(None, [text.strip(), "\n".join(bullets)]))
 
 
@@ -58,7 +66,7 @@ def one_line(text):
 
 def entry(name, member):
     call = signature(member) if callable(member) else ""
-    return f"**`{name}{call}`**\\\n{prose(member)}"
+    return f"**`{name}{call}`**\\\n{prose(member, COMMON_ARGUMENTS)}"
 
 
 def classes():
@@ -79,26 +87,22 @@ def reports():
     def fields(class_):
         return ", ".join(f"`{field.name}`" for field in dataclasses.fields(class_))
 
-    return [
-        ("class", "fields", "meaning"),
-        *((f"`{c.__name__}`", fields(c), one_line(c.__doc__)) for c in REPORTS),
-    ]
+    return "".join(f"- **`{c.__name__}`** ({fields(c)}). {one_line(c.__doc__)}\n" for c in REPORTS)
 
 
 def errors():
     def bases(class_):
         return ", ".join(f"`{base.__name__}`" for base in class_.__bases__)
 
-    return [
-        ("error", "is also", "meaning"),
-        *((f"`{c.__name__}`", bases(c), one_line(c.__doc__)) for c in ERRORS),
-    ]
+    return "".join(f"- **`{c.__name__}`** ({bases(c)}). {one_line(c.__doc__)}\n" for c in ERRORS)
 
 
 def option_list(parameters):
     context = click.Context(main)
     records = (own.get_help_record(context) for own in parameters if isinstance(own, click.Option))
-    return "".join(f"- `{flag}`: {one_line(words)}\n" for flag, words in records)
+    return "".join(
+        f"- `{flag.replace('INTEGER RANGE', 'N')}`: {one_line(words)}\n" for flag, words in records
+    )
 
 
 def commands():
@@ -106,14 +110,15 @@ def commands():
     for name, command in main.commands.items():
         usage = " ".join(command.collect_usage_pieces(click.Context(command))[1:])
         own = [parameter for parameter in command.params if parameter.opts[0] not in FORMAT_FLAGS]
-        notes = [inspect.cleandoc(command.help).partition("\b")[0].strip()]
+        others = [f"`{parameter.opts[0]}`" for parameter in own if parameter.opts[0] in COMMON_FLAGS]
         if len(own) < len(command.params):
-            notes.append(f"It also takes the [options of each format]({name}.md).")
+            others.append(f"[each format's options]({name}.md)")
+        own = [parameter for parameter in own if parameter.opts[0] not in COMMON_FLAGS]
         shared = {parameter.name for parameter in SELECTION}
         if shared <= {parameter.name for parameter in own}:
             own = [parameter for parameter in own if parameter.name not in shared]
-            notes.append("It takes the options that [choose rows](#choosing-rows).")
-        sections.append(
-            "\n\n".join([f"## {name}", f"`arrowseg {name} {usage}`", *notes, option_list(own)]).strip()
-        )
+            others.append("[a selection](#choosing-rows)")
+        about = inspect.cleandoc(command.help).partition("\b")[0].strip()
+        takes = f"- Also {', '.join(others)}.\n" if others else ""
+        sections.append(f"## {name} {usage}\n\n{about}\n\n{option_list(own)}{takes}".strip())
     return "\n\n".join(sections) + "\n"

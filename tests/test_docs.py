@@ -12,6 +12,8 @@ import pytest
 
 from arrowseg import Store, masks
 from arrowseg.cli import main
+from arrowseg.diagnostics.codes import Code
+from arrowseg.formats.catalog import WRITINGS
 from arrowseg.validate.findings import FINDINGS
 from tests.doc_examples import PAGES, ROOT, examples, with_outputs
 from tests.doc_tables import TABLES, with_fresh_tables
@@ -90,6 +92,8 @@ def test_every_option_finding_and_function_is_documented():
     assert [option.opts for option in options if not option.help] == []
     assert missing([option.opts[0] for option in options], "cli", "ingest", "export") == []
     assert missing(FINDINGS, "versions") == []
+    assert missing([str(code) for code in Code], "warnings") == []
+    assert missing(WRITINGS, "export") == []
     assert missing(masks.__all__, "api", "sql-functions") == []
 
 

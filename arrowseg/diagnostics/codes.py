@@ -1,4 +1,4 @@
-"""Every warning that a report can hold, and what it means. `docs/warnings.md` is made from this table.
+"""Every warning that a report can hold, and what it means. `docs/warnings.md` lists them by task.
 
 Users' programs look for these codes, so one that has been released keeps its spelling.
 """
