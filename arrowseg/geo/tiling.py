@@ -16,6 +16,8 @@ _TOLERANCE = 0.05
 # A tile's corners in reading order, and its middle, which shows a difference of projections.
 _SHARES = np.array([[0, 0], [1, 0], [0, 1], [1, 1], [0.5, 0.5]])
 _MOST_SIDE = 2**30
+# Pixels whose sizes differ by a greater share are not the same one, rounded.
+_ALIKE = 0.01
 _ONE_GRID = (
     "Select the tiles of one grid, as with bbox= (--bbox) or a condition on zoom, "
     "or warp them all onto one with `gdalwarp -r near -tap -tr` and ingest those."
@@ -56,21 +58,26 @@ class Tiling(NamedTuple):
         return False
 
 
-def lay_tiles(names: Sequence[str], tiles: Sequence[Footprint]) -> Tiling:
-    """The frame lies as the tiles do, or with north up if they differ in that and one has it."""
+def lay_tiles(names: Sequence[str], tiles: Sequence[Footprint], *, keeps_neighbours: bool) -> Tiling:
+    """The frame lies as the tiles do, or with north up if they differ in that and one has it.
+
+    It crosses the date line if that halves it, or if it `keeps_neighbours` and tiles meet there.
+    """
     first = next((at for at, tile in enumerate(tiles) if _is_north_up(tile.grid)), 0)
-    grid = tiles[first].grid
-    points = np.array([grid.pixels_of(tile.grid, _SHARES * tile[1:]) for tile in tiles])
-    points = np.nan_to_num(points, nan=2 * _MOST_SIDE).clip(-2 * _MOST_SIDE, 2 * _MOST_SIDE)
-    points = _across_the_date_line(points, _world_width(grid))
-    _, boxes, fits = _snapped(points, np.array([tile[1:] for tile in tiles]))
-    fits &= [(tile.grid.crs is None) == (grid.crs is None) for tile in tiles]
-    if not fits.all():
-        odd = int(np.argmin(fits))
-        raise DataError(
-            f"The samples {names[first]!r} and {names[odd]!r} are not on one grid: "
-            f"{_difference(grid, tiles[odd].grid, points[odd])}. {_ONE_GRID}"
-        )
+    own = tiles[first].grid
+    sizes = np.array([tile[1:] for tile in tiles])
+    for grid in (own, _with_mean_pixel(own, tiles)):
+        points = np.array([grid.pixels_of(tile.grid, _SHARES * tile[1:]) for tile in tiles])
+        points = np.nan_to_num(points, nan=2 * _MOST_SIDE).clip(-2 * _MOST_SIDE, 2 * _MOST_SIDE)
+        points = _across_the_date_line(points, _world_width(grid), keeps_neighbours=keeps_neighbours)
+        _, boxes, fits = _snapped(points, sizes)
+        if (fits := fits & [(tile.grid.crs is None) == (grid.crs is None) for tile in tiles]).all():
+            break
+        if grid is own:
+            odd = int(np.argmin(fits))
+            misfit = f"{names[odd]!r} are not on one grid: {_difference(own, tiles[odd].grid, points[odd])}"
+    else:
+        raise DataError(f"The samples {names[first]!r} and {misfit}. {_ONE_GRID}")
     _check_places(names, boxes)
     corner = boxes[:, :2].min(axis=0)
     boxes -= np.tile(corner, 2)
@@ -102,6 +109,14 @@ def _is_north_up(grid: Grid) -> bool:
     return b == d == 0 and a > 0 > e
 
 
+def _with_mean_pixel(grid: Grid, tiles: Sequence[Footprint]) -> Grid:
+    """Rounded bounds give each tile a slightly wrong pixel. Along a row of tiles, those errors cancel."""
+    own, axes = np.array(grid.transform), [0, 1, 3, 4]
+    errors = np.array([tile.grid.transform for tile in tiles])[:, axes] - own[axes]
+    own[axes] += errors[np.abs(errors).max(axis=1) <= _ALIKE * np.abs(own[axes]).max()].mean(axis=0)
+    return Grid(grid.crs, tuple(own.tolist()))
+
+
 def _world_width(grid: Grid) -> float | None:
     """How many columns go once round the Earth, in a grid whose rows do that."""
     a, b, _, d, _, _ = grid.transform
@@ -112,8 +127,10 @@ def _world_width(grid: Grid) -> float | None:
     return 360 / abs(a) if grid.is_geographic else None
 
 
-def _across_the_date_line(points: NDArray[np.float64], world: float | None) -> NDArray[np.float64]:
-    """Tiles that meet at the map's edge, or that are nearer across it, are moved round to lie together."""
+def _across_the_date_line(
+    points: NDArray[np.float64], world: float | None, *, keeps_neighbours: bool
+) -> NDArray[np.float64]:
+    """The tiles' points, with some moved round the Earth so that the widest gap is outside the frame."""
     left, right = points[:, :, 0].min(axis=1), points[:, :, 0].max(axis=1)
     if world is None or (span := right.max() - left.min()) <= world / 2:
         return points
@@ -122,7 +139,8 @@ def _across_the_date_line(points: NDArray[np.float64], world: float | None) -> N
     reached = np.maximum.accumulate((starts + right - left)[order])
     gaps = np.append(starts[order][1:], world) - reached
     widest = int(gaps.argmax())
-    if gaps[widest] < (1 - _TOLERANCE if span > world - _TOLERANCE else world / 2):
+    do_meet = keeps_neighbours and span > world - _TOLERANCE
+    if gaps[widest] < (1 - _TOLERANCE if do_meet else world / 2):
         return points
     start = left[order[(widest + 1) % len(order)]]
     shifts = -world * np.floor((left - start + _TOLERANCE) / world)

@@ -139,6 +139,9 @@ def test_a_map_of_the_whole_world_keeps_its_seam(tmp_path, out, small):
     store = stored(tmp_path, cut(pixels, 12)[::-1], place)
     check_regions(dissolved(store.select(), out), pixels, place)
     assert mosaic(store.select(), tmp_path / "land.tif")[1]["transform"] == place[1]
+    edges = stored(tmp_path, [(0, 0, ONES), (12, 0, ONES * 2), (28, 0, ONES)], place).select()
+    assert sorted(dissolved(edges, out)["area"]) == [64, 128]
+    assert mosaic(edges, tmp_path / "land.tif")[1]["transform"] == place[1]
 
 
 def test_a_region_that_parquet_cannot_hold_is_an_error(tmp_path, out, small, monkeypatch):

@@ -38,12 +38,15 @@ def placed(tmp_path, **places):
     return store
 
 
-def add_mercator_tile(writer, x, y, zoom, pixels):
+def add_mercator_tile(writer, x, y, zoom, pixels, digits=20):
     """By its bounds alone, as a Satlas tile is placed."""
     west, east = (np.array([x, x + 1]) / 2**zoom - 0.5) * 360
     north, south = np.degrees(np.arctan(np.sinh(np.pi * (1 - 2 * np.array([y, y + 1]) / 2**zoom))))
     writer.add_sample(
-        name := f"{x}_{y}", width=len(pixels), height=len(pixels), bounds=(west, south, east, north)
+        name := f"{x}_{y}",
+        width=len(pixels),
+        height=len(pixels),
+        bounds=[round(float(side), digits) for side in (west, south, east, north)],
     )
     writer.add_annotations([{"label": "water", "mask": pixels == 1}], name)
 
@@ -253,6 +256,16 @@ def test_web_mercator_tiles_join_across_the_date_line(tmp_path, out):
         add_mercator_tile(writer, 5, 1500, 12, ONES)
     with pytest.raises(DataError, match=r"'0_3000' and '5_1500' are not on one grid.* zoom"):
         mosaic(store.select(), out)
+
+
+def test_bounds_that_were_rounded_still_make_one_grid(tmp_path, out):
+    store = Store.create(tmp_path / "store")
+    with store.write("land") as writer:
+        for x in range(4000, 4060):
+            add_mercator_tile(writer, x, 3000, 13, ONES, digits=4)
+    pixels, profile = mosaic(store.select(), out)
+    assert np.array_equal(pixels, np.tile(ONES, 60))
+    assert profile["transform"].a == pytest.approx(2 * np.pi * 6378137 / 8192 / 8, rel=1e-4)
 
 
 def test_tiles_far_apart_make_a_sparse_file(tmp_path, out):

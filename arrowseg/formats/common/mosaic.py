@@ -163,12 +163,12 @@ def _pieces(data: bytes) -> Iterator[_Piece]:
         yield _Piece(tuple(boxes[:4]), tuple(boxes[4:]), depth, data[end - size : end])
 
 
-def lay_samples(rows: Rows, *, on_earth: bool) -> Tiling:
-    """Unless they must be `on_earth`, a transform is enough to place them."""
+def lay_samples(rows: Rows, *, for_shapes: bool) -> Tiling:
+    """Shapes need a place on Earth, and join across the date line. For pixels a transform is enough."""
     names, tiles, lacking = [], [], []
     for batch in rows.batches("samples", ["video_id", *Place._fields]):
         for sample in (SimpleNamespace(**own) for own in batch.to_pylist()):
-            if (tile := Footprint.of(sample)) and (not on_earth or Place.of(sample)):
+            if (tile := Footprint.of(sample)) and (not for_shapes or Place.of(sample)):
                 names.append(sample.video_id)
                 tiles.append(tile)
             else:
@@ -185,4 +185,4 @@ def lay_samples(rows: Rows, *, on_earth: bool) -> Tiling:
             "The selection has no labelled sample, so there is no map to make. Widen it, "
             "or take samples that nobody labelled for negatives with unlabelled=True (--unlabelled)."
         )
-    return lay_tiles(names, tiles)
+    return lay_tiles(names, tiles, keeps_neighbours=for_shapes)

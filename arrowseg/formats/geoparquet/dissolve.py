@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.flattening import flatten
-from arrowseg.formats.common.interface import ExportJob, FinishContext, Rows
+from arrowseg.formats.common.interface import LEFT_OUT, ExportJob, FinishContext, Rows
 from arrowseg.formats.common.mosaic import FIRST_CLASS, Laid, MosaicWriter, lay_samples
 from arrowseg.formats.geoparquet import pages
 from arrowseg.formats.geoparquet.columns import CORNERS, with_geometry
@@ -54,12 +55,16 @@ class DissolvingWriter(MosaicWriter):
         import_shapely()
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, dissolve: bool) -> None:
-        tiling = lay_samples(rows, on_earth=True)
+        tiling = lay_samples(rows, for_shapes=True)
         super().__init__(job, rows, notices, tiling.frame)
         self.projection = Projection(tiling)
 
     def codes(self, sample: Sample, notices: NoticeLog) -> NDArray[Any]:
         rows = sample.annotations
+        empty = sum(
+            label != LEFT_OUT and area == 0 for label, area in zip(rows.label, rows.area, strict=True)
+        )
+        notices.add(Code.EMPTY_SHAPES, "Empty masks were left out.", sample.video_id, count=empty)
         codes = [self.class_codes[label] for label in rows.label]
         dtype = np.min_scalar_type(FIRST_CLASS + len(self.classes))
         return flatten(sample, rows, codes, notices, fill=self.fill(sample), dtype=dtype)

@@ -49,7 +49,7 @@ class CogWriter(MosaicWriter):
         import_extra("rasterio", extra="geo", purpose="GeoTIFF export")
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, void: int | None = None) -> None:
-        tiling = lay_samples(rows, on_earth=False)
+        tiling = lay_samples(rows, for_shapes=False)
         if np.prod(cogs.count_blocks(*tiling.frame[1:])) > cogs.MOST_BLOCKS:
             raise tiling.too_large(f"{cogs.MOST_BLOCKS:,} blocks of {cogs.BLOCK} x {cogs.BLOCK} in a mosaic")
         super().__init__(job, rows, notices, tiling.frame)
