@@ -76,6 +76,8 @@ _CONFIG = Option("config", Takes.FILE, "A training config that declares tasks")
 _DISSOLVE = Option("dissolve", Takes.SWITCH, "Write a row for each region of a class, joined across tiles")
 _FLATTEN = Option("flatten", Takes.SWITCH, "Write one layer for each image, so that masks hide each other")
 _IMAGES = Option("images", Takes.FOLDER, "The folder or archive of the photos")
+_LABEL_COLUMN = Option("label_column", Takes.TEXT, "The column that has each feature's class")
+_LAYER = Option("layer", Takes.TEXT, "The layer to read, where there are several")
 _ONLY = Option("only", Takes.NAMES, "Read just these categories and tasks")
 _SHAPES = Option("shapes", Takes.TEXT, "What to write for each object", ("segments", "boxes"))
 _SHARD_SIZE = Option("shard_size", Takes.WHOLE_NUMBER, "How many frames each file has; by default 1,000")
@@ -119,6 +121,17 @@ FORMATS = (
             (_SPLITS, _CONFIG, _TASK_TYPE, _CLASSES),
         ),
         Writing("satlas.writer", "SatlasWriter"),
+    ),
+    Format(
+        "vector",
+        "Features on a map, as GeoJSON, GeoPackage, Shapefile or GeoParquet",
+        "fields.gpkg --like TILES --label-column crop",
+        "vector.md",
+        Reading(
+            "vector.reader",
+            "a GeoJSON, GeoPackage, Shapefile or GeoParquet file",
+            (_LABEL_COLUMN, _LAYER, _IMAGES, _CLASSES),
+        ),
     ),
     Format(
         "sa1b",

@@ -158,6 +158,12 @@ def moved_between(extra: str | None, old: Meaning, new: Meaning) -> str | None:
     return with_void(extra, old.has_void if own is None else own, in_dataset=new.has_void)
 
 
+def wholly_searched(extra: str | None) -> str | None:
+    """The `extra` of a sample that answers for every class, and has void only if its dataset has."""
+    extra = _with(_with(extra, KEY, has_void=None), "satlas", annotated=None)
+    return _with(extra, "coco", neg_category_ids=None, not_exhaustive_category_ids=None)
+
+
 class ClassLists(NamedTuple):
     """For a sample that was searched for only some of the classes."""
 

@@ -318,7 +318,10 @@ def _addition(base: Snapshot, request: IngestRequest, found: _Found, plan: Datas
     dataset = Dataset(name, format_, roots, void_id, plan.extra, tuple(plan.labels), plan.meaning)
     for label in dataset.labels:
         check_label(label)
-    addition = Addition(base, like_dataset(dataset, like) if like else dataset, request.mode, INGEST_MODES)
+    if like:
+        dataset = like_dataset(dataset, like)
+        dataset = replace(dataset, meaning=plan.meaning) if plan.speaks_for_itself else dataset
+    addition = Addition(base, dataset, request.mode, INGEST_MODES)
     # Fails before the work, not after it. A sync keeps the ids that the dataset's labels have.
     merge_labels(name, () if request.mode == "sync" else addition.existing_labels(), addition.labels)
     if request.like is not None:
@@ -387,6 +390,7 @@ def _tasks(job: Ingestion, target: Target, cutter: Cutter, uses_threads: bool) -
         target.embed,
         request.on_error == "skip",
         plan.lists_only_positives,
+        plan.speaks_for_itself,
         # Where the name has had other samples, one of the source's ids may have been another object's.
         keeps_ids=plan.original is not None
         and plan.original.name == addition.dataset.name

@@ -56,6 +56,7 @@ class IngestSettings:
     embed: bool | None
     skip_errors: bool
     lists_only_positives: bool
+    speaks_for_itself: bool
     keeps_ids: bool
 
 
@@ -172,6 +173,8 @@ def _on_like(sample: Sample, like: Sample, like_frames: list[int], settings: Ing
             extra, labelled, starts, like.frame_count - 1, is_complete=listed.is_complete
         )
         rows = rows.replace(start_frame=starts)
+    if settings.speaks_for_itself:
+        extra = coverage.wholly_searched(extra)
     return msgspec.structs.replace(like, annotations=rows, labelled=sample.labelled, extra=extra)
 
 

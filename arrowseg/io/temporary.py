@@ -1,13 +1,15 @@
 """This process's own paths in the temporary folder."""
 
 import os
+import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from arrowseg.io.volumes.disk import DISK
+from arrowseg.io.volumes.location import Location
 
 _PROCESS_PREFIX = f"arrowseg-{uuid.uuid4().hex}-"
 
@@ -32,6 +34,16 @@ def remove_temporary_paths() -> None:
         for name in os.listdir(tempfile.gettempdir()):
             if name.startswith(_PROCESS_PREFIX):
                 DISK.remove(f"{tempfile.gettempdir()}/{name}")
+
+
+@contextmanager
+def local_copies(files: Mapping[str, Location]) -> Iterator[str]:
+    """A folder that has these files under these names, for a library that opens files itself."""
+    with temporary_folder() as folder:
+        for name, file in files.items():
+            with file.open() as source, open(f"{folder}/{name}", "wb") as copy:
+                shutil.copyfileobj(source, copy)
+        yield folder
 
 
 def temporary_folder() -> "tempfile.TemporaryDirectory[str]":

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from arrowseg.diagnostics import limits
 from arrowseg.diagnostics.errors import DataError
@@ -29,6 +29,18 @@ class Rule(IntEnum):
     LINE = 2
 
 
+class PathKind(IntEnum):
+    # A line, or a point.
+    TRACE = 0
+    # Rings. Their direction matters only where an edge runs along the centres of a row.
+    CLOCKWISE = 1
+    ANTICLOCKWISE = 2
+
+
+# A path has the points from `start` up to `end`. The rings of one part fill by the even-odd rule.
+FEATURE_PATH = np.dtype([(name, np.int64) for name in ("feature", "part", "kind", "start", "end")])
+
+
 class ShapeError(DataError):
     """The shape at `position` cannot be drawn."""
 
@@ -43,6 +55,27 @@ def draw(shapes: Sequence[object], rule: Rule, height: int, width: int) -> Runs:
     if rule is not Rule.COCO_POLYGONS and isinstance(drawn, tuple) and drawn[1] == _WILD:
         near = tuple(_pulled_in(shape, rule) for shape in shapes)
         drawn = _kernel.draw(near, rule, height, width, limits.max_runs())
+    return _runs(drawn)
+
+
+def draw_features(points: bytes, paths: bytes, height: int, width: int) -> Runs:
+    """A mask for each feature, with the pixels that GDAL burns for it.
+
+    `points` has the doubles x and y, in pixels. `paths` is an array of FEATURE_PATH, by feature and part.
+    """
+    limits.check_frame(height, width)
+    return _runs(_kernel.draw_features(points, paths, height, width, limits.max_runs()))
+
+
+def with_windings(points: NDArray[np.float64], paths: NDArray[Any]) -> NDArray[Any]:
+    """The paths, with the kind of each ring as it runs on a map whose y points up."""
+    is_clockwise = np.frombuffer(_kernel.clockwise(points.tobytes(), paths.tobytes()), np.bool_)
+    wound, is_ring = paths.copy(), paths["kind"] != PathKind.TRACE
+    wound["kind"][is_ring] = np.where(is_clockwise[is_ring], PathKind.CLOCKWISE, PathKind.ANTICLOCKWISE)
+    return wound
+
+
+def _runs(drawn: "_kernel.Batch | tuple[int, str]") -> Runs:
     if not isinstance(drawn, tuple):
         return Runs(drawn)
     position, fault = drawn

@@ -45,6 +45,8 @@ def sound_calls(kernel):
     ids = np.arange(108, dtype=np.uint8).reshape(9, 12) % 5
     labels, rows = kernel.read_labels(ids, LIMIT), [0, 1, 2, 3]
     objects = [b'{"segmentation": [[1,1,9.5,2,4,8]]}', b'{"segmentation":{"size":[1,3],"counts":"12"}}']
+    corners = words(1, 1.5, 9, 1.5, 4, 8, 1, 1.5)
+    paths = words(0, 0, 1, 0, 4, 0, 0, 2, 1, 4, 0, 1, 0, 0, 3, 1, 2, 0, 2, 3)
     return [
         ("headers", blobs, LIMIT),
         ("decode", blobs, LIMIT, zstd.decompress),
@@ -82,6 +84,8 @@ def sound_calls(kernel):
         ("draw", ([[1, 1, 9.5, 2, 4, 8]], []), 0, 9, 12, LIMIT),
         ("draw", ([[(1, 1), (9, 2), (4, 8)], [(3, 3)]],), 1, 9, 12, LIMIT),
         ("draw", ([(1, 1), (9, 2)],), 2, 9, 12, LIMIT),
+        ("draw_features", corners, paths, 9, 12, LIMIT),
+        ("clockwise", corners, paths),
         ("draw_objects", layout(objects), words(9, 12, 1, 3), LIMIT),
         ("read_labels", ids.astype(np.int64), LIMIT),
         (

@@ -116,6 +116,9 @@ class DatasetPlan(Generic[Payload]):
     extra: str | None = None
     # With `like=`, only a task is taken from here, and the rest from that dataset.
     meaning: Meaning = field(default_factory=Meaning)
+    # Set by a source that only borrows the samples of `like=`. Its whole meaning then holds, and not what
+    # those samples say of their void or of the classes that were looked for.
+    speaks_for_itself: bool = False
     # With `like=`, whether a sample that the source does not mention is a negative, or else not labelled.
     lists_only_positives: bool = False
     # Set by a source that holds a dataset of a store. It keeps its format and roots, and its rows' ids too

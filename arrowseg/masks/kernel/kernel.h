@@ -205,7 +205,21 @@ typedef enum { COCO_POLYGONS, RINGS, LINE } Rule;
 /* The mask has its height and width, and no runs. Each row or column that an edge crosses takes one from the budget. */
 Fault shape_draw(Mask *mask, const Path *paths, size_t count, Rule rule, int64_t *budget);
 
-/* coco_text.c: the same for the JSON of a COCO object, which is appended to `out`. If its segmentation gave pixels, a
+/* features.c */
+
+enum { TRACE, CLOCKWISE, ANTICLOCKWISE };
+
+/* A line, a point or a ring, of the points from `start` up to `end`. It has at least one. Neighbouring rings of one
+ * part fill by the even-odd rule, and a feature is the union of its parts. */
+typedef struct {
+    int64_t feature, part, kind, start, end;
+} FeaturePath;
+
+/* The ring is closed, and y points up. */
+bool ring_is_clockwise(Path ring);
+Fault feature_draw(Mask *mask, const Point *points, const FeaturePath *paths, size_t count, int64_t *budget);
+
+/* coco_text.c: `shape_draw` for the JSON of a COCO object, which is appended to `out`. If its segmentation gave pixels, a
  * string stands for it there. Otherwise the mask stays empty, whatever the cause. */
 
 Fault draw_coco_object(Mask *mask, Buffer *out, Bytes json, int64_t *budget);

@@ -111,6 +111,65 @@ static PyObject *draw(PyObject *module, PyObject *args) {
     return refusal(done, fault);
 }
 
+enum { PATH_WORDS = sizeof(FeaturePath) / 8 };
+
+static bool check_paths(Words numbers, Words words) {
+    const FeaturePath *paths = words.items;
+    for (size_t i = 0; i < words.count / PATH_WORDS; i++) {
+        if (paths[i].start >= 0 && paths[i].start < paths[i].end && paths[i].end <= (int64_t)numbers.count / 2) continue;
+        PyErr_SetString(PyExc_ValueError, "a path is not among the points");
+        return false;
+    }
+    return true;
+}
+
+/* The index just past the paths of the feature that starts at `first`. */
+static size_t feature_end(const FeaturePath *paths, size_t count, size_t first) {
+    size_t end = first;
+    while (end < count && paths[end].feature == paths[first].feature) end++;
+    return end;
+}
+
+static PyObject *draw_features(PyObject *module, PyObject *args) {
+    Words numbers, words;
+    long long height, width, max_runs;
+    if (!PyArg_ParseTuple(args, "O&O&LLL", to_words, &numbers, to_words, &words, &height, &width, &max_runs)) return NULL;
+    if (!check_sides(height, width) || !check_paths(numbers, words)) return NULL;
+    const FeaturePath *paths = words.items;
+    const size_t count = words.count / PATH_WORDS;
+    size_t features = 0, done = 0;
+    for (size_t first = 0; first < count; first = feature_end(paths, count, first)) features++;
+    Batch *batch;
+    PyObject *capsule = new_batch(&batch, features);
+    if (!capsule) return NULL;
+    int64_t budget = larger(max_runs, 0);
+    Fault fault = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t first = 0, end; first < count; first = end, done++) {
+        end = feature_end(paths, count, first);
+        batch->masks[done] = (Mask){.height = (int32_t)height, .width = (int32_t)width};
+        if ((fault = feature_draw(batch->masks + done, numbers.items, paths + first, end - first, &budget))) break;
+    }
+    Py_END_ALLOW_THREADS
+    if (!fault) return capsule;
+    Py_DECREF(capsule);
+    return refusal(done, fault);
+}
+
+/* A byte for each path. */
+static PyObject *clockwise(PyObject *module, PyObject *args) {
+    Words numbers, words;
+    if (!PyArg_ParseTuple(args, "O&O&", to_words, &numbers, to_words, &words) || !check_paths(numbers, words)) return NULL;
+    const FeaturePath *paths = words.items;
+    const size_t count = words.count / PATH_WORDS;
+    Buffer flags = {0};
+    if (!buffer_reserve(&flags, count)) return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++) {
+        flags.data[flags.size++] = ring_is_clockwise((Path){(const Point *)numbers.items + paths[i].start, paths[i].end - paths[i].start});
+    }
+    return take_bytes(&flags, NULL, NULL);
+}
+
 /* Free the buffers and give a tuple of their contents. */
 static PyObject *take_all(Buffer *buffers, size_t count, Fault fault) {
     PyObject *all = fault ? raise_fault(fault, "a mask") : PyTuple_New(count);
@@ -173,6 +232,8 @@ static PyObject *share_texts(PyObject *module, PyObject *args) {
 PyMethodDef DRAWING_FUNCTIONS[] = {
     {"share_texts", share_texts, METH_VARARGS, NULL},
     {"draw", draw, METH_VARARGS, NULL},
+    {"draw_features", draw_features, METH_VARARGS, NULL},
+    {"clockwise", clockwise, METH_VARARGS, NULL},
     {"outlines", outlines, METH_VARARGS, NULL},
     {"loops", loops, METH_VARARGS, NULL},
     {0},

@@ -1,0 +1,49 @@
+"""The frames that features are drawn on: the samples of `like=`, or the scenes in `images=`."""
+
+from typing import NamedTuple
+
+from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.gaps import note_stranger
+from arrowseg.formats.common.interface import Rows
+from arrowseg.formats.common.pairing import photos_by_stem
+from arrowseg.formats.geotiff.headers import SUFFIXES, read_header
+from arrowseg.geo.alignment import Footprint
+from arrowseg.geo.places import Place
+from arrowseg.io.images.rasters import is_sidecar
+from arrowseg.io.volumes.location import Location
+
+
+class Frame(NamedTuple):
+    video_id: str
+    # None if it says nothing of where it lies.
+    footprint: Footprint | None
+    # Its file, below `images=`.
+    scene: str | None = None
+
+
+def frames_of_like(rows: Rows) -> list[Frame]:
+    frames = []
+    for batch in rows.batches("samples", ["video_id", *Place._fields]):
+        for video_id, *place in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+            frames.append(Frame(video_id, Footprint.of(Place(*place))))
+    return frames
+
+
+def frames_of_scenes(folder: Location, source: Location, notices: NoticeLog) -> list[Frame]:
+    names = list(folder.walk())
+    scenes = photos_by_stem(name for name in names if name.lower().endswith(SUFFIXES))
+    if not scenes:
+        raise DataError(f"{folder} has no GeoTIFF. Give the folder of the scenes as images= (--images).")
+    for name in sorted(set(names).difference(scenes.values())):
+        if not is_sidecar(name) and (folder / name).stem != source.stem:
+            note_stranger(notices, folder / name)
+    return [Frame(video_id, _footprint(folder / name), name) for video_id, name in scenes.items()]
+
+
+def _footprint(file: Location) -> Footprint | None:
+    """A damaged file fails when its sample is read, where `on_error` has a say."""
+    try:
+        return read_header(file).footprint
+    except DataError:
+        return None
