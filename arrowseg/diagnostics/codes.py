@@ -109,7 +109,7 @@ class Code(Enum):
     UNKNOWN_ID = "A split file lists an id that the source does not have."
     UNLABELLED = "Samples that nobody labelled, or not for the chosen classes, were left out."
     UNLISTED_MASK = "seamseg's `metadata.bin` does not list these mask files, so they were not read."
-    UNNAMED_CLASS = "Classes with no name were named `class_<n>`."
+    UNNAMED_CLASS = "Classes with no name were named `class_<n>`, and features with no class `unlabelled`."
     UNPAIRED_LABELS = "Labels are in the predictions and not in the truth, or the other way round."
     UNREAD_ROWS = "Satlas's loader takes one kind of row from a task, and will not take these."
     UNSCORED_CLASSES = "Segments of classes that the benchmark does not score became void."

@@ -192,7 +192,19 @@ def _is_geographic(crs: str | None) -> bool:
 
 def in_proj_thread(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
     """pyproj keeps state for each thread, and crashes in DuckDB's, whose Python state lasts for one call."""
-    return _proj_thread(os.getpid()).submit(function, *arguments, **keywords).result()
+    return _proj_thread(os.getpid()).submit(_offline, function, *arguments, **keywords).result()
+
+
+def _offline(function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
+    """PROJ may be set to download the grids of datums, as conda's is. The user's own calls stay free to."""
+    network = pyproj().network
+    if not network.is_network_enabled():
+        return function(*arguments, **keywords)
+    network.set_network_enabled(False)
+    try:
+        return function(*arguments, **keywords)
+    finally:
+        network.set_network_enabled(True)
 
 
 @cache

@@ -19,6 +19,7 @@ from tests.benchmarks import (
     scoring,
     sources,
     training,
+    vector,
     viewer,
 )
 from tests.benchmarks.data import Workload
@@ -33,6 +34,7 @@ RACES = {
     sources.seamseg: (30, 20),
     sources.yolo_export: (10,),
     sources.cityscapes: (0, 10),
+    vector.vector: (1000,),
     deliveries.syncs: (20_000,),
     locations.archives: (200,),
     mosaic.mosaic: (10_000,),

@@ -28,7 +28,9 @@ def write_fields(file, count):
     """In degrees and in no order. Some cross the edges of tiles, and some overlap."""
     rng, spacing = np.random.default_rng(0), SIDE * PIXEL / FIELDS_A_SIDE
     y, x = np.divmod(rng.permutation(count), COLUMNS * FIELDS_A_SIDE)
-    centres = np.column_stack([x, -y - 1]) * spacing + (LEFT, TOP) + rng.uniform(0.2, 0.8, (count, 2)) * spacing
+    centres = (
+        np.column_stack([x, -y - 1]) * spacing + (LEFT, TOP) + rng.uniform(0.2, 0.8, (count, 2)) * spacing
+    )
     angles = (np.arange(CORNERS) + rng.random((count, CORNERS))) * 2 * np.pi / CORNERS
     radii = rng.uniform(0.25, 0.45, (count, CORNERS, 1)) * spacing
     shapes = shapely.polygons(centres[:, None] + radii * np.stack([np.cos(angles), np.sin(angles)], axis=-1))
@@ -45,11 +47,15 @@ def with_geopandas(file, tiles, folder):
     profile = {"width": SIDE, "height": SIDE, "count": 1, "dtype": "uint8", "crs": CRS, "compress": "deflate"}
     with rasterio.Env():
         for name, transform in tiles.items():
-            box = shapely.box(transform.c, transform.f - SIDE * PIXEL, transform.c + SIDE * PIXEL, transform.f)
+            box = shapely.box(
+                transform.c, transform.f - SIDE * PIXEL, transform.c + SIDE * PIXEL, transform.f
+            )
             near = np.sort(fields.sindex.query(box))
             burnt = zip(shapes[near], values[near].tolist(), strict=True)
             pixels = rasterize(burnt, (SIDE, SIDE), transform=transform, dtype="uint8")
-            with rasterio.open(folder / f"{name}.tif", "w", "GTiff", transform=transform, **profile) as raster:
+            with rasterio.open(
+                folder / f"{name}.tif", "w", "GTiff", transform=transform, **profile
+            ) as raster:
                 raster.write(pixels, 1)
 
 

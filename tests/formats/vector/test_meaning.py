@@ -119,7 +119,7 @@ def test_features_have_background_also_on_tiles_that_have_void(tmp_path):
     store = maps_store(tmp_path, painted(1, 1, 255), {0: "background", 1: "wheat"}, nodata=255)
     ingest(store, tmp_path, ["wheat"])
     assert np.array_equal(class_map(store), painted(1))
-    per_class = {own["label"]: own["iou"] for own in store.evaluate("tiles", "fields").labels.to_pylist()}
+    per_class = {own["label"]: own["IoU"] for own in store.evaluate("tiles", "fields").labels.to_pylist()}
     assert per_class["wheat"] == pytest.approx(64 / 144)
     store.select(dataset="fields").export(tmp_path / "out", "geotiff")
     with rasterio.open(tmp_path / "out" / "0_0.tif") as raster:

@@ -14,6 +14,8 @@ from arrowseg.io.volumes.location import Location
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 # A member's own header ends with the lengths of its name and of an extra field, which follow it.
 _HEADER = struct.Struct("<4s22xHH")
+# A deflated member starts with a table of codes, which gives no bytes and is shorter than this.
+_CODE_TABLE_BYTES = 1024
 _USUAL_HEADER_BYTES = 1024
 _METHODS = {9: "deflate64", 12: "bzip2", 14: "lzma", 93: "zstd", 95: "xz", 98: "ppmd"}
 _LONGEST_LINK = 4096
@@ -87,7 +89,7 @@ def read_zipped(archive: Location, member: Member) -> bytes:
 
 
 def start_of_zipped(archive: Location, member: Member, length: int) -> bytes:
-    return _unpacked(archive, member, min(member.stored, length), length)
+    return _unpacked(archive, member, min(member.stored, length + _CODE_TABLE_BYTES), length)
 
 
 def place_of_zipped(archive: Location, member: Member) -> int:
