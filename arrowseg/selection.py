@@ -299,6 +299,8 @@ class Selection:
         overwrite: bool = False,
         keep_empty: bool = False,
         unlabelled: bool = False,
+        chips: int | None = None,
+        overlap: int = 0,
         workers: int | None = None,
         executor: Executor | None = None,
         progress: bool | None = None,
@@ -317,13 +319,16 @@ class Selection:
             overwrite: Whether to replace an output that exists.
             keep_empty: Whether to keep the samples that a row filter leaves with no row.
             unlabelled: Whether to keep the samples that nobody labelled, as if they had no objects.
+            chips, overlap: As for `frames`. Each chip becomes a sample named `<video_id>_<x0>_<y0>`, with
+                its own image and place. In a video, the frame comes before `x0`.
             workers, executor, progress: As for `Store.ingest`.
             options: Those of the format, such as `shapes`.
 
         >>> cars.export("cars.json", "coco").annotations
         32
         """
-        request = ExportRequest(out, format, images, overwrite, keep_empty, unlabelled, options)
+        chipping = Chipping.given(chips, overlap)
+        request = ExportRequest(out, format, images, overwrite, keep_empty, unlabelled, options, chipping)
         return export(self._head.engine, self._filter, request, Runner(workers, executor, progress))
 
     def show(

@@ -88,6 +88,8 @@ def ingest(store: str, sources: tuple[str, ...], as_json: bool, **given: Any) ->
     show_default=True,
     help="What to do with the images.",
 )
+@click.option("--chips", type=int, metavar="PIXELS", help="Cut each frame into squares with this side.")
+@click.option("--overlap", type=int, default=0, metavar="PIXELS", help="How much neighbouring chips share.")
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
 @format_flags.of_formats(WRITINGS)
 @options.workers

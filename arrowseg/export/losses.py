@@ -11,7 +11,8 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats import coverage
 from arrowseg.formats.common.interface import FormatWriter
-from arrowseg.formats.common.stills import stills
+from arrowseg.formats.common.stills import is_one_picture, stills
+from arrowseg.geo.grids import GRID_KEY
 from arrowseg.model.names import frame_name
 from arrowseg.model.records import Sample
 from arrowseg.model.tables import KINDS
@@ -33,7 +34,7 @@ def reduce_to_format(
     sample: Sample, frames: Sequence[int], writer: FormatWriter[Any], notices: NoticeLog
 ) -> Iterator[Sample]:
     """The sample as the writer can take it: one sample, or one for each labelled frame of a video."""
-    holds, name = writer.holds, sample.video_id
+    holds, name = writer.holds_for_job(), sample.video_id
     rows = sample.annotations
     for kind in set(rows.kind).intersection(KINDS) - holds:
         code, message = Code[f"{kind.upper()}_ROWS_LOST"], f"The format has no {kind} rows."
@@ -47,7 +48,8 @@ def reduce_to_format(
             )
     if "extra" not in holds:
         texts = filter(None, [sample.extra, *rows.extra])
-        count = sum(bool(_keys(text).keys() - {writer.extra_key, coverage.KEY}) for text in texts)
+        held = {writer.extra_key, coverage.KEY, GRID_KEY if "georeference" in holds - writer.holds else None}
+        count = sum(bool(_keys(text).keys() - held) for text in texts)
         notices.add(
             Code.EXTRA_LOST, "The format has no place for what `extra` keeps for others.", name, count=count
         )
@@ -61,9 +63,7 @@ def reduce_to_format(
                 Code[f"{fact.upper()}_LOST"], f"The format has no place for the samples' {fact}.", name
             )
     sample = replace(sample, annotations=rows)
-    last = sample.frame_count - 1
-    is_one_picture = not last or (list(frames) == [last] and not writer.job.dataset.meaning.videos)
-    if "frames" in holds or is_one_picture:
+    if "frames" in holds or is_one_picture(sample.frame_count, frames, writer.job.dataset.meaning):
         yield sample
     else:
         message = "Each labelled frame of a video became a sample, <video_id>_<frame>."

@@ -12,6 +12,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, UsageError, unknown_name
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.diagnostics.reports import ExportReport
+from arrowseg.export.chips import ChipPlan, check_writer
 from arrowseg.export.resuming import KeptExport
 from arrowseg.export.shard import IMAGE_MODES, ExportShard, WrittenShard
 from arrowseg.export.split_places import SplitPlaces
@@ -22,6 +23,7 @@ from arrowseg.io.outputs.output import FILES, SCRATCH, Output
 from arrowseg.io.receipts import job_fingerprint
 from arrowseg.io.volumes.addresses import PathLike, plain_location
 from arrowseg.io.volumes.location import Location
+from arrowseg.masks.chips import Chipping
 from arrowseg.model.names import folder_name
 from arrowseg.parallel.shards import SAMPLE_WORK, Cutter, Runner
 from arrowseg.query.condition_columns import names_frames
@@ -44,6 +46,7 @@ class ExportRequest:
     keep_empty: bool
     unlabelled: bool
     options: Mapping[str, Any]
+    chipping: Chipping | None = None
 
 
 def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runner) -> ExportReport:
@@ -51,6 +54,8 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     writer_class = load_writer(request.format)
     options = write_options(request.format, request.options)
     writer_class = writer_class.variant(plain_location(request.out).suffix.lower(), options)
+    if request.chipping:
+        check_writer(writer_class, request.format)
     if request.images not in IMAGE_MODES:
         raise unknown_name("images mode", request.images, IMAGE_MODES)
     output = guarded_output(engine, request.out, overwrite=request.overwrite)
@@ -72,6 +77,7 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
     file = _single_file(request, writer_class, names)
     writer_class.check(SelectedParts(selections))
     writers: dict[str, FormatWriter[Any]] = {}
+    chips = {name: ChipPlan(request.chipping, snapshot.dataset(name)) for name in names if request.chipping}
     for name in names:
         dataset, images = snapshot.dataset(name), "none" if file else request.images
         everything = SelectedParts.everything(snapshot.home, snapshot.manifest.dataset(name))
@@ -83,12 +89,23 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
             filter_.kept_labels(dataset),
             class_map_fill(snapshot.home, snapshot.manifest.dataset(name), dataset),
         )
-        job = ExportJob(
-            dataset, labels, file, filter_.chooses_rows, images, everything, fill, request.unlabelled
-        )
         rows = SelectedParts([selected for selected in selections if selected.dataset == name])
+        if chips:
+            chips[name].check_names(rows.selections)
+            dataset = chips[name].dataset_of_chips()
+        job = ExportJob(
+            dataset,
+            labels,
+            file,
+            filter_.chooses_rows,
+            images,
+            everything,
+            fill,
+            request.unlabelled,
+            bool(chips),
+        )
         writers[name] = writer_class(job, rows, notices, **options)
-    work = [_work(selected) for selected in selections]
+    work = [chips[own.dataset].work(own) if chips else _work(own) for own in selections]
     total = sum(float(amounts.sum()) for amounts in work)
     runner = runner.for_work(total)
     identity = job_fingerprint(
@@ -101,10 +118,10 @@ def export(engine: Engine, filter_: Filter, request: ExportRequest, runner: Runn
         [(own.part.samples.path, own.samples, own.annotations, own.keeps_frames) for own in selections],
     )
     with output.open():
-        is_quick = writer_class.copies_rows
+        is_quick = writer_class.copies_rows and not chips
         cutter = runner.cutter(total) if is_quick else runner.cutter(total, resumes=True).with_finer_end()
         kept = KeptExport(output, identity, cutter)
-        shards = list(_shards(selections, work, kept.cutter, writers, output))
+        shards = list(_shards(selections, work, kept.cutter, writers, chips, output))
         written = kept.run(runner, shards)
         pieces: list[tuple[Location, str]] = []
         for name, writer in writers.items():
@@ -175,11 +192,13 @@ def _shards(
     work: Sequence[NDArray[np.int64]],
     cutter: Cutter,
     writers: Mapping[str, FormatWriter[Any]],
+    chips: Mapping[str, ChipPlan],
     output: Output,
 ) -> Iterator[ExportShard]:
     index = 0
     for name, writer in writers.items():
-        counter = SplitPlaces(writer.shard_size)
+        plan = chips.get(name)
+        counter = SplitPlaces(writer.shard_size, plan)
         pieces = [
             (piece, places)
             for selected, amounts in zip(selections, work, strict=True)
@@ -187,9 +206,10 @@ def _shards(
             for piece, places in counter.cut(selected, cutter.cut(amounts))
             if piece.samples.count
         ]
-        first_rows = accumulate((piece.annotations.count for piece, _ in pieces), initial=0)
+        counts = (int(plan.most_rows(own).sum()) if plan else own.annotations.count for own, _ in pieces)
+        first_rows = accumulate(counts, initial=0)
         for (piece, places), first_row in zip(pieces, first_rows, strict=False):
-            yield ExportShard(writer, piece, index, first_row, places, output)
+            yield ExportShard(writer, piece, index, first_row, places, output, plan)
             index += 1
 
 

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.export.chip_images import ChipImages
+from arrowseg.export.chips import ChipPlan, chip_batches
 from arrowseg.export.losses import reduce_to_format
 from arrowseg.export.split_places import Places
 from arrowseg.formats.common.interface import LEFT_OUT, FormatWriter, Result
@@ -25,6 +27,7 @@ from arrowseg.read.frame_rows import framed_records
 from arrowseg.storage.selections import PartSelection
 
 IMAGE_MODES = ("copy", "link", "none")
+_CUT = "A chip's image is a new file, so it cannot be a link."
 
 NonNegative = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -37,6 +40,7 @@ class ExportShard:
     first_row: int
     places: Places
     output: Output
+    chips: ChipPlan | None
     # Whether a later run may adopt it, and so must be able to tell that it still holds.
     is_kept: bool = False
 
@@ -70,9 +74,26 @@ class _ShardContext:
         self._roots = ImageRoots(self._job.dataset.roots)
         self.images: dict[int, str] = {}
         self.counts = (task.selected.samples.count, task.selected.annotations.count)
+        self._chip_images = ChipImages(self._whole_file)
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        return self._task.selected.batches(table, columns)
+        if self._task.chips is None:
+            return self._task.selected.batches(table, columns)
+        batches = chip_batches(self._stored_chips(table), self._job.dataset.name, table)
+        return (batch if columns is None else batch.select(columns) for batch in batches)
+
+    def _stored_chips(self, table: str) -> Iterator[Sample]:
+        """With what a table needs of them. A chip's image is in no folder, so it is embedded or left out."""
+        samples = rows = 0
+        # A chip's `extra` depends on its rows.
+        notices = self.notices if table == "annotations" else NoticeLog()
+        for chip, _ in self._pieces(notices, with_rows=table in ("annotations", "samples")):
+            samples, rows = samples + 1, rows + len(chip.annotations)
+            images = (msgspec.structs.replace(own, data=self.image_bytes(own)) for own in chip.assets)
+            assets = [own for own in images if own.data] if table == "assets" else ()
+            yield msgspec.structs.replace(chip, assets=assets)
+        if table == "annotations":
+            self.counts = (samples, rows)
 
     def samples(self) -> Iterator[Sample]:
         return (sample for sample, _ in self.framed_samples())
@@ -80,13 +101,28 @@ class _ShardContext:
     def framed_samples(self) -> Iterator[tuple[Sample, list[int]]]:
         task = self._task
         samples = rows = 0
-        for stored, frames in self._records():
+        for stored, frames in self._pieces(self.notices):
             check_relative(stored.video_id)
             for sample in reduce_to_format(stored, frames, task.writer, self.notices):
-                labels = sample.annotations.label
-                samples, rows = samples + 1, rows + len(labels) - labels.count(LEFT_OUT)
                 yield sample, frames
+                count = len(sample.annotations) - sample.annotations.label.count(LEFT_OUT)
+                samples, rows, self.first_row = samples + 1, rows + count, self.first_row + count
         self.counts = (samples, rows)
+
+    def _pieces(self, notices: NoticeLog, *, with_rows: bool = True) -> Iterator[tuple[Sample, list[int]]]:
+        """The samples or their chips. `first_row` starts anew at each sample, whatever the last one lost."""
+        plan, first = self._task.chips, self._task.first_row
+        most_rows = iter(plan.most_rows(self._task.selected).tolist() if plan else ())
+        for sample, frames in self._records():
+            self.first_row = first
+            if plan is None:
+                first += len(sample.annotations) - sample.annotations.label.count(LEFT_OUT)
+                yield sample, frames
+                continue
+            first += next(most_rows)
+            check_relative(sample.video_id)
+            for chip, box in plan.cut(sample, frames, notices, with_rows=with_rows):
+                yield self._chip_images.with_own_images(chip, box, sample), [chip.frame_count - 1]
 
     def _records(self) -> Iterator[tuple[Sample, list[int]]]:
         job, selected = self._job, self._task.selected
@@ -104,6 +140,10 @@ class _ShardContext:
             yield msgspec.structs.replace(sample, annotations=both), frames
 
     def _file(self, asset: Asset) -> Location:
+        is_cut = self._task.chips and asset.data is None
+        return self._chip_images.file(asset) if is_cut else self._whole_file(asset)
+
+    def _whole_file(self, asset: Asset) -> Location:
         if self._task.is_kept and asset.data is None and asset.root_id not in self.images:
             self.images[asset.root_id] = image_stamp(self._task.selected, self._roots, asset.root_id)
         return self._roots.file(asset)
@@ -140,7 +180,7 @@ class _ShardContext:
             message = (
                 "A link can neither lie in an archive or a bucket nor lead into one, so images were copied."
             )
-            self.notices.add(Code.IMAGES_NOT_LINKED, message, source)
+            self.notices.add(Code.IMAGES_NOT_LINKED, _CUT if self._task.chips else message, source)
         self.folder.copy(name, source)
         return True
 

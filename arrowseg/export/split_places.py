@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from arrowseg.read.frame_rows import FrameRows
+from arrowseg.export.chips import ChipPlan
+from arrowseg.read.frame_rows import frames_of_each_sample
 from arrowseg.storage.selections import PartSelection
 
 Places = dict[str | None, range]
@@ -32,7 +33,8 @@ class _Members(NamedTuple):
 class SplitPlaces:
     """Takes the parts of one dataset in stored order. With no `shard_size`, nothing is counted."""
 
-    def __init__(self, shard_size: int | None) -> None:
+    def __init__(self, shard_size: int | None, chips: ChipPlan | None) -> None:
+        self._chips = chips
         self._size = shard_size or 0
         self._counted = Counter[str | None]()
 
@@ -56,8 +58,7 @@ class SplitPlaces:
         return int(ends[np.abs(ends - span.stop).argmin()])
 
     def _members(self, selected: PartSelection) -> dict[str | None, _Members]:
-        frame_counts = selected.columns("samples", ["frame_count"])[0].to_numpy()
-        frames = np.bincount(FrameRows(selected, frame_counts).samples, minlength=len(frame_counts))
+        frames = self._chips.counts(selected) if self._chips else frames_of_each_sample(selected)
         owners = selected.owners("splits")
         names = selected.columns("splits", ["split"])[0].combine_chunks().dictionary_encode()
         codes = names.indices.to_numpy()

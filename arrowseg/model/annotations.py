@@ -11,6 +11,7 @@ from itertools import chain, compress
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
+from numpy.typing import ArrayLike
 
 from arrowseg.masks.runs import Runs
 
@@ -56,6 +57,9 @@ DEFAULTS: dict[str, Any] = dict(
     zip(Annotation.__struct_fields__, Annotation.__struct_defaults__, strict=True)
 )
 
+# A column that only a chip's rows have, and that is never stored: each one's area before it was cut.
+WHOLE_AREA = "whole_area"
+
 
 class _Column(Generic[_Value]):
     def __set_name__(self, owner: type, name: str) -> None:
@@ -95,7 +99,7 @@ class Annotations:
         self._count = len(label)
         self.given: dict[str, Sequence[Any]] = {"label": label, **columns}
         for name, values in columns.items():
-            if name not in DEFAULTS or len(values) != self._count:
+            if (name not in DEFAULTS and name != WHOLE_AREA) or len(values) != self._count:
                 raise TypeError(f"{name} must be a column of annotations, with {self._count} values")
 
     @classmethod
@@ -128,6 +132,10 @@ class Annotations:
     def runs(self) -> Runs:
         """The masks of the rows that have one, decoded together."""
         return Runs.decode([blob for blob in self.mask if blob is not None])
+
+    def whole_areas(self, runs: Runs) -> ArrayLike:
+        """What settles the overlaps of these masks, so that a chip shows what its frame does."""
+        return self.given.get(WHOLE_AREA, runs.areas)
 
     def rows(self) -> Iterator[Annotation]:
         return map(Annotation, *map(self.column, DEFAULTS))

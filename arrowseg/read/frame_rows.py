@@ -68,6 +68,12 @@ def framed_records(selected: PartSelection) -> Iterator[tuple[Sample, list[int]]
     return ((sample, frames.get(sample.video_id, [0])) for sample in selected.records())
 
 
+def frames_of_each_sample(selected: PartSelection) -> _Numbers:
+    """How many frames each of a part's samples has in the selection."""
+    frame_counts = selected.columns("samples", ["frame_count"])[0].to_numpy()
+    return np.bincount(FrameRows(selected, frame_counts).samples, minlength=len(frame_counts))
+
+
 def frames_by_sample(selected: PartSelection) -> dict[str, list[int]]:
     """The frames of each selected sample that has more than one in all."""
     video_ids, counts = selected.columns("samples", ["video_id", "frame_count"]).columns

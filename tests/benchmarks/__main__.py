@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks import (
+    chips,
     curation,
     deliveries,
     functions,
@@ -45,6 +46,7 @@ RACES = {
     training.reused_masks: (100, 20),
     training.patches: (10, 20),
     training.cropped_class_maps: (0, 20),
+    chips.chips: (2,),
     peers.streams: (200, 100),
     peers.codecs: (200, 200),
     peers.coco_export: (10, 10),

@@ -13,6 +13,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.limits import check_frame
 from arrowseg.formats.coco.categories import KEY
 from arrowseg.formats.coco.documents import CocoFile, Document, Entries
+from arrowseg.formats.coco.places import PLACE, with_place
 from arrowseg.formats.common.interface import Item, ReadContext, Source
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.coverage import with_upright
@@ -64,11 +65,12 @@ class Images:
             check_frame(height, width)
             values.pop("width", None)
             values.pop("height", None)
+            place = values.pop(PLACE, None)
             extra = pack_extra(KEY, values | more if more else values)
         if path is None:
             message = "These samples' image files were not found. The option `images` names their folder."
             context.notices.add(Code.NO_IMAGE, message, image.file_name or item.video_id)
-        return Sample(
+        sample = Sample(
             item.video_id,
             width,
             height,
@@ -77,6 +79,10 @@ class Images:
             splits=entries.splits,
             assets=(Asset(path),) if path else (),
         )
+        if place is None:
+            return sample
+        with blame(f"{part.file}, image {item.video_id}, {PLACE}"):
+            return with_place(sample, place)
 
     def photo(self, entries: Entries) -> Location | None:
         return self.root / path if (path := self._find(entries)) else None

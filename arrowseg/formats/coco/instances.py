@@ -119,14 +119,20 @@ class InstancesWriter(CocoWriter):
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         super().__init__(job, rows, notices)
-        self.ids = number_annotations(job.everything, single_file=job.file is not None)
+        self.ids = (
+            None if job.has_chips else number_annotations(job.everything, single_file=job.file is not None)
+        )
         self.has_masks = "mask" in kinds_of(rows)
 
     def annotations(self, sample: Sample, image: Entry, shard: WriteContext) -> list[Entry]:
         rows = sample.annotations
         entries = describe_objects(rows)
         renumbered = 0
-        columns = zip(entries, self.ids.of(rows), rows.segment_id, rows.label, rows.is_crowd, strict=True)
+        # A chip's rows are pieces, which have no ids of their own to keep.
+        numbers = (
+            self.ids.of(rows) if self.ids else range(shard.first_row + 1, shard.first_row + 1 + len(rows))
+        )
+        columns = zip(entries, numbers, rows.segment_id, rows.label, rows.is_crowd, strict=True)
         for entry, number, segment_id, label, is_crowd in columns:
             renumbered += (entry.get("id") if segment_id is None else segment_id) not in (None, number)
             entry.update(
@@ -137,5 +143,5 @@ class InstancesWriter(CocoWriter):
         message = (
             "COCO's annotation ids are numbers from 1 that are unique in a file, so these rows got new ones."
         )
-        shard.notices.add(Code.RENUMBERED, message, sample.video_id, count=renumbered)
+        shard.notices.add(Code.RENUMBERED, message, sample.video_id, count=renumbered if self.ids else 0)
         return entries

@@ -12,6 +12,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.coco.categories import KEY, describe_category
 from arrowseg.formats.coco.naming import name_images
+from arrowseg.formats.coco.places import place_entry
 from arrowseg.formats.coco.shapes import Entry, outline_boxes
 from arrowseg.formats.common.flattening import without_void
 from arrowseg.formats.common.interface import (
@@ -68,6 +69,10 @@ class CocoWriter(FormatWriter[None]):
         )
         self.category_ids = {label.label: label.label_id for label in job.dataset.labels}
 
+    def holds_for_job(self) -> frozenset[str]:
+        """A chip has no other way back to the map. Results list no images, and lie on their truth."""
+        return self.holds | {"georeference"} if self.job.has_chips and "images" in self.holds else self.holds
+
     @abstractmethod
     def annotations(self, sample: Sample, image: Entry, shard: WriteContext) -> list[Entry]:
         """A sample's entries. `image` is its entry in `images`."""
@@ -77,6 +82,8 @@ class CocoWriter(FormatWriter[None]):
         _, [renumbering] = merged_lists([heads_of(self.job.dataset.extra if self.job.file else None)])
         for sample in map(renumbering.of_sample, shard.samples()):
             splits, image = self.splits(sample), self.names.describe(sample, shard.notices)
+            if "georeference" in self.holds_for_job():
+                image |= place_entry(sample)
             if self.job.file:
                 message = "One file cannot say which split a sample is in. Export to a folder to keep that."
                 shard.notices.add(Code.SPLITS_LOST, message, *sample.splits, count=len(sample.splits))

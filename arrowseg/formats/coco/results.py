@@ -114,7 +114,7 @@ class ResultsWriter(CocoWriter):
                 )
             if is_crowd or "iscrowd" in entry:
                 entry["iscrowd"] = int(is_crowd)
-            if tool == RESULTS and segment_id is not None:
+            if tool == RESULTS and segment_id is not None and not self.job.has_chips:
                 entry["id"] = segment_id
         if "mask" in self.kinds:
             self.outline_boxes(entries, sample, shard)

@@ -31,7 +31,11 @@ def flatten(
     The pixels that one mask hides of another are counted. Masks that are LEFT_OUT lie under all others.
     """
     runs = rows.runs() if runs is None else runs
-    turns = range(len(rows)) if in_stored_order else painting_order(rows.confidence, runs.areas).tolist()
+    turns = (
+        range(len(rows))
+        if in_stored_order
+        else painting_order(rows.confidence, rows.whole_areas(runs)).tolist()
+    )
     labels = rows.label
     own = [row for row in turns if labels[row] != LEFT_OUT]
     turns = [*(row for row in turns if labels[row] == LEFT_OUT), *own]

@@ -154,7 +154,10 @@ class WriteContext(Rows, Protocol):
 
     @property
     def first_row(self) -> int:
-        """How many of the dataset's selected annotations come before this shard."""
+        """From this on, numbers are free for the rows of the sample that was last given.
+
+        They do not depend on how the work was cut.
+        """
 
     @property
     def places(self) -> Mapping[str | None, range]:
@@ -209,6 +212,8 @@ class ExportJob:
     fill: int
     # Whether the user asked that what nobody labelled be taken for a negative.
     unlabelled: bool
+    # Whether the shard's samples are chips. The rows that a writer is made with are still the whole ones.
+    has_chips: bool = False
 
 
 @dataclass(frozen=True)
@@ -242,6 +247,8 @@ class FormatWriter(ABC, Generic[Result]):
     file_suffixes: ClassVar[tuple[str, ...]] = ()
     # Whether it joins the samples into one map. There, one that a filter leaves with no row is no gap.
     joins_samples: ClassVar[bool] = False
+    # False if it keeps only shapes, which chips would just break up.
+    has_frames: ClassVar[bool] = True
     # Whether its samples also get masks labelled LEFT_OUT, where it would take those pixels for void.
     paints_left_out: ClassVar[bool] = False
     # Whether it decodes no mask, and is so quick that small shards would cost more than a stop would lose.
@@ -260,6 +267,10 @@ class FormatWriter(ABC, Generic[Result]):
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog) -> None:
         self.job = job
+
+    def holds_for_job(self) -> frozenset[str]:
+        """`holds`, with whatever else it can keep in this export."""
+        return self.holds
 
     @abstractmethod
     def write(self, shard: WriteContext) -> Result:

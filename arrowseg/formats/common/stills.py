@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from arrowseg.model.meaning import Meaning
 from arrowseg.model.records import Asset, Sample
+
+
+def is_one_picture(frame_count: int, frames: Sequence[int], meaning: Meaning) -> bool:
+    """Whether a sample with these labelled frames is a photo or a tile's captures, and not a video."""
+    return frame_count == 1 or (list(frames) == [frame_count - 1] and not meaning.videos)
 
 
 def stills(sample: Sample, frames: Sequence[int]) -> Iterator[Sample]:

@@ -38,6 +38,7 @@ class GeoParquetWriter(FormatWriter[None]):
         | {"origin", "author", "confidence", "status", "is_crowd", "extra"}
     )
     shares_folder = True
+    has_frames = False
     file_suffixes = (".parquet",)
 
     @classmethod

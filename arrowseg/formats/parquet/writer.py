@@ -29,7 +29,8 @@ class ParquetWriter(FormatWriter[set[str]]):
     copies_rows = True
 
     def write(self, shard: WriteContext) -> set[str]:
-        for batch in shard.batches("samples", ["video_id"]):
+        # The ids of chips are checked as they are made.
+        for batch in () if self.job.has_chips else shard.batches("samples", ["video_id"]):
             for video_id in batch[0].to_pylist():
                 check_relative(video_id)  # Ingest would refuse it.
         written = set()

@@ -67,6 +67,7 @@ class ExampleWriter:
     declared: bool
     # The value of a pixel with no mask, in a sample that was merged into a dataset where 0 is void.
     background: int
+    has_chips: bool
 
     @functools.cached_property
     def _numbers(self) -> dict[str, int]:
@@ -191,6 +192,11 @@ class ExampleWriter:
         centred = "gt.txt" in (files or [self.usual_file])
         read = locate(Sample(name, sample.width, sample.height), task=self.task.name, centred=centred)
         if any(getattr(read, side) != getattr(sample, side) for side in Bounds._fields):
+            if self.has_chips and read.west is not None:
+                raise DataError(
+                    f"Satlas would take the chip {name!r} for the tile {read.tile_x}_{read.tile_y}, which "
+                    "lies elsewhere. Choose another size or overlap, or another format."
+                )
             notices.add(
                 Code.GEOREFERENCE_LOST,
                 "Satlas takes the georeference from a folder's name, and these names do not give theirs.",

@@ -83,6 +83,7 @@ class SatlasWriter(FormatWriter[None]):
             value_label=self.kept.get("task", task_name),
             declared=self.declared,
             background=self.ids.get(background or "", 0),
+            has_chips=job.has_chips,
         )
 
     def write(self, shard: WriteContext) -> None:

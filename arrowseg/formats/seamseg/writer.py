@@ -54,7 +54,7 @@ class SeamsegWriter(FormatWriter[int]):
         self.things = {label.label for label in self.labels if label.is_thing}
 
     def write(self, shard: WriteContext) -> int:
-        count, first_row = 0, shard.first_row
+        count = 0
         for sample in shard.samples():
             check_listable(sample.video_id, what="id")
             rows = _in_id_order(sample, shard.notices)
@@ -73,8 +73,8 @@ class SeamsegWriter(FormatWriter[int]):
             _place_photo(shard, sample)
             shard.spool.add(FILE, umsgpack.packb(self._entry(sample, rows)))
             if sample.splits:
-                self._list(shard.spool, sample, rows, runs, first_row)
-            count, first_row = count + 1, first_row + len(rows)
+                self._list(shard.spool, sample, rows, runs, shard.first_row)
+            count += 1
         return count
 
     def finish(self, results: Sequence[int], output: FinishContext) -> None:

@@ -56,7 +56,7 @@ def frame_record(
 ) -> Record:
     rows, size = still.annotations, (still.height, still.width)
     masks, runs = rows.of_kind("mask"), rows.runs()
-    turns = painting_order(masks.confidence, runs.areas).tolist()
+    turns = painting_order(masks.confidence, masks.whole_areas(runs)).tolist()
     labels = masks.label
     values = [numbering.values[labels[row]] for row in turns]
     own = own_void(still.extra)

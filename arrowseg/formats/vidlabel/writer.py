@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from itertools import count, islice
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -43,7 +42,6 @@ class VidlabelWriter(FormatWriter[list[str]]):
         self._keeps_ids = self._own and not any(column.null_count for column in ids)
 
     def write(self, shard: WriteContext) -> list[str]:
-        numbers = count(shard.first_row + 1)
         names = []
         for sample in shard.samples():
             name = _valid_id(sample.video_id, shard.notices)
@@ -52,7 +50,7 @@ class VidlabelWriter(FormatWriter[list[str]]):
             keep = self._keeps_ids and len(set(rows.segment_id)) == len(rows)
             if self._own and not keep:
                 shard.notices.add(Code.RENUMBERED, "Annotations were given new ids.", name, count=len(rows))
-            ids = rows.segment_id if keep else list(islice(numbers, len(rows)))
+            ids = rows.segment_id if keep else [shard.first_row + 1 + at for at in range(len(rows))]
             if sample.labelled:
                 with shard.folder.create(f"videos/{name}/annotations.parquet") as sink:
                     pq.write_table(to_table(rows, name, ids, self._views, shard.notices), sink)

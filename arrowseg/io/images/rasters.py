@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from types import MappingProxyType, ModuleType
 from typing import Any, BinaryIO
@@ -111,20 +111,28 @@ def geotiff_bytes(
     **profile: Any,
 ) -> bytes:
     """A compressed GeoTIFF of one band. `profile` may have `crs`, `transform` and `nodata`."""
+
+    def write(raster: Any) -> None:
+        # A TIFF has a colour table only for unsigned values of 8 or 16 bits.
+        if colours and pixels.dtype in ("uint8", "uint16"):
+            raster.write_colormap(
+                1, {value: rgb for value, rgb in colours.items() if value < 256**pixels.itemsize}
+            )
+        raster.write(pixels, 1)
+        raster.update_tags(**tags)
+
+    return new_geotiff((1, *pixels.shape), pixels.dtype, write, **profile)
+
+
+def new_geotiff(shape: Sequence[int], dtype: object, write: Callable[[Any], None], **profile: Any) -> bytes:
+    """A compressed GeoTIFF of these bands, rows and columns, which `write` fills."""
     rasterio = import_extra("rasterio", extra="geo", purpose=_PURPOSE)
     if "transform" in profile:
         profile["transform"] = rasterio.Affine(*profile["transform"])
-    height, width = pixels.shape
-    profile |= {"height": height, "width": width, "count": 1, "dtype": pixels.dtype, "compress": "deflate"}
+    profile |= dict(zip(("count", "height", "width"), shape, strict=True), dtype=dtype, compress="deflate")
     with _quietly(rasterio, "The GeoTIFF"), rasterio.MemoryFile() as file:
-        with file.open(driver="GTiff", **profile) as raster:
-            # A TIFF has a colour table only for unsigned values of 8 or 16 bits.
-            if colours and pixels.dtype in ("uint8", "uint16"):
-                raster.write_colormap(
-                    1, {value: rgb for value, rgb in colours.items() if value < 256**pixels.itemsize}
-                )
-            raster.write(pixels, 1)
-            raster.update_tags(**tags)
+        with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), file.open(driver="GTiff", **profile) as raster:
+            write(raster)
         return bytes(file.read())
 
 

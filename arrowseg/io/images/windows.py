@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -20,13 +19,6 @@ from arrowseg.masks.windows import PixelBox, nearest
 
 # These are never cut, so no request is spent on a look at their start.
 _PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg")
-
-
-class _Bands(Enum):
-    """Those of a file whose bands are not simply the planes of its pixels."""
-
-    OF_PHOTO = auto()
-    OF_WHOLE_FILE = auto()
 
 
 @dataclass(frozen=True)
@@ -72,15 +64,22 @@ class WindowedImage:
 
     def bands(self, band: str, box: PixelBox) -> dict[str, Band]:
         """That part of each band that `read_bands` gives, with nothing said of nodata."""
-        known = self._kept(("bands", band), lambda: self._band_names(band, box), lambda _: 0)
-        if known is _Bands.OF_PHOTO:
+        if self.is_photo(box):
             return photo_bands(band, self.pixels(box))
-        if known is _Bands.OF_WHOLE_FILE:
+        if self.tiff is None:
             x0, y0, x1, y1 = box
             whole = self._kept(("planes", band), lambda: self._whole_bands(band), _bytes_of_bands)
             return {name: Band(own.pixels[y0:y1, x0:x1]) for name, own in whole.items()}
         planes = np.moveaxis(np.atleast_3d(replace(self, as_bands=True).pixels(box)), 2, 0)
-        return dict(zip(known, map(Band, planes), strict=True))
+        names = self._kept(("names", band), lambda: self._band_names(band, box), lambda _: 0)
+        return dict(zip(names, map(Band, planes), strict=True))
+
+    def is_photo(self, box: PixelBox) -> bool:
+        """As `is_photo` says of the file. One of the box's blocks tells that."""
+        found = self._kept(
+            "photo", lambda: is_photo(self._excerpt(box)[0] if self.tiff else self._read()), lambda _: 0
+        )
+        return bool(found)
 
     @cached_property
     def tiff(self) -> TiffBlocks | None:
@@ -150,18 +149,18 @@ class WindowedImage:
     def _whole_bands(self, band: str) -> dict[str, Band]:
         return read_bands(band, ImageFile(self.name, self._read, self.upright), self.width, self.height)
 
-    def _band_names(self, band: str, box: PixelBox) -> list[str] | _Bands:
-        """One of the box's blocks tells them."""
-        if (tiff := self.tiff) is None:
-            return _Bands.OF_PHOTO if is_photo(self._read()) else _Bands.OF_WHOLE_FILE
+    def _band_names(self, band: str, box: PixelBox) -> list[str]:
+        data, (height, width) = self._excerpt(box)
+        return list(read_bands(band, ImageFile(self.name, lambda: data, False), width, height))
+
+    def _excerpt(self, box: PixelBox) -> tuple[bytes, tuple[int, int]]:
+        """A TIFF of the first block of a box, and its shape."""
+        tiff = self.tiff
+        assert tiff is not None
         (height, width), (rows, columns) = tiff.block_shape, tiff.shape
         block = box[1] * rows // self.height // height * tiff.across + box[0] * columns // self.width // width
         with reading_image(tiff.file):
-            excerpt = tiff.excerpt([block])
-        if is_photo(excerpt):
-            return _Bands.OF_PHOTO
-        height, width = tiff.stack_shape([block])
-        return list(read_bands(band, ImageFile(self.name, lambda: excerpt, False), width, height))
+            return tiff.excerpt([block]), tiff.stack_shape([block])
 
 
 def _bytes_of_bands(bands: dict[str, Band]) -> int:
