@@ -185,7 +185,9 @@ def test_images_that_are_linked_missing_or_not_wanted(small, tmp_path):
     assert len(os.listdir(tmp_path / "missing/images")) == 4
 
 
-def test_a_format_of_shapes_has_no_chips(small, tmp_path):
+def test_one_map_and_a_format_of_shapes_have_no_chips(small, tmp_path):
+    with pytest.raises(UsageError, match="joins all samples into one map"):
+        small.select().export(tmp_path / "out.tif", "geotiff", chips=8)
     with pytest.raises(UsageError, match="geoparquet holds shapes and no frames"):
         small.select().export(tmp_path / "out", "geoparquet", chips=8)
 

@@ -48,7 +48,10 @@ def test_predictions_on_chips_get_back_to_their_place(tmp_path, format_):
         for chip in store.select(dataset="chips").frames():
             writer.add_label_map(chip.video_id, chip.label_map("label_id"))
     store.select(dataset="model").export(tmp_path / "out", "geotiff")
-    with rasterio.open(tmp_path / "labels/a.tif") as whole:
+    store.select(dataset="model").export(tmp_path / "map.tif", "geotiff")
+    with rasterio.open(tmp_path / "labels/a.tif") as whole, rasterio.open(tmp_path / "map.tif") as mosaic:
+        assert (mosaic.crs, mosaic.transform) == (whole.crs, whole.transform)
+        assert np.array_equal(mosaic.read(1, masked=True).filled(255), CLASSES)
         for x, y, window in windows(WIDTH, HEIGHT, 32, 6):
             place = (whole.crs, whole.window_transform(Window(x, y, 32, 32)))
             with rasterio.open(tmp_path / f"out/a_{x}_{y}.tif") as labels:
@@ -138,6 +141,9 @@ def test_a_tiles_chips_have_its_captures_and_the_bounds_of_the_next_zoom(tmp_pat
     )
     assert (chip["tile_x"], chip["tile_y"], chip["zoom"]) == (None, None, None)
     whole, cut = store.select().frames()[0], again.select(video_id="4000_3000_256_0").frames()[0]
+    again.select().export(tmp_path / "map.tif", "geotiff")
+    with rasterio.open(tmp_path / "map.tif") as mosaic:
+        assert np.array_equal(mosaic.read(1) > 0, whole.masks()[0])
     assert cut.dates == whole.dates
     assert np.array_equal(cut.captures(), whole.captures()[..., :256, 256:])
     assert np.array_equal(store.select().frames(chips=256)[1].captures(), cut.captures())
