@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import BinaryIO
 
 import duckdb
+import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
 from arrowseg.diagnostics.errors import UsageError
@@ -39,22 +40,13 @@ def run_query(
 ) -> None:
     if not query.strip():
         raise UsageError("The query is empty. Give SQL, such as 'FROM datasets'.")
-    kind = output if file is None else plain_location(file).suffix.lower().removeprefix(".")
-    if file is not None and kind not in _COPY_OPTIONS:
-        raise UsageError(f"Cannot tell how to write {file}. End its name with .parquet, .csv or .json.")
+    kind = output if file is None else _kind_of(file)
     target = None if file is None else guarded_output(engine, file, overwrite=overwrite)
     with engine.errors():
         relation = engine.sql(query)
         if relation is None:  # It gives no rows, or has only comments.
             return
-        escape = escape and kind == "csv"
-        names = _escaped(engine, relation.columns) if escape else relation.columns
-        relation = relation.project(
-            ", ".join(
-                f"{_cell(f'#{number}', type_, kind, escape=escape)} AS {quoted(name)}"
-                for number, (name, type_) in enumerate(zip(names, relation.types, strict=True), 1)
-            )
-        )
+        relation = _as_written(engine, relation, kind, escape=escape)
         if target is not None:
             with target.one_file() as path:
                 _copy(relation, kind, path)
@@ -65,6 +57,38 @@ def run_query(
                 _copy(relation, kind, result.address)
                 with result.open() as stream:
                     _to_stdout(stream)
+
+
+def table_writer(engine: Engine, file: str, *, overwrite: bool) -> Callable[[pa.Table], None]:
+    """The file is checked now, so that a wrong one costs no work."""
+    kind, target = _kind_of(file), guarded_output(engine, file, overwrite=overwrite)
+
+    def write(table: pa.Table) -> None:
+        with engine.errors(), target.one_file() as path:
+            relation = engine.sql("FROM result", tables={"result": table})
+            _copy(_as_written(engine, relation, kind, escape=True), kind, path)
+
+    return write
+
+
+def _kind_of(file: str) -> str:
+    kind = plain_location(file).suffix.lower().removeprefix(".")
+    if kind not in _COPY_OPTIONS:
+        raise UsageError(f"Cannot tell how to write {file}. End its name with .parquet, .csv or .json.")
+    return kind
+
+
+def _as_written(
+    engine: Engine, relation: duckdb.DuckDBPyRelation, kind: str, *, escape: bool
+) -> duckdb.DuckDBPyRelation:
+    escape = escape and kind == "csv"
+    names = _escaped(engine, relation.columns) if escape else relation.columns
+    return relation.project(
+        ", ".join(
+            f"{_cell(f'#{number}', type_, kind, escape=escape)} AS {quoted(name)}"
+            for number, (name, type_) in enumerate(zip(names, relation.types, strict=True), 1)
+        )
+    )
 
 
 def run_script(lines: Iterable[str], run: Callable[[str], None]) -> None:

@@ -21,7 +21,7 @@ from arrowseg.scoring.matches import (
     object_confusion,
     sample_mistakes,
 )
-from arrowseg.scoring.means import labels_table, mean, ratio
+from arrowseg.scoring.means import labels_table, mean, ranks_within, ratio
 from arrowseg.scoring.objects import Objects, ranking_scores
 from arrowseg.scoring.overlaps import Pairs, Placed, meeting_blocks, with_boxes_drawn
 from arrowseg.scoring.searched import federated_standing, standing
@@ -47,11 +47,11 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
     scores = ranking_scores(chunk, found, notices)
     sizes = found.boxes[:, 2] * found.boxes[:, 3] if settings.sizes_from_boxes else predicted.areas
     class_in_frame = predicted.frame * len(settings.labels) + predicted.label
-    ranks = _ranks_within(class_in_frame, scores)
+    ranks = ranks_within(class_in_frame, scores)
     if is_lvis:
         exists, is_ignored, is_crowd = true.areas > 0, true.is_marked_ignore, np.zeros(len(truth), bool)
         takes_part, is_excused = federated_standing(chunk, settings, exists)
-        takes_part &= (_ranks_within(predicted.frame, scores) < _MOST_IN_AN_LVIS_IMAGE) & (sizes > 0)
+        takes_part &= (ranks_within(predicted.frame, scores) < _MOST_IN_AN_LVIS_IMAGE) & (sizes > 0)
     else:
         exists, is_ignored, is_crowd = np.ones(len(truth), bool), truth.is_crowd, truth.is_crowd
         takes_part, is_excused = standing(chunk, settings, notices)
@@ -100,14 +100,6 @@ def score(chunk: Chunk, settings: ScoreSettings, notices: NoticeLog) -> Tally:
         "frame_samples": chunk.samples,
         "frame_ids": np.array(image_ids(chunk.sample_rows), object),
     }
-
-
-def _ranks_within(groups: Numbers, scores: Floats) -> Numbers:
-    """Each row's place in its group, by falling score and then as stored."""
-    order = np.lexsort((-scores, groups))
-    ranks = np.empty(len(order), np.int64)
-    ranks[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
-    return ranks
 
 
 def _image_order(tally: Tally, count: int) -> Numbers:

@@ -1,4 +1,4 @@
-"""Ratios and means that may be undefined, and how they are printed. NaN stands for undefined."""
+"""Ranks, ratios and means that may be undefined, and how they are printed. NaN stands for undefined."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from arrowseg.scoring.interface import Flags, Floats, ScoreSettings
+from arrowseg.scoring.interface import Flags, Floats, Numbers, ScoreSettings
 
 
 def ratio(part: ArrayLike, whole: ArrayLike, otherwise: float = np.nan) -> Floats:
@@ -20,6 +20,14 @@ def ratio(part: ArrayLike, whole: ArrayLike, otherwise: float = np.nan) -> Float
 def mean(values: Floats) -> float | None:
     defined = values[~np.isnan(values)]
     return float(defined.mean()) if defined.size else None
+
+
+def ranks_within(groups: Numbers, scores: Floats) -> Numbers:
+    """Each row's place in its group, by falling score and then as stored."""
+    order = np.lexsort((-scores, groups))
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    return ranks
 
 
 def columns_of(values: Mapping[str, NDArray[Any]]) -> dict[str, pa.Array]:

@@ -1,7 +1,7 @@
 """The chance that each disagreement is the truth's fault, and not the model's.
 
 The model cannot know where the truth is wrong, so there it behaves as it does where they agree. Its own
-errors are less confident than that, or gather in some classes, sizes and frames. So each chance is the share
+errors are less confident than that, or gather in some classes, sizes and samples. So each chance is the share
 of the disagreements like it that a small, even rate of faults would explain. All is learned from the clues.
 """
 
@@ -14,26 +14,28 @@ from arrowseg.scoring.interface import Flags, Floats, Numbers
 from arrowseg.scoring.matches import MATCH_IOU
 from arrowseg.scoring.suspects.clues import Clues, Kind
 
-# Faults of one kind for each sound object: the usual rate, the rates that are tried, and their log's spread.
-_USUAL_RATE = 0.02
-_RATES = np.geomspace(0.001, 0.3, 18)
-_RATE_SPREAD = 1.0
-# The model's errors for each hit fall with its sureness: their odds at the top, and how steeply they fall.
-_TOP_ODDS = np.geomspace(1e-7, 1, 22)
-_STEEPNESS = np.geomspace(1, 48, 16)
+# Faults of one kind for each sound object. The usual rate counts for as much as so many hits, and
+# disagreements far beyond the high one are the model's, however sure it is.
+_USUAL_RATE, _ASSUMED_HITS, _HIGH_RATE = 0.02, 50, 0.1
 # However sure, a model errs this often.
 _LEAST_ODDS = 0.002
-_LEVELS = np.linspace(0, 1, 33)
+# Confidences are compared in bands that have as many hits each, and one more under all the hits.
+_BANDS = 16
+# A count of disagreements may be this many of its standard deviations too low by luck.
+_CAUTION = 1.5
+# Errors may hide among the faults in any band. A chance in the lowest loses this share.
+_TILT = 0.5
 # A few disagreements teach nothing. Plain confidence counts for as much as this many.
-_FEW = 3
-# A group holds this many more disagreements than its share before it is held against them.
-_SLACK = 1.0
+_FEW = 5
+# A group may hold so many times its share of the disagreements, and so many more, before they are a habit.
+_UNEVENNESS, _SLACK = 2.0, 1.0
+_ROUNDS = 4
 # An outline that fits this well is not worth a look.
 _GOOD_FIT = 0.75
 # What is assumed of fits until there are some: the usual one, their least spread as logits, and their weight.
-_USUAL_FIT, _LEAST_SPREAD, _ASSUMED_FITS = 0.85, 0.45, 4
+_USUAL_FIT, _LEAST_SPREAD, _ASSUMED_FITS = 0.85, 0.5, 4
 # A fit is odd from this many spreads under the usual.
-_ODD = 2.2
+_ODD = 2.4
 
 
 def chances(clues: Clues, *, worst_hit: float) -> Floats:
@@ -54,9 +56,7 @@ def chances(clues: Clues, *, worst_hit: float) -> Floats:
 
 
 def _missing(clues: Clues, hits: Clues) -> Floats:
-    groups = [(clues["label"], hits["label"]), (_sizes(clues), _sizes(hits))]
-    shares = [(own, _counts(theirs, own)) for own, theirs in groups]
-    return _judged(clues, hits, clues["clearance"], shares)
+    return _judged(clues, hits, clues["clearance"], [])
 
 
 def _wrong_label(clues: Clues, hits: Clues) -> Floats:
@@ -64,15 +64,14 @@ def _wrong_label(clues: Clues, hits: Clues) -> Floats:
     class_count = max(len(np.union1d(hits["label"], clues["truth_label"])), 2)
     confusions = (clues["label"].astype(np.int64) << 32) + clues["truth_label"]
     # Slips go to a like class, or to any. More than that is the model's habit.
-    shares = [(confusions, np.minimum(guessed, given) + guessed / class_count), (clues["label"], guessed)]
+    shares = [(confusions, np.minimum(guessed, given) + guessed / class_count)]
     poor_fit = np.quantile(np.append(hits["fit"], MATCH_IOU), 0.1, method="lower")
     fitness = np.minimum(clues["fit"] / poor_fit, 1) ** 2
     return np.asarray(_judged(clues, hits, clues["clearance"] * fitness, shares) * fitness)
 
 
 def _bad_outline(clues: Clues, oddness: Floats, hits: Clues) -> Floats:
-    shares = [(clues["label"], _counts(hits["label"], clues["label"]))]
-    return _judged(clues, hits, clues["clearance"] * oddness, shares) * oddness
+    return _judged(clues, hits, clues["clearance"] * oddness, []) * oddness
 
 
 def _spurious(clues: Clues, pairs: Clues) -> Floats:
@@ -96,55 +95,59 @@ def _spurious(clues: Clues, pairs: Clues) -> Floats:
 def _judged(clues: Clues, hits: Clues, weights: Floats, shares: list[tuple[NDArray[Any], Floats]]) -> Floats:
     """By the model's confidence, and by its habits.
 
-    Each of `shares` gives every clue a group, and the number of hits that the group's faults go with.
+    Habits are looked for by class and by size. Each of `shares` adds a way: it gives every clue a
+    group, and the number of hits that the group's faults go with.
     """
-    sureness, of_hits, plain = _sureness(clues["confidence"], hits["confidence"])
-    fairness = np.ones(len(clues))
-    # A habit would pass for a high rate of faults, so the rate is fitted again without it.
-    for _ in range(3):
-        rate, found = _fit(sureness, weights * fairness, of_hits)
-        fairness = np.ones(len(clues))
-        for groups, exposure in shares:
-            others = _counts(groups, groups, found * weights) - found * weights
-            expected = rate * exposure
-            allowed = expected + np.sqrt(expected) + _SLACK
-            fairness = np.minimum(fairness, (allowed / np.maximum(others, allowed)) ** 2)
-    trust = weights.sum() / (weights.sum() + _FEW)
-    return np.asarray((trust * found + (1 - trust) * plain**3) * fairness)
-
-
-def _sureness(confidences: Floats, of_hits: Floats) -> tuple[Floats, Floats, Floats]:
-    """From 0 to 1, for the clues and for the hits; and the clues' confidences on that scale.
-
-    Half of it is the rank among the hits, which tells 0.999 from 0.99 if the model does.
-    """
-    both = np.concatenate([confidences, of_hits]).astype(np.float64)
-    low, high = both.min(initial=0), both.max(initial=0)
-    plain = (both - low) / (max(high, 1 if high > 0.5 else high) - low or 1)
-    ranks = (np.sort(of_hits).searchsorted(both, "right") + plain) / (len(of_hits) + 1)
-    own, theirs = np.split((plain + ranks) / 2, [len(confidences)])
-    return own, theirs, plain[: len(confidences)]
-
-
-def _fit(sureness: Floats, weights: Floats, of_hits: Floats) -> tuple[float, Floats]:
-    """The rate of faults, and their share of the disagreements at each sureness.
-
-    Disagreements to a hit are `rate + top * exp(steepness * (1 - sureness))`. Every curve of a grid counts by
-    how well it explains them.
-    """
-    steps = len(_LEVELS) - 1
-    against, agreeing = (
-        np.bincount(np.rint(values * steps).astype(np.int64), own, len(_LEVELS))
-        for values, own in ((sureness, weights), (of_hits, None))
+    groups = [(clues["label"], hits["label"]), (_sizes(clues), _sizes(hits))]
+    shares = [*shares, *((own, _counts(theirs, own)) for own, theirs in groups)]
+    ordered = np.sort(hits["confidence"])
+    ranks, of_hits = (
+        ordered.searchsorted(own, "right") / max(len(hits), 1) for own in (clues["confidence"], ordered)
     )
-    rates = _RATES[:, None, None, None]
-    odds = rates + _LEAST_ODDS + _TOP_ODDS[:, None, None] * np.exp(_STEEPNESS[:, None] * (1 - _LEVELS))
-    logs = (against * np.log(odds) - (against + agreeing) * np.log1p(odds)).sum(axis=-1, keepdims=True)
-    logs -= (np.log(rates / _USUAL_RATE) / _RATE_SPREAD) ** 2 / 2
-    belief = np.exp(logs - logs.max())
-    belief /= belief.sum()
-    curve = (belief * rates / odds).sum(axis=(0, 1, 2))
-    return float((belief * rates).sum()), np.interp(sureness, _LEVELS, curve)
+    bands, hit_bands = (np.ceil(own * _BANDS).astype(np.int64) for own in (ranks, of_hits))
+    agreeing, fairness = np.bincount(hit_bands, minlength=_BANDS + 1), np.ones(len(clues))
+    # A habit would pass for a high rate of faults, so the rate is found again without it.
+    for _ in range(_ROUNDS):
+        rate, by_band = _fault_shares(np.bincount(bands, weights * fairness, _BANDS + 1), agreeing)
+        found, fairness = by_band[bands], np.ones(len(clues))
+        for own, exposure in shares:
+            # What a narrower habit explains is not held against a wider group.
+            left = found * weights * fairness
+            others = _counts(own, own, left) - left
+            allowed = _UNEVENNESS * rate * exposure + _SLACK
+            fairness *= (allowed / np.maximum(others, allowed)) ** 2
+    found = found * (1 - _TILT * (1 - ranks)) / np.hypot(1, rate / _HIGH_RATE)
+    trust = weights.sum() / (weights.sum() + _FEW)
+    plain = _from_0_to_1(clues["confidence"], ordered)
+    return np.asarray((trust * found + (1 - trust) * plain**2) * fairness)
+
+
+def _from_0_to_1(confidences: Floats, others: Floats) -> Floats:
+    """A results file may have logits or percentages."""
+    both = np.concatenate([confidences, others, [0, 1]])
+    return np.asarray((confidences - both.min()) / np.ptp(both))
+
+
+def _fault_shares(against: NDArray[Any], agreeing: Numbers) -> tuple[float, Floats]:
+    """The rate of faults, and their share of the disagreements in each band of confidence."""
+    # The surest bands hold the fewest errors. Take as many of them as give the least rate, noise and all.
+    above, hits_above = (
+        against[::-1].cumsum() + _USUAL_RATE * _ASSUMED_HITS,
+        agreeing[::-1].cumsum() + _ASSUMED_HITS,
+    )
+    rate = float(((above + _CAUTION * np.sqrt(above)) / hits_above).min())
+    odds = _never_rising(against, agreeing + _ASSUMED_HITS / _BANDS / 4)
+    return rate, rate / (np.maximum(odds, rate) + _LEAST_ODDS)
+
+
+def _never_rising(parts: Floats, wholes: NDArray[Any]) -> Floats:
+    """The ratios, with neighbours pooled until none is above the one before: an isotonic regression."""
+    first, last = np.triu_indices(len(parts))
+    pooled = np.full((len(parts), len(parts)), -np.inf)
+    tops, bottoms = (np.append(0, own.cumsum()) for own in (parts, wholes))
+    pooled[first, last] = (tops[last + 1] - tops[first]) / (bottoms[last + 1] - bottoms[first])
+    highest = np.maximum.accumulate(pooled[:, ::-1], axis=1)[:, ::-1]
+    return np.asarray(np.minimum.accumulate(highest, axis=0).diagonal())
 
 
 def _oddness(pairs: Clues) -> Floats:
@@ -154,7 +157,10 @@ def _oddness(pairs: Clues) -> Floats:
     gaps = values - usual
     for groups in (_sizes(pairs), pairs["label"]):
         gaps = gaps - _shrunk_medians(groups, gaps)
-    spread = max(1.4826 * float(np.median(np.append(np.abs(gaps), [0] * _ASSUMED_FITS))), _LEAST_SPREAD)
+    # The fits of small objects stray further.
+    strays = np.abs(gaps)
+    stray = np.median(np.append(strays, [0] * _ASSUMED_FITS))
+    spread = np.maximum(1.4826 * (stray + _shrunk_medians(_sizes(pairs), strays - stray)), _LEAST_SPREAD)
     return np.asarray(1 / (1 + np.exp(2.5 * (gaps / spread + _ODD))))
 
 

@@ -94,6 +94,7 @@ class _Search:
         is_scored = ~np.isin(predicted.ids, scope.predictions_left_out) & scope.truth_knows[predicted.label]
         self._ours = self._side(predicted.label, Shapes.of(chunk, predicted, found, settings), is_scored)
         self._theirs = self._side(truth.label, Shapes.of(chunk, truth, true, settings), ~self._is_unknown)
+        self._weight_of_lying_in = 1 if settings.shape == "mask" else _WEIGHT_OF_LYING_IN_A_BOX
         self._turns = np.argsort(-self._confidences, kind="stable")
         self._turn_of = np.argsort(self._turns)
         blocks = meeting_rows(self._ours.shapes, self._theirs.shapes, self._turns, settings)
@@ -139,7 +140,7 @@ class _Search:
         agrees, confidences = self._is_alike & (fit >= MATCH_IOU), self._confidences[first]
         is_rival = ~self._is_alike & (fit >= MATCH_IOU) & (self._of_predictions(agrees) == 0)[first]
         rivals = self._of_truths(confidences * (is_rival & self._ours.takes_part[first]))
-        self._pair(fit * (agrees & (confidences >= _FAINT * rivals[second]) | agrees & (rivals[second] == 0)))
+        self._pair(fit * (agrees & ~_is_faint(confidences, rivals[second])))
 
     def _pair_the_rest(self) -> None:
         """A wrong label or a bad outline must not pass for one object too many and one too few."""
@@ -157,13 +158,13 @@ class _Search:
         clues = self._new(np.where(alike, Kind.PAIRED, Kind.DISPUTED), first, second)
         confidences = np.zeros(len(self._is_taken))
         confidences[second] = self._confidences[first]
-        is_vote = is_alike & (self._confidences[found.first] >= _FAINT * confidences[found.second])
+        is_vote = is_alike & ~_is_faint(self._confidences[found.first], confidences[found.second])
         # An outline is only as doubtful as the model's best try at it.
         best = self._of_truths(found.fit * is_vote)[second]
         clues["fit"] = np.maximum(found.fit[chosen], best * alike)
         is_region = self._ours.is_region[first] | self._theirs.is_region[second]
         confirmed = np.where(is_region, self._of_truths(found.of_second * is_alike)[second], 2 * best)
-        on_unknown = self._of_predictions(found.of_first * self._excuses())[first]
+        on_unknown = self._of_predictions(found.of_first * self._excuses())[first] * self._weight_of_lying_in
         clearance = np.where(alike, ~is_region, self._is_searched[first] * (1 - np.minimum(confirmed, 1)))
         # A prediction that spills onto a crowd says nothing of the outline of the object beside it.
         clues["clearance"] = clearance * (1 - on_unknown * alike)
@@ -179,9 +180,7 @@ class _Search:
         found, ours, frames = self._all, self._ours, self._chunk.predicted.frame
         is_class = ~self._theirs.is_background[found.second]
         is_part = self._is_alike | (ours.is_region[found.first] & is_class)
-        inside = (
-            found.of_first * is_part * (1 if ours.shapes.masks is not None else _WEIGHT_OF_LYING_IN_A_BOX)
-        )
+        inside = found.of_first * is_part * self._weight_of_lying_in
         if self._settings.classes_overlap:
             inside, is_class = found.of_first * self._is_alike, self._is_alike
         nearness = np.minimum(self._of_predictions(found.fit * is_class) / MATCH_IOU, 1)
@@ -264,6 +263,10 @@ class _Search:
 
     def _of_truths(self, values: Floats | Flags) -> Floats:
         return _largest(self._all.second, values, len(self._chunk.truth))
+
+
+def _is_faint(confidences: Floats, best: Floats) -> Flags:
+    return np.asarray(np.maximum(confidences, 0) < _FAINT * best)
 
 
 def _largest(rows: Numbers, values: Floats | Flags, count: int) -> Floats:

@@ -9,12 +9,14 @@ import pyarrow as pa
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.masks.matching import shared_pixels
 from arrowseg.scoring.interface import Chunk, ChunkRows, Flags, Floats, Numbers, ScoreSettings
-from arrowseg.scoring.means import ratio
+from arrowseg.scoring.means import ranks_within, ratio
 from arrowseg.scoring.objects import Objects
 from arrowseg.scoring.overlaps import Pairs, Placed, meeting_blocks, with_boxes_drawn
 
 # Rows that fit worse than this, and of which neither has this share on the other, only touch.
 _LEAST_FIT, _LEAST_SHARE = 0.1, 0.5
+# Of one row. So a pile of objects does not take memory by the square of their number.
+_MOST_MEETINGS = 256
 
 
 class Shapes(NamedTuple):
@@ -73,7 +75,13 @@ def meeting_rows(first: Shapes, second: Shapes, rows: Numbers, settings: ScoreSe
         found = Meetings(
             *pairs, _iou(shared, own, other), box_fit, ratio(shared, own, 0), ratio(shared, other, 0)
         )
-        yield found.where(_matters(shared, own, other) | (box_fit >= _LEAST_FIT))
+        yield _closest(found.where(_matters(shared, own, other) | (box_fit >= _LEAST_FIT)))
+
+
+def _closest(found: Meetings) -> Meetings:
+    if np.bincount(found.first).max(initial=0) <= _MOST_MEETINGS:
+        return found
+    return found.where(ranks_within(found.first, found.fit + found.of_first) < _MOST_MEETINGS)
 
 
 def _iou(shared: Floats, own: Floats, other: Floats) -> Floats:
