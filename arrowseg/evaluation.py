@@ -60,7 +60,7 @@ class Scoring:
 
     @property
     def has_outcomes(self) -> bool:
-        return self.report.settings.metric not in ("iou", "mae")
+        return self.report.settings.metric not in ("iou", "mae", "jf")
 
     @property
     def has_suspects(self) -> bool:
@@ -141,7 +141,7 @@ class Evaluation:
 
     @property
     def samples(self) -> pa.Table:
-        """The hits and mistakes of each sample."""
+        """The hits and mistakes of each sample. For `jf`, its `tracks` list the scores of each object."""
         return self._scores.samples
 
     @property
@@ -151,7 +151,7 @@ class Evaluation:
 
     @cached_property
     def matches(self) -> pa.Table:
-        """A row for each prediction and each missed truth. It is empty for `iou` and `mae`."""
+        """A row for each prediction and each missed truth. It is empty for `iou`, `mae` and `jf`."""
         return matches_table(self._scores.matches, self._report.settings, self._report.video_ids)
 
     @cached_property
@@ -204,6 +204,8 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """The metric, its options, the summary, the labels and the warnings, as plain JSON values.
 
+        For `jf`, `tracks` has the scores of each object.
+
         >>> result.to_dict()["metric"]
         'ap'
         """
@@ -216,8 +218,14 @@ class Evaluation:
             "samples": len(report.video_ids),
             "summary": dict(self._scores.summary),
             "labels": self.labels.to_pylist(),
+            **({"tracks": self._tracks()} if self.metric == "jf" else {}),
             "warnings": [asdict(notice) | {"examples": list(notice.examples)} for notice in self.warnings],
         }
+
+    def _tracks(self) -> list[dict[str, Any]]:
+        return [
+            {"video_id": row["video_id"], **own} for row in self.samples.to_pylist() for own in row["tracks"]
+        ]
 
     @property
     def _title(self) -> str:

@@ -309,7 +309,8 @@ class Store:
         Args:
             predictions: A dataset's name, or a selection of one dataset.
             truth: The same. Every labelled sample of it is scored. Rejected rows count on neither side.
-            metric: "ap", "lvis", "pq", "iou", "points" or "mae". By default the truth's kind of data chooses.
+            metric: "ap", "lvis", "pq", "iou", "points", "mae" or "jf". By default the truth's kind of data
+                chooses, but never "jf", which needs track ids on both sides.
             shape: What "ap" and "lvis" compare: "mask" or "box". By default it is masks, if both sides have
                 some.
             uncovered: For "iou" and "pq", whether a pixel that no truth covers is "void" or "background". By

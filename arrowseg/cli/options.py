@@ -28,7 +28,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for 
 version = click.option("--version", type=int, help="Read this version instead of the newest.")
 metric = click.option(
     "--metric",
-    type=click.Choice(["ap", "lvis", "pq", "iou", "points", "mae"]),
+    type=click.Choice(["ap", "lvis", "pq", "iou", "points", "mae", "jf"]),
     help="By default, the truth's kind of data chooses.",
 )
 codec = click.Choice(["bitpack_zstd", "edge_delta"])

@@ -19,7 +19,7 @@ from arrowseg.model.records import Dataset, Label
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.bound_filter import BoundFilter
 from arrowseg.query.filters import Filter
-from arrowseg.scoring import choices
+from arrowseg.scoring import choices, tracks
 from arrowseg.scoring.interface import Flags, PixelClasses, Scores, ScoreSettings
 from arrowseg.scoring.objects import has_own_box
 from arrowseg.scoring.pairing import Pairing, Scored, count_values, keep_values, pair_samples
@@ -62,7 +62,8 @@ def evaluate(
     predicted, truth = predicted.as_labels(), truth.as_labels()
     theirs, ours, notices = predicted.dataset("predictions"), truth.dataset("truth"), NoticeLog()
     pairing = pair_samples(truth.of(ours), predicted.of(theirs), ours.name, notices)
-    _note_left_out(pairing, truth.filter, notices)
+    if request.metric != "jf":
+        _note_left_out(pairing, truth.filter, notices)
     kinds = [count_values(side, "kind") for side in (pairing.truth, pairing.predicted)]
     metric = request.metric or choices.default_metric(ours, theirs, kinds[0])
     _check_options(request, metric, ours)
@@ -70,8 +71,12 @@ def evaluate(
     # A truth of some labels says nothing about the others.
     counts, allowed = count_values(pairing.predicted, "label"), truth.filter.labels
     labels = Counter({name: n for name, n in counts.items() if allowed is None or name in allowed})
-    pairing = replace(pairing, predicted=keep_values(pairing.predicted, "label", counts, labels.__contains__))
-    _note_labels(pairing, labels, ours, theirs, notices)
+    if metric == "jf":  # It pairs by track, whatever the labels.
+        pairing = tracks.with_tracks(pairing, ours, theirs, notices)
+    else:
+        kept = keep_values(pairing.predicted, "label", counts, labels.__contains__)
+        pairing = replace(pairing, predicted=kept)
+        _note_labels(pairing, labels, ours, theirs, notices)
     is_empty = pairing.is_seen & (pairing.row_counts(pairing.predicted) == 0)
     examples = pairing.video_ids.filter(is_empty)[:5].to_pylist()
     notices.add(
@@ -89,6 +94,8 @@ def evaluate(
     sizes = [span.stop - span.start for span, _ in cut]
     tally, found = joined(runner.run(score_shard, [shard for _, shard in cut], sizes, "evaluate"))
     notices.merge(found)
+    if metric == "jf":
+        tally = tracks.mean_by_track(tally, pairing, settings, notices)
     scores = METRICS[metric].finish(tally, settings, pairing.video_ids)
     warnings = tuple(sorted(notices.collected(), key=lambda notice: (notice.code, notice.message)))
     known = _is_known(scored, ours), _is_known(scored, theirs)

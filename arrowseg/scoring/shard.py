@@ -17,13 +17,21 @@ from arrowseg.parallel.readahead import ahead
 from arrowseg.parallel.shards import Runner
 from arrowseg.read.frame_rows import FrameRows, frame_of_each_row
 from arrowseg.read.order import Order, row_batches
-from arrowseg.scoring import ap, iou, mae, points, pq
+from arrowseg.scoring import ap, iou, jf, mae, points, pq
 from arrowseg.scoring.interface import Chunk, ChunkRows, Metric, Numbers, ScoreSettings, Tally
 from arrowseg.scoring.pairing import Pairing, rows_within
 from arrowseg.storage.files import projected
 from arrowseg.storage.selections import PartSelection, SelectedParts
 
-METRICS: dict[str, Metric] = {"ap": ap, "lvis": ap, "pq": pq, "iou": iou, "points": points, "mae": mae}
+METRICS: dict[str, Metric] = {
+    "ap": ap,
+    "lvis": ap,
+    "pq": pq,
+    "iou": iou,
+    "points": points,
+    "mae": mae,
+    "jf": jf,
+}
 
 _SAMPLE_COLUMNS = ("video_id", "width", "height", "frame_count", "extra")
 _ROW_COLUMNS = ("annotation_id", "label", "kind", "is_crowd", "area", "confidence", "extra", *BOX_COLUMNS)
@@ -96,6 +104,7 @@ class _Stream:
         areas = _read(selections, "annotations", ["area"])[0].to_numpy()[in_order]
         self.weights = np.minimum(areas / _PIXELS_TO_A_UNIT, SPAN_PIXELS) + _ROW_PIXELS
         columns = [*_ROW_COLUMNS, *(["mask"] if settings.shape == "mask" else [])]
+        columns += ["track_id"] if settings.metric == "jf" else []
         order = Order(np.argsort(in_order)) if (np.diff(keys) < 0).any() else None
         self._batches = row_batches(selections, columns, order)
         self._waiting = pa.RecordBatch.from_pylist([], projected("annotations", columns))
@@ -134,7 +143,7 @@ def chunks(shard: ScoreShard, notices: NoticeLog) -> Iterator[Chunk]:
     samples = _read(shard.truth, "samples", _SAMPLE_COLUMNS).combine_chunks()
     ids = samples["video_id"].combine_chunks()
     truth, predicted = (_Stream(side, ids, shard.settings) for side in (shard.truth, shard.predicted))
-    keys = _frame_keys(samples, truth.frame_keys, predicted.keys, notices)
+    keys = _frame_keys(samples, truth.frame_keys, predicted.keys, shard.settings, notices)
     weights = np.full(len(keys), _ROW_PIXELS, np.float64)
     for side in (truth, predicted):
         weights += np.bincount(
@@ -151,14 +160,17 @@ def chunks(shard: ScoreShard, notices: NoticeLog) -> Iterator[Chunk]:
         )
 
 
-def _frame_keys(samples: pa.Table, known: Numbers, predicted: Numbers, notices: NoticeLog) -> Numbers:
+def _frame_keys(
+    samples: pa.Table, known: Numbers, predicted: Numbers, settings: ScoreSettings, notices: NoticeLog
+) -> Numbers:
     """The frames that the truth labels, and those with predictions in a video that lists no frames."""
     others = np.setdiff1d(predicted, known)
     places = others >> _FRAME_BITS
     is_kept = np.ones(len(others), bool)
     for start, stop in pairwise([*np.unique(places, return_index=True)[1].tolist(), len(places)]):
         video_id, extra = (samples[name][int(places[start])].as_py() for name in ("video_id", "extra"))
-        if frame_list(extra).is_complete:
+        # J and F are means over frames, so which frames count must not depend on the model.
+        if settings.metric == "jf" or frame_list(extra).is_complete:
             is_kept[start:stop] = False
             message = "Predictions on frames that the truth does not label were not scored."
             notices.add(Code.UNANNOTATED, message, video_id, count=stop - start)
