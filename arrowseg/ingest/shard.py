@@ -167,7 +167,8 @@ def _on_like(sample: Sample, like: Sample, like_frames: list[int], settings: Ing
         # A picture of a tile is of the capture that was labelled. One of a video is of its last frame.
         usual = like.frame_count - 1 if settings.meaning.videos else like_frames[-1]
         starts = [usual if frame is None else frame for frame in rows.start_frame]
-        listed = coverage.frame_list(None if sample.extra == like.extra else sample.extra)
+        # A reader may hand back `like`'s own list, which says nothing of the source. An equal list does.
+        listed = coverage.frame_list(None if sample.extra is like.extra else sample.extra)
         labelled = listed.frames or starts or like_frames
         extra = coverage.with_frames(
             extra, labelled, starts, like.frame_count - 1, is_complete=listed.is_complete
