@@ -142,7 +142,7 @@ def test_the_result_depends_on_neither_the_shards_nor_the_stored_order(tmp_path,
     assert store.evaluate("shuffled", "truth").matches.drop_columns(
         "prediction_id"
     ) == whole.matches.drop_columns("prediction_id")
-    monkeypatch.setattr("arrowseg.scoring.plan._MOST_ROWS_IN_A_SHARD", 3)
+    monkeypatch.setattr("arrowseg.scoring.shard._MOST_ROWS_IN_A_SHARD", 3)
     with ThreadPoolExecutor(2) as pool:
         for options in ({"workers": 2}, {"executor": pool}):
             cut = store.evaluate("model", "truth", **options)

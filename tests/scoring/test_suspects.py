@@ -75,13 +75,14 @@ def test_one_fault_gives_one_row(tmp_path, metric, shape):
         assert rows[column].fillna(0).tolist() == [ids.get((side, key), 0) for key in rows["video_id"]]
 
 
-def test_suspects_are_of_the_version_that_was_scored_and_can_mend_it(tmp_path):
+def test_suspects_are_of_the_version_that_was_scored_and_can_mend_it(tmp_path, monkeypatch):
     store = store_of(tmp_path, four_faults("mask"))
     with ThreadPoolExecutor(2) as executor:
         result = store.evaluate("model", "truth", executor=executor)
     expected = store.evaluate("model", "truth").suspects
     query = "SELECT truth_id AS annotation_id, label FROM suspects WHERE kind = 'label'"
     assert store.update(store.sql(query, tables={"suspects": expected})) == 1
+    monkeypatch.setattr("arrowseg.scoring.shard._MOST_ROWS_IN_A_SHARD", 20)
     assert result.suspects.equals(expected)
     assert [row[1] for row in kinds(store.evaluate("model", "truth"))] == ["missing", "outline", "spurious"]
 
