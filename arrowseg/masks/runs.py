@@ -225,15 +225,11 @@ class Runs:
         """Each row's value painted over `fill`. Later rows win, and a row of -1 paints nothing."""
         limits.check_frame(height, width)
         labels = np.empty((height, width), dtype)
-        if labels.dtype.kind not in "iu" or not labels.dtype.isnative:
-            raise UsageError(f"A label map holds whole numbers, not {labels.dtype}.")
-        if labels.dtype.kind == "i" or min([fill, *values]) < 0:
-            held = np.iinfo(labels.dtype)
-            if unfit := [value for value in (fill, *values) if not held.min <= value <= held.max]:
-                raise UsageError(f"{unfit[0]} does not fit a label map of {labels.dtype}.")
+        if labels.dtype.kind != "u" or not labels.dtype.isnative or min([fill, *values]) < 0:
+            check_label_values(labels.dtype, [fill, *values])
             # The kernel paints bits, and takes them as unsigned but for those of 64.
-            if held.bits < 64:
-                fill, *values = (value % 2**held.bits for value in (fill, *values))
+            if (bits := 8 * labels.itemsize) < 64:
+                fill, *values = (value % 2**bits for value in (fill, *values))
         _kernel.paint_labels(self.batch, rows, values, fill, labels)
         return labels
 
@@ -244,6 +240,14 @@ class Runs:
     def rle_counts(self, row: int) -> list[int]:
         """One mask's COCO counts, as numbers."""
         return memoryview(_kernel.rle_counts(self.batch, row)).cast("q").tolist()
+
+
+def check_label_values(dtype: np.dtype[Any], values: Sequence[int]) -> None:
+    if dtype.kind not in "iu" or not dtype.isnative:
+        raise UsageError(f"A label map holds whole numbers, not {dtype}.")
+    held = np.iinfo(dtype)
+    if unfit := [value for value in values if not held.min <= value <= held.max]:
+        raise UsageError(f"{unfit[0]} does not fit a label map of {dtype}.")
 
 
 def as_mask(mask: ArrayLike) -> NDArray[np.bool_]:

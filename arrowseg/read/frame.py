@@ -22,12 +22,14 @@ from arrowseg.diagnostics.errors import (
     check_type,
 )
 from arrowseg.diagnostics.limits import check_frame
+from arrowseg.masks.planes import Planes
 from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
 from arrowseg.masks.spans import SPAN_PIXELS
 from arrowseg.masks.windows import Window
 from arrowseg.model.overlaps import painting_order
 from arrowseg.parallel.readahead import ahead
+from arrowseg.read.cut import Cut
 from arrowseg.read.frame_images import SampleImages
 from arrowseg.read.frame_index import BOX, MARKER, MASK, RASTER, PartIndex
 from arrowseg.read.frame_pictures import frame_png
@@ -48,9 +50,10 @@ class Frame:
     """
 
     __slots__ = (
-        "_chip_masks",
+        "_cut",
         "_decoded",
         "_index",
+        "_is_chip",
         "_kinds",
         "_rows",
         "_sample",
@@ -80,13 +83,14 @@ class Frame:
         # Masks that are decoded already, and the place of each of this frame's among them, or -1 if it is
         # empty.
         self._decoded: _Masks | None = None
-        # The same for its chip, from which a patch of that is cut.
-        self._chip_masks: _Masks | None = None
+        # What was cut for a chip, and whether this is that chip itself or a patch of it.
+        self._cut: Cut | None = None
+        self._is_chip = False
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
         return None, {name: getattr(self, name) for name in self.__slots__} | {
             "_decoded": None,
-            "_chip_masks": None,
+            "_cut": None,
         }
 
     def __repr__(self) -> str:
@@ -249,13 +253,15 @@ class Frame:
         values = mask_values(self._index.reader, self._rows, by, fill, self._name)
         if has_own_fill:
             fill = self._index.fill(self._sample)
-        runs, places = self._runs()
+        masks, places = (self._cut.masks, self._cut.places) if self._cut and self._is_chip else self._runs()
         if order != "stored":
             rows = self._of_kind(MASK)
             confidences = np.ones(len(rows)) if order == "area" else rows["confidence"]
             turns = painting_order(confidences, rows["area"]).tolist()
             places, values = [places[row] for row in turns], [values[row] for row in turns]
-        return runs.label_map(places, values, self.height, self.width, fill=fill, dtype=dtype)
+        if isinstance(masks, Planes):
+            return masks.label_map(places, values, fill=fill, dtype=dtype)
+        return masks.label_map(places, values, self.height, self.width, fill=fill, dtype=dtype)
 
     def raster(self, label: str | None = None) -> NDArray[np.unsignedinteger[Any]]:
         """(H, W) values of the frame's raster. Where it has several, `label` says which.
@@ -289,7 +295,13 @@ class Frame:
         >>> frame.image(mode="L").shape
         (400, 640)
         """
-        return self._images.image(band, self.frame if frame is None else frame, mode)
+        cut = self._cut if self._is_chip else None
+        if cut and cut.images and (ready := cut.images.pop((band, frame, mode), None)) is not None:
+            return ready
+        pixels = self._images.image(band, self.frame if frame is None else frame, mode)
+        if cut:
+            cut.asked.add((band, frame, mode))
+        return pixels
 
     def captures(self, bands: str | Sequence[str] | None = None, *, fill: int | None = None) -> NDArray[Any]:
         """Every capture of the sample, as (time, band, H, W). A colour band gives three planes.
@@ -335,7 +347,7 @@ class Frame:
             self._size,
         )
         patch._rows, patch._kinds, patch._decoded = self._rows, self._kinds, None
-        patch.x0, patch.y0, patch._chip_masks = self.x0, self.y0, self._chip_masks
+        patch.x0, patch.y0, patch._cut, patch._is_chip = self.x0, self.y0, self._cut, False
         patch._window, patch.height, patch.width = window, len(window.rows), len(window.columns)
         return patch
 
@@ -360,9 +372,10 @@ class Frame:
 
     def _patch_runs(self, rows: NDArray[Any], window: Window) -> _Masks:
         """Only the masks whose boxes the patch meets are read."""
-        if self._chip_masks:
-            runs, own = self._chip_masks
-            return runs.patch(window.from_corner(self.x0, self.y0)), own
+        if cut := self._cut:
+            return cut.runs if self._is_chip else cut.runs.patch(
+                window.from_corner(self.x0, self.y0)
+            ), cut.places
         extent = window.extent()
         # Rounded as the stored corners are, which matters past 2^24.
         left, top, right, bottom = array("f", extent)
@@ -384,12 +397,13 @@ def chip_frame(
     size: tuple[int, int],
     window: Window,
     rows: NDArray[Any],
-    masks: _Masks,
+    cut: Cut,
 ) -> Frame:
-    """The chip that a window shows of a frame of this width and height. `masks` are cut to it already."""
+    """The chip that a window shows of a frame of this width and height."""
     chip = object.__new__(Frame)
     chip._index, chip._sample, chip.frame, chip._size = index, sample, frame, size
-    chip._rows, chip._kinds, chip._decoded, chip._chip_masks = rows, rows["kind"].tolist(), masks, masks
+    chip._rows, chip._kinds, chip._decoded = rows, rows["kind"].tolist(), None
+    chip._cut, chip._is_chip = cut, True
     chip._window, chip.height, chip.width = window, len(window.rows), len(window.columns)
     chip.x0, chip.y0 = int(window.columns[0]), int(window.rows[0])
     return chip

@@ -17,7 +17,7 @@ from arrowseg.diagnostics.notices import Notice
 from arrowseg.io.images.windows import ImageCache
 from arrowseg.masks.chips import Chipping
 from arrowseg.model.class_ids import to_class_ids
-from arrowseg.read.chips import ChipCutter
+from arrowseg.read.chips import ChipAddress, ChipCutter
 from arrowseg.read.frame import Frame, decoded_ahead
 from arrowseg.read.frame_index import DatasetFacts, DatasetReader, PartIndex
 from arrowseg.read.order import Order, order_frames
@@ -55,13 +55,10 @@ class _Parts:
             self.cutter.chipping.counts(*frames[:, -2:].T) if self.cutter else np.ones(len(frames), np.int64)
         )
 
-    def item(self, number: int, position: int) -> Frame:
-        index = self.index(number)
-        if self.cutter is None:
-            return Frame(index, *index.frames[position].tolist())
+    def chip_address(self, number: int, position: int) -> ChipAddress:
         starts = self._chip_starts(number)
         place = int(starts.searchsorted(position, "right")) - 1
-        return self.cutter.chip(index, place, position - int(starts[place]))
+        return ChipAddress(self.index(number), place, position - int(starts[place]))
 
     def _build(self, number: int) -> PartIndex:
         selected = self.selections[number]
@@ -116,16 +113,26 @@ class Frames(Sequence[Any]):
         return frame if self._transform is None else self._transform(frame)
 
     def __iter__(self) -> Iterator[Any]:
-        """The frames in order, with their masks decoded ahead on other cores."""
-        frames = map(self._frame, self._positions)
-        if self._transform is not None:
+        """The frames in order, with their masks decoded ahead on other cores, or for chips their images."""
+        if cutter := self._parts.cutter:
+            frames = cutter.chips(self._parts.chip_address(*self._in_part(own)) for own in self._positions)
+        else:
+            frames = map(self._frame, self._positions)
             # A transform mostly crops, and a patch reads only the masks that it meets.
-            return map(self._transform, frames)
-        return frames if self._parts.cutter else decoded_ahead(frames)
+            frames = decoded_ahead(frames) if self._transform is None else frames
+        return frames if self._transform is None else map(self._transform, frames)
 
     def _frame(self, position: int | np.int64) -> Frame:
+        number, position = self._in_part(position)
+        if cutter := self._parts.cutter:
+            return cutter.chip(self._parts.chip_address(number, position))
+        index = self._parts.index(number)
+        return Frame(index, *index.frames[position].tolist())
+
+    def _in_part(self, position: int | np.int64) -> tuple[int, int]:
+        """The number of an item's part, and its position there."""
         number = bisect_right(self._starts, position) - 1
-        return self._parts.item(number, int(position) - self._starts[number])
+        return number, int(position) - self._starts[number]
 
 
 def frames_of(

@@ -5,11 +5,13 @@ import pickle
 import numpy as np
 import pytest
 
-from arrowseg import Store, UsageError
+from arrowseg import DataError, Store, UsageError
+from arrowseg.masks import planes
 from arrowseg.masks.runs import Runs
 from arrowseg.read import chips as cutting
 from tests.builders import rectangle
 from tests.chips.scenes import random_store
+from tests.io.test_image_windows import frame_of, noise, write_tiff
 
 
 def cut_side(low, high, start, stop, side):
@@ -40,6 +42,8 @@ def check_chip(chip, picture, x, y, window):
     assert np.array_equal(chip.boxes, np.reshape(boxes, (-1, 4)))
     assert chip.areas.tolist() == areas
     assert np.array_equal(chip.label_map("label_id"), picture.class_map()[window])
+    signed = chip.label_map("label_id", -100, dtype="int64")
+    assert np.array_equal(signed, np.where(picture.class_map()[window], picture.class_map()[window], -100))
     assert np.array_equal(chip.image(), picture.photo[window])
     assert np.array_equal(chip.raster(), picture.raster[window])
     assert chip.markers == ["sunny"]
@@ -49,6 +53,8 @@ def check_chip(chip, picture, x, y, window):
 def test_chips_are_slices_of_their_frame_in_any_order(tmp_path, monkeypatch, seed):
     if seed % 4 == 3:
         monkeypatch.setattr(cutting, "_WHOLE_FRAME_BYTES", 0)
+    if seed in (4, 6):
+        monkeypatch.setattr(planes, "_INTRICATE_RATIO", 0)
     codec = "edge_delta" if seed % 3 == 2 else "bitpack_zstd"
     store, pictures = random_store(tmp_path, seed, videos=bool(seed % 2), codec=codec)
     rng = np.random.default_rng(seed)
@@ -114,6 +120,7 @@ def test_an_empty_chip_is_void_where_the_dataset_has_void(tmp_path):
 def test_masks_are_decoded_once_in_order_and_never_whole_for_one_chip(scenes, monkeypatch):
     store, pictures = scenes
     calls = []
+    monkeypatch.setattr(planes, "_INTRICATE_RATIO", 0)
     for name in ("decode", "decode_rows"):
         own = getattr(Runs, name)
         monkeypatch.setattr(Runs, name, lambda *given, own=own, name=name: calls.append(name) or own(*given))
@@ -123,6 +130,25 @@ def test_masks_are_decoded_once_in_order_and_never_whole_for_one_chip(scenes, mo
     list(chips)
     assert calls.count("decode") == len(pictures)
     assert len(calls) < len(chips) / 3
+
+
+def test_a_chip_that_was_read_ahead_raises_only_its_own_fault(tmp_path):
+    pixels = noise(1, "uint8")
+    file = write_tiff(
+        tmp_path / "a.tif", pixels, compress="deflate", tiled=True, blockxsize=16, blockysize=16
+    )
+    file.write_bytes(file.read_bytes()[:-20] + bytes(20))
+    frame_of(tmp_path, "a.tif")
+    *chips, last = (
+        chip
+        for chip in Store.open(tmp_path / "store").select().frames(chips=16)
+        if chip.y0 or chip.image().any()
+    )
+    for chip in chips:
+        chip.image()[:] = 0
+        assert np.array_equal(chip.image(), pixels[0, chip.y0 : chip.y0 + 16, chip.x0 : chip.x0 + 16])
+    with pytest.raises(DataError, match="not a readable image"):
+        last.image()
 
 
 @pytest.mark.parametrize(
