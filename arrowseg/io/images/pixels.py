@@ -16,7 +16,7 @@ from arrowseg.masks.png import Png
 from arrowseg.masks.windows import nearest
 
 # What Pillow raises for a file that it cannot decode.
-_PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
 
 # The EXIF orientations that swap width and height.
 _SIDEWAYS = (5, 6, 7, 8)
@@ -35,10 +35,10 @@ class PhotoSize(NamedTuple):
 def photo_size(stream: IO[bytes], *, name: str) -> PhotoSize:
     """Reads only the header of a stream that can seek, and leaves the stream open."""
     try:
-        image = _open(stream)
+        image = open_image(stream)
         # A PNG's own getexif() decodes all its pixels, in case the EXIF comes after them.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    except _PILLOW_ERRORS as error:
+    except PILLOW_ERRORS as error:
         raise DataError(f"{name} is not a readable image ({error}). Replace it or remove it.") from error
     stored = upright = image.size
     if orientation in _SIDEWAYS and image.format == "TIFF":
@@ -55,7 +55,7 @@ def decode_image(data: bytes, *, width: int, height: int, name: str, upright: bo
     """
     try:
         pixels = _through_pillow(data, None if upright else (width, height))
-    except _PILLOW_ERRORS as error:
+    except PILLOW_ERRORS as error:
         if isinstance(error, DataError) or not data.startswith(TIFF_STARTS):
             raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
         pixels = None
@@ -69,8 +69,8 @@ def is_photo(data: bytes) -> bool:
     if not data.startswith(tuple(TiffImagePlugin.PREFIXES)):
         return True
     try:
-        image: Any = _open(io.BytesIO(data))
-    except _PILLOW_ERRORS:
+        image: Any = open_image(io.BytesIO(data))
+    except PILLOW_ERRORS:
         return False
     has_more_bands = image.tag_v2.get(TiffImagePlugin.SAMPLESPERPIXEL, 1) != len(image.getbands())
     return not has_more_bands and image.mode not in ("F", "I") and GEOTIFF_TAGS.isdisjoint(image.tag_v2)
@@ -97,14 +97,14 @@ def check_fit(rows: int, columns: int, width: int, height: int, name: str) -> No
 def png_rgba(data: bytes) -> NDArray[np.uint8]:
     """A PNG's colours and their opacity, on its stored grid."""
     try:
-        return np.asarray(_open(io.BytesIO(data)).convert("RGBA"))
-    except _PILLOW_ERRORS as error:
+        return np.asarray(open_image(io.BytesIO(data)).convert("RGBA"))
+    except PILLOW_ERRORS as error:
         raise DataError(f"the PNG is damaged: {error}. Restore it from its source.") from error
 
 
 def _through_pillow(data: bytes, size: tuple[int, int] | None) -> NDArray[Any] | None:
     """None where Pillow would drop bands or bits in silence."""
-    image = _open(io.BytesIO(data))
+    image = open_image(io.BytesIO(data))
     if isinstance(image, TiffImagePlugin.TiffImageFile) and not is_read_by_pillow(image):
         return None
     if data.startswith(PNG_START) and data[PNG_BITS_AT] == 16 and len(image.getbands()) > 1:
@@ -140,7 +140,7 @@ def through_gdal(data: bytes, name: str) -> NDArray[Any]:
     return np.ascontiguousarray(bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1))
 
 
-def _open(stream: IO[bytes]) -> ImageFile.ImageFile:
+def open_image(stream: IO[bytes]) -> ImageFile.ImageFile:
     # Image.open applies Pillow's process-wide pixel limit, which is lower than ours and not ours to change.
     plugin = {PNG_START[:2]: PngImagePlugin.PngImageFile, JPEG_START: JpegImagePlugin.JpegImageFile}
     opener: Any = plugin.get(stream.read(2), Image.open)

@@ -1,0 +1,236 @@
+"""Linking the samples that have the same photo.
+
+Every image is read once for a signature. Those with near signatures are read again for a strict check, so no
+picture is kept. A view is an image as it is stored, or as its EXIF turns it: a copy may be of either.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrowseg.diagnostics.errors import DataError, MissingExtraError
+from arrowseg.io.images.thumbnails import Thumbnail
+from arrowseg.leaks.likeness import CHECK_SIDE, SIGNATURE, SIGNATURE_SIDE, difference, signature
+from arrowseg.leaks.links import DisjointSets, Links, Reason
+from arrowseg.leaks.neighbours import near_pairs
+from arrowseg.leaks.reading import PartPhotos, ThumbnailReader
+from arrowseg.leaks.samples import Numbers, Samples
+from arrowseg.parallel.shards import SAMPLE_WORK, Runner
+from arrowseg.read.frame_index import DatasetFacts
+from arrowseg.storage.selections import RowSet
+
+_VIEW = np.dtype(
+    [
+        ("part", np.int32),
+        ("row", np.int32),
+        ("frame", np.int32),
+        ("is_turned", np.bool_),
+        ("pixels", np.int64),
+    ]
+)
+# The work of an image beside that of its pixels, and the work of a check.
+_IMAGE_WORK, _CHECK_WORK = 4 * SAMPLE_WORK, 16 * SAMPLE_WORK
+_THUMBNAILS_KEPT = 256
+_EXAMPLES = 5
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
+# Photos that differ by more are surely not the same.
+_CLEARLY = 1.25
+
+
+class Unchecked(NamedTuple):
+    """How many samples had no photo to compare, or not all of theirs."""
+
+    no_photo: int = 0
+    unreadable: int = 0
+    # What is wrong with the first few of those that are missing or unreadable.
+    errors: tuple[str, ...] = ()
+    # With only flat images, which are never a leak.
+    flat: int = 0
+
+    def plus(self, other: "Unchecked") -> "Unchecked":
+        errors = (*self.errors, *other.errors)[:_EXAMPLES]
+        counts = self.no_photo + other.no_photo, self.unreadable + other.unreadable
+        return Unchecked(*counts, errors, self.flat + other.flat)
+
+
+def link_photos(samples: Samples, links: Links, runner: Runner) -> Unchecked:
+    looked_at = links.can_link()
+    parts = _parts(samples, looked_at)
+    views, signatures, unchecked = _sign_all(samples, parts, looked_at, runner)
+    if len(views):
+        owners = samples.starts[views["part"]] + views["row"]
+        _, firsts, images = np.unique(signatures["digest"], return_index=True, return_inverse=True)
+        # Frames of one video are not compared with each other, unless another sample has them too.
+        families = owners[firsts]
+        shared = images[owners != families[images]]
+        families[shared] = len(samples) + shared
+        signatures = signatures[firsts]
+        photos = _same_photos(parts, views[firsts], signatures, families, runner)
+        _link(links, photos[images], owners, views["frame"])
+    return unchecked
+
+
+def _parts(samples: Samples, looked_at: NDArray[np.bool_]) -> dict[int, PartPhotos]:
+    snapshot, facts, parts = samples.snapshot, {}, {}
+    for number, (part, span) in enumerate(samples.spans()):
+        if part.part.assets and looked_at[span].any():
+            if (name := part.dataset) not in facts:
+                entry = snapshot.manifest.dataset(name)
+                facts[name] = DatasetFacts.of(snapshot.home, entry, snapshot.dataset(name), None)
+            no_rows = RowSet.of(np.zeros(part.annotations.size, bool))
+            parts[number] = PartPhotos(replace(part, annotations=no_rows), facts[name])
+    return parts
+
+
+@dataclass(frozen=True)
+class _Signing:
+    part: int
+    photos: PartPhotos
+    rows: Numbers
+
+
+_Signed = tuple[NDArray[Any], NDArray[Any], Unchecked]
+
+
+def _sign_all(
+    samples: Samples, parts: Mapping[int, PartPhotos], looked_at: NDArray[np.bool_], runner: Runner
+) -> _Signed:
+    rows, work = {}, {}
+    for number, photos in parts.items():
+        sizes = photos.selected.columns("samples", ["width", "height", "frame_count"]).columns
+        width, height, frames = (own.to_numpy().astype(np.float64) for own in sizes)
+        images = np.minimum(np.bincount(photos.selected.owners("assets"), minlength=len(width)), frames)
+        rows[number] = np.flatnonzero(looked_at[slice(*samples.starts[number : number + 2])] & (images > 0))
+        work[number] = ((width * height + _IMAGE_WORK) * images)[rows[number]]
+    total = sum(float(own.sum()) for own in work.values())
+    runner = runner.for_work(total)
+    cutter = runner.cutter(total)
+    shards = [_Signing(own, parts[own], rows[own][span]) for own in parts for span in cutter.cut(work[own])]
+    counts = [len(shard.rows) for shard in shards]
+    results = runner.run(_sign, shards, counts, "reading photos") if shards else []
+    unchecked = Unchecked(no_photo=int(looked_at.sum()) - sum(counts))
+    for *_, own in results:
+        unchecked = unchecked.plus(own)
+    views = np.concatenate([np.zeros(0, _VIEW), *(own[0] for own in results)])
+    return views, np.concatenate([np.zeros(0, SIGNATURE), *(own[1] for own in results)]), unchecked
+
+
+def _sign(shard: _Signing) -> _Signed:
+    reader = ThumbnailReader({shard.part: shard.photos})
+    views: list[tuple[int, ...]] = []
+    signatures, unchecked = [], Unchecked()
+    for row in shard.rows.tolist():
+        errors, before = [], len(views)
+        for frame in reader.frames(shard.part, row):
+            try:
+                stored = reader.read(shard.part, row, frame, SIGNATURE_SIDE)
+            except (DataError, MissingExtraError) as error:
+                errors.append(str(error))
+                continue
+            for is_turned in (False, True)[: 1 if stored.turn is None else 2]:
+                if (found := signature(stored.upright() if is_turned else stored)) is not None:
+                    views.append((shard.part, row, frame, is_turned, stored.size[0] * stored.size[1]))
+                    signatures.append(found)
+        if errors or len(views) == before:
+            unchecked = unchecked.plus(Unchecked(0, 1, (errors[0],)) if errors else Unchecked(flat=1))
+    return np.array(views, _VIEW), np.array(signatures, SIGNATURE), unchecked
+
+
+def _same_photos(
+    parts: Mapping[int, PartPhotos],
+    views: NDArray[Any],
+    signatures: NDArray[Any],
+    families: Numbers,
+    runner: Runner,
+) -> Numbers:
+    """A number for each view, which its copies have too.
+
+    Only a view's nearest few are checked, and those may all be copies that are closer than the rest. So the
+    largest of each set that has grown stands for it in another round.
+    """
+    sets, roots = DisjointSets(len(views)), np.arange(len(views))
+    among, is_asked = roots, np.ones(len(views), bool)
+    by_size = np.argsort(-views["pixels"], kind="stable")
+    known: dict[tuple[int, int], float] = {}
+    while is_asked.any():
+        pairs = [(a, b) for a, b in near_pairs(signatures, among, is_asked, families).tolist()]
+        pairs = [pair for pair in pairs if pair not in known]
+        found = dict(zip(pairs, _check_all(parts, views, pairs, runner), strict=True))
+        known |= found
+        first, second = np.array(_copies(found, known), np.int64).reshape(-1, 2).T
+        sets.join(first, second)
+        roots = sets.roots()
+        among = np.sort(by_size[np.unique(roots[by_size], return_index=True)[1]])
+        is_asked = np.isin(roots, roots[first])
+    return roots
+
+
+def _copies(
+    found: Mapping[tuple[int, int], float], known: Mapping[tuple[int, int], float]
+) -> list[tuple[int, int]]:
+    """A poor copy of a video's frame may pass for the next frame too. It is a copy of the likelier one."""
+    passed = sorted((pair for pair, amount in found.items() if amount <= 1), key=found.__getitem__)
+    likeliest: dict[int, int] = {}
+    for a, b in passed:
+        likeliest.setdefault(a, b)
+        likeliest.setdefault(b, a)
+
+    def differ(a: int, b: int) -> bool:
+        return known.get((min(a, b), max(a, b)), 0) > _CLEARLY
+
+    return [(a, b) for a, b in passed if not differ(likeliest[a], b) and not differ(likeliest[b], a)]
+
+
+@dataclass(frozen=True)
+class _Checking:
+    parts: Mapping[int, PartPhotos]
+    # Rows of two views.
+    pairs: NDArray[Any]
+
+
+def _check_all(
+    parts: Mapping[int, PartPhotos], views: NDArray[Any], pairs: list[tuple[int, int]], runner: Runner
+) -> list[float]:
+    if not pairs:
+        return []
+    numbers = np.array(pairs)
+    # Pairs that share photos come together, and in stored order, so that few are read twice.
+    crowds = DisjointSets(len(views))
+    stored = np.argsort(np.lexsort([views[name] for name in ("frame", "row", "part")]))[numbers]
+    crowds.join(*stored.T)
+    order = np.lexsort([stored.min(axis=1), crowds.find(stored[:, 0])])
+    chosen = views[numbers[order]]
+    work = chosen["pixels"].sum(axis=1) + _CHECK_WORK
+    runner = runner.for_work(work.sum())
+    pieces = [chosen[span] for span in runner.cutter(work.sum()).cut(work)]
+    shards = [_Checking({part: parts[part] for part in np.unique(own["part"])}, own) for own in pieces]
+    amounts = np.concatenate(runner.run(_check, shards, list(map(len, pieces)), "comparing photos"))
+    return list(amounts[np.argsort(order)].tolist())
+
+
+def _check(shard: _Checking) -> list[float]:
+    reader = ThumbnailReader(shard.parts)
+
+    @lru_cache(_THUMBNAILS_KEPT)
+    def read(part: int, row: int, frame: int, is_turned: bool, pixels: int) -> Thumbnail:
+        stored = reader.read(part, row, frame, CHECK_SIDE)
+        return stored.upright() if is_turned else stored
+
+    return [difference(read(*a), read(*b)) for a, b in shard.pairs.tolist()]
+
+
+def _link(links: Links, photos: Numbers, owners: Numbers, frames: NDArray[np.int32]) -> None:
+    """Link each sample of a photo to the first of each kind that has it."""
+    kinds = links.kinds[owners]
+    firsts = np.unique(photos * len(links.wanted) + kinds, return_index=True)[1]
+    starts, stops = (photos[firsts].searchsorted(photos, side) for side in _SIDES)
+    for step in range((stops - starts).max()):
+        own = np.flatnonzero(starts + step < stops)
+        other = firsts[starts[own] + step]
+        is_wanted = links.wanted[kinds[own], kinds[other]] & (owners[own] != owners[other])
+        own, other = own[is_wanted], other[is_wanted]
+        links.add(Reason.PHOTO, owners[own], owners[other], frames[own], frames[other])

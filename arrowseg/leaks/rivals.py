@@ -1,0 +1,60 @@
+"""Which splits must share nothing. Those are any two, unless one contains the other."""
+
+import re
+from collections import Counter
+from itertools import product
+
+import numpy as np
+
+from arrowseg.leaks.samples import Samples
+from arrowseg.storage.selections import Flags
+
+_TRAINS = re.compile(r"(?<![a-z])(mini)?train", re.IGNORECASE)
+_TESTS = re.compile(r"((?<![a-z])(mini)?|train)(val(id|idation)?|test(ing)?)(?![a-z])", re.IGNORECASE)
+
+
+class SplitRelations:
+    """They are judged by whole datasets, whatever is selected."""
+
+    def __init__(self, samples: Samples) -> None:
+        self._memberships = samples.memberships
+        # By dataset and two splits, how many samples are in both.
+        self._shared: Counter[tuple[str, str, str]] = Counter()
+        for (dataset, splits), count in zip(samples.memberships, np.bincount(samples.kinds), strict=True):
+            self._shared.update({(dataset, a, b): int(count) for a, b in product(splits, repeat=2)})
+
+    def size(self, dataset: str, split: str) -> int:
+        return self._shared[dataset, split, split]
+
+    def contains(self, dataset: str, outer: str, inner: str) -> bool:
+        """The names overrule the counts twice.
+
+        A `val` that lies wholly in `train` is the worst of leaks. And `trainval` does not become the rival of
+        `train` because a few samples were added to that alone.
+        """
+        shared, size = self._shared[dataset, outer, inner], self.size(dataset, inner)
+        uses = _uses(outer), _uses(inner)
+        if not shared or set(uses) == {(True, False), (False, True)}:
+            return False
+        return shared == size or (all(uses[0]) and any(uses[1]) and 2 * shared >= size)
+
+    def are_rivals(self, first: tuple[str, str], second: tuple[str, str]) -> bool:
+        """Each is a dataset and a split. Splits of one name in several datasets are one split."""
+        (_, a), (_, b) = first, second
+        return a != b and not any(
+            self.contains(dataset, a, b) or self.contains(dataset, b, a) for dataset in (first[0], second[0])
+        )
+
+    def rival_kinds(self) -> Flags:
+        """For any two kinds of samples, whether a split of one is the rival of a split of the other."""
+        splits = sorted({(dataset, split) for dataset, own in self._memberships for split in own})
+        is_in = np.zeros((len(self._memberships), len(splits)), bool)
+        for kind, (dataset, own) in enumerate(self._memberships):
+            is_in[kind] = [name == dataset and split in own for name, split in splits]
+        rivals = np.array([self.are_rivals(*pair) for pair in product(splits, repeat=2)], bool)
+        return np.asarray(is_in @ rivals.reshape(len(splits), len(splits)) @ is_in.T)
+
+
+def _uses(split: str) -> tuple[bool, bool]:
+    """Whether its name says that it is for training, and whether for testing."""
+    return bool(_TRAINS.search(split)), bool(_TESTS.search(split))
