@@ -17,6 +17,7 @@ from arrowseg.edit.commit import Edit
 from arrowseg.edit.copy import CopyRequest, copy
 from arrowseg.edit.delete import delete
 from arrowseg.edit.relabel import relabel
+from arrowseg.edit.split_assignment import SplitRequest, assign_splits
 from arrowseg.edit.splits import add_to_split, move_to_split, remove_from_split
 from arrowseg.edit.update import update
 from arrowseg.export.plan import ExportRequest, export
@@ -466,6 +467,35 @@ class Selection:
         1
         """
         return self._edit(move_to_split, split, dry_run=dry_run)
+
+    def assign_splits(
+        self,
+        shares: Mapping[str, float],
+        *,
+        group: str | None = None,
+        seed: int = 0,
+        dry_run: bool = False,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+    ) -> int:
+        """Share the samples and each class out among splits, and return how many samples changed.
+
+        Samples with the same photo or place stay together, so it reads the photos. Those in a split that
+        `shares` does not name stay there.
+
+        Args:
+            shares: Each split's share of the samples. They add up to 1, and 0 empties a split.
+            group: SQL with one value for each sample. Samples with the same value stay together.
+            seed: Another seed gives another assignment.
+            dry_run: Whether only to count.
+            workers, executor, progress: As for `Store.ingest`.
+
+        >>> store.select(dataset="streets").assign_splits({"train": 0.5, "val": 0.5}) > 0
+        True
+        """
+        request = SplitRequest(shares, group, seed, Runner(workers, executor, progress))
+        return self._edit(assign_splits, request, dry_run=dry_run)
 
     def copy_to(
         self,

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from arrowseg.cli import options, printing
+from arrowseg.cli import clusters, options, printing
 
 if TYPE_CHECKING:
     from arrowseg.store import Store
 
 # Their values are taken as typed. Those of the other columns are JSON.
 _TEXT_COLUMNS = ("status", "origin", "author", "label")
+_SPLIT_ACTIONS = ("add_to_split", "remove_from_split", "move_to_split", "assign_splits")
 _ROWS_SHOWN = 20
 
 
@@ -38,6 +39,13 @@ _ROWS_SHOWN = 20
 @click.option("--add-to-split", metavar="SPLIT", help="Put the samples into this split.")
 @click.option("--remove-from-split", metavar="SPLIT", help="Take the samples out of this split.")
 @click.option("--move-to-split", metavar="SPLIT", help="Put the samples into this split, and no other.")
+@click.option(
+    "--assign-splits",
+    metavar="SPLIT=SHARE,...",
+    help="Share the samples out among splits, by class and with no leak. It takes --seed.",
+)
+@click.option("--group", metavar="SQL", help="With --assign-splits, samples with one value stay together.")
+@options.workers
 @click.option("--dry-run", is_flag=True, help="Only say how much would change.")
 def edit(store: str, dry_run: bool, **given: Any) -> None:
     """Change a selection, as one commit.
@@ -48,20 +56,21 @@ def edit(store: str, dry_run: bool, **given: Any) -> None:
     arrowseg edit roads --from reviewed.csv
     arrowseg edit roads --relabel sedan=car --relabel van=car
     arrowseg edit roads --split train --sample 0.1 --add-to-split holdout
+    arrowseg edit roads --assign-splits train=0.8,val=0.2 --group "split_part(video_id, '_', 1)"
     """
     values, texts = _columns(given.pop("values")), _pairs(given.pop("set_sql"), "--set-sql")
-    actions = {
-        key: given.pop(key)
-        for key in ("file", "relabel", "delete", "add_to_split", "remove_from_split", "move_to_split")
-    }
+    actions = {key: given.pop(key) for key in ("file", "relabel", "delete", *_SPLIT_ACTIONS)}
+    group, scheduler, workers = (given.pop(key) for key in ("group", "scheduler", "workers"))
     actions["set"] = values or texts
     chosen = [(action, value) for action, value in actions.items() if value]
     if len(chosen) != 1:
         raise click.UsageError(
             "Give one of --set (or --set-sql), --from, --relabel, --delete, --add-to-split, "
-            "--remove-from-split and --move-to-split."
+            "--remove-from-split, --move-to-split and --assign-splits."
         )
     [(action, value)] = chosen
+    if action != "assign_splits" and (group, scheduler, workers) != (None, None, None):
+        raise click.UsageError("--group, --workers and --scheduler go with --assign-splits.")
     if action == "file" and any(own not in (None, ()) for key, own in given.items() if key != "seed"):
         raise click.UsageError("The file of --from names its own rows. Leave out the options that select.")
     from arrowseg.diagnostics.reports import Deleted, counted
@@ -72,7 +81,11 @@ def edit(store: str, dry_run: bool, **given: Any) -> None:
 
             with open_table(value) as rows:
                 return opened.update(rows, dry_run=dry_run)
-        selection = options.take_selection(opened, given)
+        seed, selection = given["seed"], options.take_selection(opened, given)
+        if action == "assign_splits":
+            shares = _shares(value)
+            with clusters.cluster(scheduler, workers) as where:
+                return selection.assign_splits(shares, group=group, seed=seed, dry_run=dry_run, **where)
         if action == "set":
             return selection.update(texts, dry_run=dry_run, **values)
         if action == "delete":
@@ -84,7 +97,7 @@ def edit(store: str, dry_run: bool, **given: Any) -> None:
 
     if dry_run:
         count = apply(options.open_store(store))
-        amount = counted(count, "sample" if action.endswith("split") else "annotation")
+        amount = counted(count, "sample" if action in _SPLIT_ACTIONS else "annotation")
         if isinstance(count, Deleted):
             amount = count.describe()
         click.echo(f"Would {'delete' if action == 'delete' else 'change'} {amount}.")
@@ -163,6 +176,14 @@ def _pairs(texts: Sequence[str], flag: str) -> dict[str, str]:
             raise click.BadParameter(f"{text!r} has no =, or its name comes twice", param_hint=flag)
         pairs[key] = value
     return pairs
+
+
+def _shares(text: str) -> dict[str, float]:
+    pairs = _pairs(text.split(","), "--assign-splits")
+    try:
+        return {name.strip(): float(share) for name, share in pairs.items()}
+    except ValueError:
+        raise click.BadParameter("give shares as train=0.8,val=0.2", param_hint="--assign-splits") from None
 
 
 def _columns(texts: Sequence[str]) -> dict[str, Any]:

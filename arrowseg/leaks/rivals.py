@@ -9,8 +9,7 @@ import numpy as np
 from arrowseg.leaks.samples import Samples
 from arrowseg.storage.selections import Flags
 
-_TRAINS = re.compile(r"(?<![a-z])(mini)?train", re.IGNORECASE)
-_TESTS = re.compile(r"((?<![a-z])(mini)?|train)(val(id|idation)?|test(ing)?)(?![a-z])", re.IGNORECASE)
+_USES = re.compile(r"(?<![a-z])(?:mini)?((?:train|val|test)+)(?:ing|id|idation|aug|set)?(?![a-z])")
 
 
 class SplitRelations:
@@ -33,10 +32,12 @@ class SplitRelations:
         `train` because a few samples were added to that alone.
         """
         shared, size = self._shared[dataset, outer, inner], self.size(dataset, inner)
-        uses = _uses(outer), _uses(inner)
-        if not shared or set(uses) == {(True, False), (False, True)}:
+        if not shared:
             return False
-        return shared == size or (all(uses[0]) and any(uses[1]) and 2 * shared >= size)
+        wider, narrower = uses(outer), uses(inner)
+        if wider and narrower and wider.isdisjoint(narrower) and "train" in wider | narrower:
+            return False
+        return shared == size or (bool(narrower) and narrower < wider and 2 * shared >= size)
 
     def are_rivals(self, first: tuple[str, str], second: tuple[str, str]) -> bool:
         """Each is a dataset and a split. Splits of one name in several datasets are one split."""
@@ -55,6 +56,6 @@ class SplitRelations:
         return np.asarray(is_in @ rivals.reshape(len(splits), len(splits)) @ is_in.T)
 
 
-def _uses(split: str) -> tuple[bool, bool]:
-    """Whether its name says that it is for training, and whether for testing."""
-    return bool(_TRAINS.search(split)), bool(_TESTS.search(split))
+def uses(split: str) -> set[str]:
+    """What its name says that it is for: any of "train", "val" and "test"."""
+    return {use for words in _USES.findall(split.lower()) for use in ("train", "val", "test") if use in words}

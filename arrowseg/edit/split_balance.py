@@ -1,0 +1,172 @@
+"""Dealing units out to splits, so that the samples and each class are shared as asked.
+
+A unit is some samples that stay together. Dealing them in turn, by their rarest class, comes near. Passes of
+Kernighan and Lin's search then improve on it. No sum goes through BLAS, so every machine gives one result.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrowseg.leaks.samples import Numbers
+
+_Floats = NDArray[np.float64]
+
+# The column that counts samples. The others count classes.
+SAMPLES = 0
+
+# A class costs the squares of its shares' errors, which are less than this. A split that lacks it costs more.
+_LACKING = 2
+# Samples may miss their share by half a usual unit, but by no more than this part of it. Beyond that each
+# costs more than all classes can gain.
+_MOST_SLACK, _STEEP = 0.1, 8
+# The search is among this many units, and a pass among the likeliest of those.
+_POOL, _IN_A_PASS = 1 << 14, 256
+_MOST_PASSES, _PATIENCE = 64, 12
+_NO_GAIN = 1e-9
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A sparse matrix of units by columns, in that order. Every unit has an entry for `SAMPLES`."""
+
+    units: Numbers
+    columns: Numbers
+    amounts: _Floats
+
+    @cached_property
+    def starts(self) -> Numbers:
+        return np.append(np.flatnonzero(self.columns == SAMPLES), len(self.units))
+
+    @cached_property
+    def sizes(self) -> _Floats:
+        return self.amounts[self.starts[:-1]]
+
+    def of(self, chosen: Numbers) -> "Counts":
+        lengths = np.diff(self.starts)[chosen]
+        entries = np.repeat(self.starts[chosen] - lengths.cumsum() + lengths, lengths) + np.arange(
+            lengths.sum()
+        )
+        return Counts(
+            np.repeat(np.arange(len(chosen)), lengths), self.columns[entries], self.amounts[entries]
+        )
+
+    def by_split(self, splits: Numbers, shape: tuple[int, ...]) -> _Floats:
+        """(splits, columns): the sums, if each unit is in its split."""
+        cells = splits[self.units] * shape[1] + self.columns
+        return np.bincount(cells, self.amounts, shape[0] * shape[1]).reshape(shape).astype(np.float64)
+
+
+def balance(counts: Counts, fixed: _Floats, shares: _Floats) -> Numbers:
+    """Each unit's split. `fixed` is what each split has of each column already.
+
+    The units' order is the only chance in it, and settles all ties.
+    """
+    totals = np.maximum(fixed.sum(axis=0) + np.bincount(counts.columns, counts.amounts, fixed.shape[1]), 1)
+    splits = _dealt(counts, np.maximum(shares * totals[SAMPLES] - fixed[:, SAMPLES], 0))
+    if len(shares) == 1:
+        return splits
+    search = _Search(fixed + counts.by_split(splits, fixed.shape), totals, shares, np.median(counts.sizes))
+    # Half of the pool is the units that have most of some class, and half is at random.
+    weights = np.maximum.reduceat(counts.amounts / totals[counts.columns], counts.starts[:-1])
+    pool = np.union1d(np.argsort(-weights, kind="stable")[: _POOL // 2], np.arange(len(splits))[: _POOL // 2])
+    splits[pool] = search.improved(counts.of(pool), splits[pool])
+    return splits
+
+
+def _dealt(counts: Counts, wanted: _Floats) -> Numbers:
+    """Each goes to the split that is furthest behind."""
+    spread = np.bincount(counts.columns)
+    rarest = np.minimum.reduceat(spread[counts.columns] * len(spread) + counts.columns, counts.starts[:-1])
+    order = np.argsort(rarest, kind="stable")
+    shares = (wanted / wanted.sum()).tolist()
+    behind, turns = [0.0] * len(shares), []
+    for size in counts.sizes[order].tolist():
+        behind = [own + share * size for own, share in zip(behind, shares, strict=True)]
+        turns.append(behind.index(max(behind)))
+        behind[turns[-1]] -= size
+    return np.array(turns, np.int64)[np.argsort(order)]
+
+
+class _Search:
+    def __init__(self, held: _Floats, totals: _Floats, shares: _Floats, usual_size: float) -> None:
+        # What each split has of each column.
+        self._held = held
+        self._totals = totals
+        self._shares = shares
+        self._slack = np.maximum(np.minimum(usual_size / 2, _MOST_SLACK * shares * totals[SAMPLES]), 0.5)
+
+    def improved(self, counts: Counts, splits: Numbers) -> Numbers:
+        in_vain = 0
+        for _ in range(_MOST_PASSES):
+            if not in_vain:
+                units = self._likeliest(counts, splits)
+            after = self._pass(counts.of(units), splits[units], in_vain)
+            in_vain = in_vain + 1 if (after == splits[units]).all() else 0
+            splits[units] = after
+            if in_vain >= min(_PATIENCE, len(units)):
+                break
+        return splits
+
+    def _likeliest(self, counts: Counts, splits: Numbers) -> Numbers:
+        """For each way from one split to another, the units that gain most by it."""
+        changes, count = self._changes(counts, splits), len(self._shares)
+        each = max(_IN_A_PASS // (count * (count - 1)), 2)
+        chosen = []
+        for source, target in permutations(range(count), 2):
+            own = np.flatnonzero(splits == source)
+            chosen.append(own[np.argsort(changes[target, own], kind="stable")[:each]])
+        return np.unique(np.concatenate(chosen))
+
+    def _pass(self, counts: Counts, splits: Numbers, skipped: int) -> Numbers:
+        """Make the best move even if it does harm, which lets two units swap. Then go back to the best.
+
+        The first move is the best but for those of `skipped` units, with which passes have begun in vain.
+        """
+        best, best_held, splits = splits, self._held.copy(), splits.copy()
+        is_moved, above_best, waited = np.zeros(len(splits), bool), 0.0, 0
+        while waited < _PATIENCE:
+            changes = np.where(is_moved, np.inf, self._changes(counts, splits))
+            unit = np.argsort(changes.min(axis=0), kind="stable")[0 if is_moved.any() else skipped]
+            target = changes[:, unit].argmin()
+            if changes[target, unit] == np.inf:
+                break
+            own = slice(*counts.starts[unit : unit + 2])
+            self._held[splits[unit], counts.columns[own]] -= counts.amounts[own]
+            self._held[target, counts.columns[own]] += counts.amounts[own]
+            splits[unit], is_moved[unit] = target, True
+            above_best, waited = above_best + changes[target, unit], waited + 1
+            if above_best < -_NO_GAIN * len(self._totals) / self._totals[SAMPLES]:
+                best, best_held, above_best, waited = splits.copy(), self._held.copy(), 0.0, 0
+        self._held = best_held
+        return best
+
+    def _changes(self, counts: Counts, splits: Numbers) -> _Floats:
+        """(splits, units): what moving a unit there adds to the cost. It is infinite for its own split."""
+        leaving = self._change(counts, splits[counts.units], -counts.amounts)
+        changes = np.array(
+            [leaving + self._change(counts, split, counts.amounts) for split in range(len(self._shares))]
+        )
+        changes[splits, np.arange(len(splits))] = np.inf
+        return changes
+
+    def _change(self, counts: Counts, splits: Numbers | int, amounts: _Floats) -> _Floats:
+        """For each unit, what it costs to add its amounts to these splits, which are given by entry."""
+        held, totals, shares = (
+            self._held[splits, counts.columns],
+            self._totals[counts.columns],
+            self._shares[splits],
+        )
+        errors, after = held - shares * totals, held + amounts
+        costs = amounts * (2 * errors + amounts) / totals**2
+        costs += (_LACKING + shares) * (np.sign(held) - np.sign(after))
+        own = counts.starts[:-1]
+        slack = np.broadcast_to(self._slack[splits], held.shape)[own]
+        before, beyond = (np.maximum(np.abs(errors[own] + step) - slack, 0) for step in (0, amounts[own]))
+        # An empty split is worse than any miss of a share.
+        emptied = (np.sign(held[own]) - np.sign(after[own])) * 2 * self._totals[SAMPLES]
+        costs[own] = len(self._totals) * (costs[own] + _STEEP * (beyond - before + emptied))
+        return np.asarray(np.bincount(counts.units, costs), np.float64)
