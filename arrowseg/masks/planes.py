@@ -43,7 +43,7 @@ class _Plane(NamedTuple):
         bits[y : y + own.shape[0], x : x + own.shape[1]] = own
         if shift:
             # NumPy multiplies bytes several times as quickly as it shifts them left.
-            return _without_padding(bits[:, :-1] * np.uint8(1 << shift) | bits[:, 1:] >> 8 - shift, x1 - x0)
+            bits = np.asarray(bits[:, :-1] * (1 << shift) | bits[:, 1:] >> 8 - shift, np.uint8)
         return _without_padding(bits, x1 - x0)
 
 

@@ -58,6 +58,7 @@ FORMS = [
     (2, "uint16", {"compress": "deflate", "predictor": 2, "endianness": "big", "bigtiff": "yes", **TILED}),
     (4, "int16", {"compress": "zstd", "endianness": "big", "interleave": "band", "blockysize": 7}),
     (1, "uint16", {}),
+    (3, "uint8", {"compress": "zstd", "predictor": 2, "blockysize": 64}),
     (1, "float32", {"compress": "deflate", "predictor": 3, **TILED}),
     (2, "float32", {"compress": "deflate", **TILED}),
     (2, "float64", {"compress": "lerc", **TILED}),

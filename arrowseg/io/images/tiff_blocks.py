@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 
 import deflate
 import numpy as np
+import zstandard
 from numpy.typing import NDArray
 from PIL import ExifTags
 from PIL import TiffImagePlugin as tiff
@@ -44,7 +45,7 @@ _TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 
 _LONG, _MOST_TAGS, _HEADER_BYTES, _ENTRY_BYTES = 4, 4096, 8, 12
 # One read of this many brings all the tags of most files.
 _TAGS_BYTES = 1 << 14
-_UNCOMPRESSED, _OLD_JPEG, _DEFLATE = 1, 6, (8, 32946)
+_UNCOMPRESSED, _OLD_JPEG, _DEFLATE, _ZSTD = 1, 6, (8, 32946), 50000
 _GREY, _RGB, _PALETTE = 1, 2, 3
 _BY_PLANE, _DIFFERENCES, _PREMULTIPLIED = 2, 2, 1
 # By bits and sample format, the numbers that Pillow and GDAL both give as they are stored.
@@ -104,6 +105,7 @@ class TiffBlocks:
         """
         height, width = self.stack_shape(blocks)
         check_frame(height, width)
+        check_file_size(len(blocks) * self._block_bytes)
         if self._plain_type is not None and self._places[1][:, blocks].all():
             return self._unpacked(blocks, self._plain_type)
         if as_bands:
@@ -168,12 +170,12 @@ class TiffBlocks:
 
     @cached_property
     def _plain_type(self) -> np.dtype[Any] | None:
-        """Set if blocks are only deflated arrays. Inflating those takes half the time of any decoder."""
+        """Set if blocks are only compressed arrays, which are quicker to unpack than to hand to a decoder."""
         bits = set(self._numbers(tiff.BITSPERSAMPLE).tolist())
         code = _PLAIN_TYPES.get((max(bits, default=1), self._number(tiff.SAMPLEFORMAT, 1)))
         is_plain = (
             len(bits) == 1
-            and self._compression in (_UNCOMPRESSED, *_DEFLATE)
+            and self._compression in (_UNCOMPRESSED, *_DEFLATE, _ZSTD)
             and self._predictor in ((1,) if code == "f4" else (1, _DIFFERENCES))
             and self._number(tiff.PHOTOMETRIC_INTERPRETATION, 0) in (_GREY, _RGB)
             and self._number(tiff.FILLORDER, 1) == 1
@@ -208,17 +210,22 @@ class TiffBlocks:
         values = np.frombuffer(data, self.order + dtype.char).astype(dtype, copy=False)
         values = values.reshape(planes, -1, width, channels)
         if self._predictor == _DIFFERENCES:
-            values = values.cumsum(axis=2, dtype=dtype)
-        pixels = values[0] if planes == 1 else np.moveaxis(values[..., 0], 0, 2)
+            # A running sum in doubling strides, which is several times as quick as cumsum's one by one.
+            values = np.require(values, requirements="W")
+            for power in range((width - 1).bit_length()):
+                values[:, :, 2**power :] += values[:, :, : -(2**power)]
+        pixels = values[0] if planes == 1 else np.concatenate(values, axis=2)
         return pixels[..., 0] if self._bands == 1 else pixels
 
     def _inflated(self, piece: Any, size: int) -> Any:
-        if self._compression != _UNCOMPRESSED:
-            try:
+        try:
+            if self._compression in _DEFLATE:
                 # Some programs fill the last strip up.
                 piece = deflate.zlib_decompress(piece, self._block_bytes)
-            except deflate.DeflateError:
-                raise self._damaged("a tile or a strip does not inflate") from None
+            elif self._compression == _ZSTD:
+                piece = zstandard.ZstdDecompressor().stream_reader(piece).read(self._block_bytes)
+        except (deflate.DeflateError, zstandard.ZstdError):
+            raise self._damaged("a tile or a strip cannot be unpacked") from None
         if len(piece) < size:
             raise self._damaged("a tile or a strip ends early")
         return piece if len(piece) == size else piece[:size]
