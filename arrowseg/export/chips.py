@@ -15,7 +15,7 @@ from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import FormatWriter
 from arrowseg.formats.common.stills import is_one_picture
 from arrowseg.formats.kept_chips import row_extra_in_chip, sample_extra_in_chip, with_absent_classes
-from arrowseg.geo.grids import Grid, grid_of
+from arrowseg.geo.grids import Bounds, Grid, grid_of
 from arrowseg.geo.places import Place
 from arrowseg.masks.chips import Chipping, boxes_reach, may_reach
 from arrowseg.masks.codecs import DEFAULT_CODEC, RASTER_CODEC
@@ -212,6 +212,8 @@ def _placed(chip: Sample, whole: Sample, box: PixelBox) -> Sample:
         a, b, _, d, e, _ = grid.transform
         c, f = map(float, grid.on_map(x0, y0))
         return on_grid(chip, Grid(grid.crs, (a, b, c, d, e, f)))
+    if (chip.width, chip.height) == (whole.width, whole.height):
+        return replace(chip, **{side: getattr(whole, side) for side in Bounds._fields})
     if place := Place.of(whole):
         (west, north), (east, south) = place.degrees(np.array([(x0, y0), (x1, y1)], np.float64)).tolist()
         return replace(chip, west=west, south=south, east=east, north=north)

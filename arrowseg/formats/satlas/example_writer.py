@@ -195,7 +195,7 @@ class ExampleWriter:
             if self.has_chips and read.west is not None:
                 raise DataError(
                     f"Satlas would take the chip {name!r} for the tile {read.tile_x}_{read.tile_y}, which "
-                    "lies elsewhere. Choose another size or overlap, or another format."
+                    "lies elsewhere. Export these chips in another format."
                 )
             notices.add(
                 Code.GEOREFERENCE_LOST,
