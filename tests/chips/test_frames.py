@@ -1,5 +1,6 @@
 """`frames(chips=)`, held to slices of the whole frame."""
 
+import multiprocessing
 import pickle
 
 import numpy as np
@@ -130,6 +131,22 @@ def test_masks_are_decoded_once_in_order_and_never_whole_for_one_chip(scenes, mo
     list(chips)
     assert calls.count("decode") == len(pictures)
     assert len(calls) < len(chips) / 3
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_goes_on_with_the_chips_that_its_parent_began(scenes):
+    store, pictures = scenes
+    images = iter(store.select().frames(chips=16, transform=lambda chip: chip.image()))
+    expected = [picture.photo[window] for picture in pictures for *_, window in picture.windows(16)]
+    assert np.array_equal([next(images) for _ in range(3)], expected[:3])
+
+    def check_rest():
+        assert np.array_equal(list(images), expected[3:])
+
+    (child := multiprocessing.get_context("fork").Process(target=check_rest)).start()
+    check_rest()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_a_chip_that_was_read_ahead_raises_only_its_own_fault(tmp_path):

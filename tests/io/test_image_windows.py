@@ -12,7 +12,9 @@ from PIL import Image
 from arrowseg import DataError, Store
 from arrowseg.io import recent
 from arrowseg.io.images import windows
+from arrowseg.io.volumes.bucket import Bucket
 from arrowseg.io.volumes.disk import Disk
+from tests.io.places import upload
 
 WIDTH, HEIGHT = 150, 100
 TILED = {"tiled": True, "blockxsize": 32, "blockysize": 16}
@@ -131,6 +133,16 @@ def test_a_tiff_that_has_no_ranges_is_cut_too(tmp_path, place):
         (tmp_path / "deflated.zip").unlink()
     (tmp_path / "a.tif").unlink()
     check_boxes(frame, bands[0])
+
+
+def test_a_patch_fetches_a_small_share_of_a_file_in_a_bucket(tmp_path, monkeypatch, bucket):
+    bands = noise(1, "uint16", 600, 600)
+    upload(write_tiff(tmp_path / "a.tif", bands, **TILED), f"{bucket}/images/a.tif")
+    frame = frame_of(tmp_path, "a.tif", images=f"{bucket}/images", size=(600, 600))
+    lengths, read = [], Bucket.read_range
+    monkeypatch.setattr(Bucket, "read_range", lambda *at: lengths.append(len(own := read(*at))) or own)
+    assert np.array_equal(frame.crop(300, 300, 330, 316).image(), bands[0, 300:316, 300:330])
+    assert 0 < sum(lengths) < bands.nbytes / 6
 
 
 def test_a_photo_is_decoded_once_for_its_patches_and_again_when_it_changes(tmp_path, monkeypatch):
