@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from arrowseg.read.frame import Frame
     from arrowseg.read.frames import Frames
     from arrowseg.read.streams import Mask
+    from arrowseg.report.result import Report
     from arrowseg.selection import Selection
     from arrowseg.store import Store
     from arrowseg.write.writer import Writer
@@ -56,6 +57,7 @@ __all__ = [
     "Mask",
     "MissingExtraError",
     "Notice",
+    "Report",
     "Selection",
     "Skipped",
     "Store",
@@ -86,6 +88,7 @@ _MODULES = {
     "Frame": "read.frame",
     "Frames": "read.frames",
     "Mask": "read.streams",
+    "Report": "report.result",
     "Selection": "selection",
     "Store": "store",
     "Writer": "write.writer",

@@ -41,6 +41,8 @@ from arrowseg.read.streams import Mask, stream_masks
 from arrowseg.render.notebook import THUMBNAILS, selection_html
 from arrowseg.render.sheet import draw_sheet, image_format
 from arrowseg.render.views import beside, choose_views, not_drawn
+from arrowseg.report.findings import Inspection
+from arrowseg.report.result import Report
 from arrowseg.scoring.duplicates import duplicate_ids
 from arrowseg.storage.files import projected
 
@@ -386,6 +388,23 @@ class Selection:
             with guarded_output(engine, out, overwrite=True, is_file=True).one_file() as path:
                 sheet.save(path, format_)
         return sheet
+
+    def report(
+        self, *, workers: int | None = None, executor: Executor | None = None, progress: bool | None = None
+    ) -> Report[Selection]:
+        """Chart the selection and find what may be wrong with it. A notebook shows the `Report`.
+
+        Rejected rows are left out, unless the selection names `status`. A sample that a row filter leaves
+        with no row is a negative.
+
+        Args:
+            workers, executor, progress: As for `Store.ingest`.
+
+        >>> cars.report().findings["duplicates"].count()
+        0
+        """
+        inspection = Inspection(self._head.engine, self._filter, Runner(workers, executor, progress))
+        return Report(inspection, lambda found: Selection(self._head, found))
 
     def view(self, *, edit: bool = False) -> Viewer:
         """Show the viewer in a notebook, and return it. It needs the `notebook` extra.

@@ -14,7 +14,7 @@ from arrowseg.formats.catalog import READINGS, WRITINGS, users_of_options
 
 CLASSES = [
     getattr(arrowseg, name)
-    for name in ("Store", "Selection", "Frames", "Frame", "Mask", "Writer", "Evaluation")
+    for name in ("Store", "Selection", "Frames", "Frame", "Mask", "Writer", "Evaluation", "Report")
 ]
 OTHERS = [getattr(arrowseg, name) for name in arrowseg.__all__ if name != "masks"]
 ERRORS = [class_ for class_ in OTHERS if issubclass(class_, Exception)]

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from arrowseg import __version__
-from arrowseg.cli import convert, curate, demo, evaluate, inspect, upkeep, view
+from arrowseg.cli import convert, curate, demo, evaluate, inspect, report, upkeep, view
 from arrowseg.diagnostics.errors import ArrowsegError, UsageError
 
 
@@ -62,6 +62,7 @@ for _command in (
     inspect.sql,
     view.view,
     inspect.show,
+    report.report,
     evaluate.evaluate,
     curate.edit,
     curate.copy,

@@ -39,7 +39,7 @@ def draw_sheet(
     pen = ImageDraw.Draw(sheet)
     for view, (x, y, w, h) in zip(views, cells, strict=True):
         asset = view.image(band, frame)
-        image = _pixels(view, asset)
+        image = photo_of(view, asset)
         painter = Painter(image, view.window, (w, h), is_crop=view.is_crop)
         tile = painter.paint(view.rows, view.dataset.labels, colors, ranges)
         sheet.paste(tile, (x, y + h - tile.height))
@@ -93,7 +93,8 @@ def _raster_ranges(views: Sequence[View]) -> dict[str, tuple[int, int]]:
     return ranges
 
 
-def _pixels(view: View, asset: Asset | None) -> NDArray[Any] | None:
+def photo_of(view: View, asset: Asset | None) -> NDArray[Any] | None:
+    """None if there is none, or if it cannot be read."""
     if asset is None:
         return None
     try:

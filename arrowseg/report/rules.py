@@ -73,7 +73,8 @@ def empty(census: Census) -> pa.Table:
 def rare(census: Census) -> pa.Table:
     """The commonest of the classes comes first, since its absence is the least likely to be chance."""
     return census.sql(
-        f"SELECT {_CASE} FROM chosen_rows JOIN lacks USING (class) ORDER BY objects DESC, class, -area, 1",
+        f"""SELECT {_CASE} FROM chosen_rows JOIN lacks USING (class)
+        ORDER BY objects DESC, class, is_crowd, area DESC, annotation_id""",
         lacks=lacking_splits(census).select(["class", "objects"]),
     )
 
@@ -92,6 +93,7 @@ def lacking_splits(census: Census) -> pa.Table:
     )
 
 
-def unjudged_classes(census: Census) -> int:
-    """How many classes have masks, but too few for `specks` and `fragments`."""
-    return len(census.sql(f"SELECT class FROM ({_JUDGED}) GROUP BY class HAVING count(*) < {FEWEST_MASKS}"))
+def judged_classes(census: Census) -> tuple[int, int]:
+    """How many classes have enough masks for `specks` and `fragments`, and how many have some but too few."""
+    counts = census.sql(f"SELECT count(*) FROM ({_JUDGED}) GROUP BY class")[0].to_numpy()
+    return int((counts >= FEWEST_MASKS).sum()), int((counts < FEWEST_MASKS).sum())

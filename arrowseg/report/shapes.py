@@ -63,6 +63,11 @@ def find_repeats(census: Census, runner: Runner) -> _Numbers:
     return _joined(_run(_repeats, census, runner))
 
 
+def cell_starts(sides: NDArray[np.int32]) -> _Numbers:
+    """Along a new last axis: the first pixel of each cell of the grid, and then the side itself."""
+    return np.asarray(-(-sides[..., None] * np.arange(GRID + 1, dtype=np.int64) // GRID))
+
+
 def _joined(pieces: Sequence[_Numbers]) -> _Numbers:
     return np.concatenate([np.zeros(0, np.int64), *pieces])
 
@@ -109,11 +114,11 @@ def _box_cells(boxes: PartSelection) -> Iterator[tuple[pa.Array, _Numbers]]:
     if not boxes.annotations.count:
         return
     owners = boxes.owners("annotations")[boxes.annotations.flags()]
-    sides = np.column_stack(boxes.columns("samples", ["width", "height"]).columns).astype(np.int64)
+    sides = np.column_stack(boxes.columns("samples", ["width", "height"]).columns)
     for batch in boxes.batches("annotations", ["label", *BOX_COLUMNS]):
         own, owners = np.split(owners, [len(batch)])
         corners = np.ceil(np.column_stack(batch.columns[1:]).astype(np.float64) - 0.5).astype(np.int64)
-        starts = -(-sides[own, :, None] * np.arange(GRID + 1) // GRID)
+        starts = cell_starts(sides[own])
         across, down = np.diff(starts.clip(corners[:, :2, None], corners[:, 2:, None])).swapaxes(0, 1)
         labels = batch["label"].dictionary_encode()
         grids = np.zeros((len(labels.dictionary), GRID, GRID), np.int64)

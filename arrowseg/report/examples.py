@@ -1,0 +1,110 @@
+"""A few cases of a finding, as thumbnails with captions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from arrowseg.diagnostics.reports import counted
+from arrowseg.model.palette import shared_colors
+from arrowseg.paint.overlay import Painter
+from arrowseg.query.filter_rows import narrow_parts
+from arrowseg.query.filters import Filter
+from arrowseg.render.sheet import photo_of
+from arrowseg.render.views import View, around, choose_views
+from arrowseg.report import rules
+from arrowseg.report.census import Census
+from arrowseg.report.charts import short
+from arrowseg.report.findings import Finding
+from arrowseg.storage.selections import PartSelection
+
+_SHOWN = 6
+# Twice the size on the page, for dense screens.
+_CELL = (256, 256)
+# A speck is shown with this many pixels to each side, to tell what it lies on.
+_SURROUNDINGS = 16
+
+
+@dataclass(frozen=True)
+class Example:
+    # None if there is neither a photo nor a mask to draw.
+    picture: Image.Image | None
+    title: str
+    detail: str
+    where: str
+
+
+def examples(census: Census, finding: Finding) -> list[Example]:
+    return list((_of_leaks if finding.name == "leaks" else _of_rows)(census, finding))
+
+
+def _of_rows(census: Census, finding: Finding) -> Iterator[Example]:
+    cases = _varied(finding.cases)
+    lacks = rules.lacking_splits(census).to_pylist() if finding.name == "rare" else []
+    splits = {own["class"]: own["splits"] for own in lacks}
+    for case in cases.to_pylist():
+        [sample] = census.samples.slice(case["sample"], 1).to_pylist()
+        chosen = _in_sample(census, sample["dataset"], sample["video_id"])
+        chosen = narrow_parts(census.engine, Filter().with_ids("case", case["annotation_id"]), chosen)
+        [view] = choose_views(census.engine.snapshot, chosen, None, crops=False, limit=1)
+        [row] = view.rows
+        if row.box is not None and row.kind != "raster":
+            reach = _SURROUNDINGS if finding.name == "specks" else 0
+            x0, y0, x1, y1 = row.box
+            window = around(
+                (x0 - reach, y0 - reach, x1 + reach, y1 + reach), sample["width"], sample["height"]
+            )
+            view = replace(view, window=window, is_crop=True)
+        detail = f"not in {', '.join(splits[case['class']])}" if splits else _detail(case, row.area or 0)
+        yield Example(_picture(view), row.label, detail, _where(census, view))
+
+
+def _varied(cases: pa.Table) -> pa.Table:
+    """The first cases, but one of each class, and then one of each sample, before a second of any."""
+    firsts = [np.sort(np.unique(cases[key], return_index=True)[1])[:_SHOWN] for key in ("class", "sample")]
+    places = dict.fromkeys(np.concatenate([*firsts, np.arange(min(len(cases), _SHOWN))]).tolist())
+    return cases.take(sorted(list(places)[:_SHOWN]))
+
+
+def _detail(case: Mapping[str, Any], area: int) -> str:
+    size = counted(case["pieces"], "piece") if "pieces" in case else f"{area:,} px"
+    return f"{size}, usually {short(case['usual'])}" if "usual" in case else size
+
+
+def _of_leaks(census: Census, finding: Finding) -> Iterator[Example]:
+    """One pair of each of the first groups, as their bare photos."""
+    firsts = np.unique(finding.cases["group"], return_index=True)[1][: _SHOWN // 2]
+    for number, pair in enumerate(finding.cases.take(firsts).to_pylist(), 1):
+        for side in ("",) if pair["reason"] == "sample" else ("", "other_"):
+            chosen = _in_sample(census, pair[f"{side}dataset"], pair[f"{side}video_id"])
+            [view] = choose_views(census.engine.snapshot, chosen, None, crops=False, limit=1)
+            if pair["reason"] == "photo":
+                view = replace(view, frame=pair[f"{side}frame"], rows=[])
+            detail = "one sample" if pair["reason"] == "sample" else f"same {pair['reason']}, pair {number}"
+            yield Example(_picture(view), ", ".join(pair[f"{side}splits"]), detail, _where(census, view))
+
+
+def _in_sample(census: Census, dataset: str, video_id: str) -> list[PartSelection]:
+    wanted = Filter().narrowed("dataset", (dataset,)).narrowed("video_id", (video_id,))
+    chosen = narrow_parts(census.engine, wanted, census.selections)
+    return [replace(selected, keeps_frames=False) for selected in chosen]
+
+
+def _picture(view: View) -> Image.Image | None:
+    photo = photo_of(view, view.image(None, None))
+    if photo is None and not any(row.box and row.mask for row in view.rows):
+        return None
+    labels = view.dataset.labels
+    return Painter(photo, view.window, _CELL, is_crop=view.is_crop).paint(
+        view.rows, labels, shared_colors(labels)
+    )
+
+
+def _where(census: Census, view: View) -> str:
+    dataset = f"{view.dataset.name}/" if len(census.datasets) > 1 else ""
+    return f"{dataset}{view.sample.video_id}" + (
+        f", frame {view.frame}" if view.dataset.meaning.videos else ""
+    )
