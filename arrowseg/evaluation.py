@@ -192,13 +192,16 @@ class Evaluation:
         video_ids = self._scoring.worst_ids(check_count(n))
         return Selection(head_of(self._scoring.truth), _in_order(Filter(), self._report.truth, video_ids))
 
-    def view(self, *, edit: bool = False) -> Viewer:
-        """Show the viewer in a notebook, with the truth beside the predictions. See `Selection.view`, which
-        also explains `edit`.
+    def view(self, *, edit: bool = False, suspects: Any = None) -> Viewer:
+        """Show the viewer in a notebook, with the truth beside the predictions, and a queue of the suspects.
 
-        >>> viewer = result.view()
+        Args:
+            edit: Whether the page may change the store.
+            suspects: Some rows of `suspects`, as a table of any sort. The page opens on those, in that order.
+
+        >>> viewer = result.view(suspects=result.suspects[:100])
         """
-        viewer: Viewer = head_of(self._scoring.truth).open_viewer(self, edit=edit)
+        viewer: Viewer = head_of(self._scoring.truth).open_viewer(self, edit=edit, suspects=suspects)
         return viewer
 
     def to_dict(self) -> dict[str, Any]:

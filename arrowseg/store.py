@@ -478,8 +478,8 @@ class Store:
         return self._head.snapshot
 
 
-def _open_viewer(shown: Selection | Evaluation, *, edit: bool) -> Viewer:
+def _open_viewer(shown: Selection | Evaluation, *, edit: bool, suspects: Any = None) -> Viewer:
     # It needs the `notebook` extra, so it is loaded only now.
     from arrowseg.viewer.widget import Widget
 
-    return Widget(shown, edit=edit)
+    return Widget(shown, edit=edit, suspects=suspects)

@@ -13,10 +13,10 @@ from arrowseg.cli import options
 @options.store
 @options.selection
 @options.row_limit
-@click.option("--predictions", metavar="DATASET", help="Score this dataset, and show it beside the truth.")
+@click.option("--predictions", metavar="DATASET", help="Score this dataset, and show it and its suspects.")
 @click.option("--truth", metavar="DATASET", help="The dataset to score against. The selection narrows it.")
 @options.metric
-@click.option("--edit", is_flag=True, help="Allow approving, rejecting, relabelling, deleting and splitting.")
+@click.option("--edit", is_flag=True, help="Allow decisions on rows, splits, suspects and conflicts.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, any that is free.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 def view(

@@ -1,61 +1,66 @@
-"""The page's edits. Each batch of decisions is one ordinary commit, which may safely be asked for twice."""
+"""The page's edits: whether a batch of decisions may be saved, saving it just once, and undo."""
 
-from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
-from arrowseg.diagnostics.errors import ConflictError, UsageError
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from arrowseg.diagnostics.errors import ConflictError
 from arrowseg.diagnostics.reports import counted
-from arrowseg.query.filters import Filter
+from arrowseg.query.diff import diff
 from arrowseg.query.head import Head
-from arrowseg.selection import Selection
 from arrowseg.storage import log, upkeep
 from arrowseg.storage.manifest import Manifest
-from arrowseg.viewer.messages import Decision
+from arrowseg.viewer.decisions import commit
+from arrowseg.viewer.messages import Save
 
-_UNDOABLE = ("update", "relabel", "delete", "add_to_split")
-_STATUS = "CASE WHEN annotation_id IN (FROM approved_ids) THEN 'approved' ELSE 'rejected' END"
+_UNDOABLE = ("update", "relabel", "delete", "add_to_split", "move_to_split")
 
 
 class Editor:
     def __init__(self, head: Head) -> None:
         self._head = head
-        self._own_versions: set[int] = set()
+        # The page that made each of this run's versions.
+        self._authors: dict[int, str] = {}
+        # By batch, so that one whose answer was lost is not done again.
+        self._answers: dict[str, dict[str, Any]] = {}
+        self._undone: dict[str, str] = {}
+        self._changed_between = lru_cache(maxsize=16)(self._diff)
 
-    def state(self) -> dict[str, Any]:
-        """The version that edits build on, and what an undo would take back."""
+    def undoable(self) -> dict[str, Any] | None:
         edit = self._last_edit()
-        undoable = edit and {
-            "version": edit.version,
-            "summary": edit.commit.summary,
-            "isOwn": edit.version in self._own_versions,
-        }
-        return {"version": self._version, "undoable": undoable}
+        return {"version": edit.version, "summary": edit.commit.summary} if edit else None
 
-    def save(self, decisions: Sequence[Decision]) -> dict[str, Any]:
-        self._check_newest()
-        before = self._version
-        gone = _commit(Selection(self._head, Filter()), decisions) if decisions else 0
-        done = "nothing had to change"
-        if self._version != before:
-            self._own_versions.add(self._version)
-            done = self._head.snapshot.manifest.commit.summary
-        if gone:
-            done += f". Another writer had removed {counted(gone, 'annotation')} of these"
-        return self.state() | {"done": done}
-
-    def undo(self, version: int, kept: Sequence[Decision]) -> dict[str, Any]:
-        self._check_newest()
-        edit = self._last_edit()
-        if edit is None or edit.version != version:
-            raise UsageError("That is not the last edit. `arrowseg restore` brings back any kept version.")
-        self._head.move(upkeep.restore(self._head.snapshot, version - 1))
-        return self.save(kept) | {
-            "done": "undid the last decision" if kept else f"undid {edit.commit.summary}"
-        }
+    def save(self, batch: Save) -> dict[str, Any]:
+        if batch.id not in self._answers:
+            self._head.refresh()
+            answer = self._save(batch) if batch.undoes is None else self._undo(batch)
+            self._answers[batch.id] = answer | {"version": self._version, "undoable": self.undoable()}
+        return self._answers[batch.id]
 
     @property
     def _version(self) -> int:
         return self._head.snapshot.manifest.version
+
+    def _save(self, batch: Save) -> dict[str, Any]:
+        self._check_others(batch)
+        done, is_made = commit(self._head, batch.decisions)
+        if is_made:
+            self._authors[self._version] = batch.page
+        return {"done": done, "isMade": is_made}
+
+    def _undo(self, batch: Save) -> dict[str, Any]:
+        if batch.id not in self._undone:
+            edit = self._last_edit()
+            if edit is None or edit.version != batch.undoes:
+                done = "nothing was undone, since another change has followed that one"
+                return {"done": done, "isMade": False, "isRefused": True}
+            self._head.move(upkeep.restore(self._head.snapshot, edit.version - 1))
+            self._authors[self._version] = batch.page
+            self._undone[batch.id] = "the last decision" if batch.decisions else edit.commit.summary
+        return self._save(batch) | {"done": f"undid {self._undone[batch.id]}"}
 
     def _last_edit(self) -> Manifest | None:
         """The edit that made the store what it is. It is found in the log, so undo outlives a restart."""
@@ -67,32 +72,23 @@ class Editor:
                 return found if found.commit.operation in _UNDOABLE else None
         return None
 
-    def _check_newest(self) -> None:
-        newest = log.newest_version(self._head.snapshot.home)
-        if newest != self._version:
-            raise ConflictError(f"Another writer has made version {newest}. Show it, and saving goes on.")
+    def _check_others(self, batch: Save) -> None:
+        """A decision waits only if its own row has been changed by another since the person saw it."""
+        if batch.seen is None:
+            return
+        ids = pa.array([int(row) for decision in batch.decisions for row in decision.rows], pa.int64())
+        first = max(batch.seen, self._head.snapshot.manifest.oldest_version) + 1
+        versions = range(first, self._version + 1)
+        for is_own, run in groupby(versions, lambda version: self._authors.get(version) == batch.page):
+            theirs = list(run)
+            if is_own or not len(ids):
+                continue
+            if count := pc.sum(pc.is_in(self._changed_between(theirs[0] - 1, theirs[-1]), ids)).as_py():
+                raise ConflictError(
+                    f"Another writer has changed {counted(count, 'annotation')} of these "
+                    f"since version {batch.seen}, which you saw."
+                )
 
-
-def _commit(everything: Selection, decisions: Sequence[Decision]) -> int:
-    """Returns how many of the rows that were to be changed are no longer there."""
-    first = decisions[0]
-    if first.action == "split":
-        pairs = {"d": [item.dataset for item in first.samples], "v": [item.sample for item in first.samples]}
-        samples = everything.where("(dataset, video_id) IN (FROM picked_ids)", tables={"picked_ids": pairs})
-        samples.add_to_split(first.name)
-        return 0
-    actions = {int(row): decision.action for decision in decisions for row in decision.rows}
-    rows = everything.where(annotation_id=list(actions))
-    if first.action == "delete":
-        rows.delete()
-        return 0
-    gone = len(actions) - rows.count()
-    approved = [row for row, action in actions.items() if action == "approve"]
-    if first.action == "relabel":
-        # `relabel` would unite masks of stuff, which the page goes on showing and deciding on apart.
-        rows.where(tables={"new_label": {"name": [first.name]}}).update({"label": "(FROM new_label)"})
-    elif len(approved) in (0, len(actions)):
-        rows.update(status="approved" if approved else "rejected")
-    else:
-        rows.where(tables={"approved_ids": {"id": approved}}).update({"status": _STATUS})
-    return gone
+    def _diff(self, old: int, new: int) -> pa.ChunkedArray:
+        found = diff(self._head.snapshot, old, new)
+        return found["annotation_id"].filter(pc.equal(found["change"], "changed"))

@@ -11,10 +11,11 @@ from arrowseg.query.head import Head
 from arrowseg.read.frame_index import NO_ROWS
 from arrowseg.selection import Selection, given_filter, head_of
 from arrowseg.viewer.filtering import Filtering
+from arrowseg.viewer.lists import Lists
 from arrowseg.viewer.messages import GridItem, Query, RowSet
 from arrowseg.viewer.sample_index import FoundSample, SampleIndex
 from arrowseg.viewer.sql_process import SqlProcess
-from arrowseg.viewer.viewed import Comparison, Plain, is_truth
+from arrowseg.viewer.viewed import Comparison, Plain
 
 
 class Layer(NamedTuple):
@@ -37,9 +38,10 @@ class Layer(NamedTuple):
 class Filterings:
     """The filtering of each set of rows. It stays at one version, so no list shifts under a reviewer."""
 
-    def __init__(self, viewed: Plain | Comparison, process: SqlProcess) -> None:
+    def __init__(self, viewed: Plain | Comparison, process: SqlProcess, earlier: Lists | None = None) -> None:
         self.viewed = viewed
-        self.selection = cache(viewed.selection)
+        self.lists = Lists(viewed, earlier)
+        self.selection = cache(self._selection)
         self.of = cache(self._new_filtering)
         self._process = process
         heads = {head_of(self.selection(rows)) for rows in ("", "predictions")}
@@ -60,9 +62,22 @@ class Filterings:
         own = Layer(item.dataset, sample, filtering.matching(query).flags(sample), is_own=True)
         if not isinstance(self.viewed, Comparison):
             return [own]
-        if is_truth(query.rows):
+        if self.viewed.is_truth(item.dataset, query.rows):
             return [own, self._other("predictions", self.viewed.scoring.report.predictions, item)]
         return [self._other("", self.viewed.scoring.report.truth, item), own]
+
+    def surroundings(self, query: Query, item: GridItem) -> Query:
+        """What an open sample shows. A mistake, or an entry of a list, makes sense only beside the rest."""
+        if query.rows in ("", "predictions"):
+            return query
+        is_predicted = isinstance(self.viewed, Comparison) and not self.viewed.is_truth(
+            item.dataset, query.rows
+        )
+        return Query("predictions" if is_predicted else "")
+
+    def _selection(self, rows: RowSet) -> Selection:
+        listed = self.lists.find(rows)
+        return listed.selection if listed else self.viewed.selection(rows)
 
     def _other(self, rows: RowSet, dataset: str, item: GridItem) -> Layer:
         filtering = self.of(rows)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from arrowseg.model.tables import STATUSES
+from arrowseg.model.tables import KINDS, STATUSES
 from arrowseg.read.order import Order, order_frames
 from arrowseg.viewer.filtering import Filtering
 from arrowseg.viewer.messages import Query
@@ -106,6 +106,7 @@ class Listing:
             "frame": int(row["start_frame"]),
             "row": str(row["annotation_id"]),
             "label": sample.tables.reader.names[row["label"]],
+            "kind": KINDS[row["kind"]],
             "area": int(row["area"]),
             "confidence": float(row["confidence"]),
             "status": STATUSES[sample.tables.statuses[number]],

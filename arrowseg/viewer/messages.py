@@ -1,6 +1,7 @@
 """What the page asks for. `page/types.js` describes the same messages, and the answers."""
 
 import re
+import uuid
 from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple
 
@@ -14,16 +15,19 @@ LARGEST_PHOTO = 4096
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 # As text, since JavaScript's numbers would round it.
 AnnotationId = Annotated[str, Meta(pattern=r"^-?[0-9]{1,19}$")]
-Action = Literal["approve", "reject", "relabel", "delete", "split"]
+Action = Literal["approve", "reject", "relabel", "delete", "split", "move", "accept", "keep"]
+SuspectKind = Literal["missing", "label", "outline", "spurious"]
 Status = Literal["unreviewed", "approved", "rejected"]
-RowSet = Literal["", "predictions", "tp", "fp", "fn"]
+# Lists come in these groups. A list is named as its group, or with more after a colon.
+Group = Literal["conflicts", "suspects", "findings"]
+RowSet = Annotated[str, Meta(pattern=r"^(|predictions|tp|fp|fn|conflicts|suspects|(suspects|findings):\w+)$")]
 FACETS = ("dataset", "split", "label", "status")
 
 
 class Query(Struct, frozen=True):
     """What the person has filtered, and in what order."""
 
-    # In a comparison, which of its rows. Empty is the truth.
+    # A list, or one side or outcome of a comparison. Empty is all that is viewed, or the truth.
     rows: RowSet = ""
     dataset: tuple[str, ...] = ()
     split: tuple[str, ...] = ()
@@ -46,36 +50,47 @@ class GridItem(Struct, frozen=True):
     sample: str
     frame: Count = 0
     row: AnnotationId | None = None
+    # The key of a conflict that has no stored row.
+    conflict: str | None = None
 
     def __post_init__(self) -> None:
         _check_ids([self.row or "0"])
 
 
-class Screen(Struct):
+class Request(Struct, kw_only=True):
+    # Each page that is open makes up a name for itself.
+    page: str = ""
+
+
+class Lists(Request):
+    group: Group
+
+
+class Screen(Request):
     query: Query = Query()
     picked: tuple[GridItem, ...] = ()
 
 
-class Items(Struct):
+class Items(Request):
     query: Query = Query()
     crops: bool = False
     start: Annotated[int, Meta(ge=0)] = 0
     count: Annotated[int, Meta(ge=1, le=MOST_ITEMS)] = 100
 
 
-class Thumbnail(Struct):
+class Thumbnail(Request):
     query: Query
     item: GridItem
     width: Annotated[int, Meta(ge=16, le=1024)]
     height: Annotated[int, Meta(ge=16, le=1024)]
 
 
-class Inspection(Struct):
+class Inspection(Request):
     query: Query
     item: GridItem
 
 
-class Photo(Struct):
+class Photo(Request):
     """Every `step`th pixel of a window of one band."""
 
     query: Query
@@ -85,12 +100,26 @@ class Photo(Struct):
     step: Annotated[int, Meta(ge=1)] = 1
 
 
-class Reach(Struct):
+class Reach(Request):
     """Asks which rows an action on many would change. With no `picked`, they are the screen's."""
 
     query: Query
     picked: tuple[GridItem, ...]
     action: Action
+
+
+class Suspect(Struct, frozen=True):
+    kind: SuspectKind
+    # The truth's.
+    dataset: str
+    sample: str
+    frame: Count
+    truth: AnnotationId | None
+    prediction: AnnotationId | None
+    label: str | None
+
+    def __post_init__(self) -> None:
+        _check_ids([self.truth or "0", self.prediction or "0"])
 
 
 class Decision(Struct):
@@ -100,29 +129,33 @@ class Decision(Struct):
     samples: tuple[GridItem, ...] = ()
     # The new label, or the split.
     name: str = ""
+    # What is accepted, or kept as it is.
+    suspect: Suspect | None = None
+    # The keys of the conflicts that it settles, even if it changes no row.
+    settles: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_ids(self.rows)
 
+    @property
+    def is_alone(self) -> bool:
+        return self.action in ("delete", "split", "move")
 
-class Save(Struct):
-    """One commit: any number of approvals and rejections in their order, or one other decision."""
+
+class Save(Request):
+    """One commit: any number of decisions, of which the later win, or one that is saved alone."""
 
     decisions: tuple[Decision, ...] = ()
+    # The same each time that this batch is sent.
+    id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+    # The version that the person saw. With none, the decisions go over whatever others have done since.
+    seen: Count | None = None
+    # First take back the edit that made this version. The decisions are then those of it that stay.
+    undoes: Count | None = None
 
     def __post_init__(self) -> None:
-        if len(self.decisions) > 1 and {own.action for own in self.decisions} - {"approve", "reject"}:
-            raise ValueError("Only approvals and rejections are saved together")
-
-
-class Undo(Save, kw_only=True):
-    """Takes back the edit that made `version`, but for those of its decisions that are given again."""
-
-    version: int
-
-
-class Nothing(Struct):
-    pass
+        if len(self.decisions) > 1 and any(decision.is_alone for decision in self.decisions):
+            raise ValueError("A deletion or a change of split is saved alone")
 
 
 class Reply(NamedTuple):

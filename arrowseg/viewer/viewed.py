@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from arrowseg.diagnostics.errors import UsageError
 from arrowseg.evaluation import Evaluation, Scoring, scoring_of
-from arrowseg.query.calls import Call, calls_of_filter, open_store, python_of
+from arrowseg.query.calls import open_store
 from arrowseg.query.filters import Filter
 from arrowseg.selection import Selection, bound_filter, head_of
+from arrowseg.viewer.calls import Python, calls_with_ids
 from arrowseg.viewer.messages import RowSet
 
 OUTCOMES = {"tp": "true_positives", "fp": "false_positives", "fn": "false_negatives"}
@@ -23,11 +23,11 @@ class Plain:
     def selection(self, rows: RowSet) -> Selection:
         return self._selection
 
-    def python(self, rows: RowSet, calls: list[Call]) -> str:
-        given = calls_of_filter(bound_filter(self._selection).filter)
+    def python(self, rows: RowSet) -> Python:
+        given = calls_with_ids(bound_filter(self._selection).filter)
         if given is None:
-            return f"# `viewed` is the selection whose view() this is.\n{python_of('viewed', calls)}"
-        return python_from_store(self._selection, [*given, *calls])
+            return Python("# `viewed` is the selection whose view() this is.", "viewed")
+        return python_of_store(self._selection).then(*given)
 
     def store_of(self, dataset: str, rows: RowSet) -> Selection:
         """Every row of the store that has the dataset."""
@@ -35,9 +35,18 @@ class Plain:
 
 
 class Comparison:
-    def __init__(self, result: Evaluation) -> None:
+    def __init__(self, result: Evaluation, suspects: pa.Table | None = None) -> None:
         self.result = result
         self.scoring: Scoring = scoring_of(result)
+        # Those that the user has chosen to review, if not all.
+        self.suspects = suspects
+
+    @property
+    def starts_at_suspects(self) -> bool:
+        return self.suspects is not None and self.scoring.is_one_store
+
+    def scored_again(self) -> "Comparison":
+        return Comparison(Evaluation(self.scoring.again()), self.suspects)
 
     def selection(self, rows: RowSet) -> Selection:
         if rows in OUTCOMES:
@@ -45,23 +54,31 @@ class Comparison:
             return outcome
         return self.scoring.worst_first(is_truth=rows != "predictions")
 
-    def python(self, rows: RowSet, calls: list[Call]) -> str:
+    def python(self, rows: RowSet) -> Python:
         truth, predictions = self.scoring.truth, self.scoring.predictions
-        sides = [calls_of_filter(bound_filter(side).filter) for side in (predictions, truth)]
+        sides = [calls_with_ids(bound_filter(side).filter) for side in (predictions, truth)]
         if sides[0] is None or sides[1] is None or not self.scoring.is_one_store:
             opening = "# `result` is the evaluation whose view() this is, of `predictions` against `truth`."
         else:
             options = "".join(f", {name}={value!r}" for name, value in self.scoring.options.items())
             opening = "\n".join(
                 [
-                    _opening(truth),
+                    python_of_store(truth).opening,
                     f"predictions = store.select(){''.join(map(str, sides[0]))}",
                     f"truth = store.select(){''.join(map(str, sides[1]))}",
                     f"result = store.evaluate(predictions, truth, {self.result.metric!r}{options})",
                 ]
             )
         scored = f"{rows or 'truth'}.where(video_id=result.samples)"
-        return f"{opening}\n{python_of(f'result.{OUTCOMES[rows]}' if rows in OUTCOMES else scored, calls)}"
+        return Python(opening, f"result.{OUTCOMES[rows]}" if rows in OUTCOMES else scored)
+
+    def is_truth(self, dataset: str, rows: RowSet) -> bool:
+        """Whether a row of this dataset, on a screen of these rows, is one of the truth."""
+        report = self.scoring.report
+        if report.truth != report.predictions:
+            return dataset == report.truth
+        # Two stores may use one name. The screen's own side is then meant.
+        return rows not in ("predictions", "tp", "fp", "suspects:missing")
 
     @cached_property
     def scores(self) -> dict[str, Any]:
@@ -78,10 +95,8 @@ class Comparison:
         }
 
     def store_of(self, dataset: str, rows: RowSet) -> Selection:
-        report = self.scoring.report
-        # Two stores may use one name. The screen's own side is then meant.
-        in_truth = is_truth(rows) if report.truth == report.predictions else dataset == report.truth
-        return Selection(head_of(self.scoring.truth if in_truth else self.scoring.predictions), Filter())
+        side = self.scoring.truth if self.is_truth(dataset, rows) else self.scoring.predictions
+        return Selection(head_of(side), Filter())
 
     def mistakes(self, video_ids: list[str]) -> dict[str, str]:
         """A few words on how the model did in each of these samples."""
@@ -112,22 +127,5 @@ class Comparison:
         ]
 
 
-def is_truth(rows: RowSet) -> bool:
-    return rows in ("", "fn")
-
-
-def viewed_of(shown: Selection | Evaluation, *, edit: bool) -> Plain | Comparison:
-    if isinstance(shown, Selection):
-        return Plain(shown)
-    comparison = Comparison(shown)
-    if edit and not comparison.scoring.is_one_store:
-        raise UsageError("The truth and the predictions are in two stores. To edit one, view it alone.")
-    return comparison
-
-
-def python_from_store(selection: Selection, calls: list[Call]) -> str:
-    return f"{_opening(selection)}\n{python_of('store.select()', calls)}"
-
-
-def _opening(selection: Selection) -> str:
-    return open_store(bound_filter(selection).engine.snapshot.home.address)
+def python_of_store(selection: Selection) -> Python:
+    return Python(open_store(head_of(selection).snapshot.home.address), "store.select()")

@@ -21,8 +21,8 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
     _esm = one_module("notebook.js")
     _css = page_files()["style.css"][0]
 
-    def __init__(self, shown: Selection | Evaluation, *, edit: bool) -> None:
-        self._session = Session(shown, edit=edit)
+    def __init__(self, shown: Selection | Evaluation, *, edit: bool, suspects: Any) -> None:
+        self._session = Session(shown, edit=edit, suspects=suspects)
         self._session.check()
         super().__init__()
         self.on_msg(self._answer)

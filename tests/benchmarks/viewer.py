@@ -16,7 +16,7 @@ from tests.benchmarks.timing import print_row
 from tests.viewer.driving import CHROMIUM, FLAGS, SETTLE, viewing
 
 SCROLL_SCREENS, REPORT_EVERY = 300, 50
-BROWSER_START_SECONDS = 5
+BROWSER_START_SECONDS, FIRST_LOOK_SECONDS = 5, 1
 
 
 def store_with_photos(load):
@@ -102,32 +102,45 @@ STEPS = {
     "back to the grid": "$('.inspector button').click()",
 }
 
-DECISIONS, SECONDS_BETWEEN = 100, 0.4
-# From a key to the frame in which the next object is drawn, in milliseconds.
-DECIDE = """(async () => {
-    const inspector = document.querySelector(".inspector"), start = performance.now();
-    const picked = () => inspector.querySelector(".rows [aria-pressed=true]")?.name, before = picked();
-    inspector.dispatchEvent(new KeyboardEvent("keydown", {key: "r", bubbles: true, cancelable: true}));
-    do await new Promise(requestAnimationFrame); while ([before, undefined].includes(picked()));
-    await new Promise(requestAnimationFrame);
-    return performance.now() - start;
-})()"""
+DECISIONS, KEYS_A_SECOND = 100, 4
+# It runs from the time that the browser gives a key, to the start of the frame after the one in which the
+# next object was drawn on its photo.
+WATCH_KEYS = """
+    const picked = () => $(".inspector[aria-busy=false] .rows [aria-pressed=true]")?.name;
+    document.addEventListener("keydown", ({timeStamp}) => {
+        const decided = picked();
+        window.shown = (async () => {
+            do await new Promise(requestAnimationFrame); while ([decided, undefined].includes(picked()));
+            await new Promise(requestAnimationFrame);
+            return {decided, note: $(".note").textContent, milliseconds: performance.now() - timeStamp};
+        })();
+    }, {capture: true})"""
 
 
 def review(store, tab):
-    """The times of a review that has another sample for each object, and saves as it goes."""
-    version = store.version
+    """The times of a review that has another sample for each object, and how many commits it made."""
+    version, steps = store.version, []
     with viewing(store.path, "--edit") as (_, url):
         tab.call("Page.navigate", url=f"{url}&crops=1&order=hash(annotation_id)")
         tab.run("")
-        tab.run("$('[name=Review]').click()")
+        tab.run(f"$('[name=Review]').click(); {WATCH_KEYS}")
+        due = time.perf_counter() + FIRST_LOOK_SECONDS
         for _ in range(DECISIONS):
-            time.sleep(SECONDS_BETWEEN)
-            yield tab.call("Runtime.evaluate", expression=DECIDE, awaitPromise=True)["result"]["value"]
+            time.sleep(max(due - time.perf_counter(), 0))
+            due = time.perf_counter() + 1 / KEYS_A_SECOND
+            tab.call("Input.dispatchKeyEvent", type="keyDown", key="r", text="r")
+            answer = tab.call("Runtime.evaluate", expression="shown", awaitPromise=True, returnByValue=True)
+            steps.append(answer["result"]["value"])
         tab.run("while ($('.unsaved')) await new Promise(requestAnimationFrame)")
     store.refresh()
-    assert store.select(status="rejected").count() == DECISIONS
+    rejected, commits = (
+        store.select(status="rejected").to_arrow(["annotation_id"])[0],
+        store.version - version,
+    )
     store.restore(version)
+    assert sorted(rejected.to_pylist()) == sorted(int(step["decided"]) for step in steps)
+    assert not any(step["note"] for step in steps), "A photo was missing."
+    return [step["milliseconds"] for step in steps], commits
 
 
 def viewer(load):
@@ -159,5 +172,9 @@ def viewer(load):
                     server_bytes = psutil.Process(server.pid).memory_info().rss
                     memory = f"server {server_bytes / 1e6:.0f} MB, page {tab.page_bytes() / 1e6:.0f} MB"
                     report(f"after {screen} screens", memory)
-        median, slow = np.percentile(list(review(store, tab)), [50, 95])
-        report("the next object of a review", f"{median:.0f} ms, and {slow:.0f} ms at the 95th percentile")
+        times, commits = review(store, tab)
+        median, slow, worst = np.percentile(times, [50, 95, 100])
+        report(
+            f"key to next object ({DECISIONS} keys, {KEYS_A_SECOND} a second, {commits} commits)",
+            f"median {median:.0f} ms, 95th percentile {slow:.0f} ms, worst {worst:.0f} ms",
+        )

@@ -1,4 +1,5 @@
 import json
+import time
 from contextlib import ExitStack
 
 import numpy as np
@@ -10,7 +11,7 @@ from arrowseg import Store
 from arrowseg.viewer.session import Session
 from tests.builders import rectangle
 from tests.slow import only_in_ci
-from tests.viewer.driving import CHROMIUM, chromium, settle, viewing
+from tests.viewer.driving import CHROMIUM, chromium, press, settle, viewing
 
 expect.set_options(timeout=20_000)
 
@@ -57,14 +58,39 @@ def store(tmp_path):
     return store
 
 
+@pytest.fixture
+def crowd(tmp_path):
+    """260 objects of 30 labels, on 13 samples."""
+    store = Store.create(tmp_path / "crowd")
+    with store.write("truth") as writer:
+        for sample in range(13):
+            writer.add_sample(f"s{sample}", width=32, height=24)
+            rows = [{"label": f"l{(sample + n) % 30}", "mask": rectangle(n, 0, n + 9, 9)} for n in range(20)]
+            writer.add_annotations(rows, f"s{sample}")
+    return store
+
+
+def saved(page, store, column="status", dataset="truth"):
+    settle(page)
+    expect(page.locator(".unsaved")).to_have_count(0)
+    return Store.open(store.path).select(dataset=dataset).to_arrow()[column].to_pylist()
+
+
+def agree(page, question):
+    expect(page.locator(".question")).to_contain_text(question)
+    press(page, "Enter")
+
+
 class Client:
     """Asks a session as the page does."""
 
-    def __init__(self, shown, edit=False):
-        self.session = Session(shown, edit=edit)
+    def __init__(self, shown, edit=False, **more):
+        self.session = Session(shown, edit=edit, **more)
 
     def raw(self, request, /, **body):
-        return self.session.answer(request, json.dumps(body).encode())
+        while (reply := self.session.answer(request, json.dumps(body).encode())).status == 202:
+            time.sleep(0.01)
+        return reply
 
     def __call__(self, request, /, **body):
         reply = self.raw(request, **body)

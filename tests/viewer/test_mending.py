@@ -1,10 +1,12 @@
 """Edits from the page, undo, and other writers."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from arrowseg import Store, UsageError
 from tests.builders import append, files_of, rows_of
-from tests.viewer.conftest import HOSTILE, Client
+from tests.viewer.conftest import DOT, HOSTILE, Client
 
 A = {"dataset": "truth", "sample": "a"}
 
@@ -16,7 +18,7 @@ def decide(ask, action, picked=(A,), query=None, name=""):
 
 
 def undo(ask, **more):
-    return ask("undo", version=ask("about")["undoable"]["version"], **more)
+    return ask("save", undoes=ask("about")["undoable"]["version"], **more)
 
 
 def own(store, column):
@@ -25,10 +27,10 @@ def own(store, column):
 
 def test_nothing_changes_without_edit(store, tmp_path):
     before, ask = files_of(tmp_path), Client(store.select())
-    for action in ("approve", "reject", "relabel", "delete", "split"):
+    for action in ("approve", "reject", "relabel", "delete", "split", "move", "accept", "keep"):
         decision = {"action": action, "rows": list(map(str, own(store, "annotation_id"))), "name": "x"}
         assert "--edit" in ask.refusal("save", decisions=[decision | {"samples": [A]}])
-    assert "--edit" in ask.refusal("undo", version=store.version)
+    assert "--edit" in ask.refusal("save", undoes=store.version)
     assert files_of(tmp_path) == before
 
 
@@ -43,17 +45,17 @@ def test_each_edit_is_one_commit_on_the_matching_rows_and_is_undone_in_turn_afte
         ("reject", "", lambda: own(store, "status") == ["rejected", "unreviewed"]),
         ("relabel", HOSTILE, lambda: own(store, "label") == [HOSTILE, "ring"]),
         ("split", "hard", lambda: store.select(split="hard").count() == 2),
+        ("move", "val", lambda: store.select(dataset="truth", split="train").count() == 0),
         ("delete", "", lambda: own(store, "label") == ["ring"]),
     ]
     for action, name, is_done in steps:
         states.append(state())
         before = store.version
-        assert decide(ask, action, query={"where": "area < 20"}, name=name)["undoable"]["isOwn"]
+        assert decide(ask, action, query={"where": "area < 20"}, name=name)["isMade"]
         assert Store.open(store.path).version == store.version == before + 1
         assert is_done()
     while states:
         ask = Client(store.select(), edit=True)
-        assert not ask("about")["undoable"]["isOwn"]
         undo(ask)
         assert state() == states.pop()
     assert ask("about")["undoable"] is None
@@ -68,9 +70,7 @@ def test_a_batch_is_one_commit_in_which_the_later_decision_wins_and_it_may_come_
     assert (own(store, "status"), store.version) == (["rejected", "approved"], before + 1)
     undo(ask, decisions=decisions[:1])
     assert own(store, "status") == ["rejected", "rejected"]
-    assert "saved together" in ask.refusal(
-        "save", decisions=[*decisions, {"action": "delete", "rows": [dot]}]
-    )
+    assert "saved alone" in ask.refusal("save", decisions=[*decisions, {"action": "delete", "rows": [dot]}])
     assert "64 bits" in ask.refusal("save", decisions=[{"action": "delete", "rows": ["9" * 19]}])
 
 
@@ -97,21 +97,65 @@ def test_deleting_a_samples_rows_keeps_the_sample(store):
     assert rows_of(store, "samples") == samples
 
 
-def test_another_writers_commit_is_noticed_and_is_neither_overwritten_nor_undone(store):
+def test_another_writer_holds_up_only_a_decision_on_a_row_that_it_has_changed(store):
+    ask, seen = Client(store.select(), edit=True), store.version
+    dot, ring = ({"action": "approve", "rows": [str(id_)]} for id_ in own(store, "annotation_id"))
+    other = Store.open(store.path)
+    other.select(dataset="truth", label="ring").update(mask=DOT)
+    append(other, "theirs")
+    assert ask("versions")["newest"] == seen + 2
+    assert ask("save", decisions=[dot], seen=seen, page="p")["version"] == seen + 3
+    assert ask("save", decisions=[dot | {"action": "reject"}], seen=seen, page="p")["isMade"]
+    assert "changed 1 annotation" in ask.refusal("save", decisions=[ring], seen=seen, page="p")
+    assert "changed 1 annotation" in ask.refusal("save", decisions=[dot], seen=seen + 2, page="another tab")
+    assert own(store, "status") == ["rejected", "unreviewed"]
+    ask("save", decisions=[ring], seen=None)
+    assert (own(store, "status"), own(store, "area")) == (["rejected", "approved"], [DOT.sum()] * 2)
+
+
+def test_an_undo_never_takes_another_writers_commit_with_it(store):
     ask = Client(store.select(), edit=True)
     seen = decide(ask, "approve")["version"]
     append(other := Store.open(store.path), "theirs")
-    assert ask("versions")["newest"] == seen + 1
-    assert "Another writer" in ask.refusal(
-        "save", decisions=[{"action": "split", "samples": [A], "name": "x"}]
-    )
-    assert "Another writer" in ask.refusal("undo", version=seen)
-    ask("refresh")
-    assert "not the last edit" in ask.refusal("undo", version=seen)
+    assert ask("save", undoes=seen)["isRefused"]
     decide(ask, "delete")
     undo(ask)
     assert ask("about")["undoable"] is None
     assert rows_of(store) == rows_of(other)
+
+
+def test_a_batch_whose_answer_was_lost_is_not_made_again_over_a_later_one(store):
+    ask, rows = Client(store.select(), edit=True), list(map(str, own(store, "annotation_id")))
+    first = {"id": "first", "decisions": [{"action": "approve", "rows": rows}]}
+    answer = ask("save", **first)
+    later = ask("save", decisions=[{"action": "reject", "rows": rows}])
+    assert (ask("save", **first), own(store, "status")) == (answer, ["rejected"] * 2)
+    for _ in range(2):
+        assert "undid" in ask("save", id="undo", undoes=later["version"])["done"]
+    assert own(store, "status") == ["approved"] * 2
+
+
+def test_an_undo_that_fails_halfway_still_saves_the_decisions_that_stay(store, monkeypatch):
+    ask = Client(store.select(), edit=True)
+    decisions = [{"action": "reject", "rows": [str(id_)]} for id_ in own(store, "annotation_id")]
+    batch = {"id": "undo", "undoes": ask("save", decisions=decisions)["version"], "decisions": decisions[:1]}
+    with monkeypatch.context() as patch:
+        patch.setattr("arrowseg.viewer.edits.commit", Mock(side_effect=OSError("The disk is full.")))
+        assert "full" in ask.refusal("save", **batch)
+    ask("save", **batch)
+    assert own(store, "status") == ["rejected", "unreviewed"]
+
+
+def test_each_page_stays_at_its_own_version(store):
+    ask, body = Client(store.select(), edit=True), {"query": {"status": ["unreviewed"]}, "crops": True}
+    ask("about", page="first")
+    decide(ask, "approve")
+    ask("about", page="second")
+    count = store.select().count()
+    assert [ask("items", page=page, **body)["total"] for page in ("first", "second")] == [count, count - 2]
+    for page in range(8):
+        ask("about", page=str(page))
+    assert "Reload" in ask.refusal("items", page="first")
 
 
 def test_scores_are_of_their_version_until_they_are_made_again(store):

@@ -198,8 +198,16 @@ def test_a_long_grid_keeps_few_tiles_and_comes_back_to_its_place(visit, tmp_path
     assert page.locator(".tile").count() < 80
 
 
-def test_the_notebooks_one_module_works_over_messages(browser, store):
-    ask = Client(store.select(dataset="truth"))
+DECIDE_AND_CLEAR = """async () => {
+    for (const key of ["Delete", "r"])
+        document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+    await new Promise((done) => setTimeout(done, 100));
+    clear();
+}"""
+
+
+def test_the_notebooks_one_module_works_over_messages_and_saves_after_its_cell_is_cleared(browser, store):
+    ask = Client(store.select(dataset="truth"), edit=True)
 
     def answer(name, body):
         reply = ask.session.answer(name, body.encode())
@@ -213,11 +221,12 @@ def test_the_notebooks_one_module_works_over_messages(browser, store):
             """async (source) => {
                 const widget = await import(`data:text/javascript,${encodeURIComponent(source)}`);
                 let listener;
+                const on = (_, own) => { listener = own }, off = () => { listener = () => {} };
                 const send = async ({id, name, body}) => {
                     const [status, type, bytes] = await kernel(name, body);
                     listener({id, status, type}, [new DataView(Uint8Array.from(bytes).buffer)]);
                 };
-                widget.default.render({model: {send, on: (_, own) => { listener = own }}, el: document.body});
+                window.clear = widget.default.render({model: {send, on, off}, el: document.body});
             }""",
             one_module("notebook.js"),
         )
@@ -228,4 +237,9 @@ def test_the_notebooks_one_module_works_over_messages(browser, store):
         press(page, "d")
         assert page.title() == ""
         settle(page)
-    assert ask.session.selection.to_arrow()["label"].to_pylist() == [HOSTILE]
+        assert ask.session.selection.to_arrow()["label"].to_pylist() == [HOSTILE]
+        # Two batches still wait when the cell's output is cleared.
+        press(page, "v")
+        page.evaluate(DECIDE_AND_CLEAR)
+        expect(page.locator(".report")).to_contain_text("rejected 1 annotation")
+    assert store.select(dataset="truth").to_arrow()["status"].to_pylist() == ["rejected", "unreviewed"]

@@ -1,15 +1,16 @@
-"""A day's review in Chromium: no decision is lost, none reaches too far, and the screen stays true."""
+"""A day's review in Chromium: no decision is lost, and none reaches too far."""
 
 import random
 import re
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from arrowseg import Store
-from tests.builders import append, rectangle
-from tests.viewer.conftest import HOSTILE, PHOTO
-from tests.viewer.driving import OPEN_A, Stage, captions, press, settle
+from tests.builders import append
+from tests.viewer.conftest import HOSTILE, agree, saved
+from tests.viewer.driving import OPEN_A, press, settle, viewing
 
 # Every answer is late. Of three saves one never arrives, and one arrives but its answer is lost.
 UNSTEADY = """() => {
@@ -25,29 +26,6 @@ UNSTEADY = """() => {
     };
 }"""
 WOULD_WARN = "() => !dispatchEvent(new Event('beforeunload', {cancelable: true}))"
-
-
-def saved(page, store, column="status", dataset="truth"):
-    settle(page)
-    expect(page.locator(".unsaved")).to_have_count(0)
-    return Store.open(store.path).select(dataset=dataset).to_arrow()[column].to_pylist()
-
-
-def agree(page, question):
-    expect(page.locator(".question")).to_contain_text(question)
-    press(page, "Enter")
-
-
-@pytest.fixture
-def crowd(tmp_path):
-    """260 objects of 30 labels, on 13 samples."""
-    store = Store.create(tmp_path / "crowd")
-    with store.write("truth") as writer:
-        for sample in range(13):
-            writer.add_sample(f"s{sample}", width=32, height=24)
-            rows = [{"label": f"l{(sample + n) % 30}", "mask": rectangle(n, 0, n + 9, 9)} for n in range(20)]
-            writer.add_annotations(rows, f"s{sample}")
-    return store
 
 
 def test_200_decisions_at_full_speed_all_arrive_through_a_slow_and_failing_server(visit, crowd):
@@ -77,7 +55,7 @@ def test_undo_takes_back_one_decision_and_returns_to_it_also_when_it_was_saved_w
 
     again = visit(store, "--edit", "--dataset", "truth")
     press(again, "u")
-    agree(again, "not made in this run")
+    agree(again, "which this page did not make")
     expect(again.locator(".report")).to_contain_text("undid")
     assert saved(again, store) == ["approved", "unreviewed", "unreviewed"]
 
@@ -109,7 +87,7 @@ def test_a_review_skips_nothing_when_its_address_is_opened_on_a_shorter_list(vis
     assert saved(again, crowd) == ["approved"] * 121 + ["rejected"] + ["unreviewed"] * 138
 
 
-def test_the_keyboard_mends_and_another_writer_only_delays_a_decision(visit, store):
+def test_the_keyboard_mends_and_another_writer_holds_nothing_up(visit, store):
     page = visit(store, "--edit", "--dataset", "truth", viewport={"width": 700, "height": 600})
     press(page, "c", "Space", "ArrowRight", "Space", "r")
     expect(page.locator(".badge.rejected")).to_have_count(2)
@@ -126,8 +104,6 @@ def test_the_keyboard_mends_and_another_writer_only_delays_a_decision(visit, sto
     assert saved(page, store, "label") == ["dot", "ball", HOSTILE]
     append(Store.open(store.path), "theirs")
     press(page, "a")
-    expect(page.locator(".report")).to_contain_text("Another writer")
-    page.get_by_role("button", name="Show it").click()
     assert saved(page, store) == ["rejected", "approved", "unreviewed"]
     assert page.evaluate("document.documentElement.scrollWidth") == 700
 
@@ -153,71 +129,64 @@ def test_a_stray_key_changes_nothing_and_a_whole_sample_is_a_counted_act(visit, 
     expect(page.locator(".scores")).not_to_have_class(re.compile("behind"))
 
 
-def test_typed_sql_and_counts_say_what_is_applied(visit, crowd):
-    page = visit(crowd, state="&where=area+>+0")
-    box, labels = page.get_by_label("SQL condition"), page.get_by_role("region", name="Label", exact=True)
-    box.press("Escape")
-    expect(box).to_have_value("area > 0")
-    labels.get_by_role("button", name="and 10 more").click()
-    expect(labels.locator(".entry")).to_have_count(30)
-    box.fill("aera > 1")
-    labels.get_by_title("l29").click()
-    expect(box).to_have_value("aera > 1")
-    expect(box).to_have_attribute("title", "Not applied yet. Press Enter.")
-    box.press("Enter")
-    expect(labels.locator(".entry")).to_have_text(["l29"])
-    page.get_by_role("button", name="Clear filters").click()
-    assert len(captions(page)) == 13
-    press(page, "Enter")
-    expect(page.locator(".inspector")).to_be_visible()
+def test_two_tabs_neither_shift_each_others_list_nor_undo_or_overwrite_unasked(visit, crowd):
+    page = visit(crowd, "--edit", state="&status=unreviewed&crops=1&at=70&top=70")
+    other = page.context.new_page()
+    press(page, "v")
+    page.keyboard.type("a" * 5)
+    saved(page, crowd)
+    # It pins a newer version, in which the list is five shorter, before this page has its second hundred.
+    other.goto(page.url.partition("&")[0] + "&status=unreviewed&crops=1&at=105&top=105")
+    settle(other)
+    press(other, "v", "r")
+    saved(other, crowd)
+    press(page, "u")
+    expect(page.locator(".report")).to_contain_text("nothing was undone")
+    page.keyboard.type("a" * 36)
+    expect(page.locator(".report")).to_contain_text("Another writer has changed 1 annotation")
+    assert Store.open(crowd.path).select(status="rejected").count() == 1
+    page.get_by_role("button", name="Save mine").click()
+    assert saved(page, crowd) == ["unreviewed"] * 70 + ["approved"] * 41 + ["unreviewed"] * 149
 
 
-def test_reload_keeps_the_picks_the_scroll_and_the_zoom(visit, crowd):
-    page = visit(crowd, state="&crops=1")
-    expect(page.locator("footer")).to_contain_text("--edit")
-    press(page, "PageDown", "PageDown", "ArrowUp", "Space")
-    page.wait_for_url(re.compile("&top="))
-    top = page.locator(".scroller").evaluate("box => box.scrollTop")
-    page.reload()
-    expect(page.locator(".tile[aria-selected=true]")).to_be_in_viewport()
-    assert page.locator(".scroller").evaluate("box => box.scrollTop") == pytest.approx(top, abs=100)
-    press(page, "Enter", "ArrowDown", "+")
-    page.wait_for_url(re.compile("&view="))
-    shown = page.get_by_label("Fit").inner_text(), page.get_by_role("region", name="Picked row").inner_text()
-    page.reload()
-    expect(page.get_by_label("Fit")).to_have_text(shown[0])
-    assert page.get_by_role("region", name="Picked row").inner_text() == shown[1]
+def test_decisions_outlive_a_stopped_server_a_closed_tab_and_a_row_that_is_deleted(visit, store):
+    page = visit(store, "--edit", "--dataset", "truth")
+    press(page, "v")
+    page.process.terminate()
+    page.process.wait()
+    page.keyboard.type("ra")
+    port = str(urlsplit(page.url).port)
+    expect(page.locator(".report")).to_contain_text(f"--port {port}")
+    expect(page.locator(".unsaved")).to_have_text("2 decisions not saved")
+    again = page.context.new_page()
+    page.close()
+    store.select(dataset="truth", label="dot").delete()
+    with viewing(store.path, "--edit", "--port", port) as (_, url):
+        again.goto(url)
+        expect(again.locator(".left")).to_contain_text("left 2 decisions unsaved")
+        again.get_by_role("button", name="Save them").click()
+        expect(again.locator(".report")).to_contain_text("had removed 1 annotation")
+        assert saved(again, store) == ["approved", "unreviewed"]
+        assert again.evaluate("localStorage.length") == 0
 
 
-def test_the_corner_follows_keys_and_names_everything(visit, store, crowd):
-    page = visit(store, state="&in=clips&sample=clip")
-    press(page, "]")
-    expect(page.get_by_label("Band")).to_have_value("nir")
-    page.get_by_label("Band").focus()
-    page.mouse.move(*Stage(page).point(7, 3))
-    press(page, ".")
-    expect(page.locator(".readout")).to_contain_text(f"depth = {int(PHOTO[3, 7, 1]) * 9}")
-    page = visit(crowd, state="&in=truth&sample=s0" + "".join(f"&hide=l{n}" for n in range(10, 20)))
-    page.mouse.move(*Stage(page).point(8, 3))
-    expect(page.locator(".readout")).to_have_text(re.compile(r"^x 8, y 3( · l\d){9}$"))
-    expect(page.get_by_role("region", name="Annotations")).to_contain_text("10 annotations, 10 hidden")
+def test_a_click_is_not_lost_to_a_save_that_ends_while_the_button_is_down(visit, store):
+    page = visit(store, "--edit", "--dataset", "truth")
+    press(page, "v")
+    page.get_by_role("button", name="Reject", exact=True).hover()
+    page.keyboard.press("a")
+    page.mouse.down()
+    saved(page, store)
+    page.mouse.up()
+    assert saved(page, store) == ["approved", "rejected", "unreviewed"]
 
 
-def test_a_picked_track_is_followed_and_scores_sort_and_bounds_are_exact(visit, store):
-    with store.write("tracks") as writer:
-        writer.add_sample("v", width=32, height=24, frame_count=3, bounds=(7.5146484375, 48, 8, 49))
-        for frame, tracks in enumerate([(1, 2), (1,), (2, 1)]):
-            rows = [
-                {"label": "car", "mask": rectangle(9 * n, 0, 9 * n + 5, 5), "track_id": n} for n in tracks
-            ]
-            writer.add_annotations(rows, "v", frame=frame)
-    page = visit(store, state="&in=tracks&sample=v&untagged=1")
-    pixels = Stage(page).pixels()
-    assert (pixels[2, 11] != pixels[2, 20]).any()
-    press(page, "ArrowUp", ".", ".")
-    expect(page.locator(".rows [aria-pressed=true] .name")).to_have_text("car #2")
-    expect(page.get_by_role("region", name="Sample")).to_contain_text("7.5146484375")
-    page = visit(store, "--predictions", "model", "--truth", "truth", "--metric", "ap")
-    for _ in range(2):
-        page.locator("[name='sort AP']").click()
-    expect(page.get_by_role("row").nth(2)).to_contain_text("ring")
+def test_a_decision_that_can_never_be_saved_is_discarded_alone(visit, store):
+    page = visit(store, "--edit", "--dataset", "truth")
+    press(page, "v", "s")
+    page.get_by_label("Split", exact=True).last.fill("a\u200bb")
+    press(page, "Enter", "r")
+    expect(page.locator(".report")).to_contain_text("cannot name a split")
+    page.get_by_role("button", name="Discard").click()
+    agree(page, "the 1 decision that")
+    assert saved(page, store) == ["rejected", "unreviewed", "unreviewed"]

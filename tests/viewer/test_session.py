@@ -152,7 +152,7 @@ def test_the_python_and_the_selection_give_the_rows_on_screen(many, given):
         (crops[:1], crops[:1]),
         ([crops[0] | {"row": None}], [crop for crop in crops if crop["sample"] == crops[0]["sample"]]),
     ]:
-        exec(ask("screen", query=query, picked=picked)["python"], names := {"viewed": viewed})
+        exec(ask("python", query=query, picked=picked), names := {"viewed": viewed})
         for selection in (names["selection"], ask.session.selection):
             assert selection.to_arrow()["annotation_id"].to_pylist() == [int(crop["row"]) for crop in wanted]
 
@@ -160,9 +160,9 @@ def test_the_python_and_the_selection_give_the_rows_on_screen(many, given):
 def test_picks_of_two_datasets_stay_apart_and_stay_text(store):
     ask = Client(store.select())
     picked = [{"dataset": "truth", "sample": HOSTILE}, {"dataset": "model", "sample": "a"}]
-    exec(ask("screen", picked=picked)["python"], names := {})
+    exec(ask("python", picked=picked), names := {})
     assert names["selection"].to_arrow()["label"].to_pylist() == [HOSTILE, "ring", "dot"]
-    exec(ask("screen", picked=[*picked, A | {"sample": "empty"}])["python"], names)
+    exec(ask("python", picked=[*picked, A | {"sample": "empty"}]), names)
     assert len(names["selection"].frames()) == 3
 
 
@@ -178,7 +178,7 @@ def test_a_comparison_leads_from_counts_to_rows_and_back(store):
     for rows, wanted in expected.items():
         found = every_item(ask, query={"rows": rows}, crops=True)
         assert [(item["dataset"], item["label"]) for item in found] == wanted
-        exec(ask("screen", query={"rows": rows})["python"], names := {})
+        exec(ask("python", query={"rows": rows}), names := {})
         assert names["selection"].count() == len(wanted)
     layers = ask("sample", query={"rows": "fp"}, item={"dataset": "model", "sample": "a"})["layers"]
     assert [[row["match"]["outcome"] for row in layer["rows"]] for layer in layers] == [
@@ -191,7 +191,7 @@ def test_a_comparison_leads_from_counts_to_rows_and_back(store):
 def test_a_picked_row_is_the_selection_even_if_the_screen_leaves_it_out(store):
     ask = Client(store.evaluate("model", "truth", "ap"))
     [false] = every_item(ask, query={"rows": "fp"}, crops=True)
-    exec(ask("screen", query={"label": ["ring"]}, picked=[false])["python"], names := {})
+    exec(ask("python", query={"label": ["ring"]}, picked=[false]), names := {})
     for selection in (names["selection"], ask.session.selection):
         assert selection.to_arrow()["annotation_id"].to_pylist() == [int(false["row"])]
 

@@ -1,30 +1,32 @@
 // The page as a whole: it owns the state, and tells each part when to draw.
 
-import { askThrough, Turns } from "./ask.js";
+import { askThrough, randomName, Turns } from "./ask.js";
 import { Dialogs } from "./dialogs.js";
 import { button, counted, el, fill, messageOf } from "./dom.js";
 import { Facets } from "./facets.js";
 import { Grid } from "./grid.js";
 import { Inspector } from "./inspector.js";
 import { Keyboard } from "./keyboard.js";
+import { Lists } from "./lists.js";
 import { MendBar } from "./mend-bar.js";
+import { SaveBar } from "./save-bar.js";
 import { Saver } from "./saver.js";
 import { ScoreTable } from "./scores.js";
+import { Stash } from "./stash.js";
 import { FACETS, formatState, NO_FILTER, parseState } from "./state.js";
 import { Toolbar } from "./toolbar.js";
+import { firstAbout, Updates } from "./updates.js";
 
-/** @import { About, Ask, Color, Context, Decision, Place, Query, State, Transport } from "./types.js" */
+/** @import { About, Ask, Color, Context, Decision, Item, Place, Query, State, Transport } from "./types.js" */
 
 const WATCH_MS = 3000;
-// The grid catches up with saved edits once it has been left alone for this long.
-const CATCH_UP_MS = 1200;
 /** @type {Color} */
 const UNKNOWN_COLOR = [140, 140, 140];
 /** @type {Record<string, string>} */
 const ROW_NAMES = { predictions: "Predictions", tp: "Hits", fp: "False positives", fn: "Misses" };
 
 /**
- * Show the viewer inside `parent`. The result stops it.
+ * Show the viewer inside `parent`. The result stops it, and saves what still waits.
  * @param {HTMLElement} parent
  * @param {Transport} transport
  * @param {Place} place
@@ -32,17 +34,21 @@ const ROW_NAMES = { predictions: "Predictions", tp: "Hits", fp: "False positives
  */
 export function mount(parent, transport, place, { takesKeyboard }) {
   const root = el("div", { className: "arrowseg", tabIndex: -1 });
-  const ask = askThrough(transport);
+  const page = randomName();
+  const ask = askThrough(transport, page);
+  /** @type {App | undefined} */
+  let app;
   let timer = 0;
   const stopping = new AbortController();
 
   async function start() {
     fill(root, el("p", { className: "message", role: "status" }, "Opening the store…"));
     try {
-      const app = new App(root, ask, place, await ask("about", {}), stopping.signal);
+      const about = await firstAbout(ask);
+      app = new App(root, ask, place, about, new Stash(about.store, page), stopping.signal);
       if (takesKeyboard) app.focus();
       const watch = async () => {
-        if (!document.hidden && root.isConnected) await app.lookForNewVersion();
+        if (!document.hidden && root.isConnected) await app?.watch();
         if (!stopping.signal.aborted) timer = setTimeout(watch, WATCH_MS);
       };
       timer = setTimeout(watch, WATCH_MS);
@@ -56,9 +62,10 @@ export function mount(parent, transport, place, { takesKeyboard }) {
 
   parent.append(root);
   start();
-  return () => {
+  return async () => {
     stopping.abort();
     clearTimeout(timer);
+    await app?.saver.flush();
   };
 }
 
@@ -68,18 +75,19 @@ class App {
   /** @type {Map<string, Color>} */
   #colors;
   #countTurns = new Turns();
-  #banner = el("div", { className: "banner", role: "status" });
   #summary = el("div", { className: "summary" });
   #browser;
   #toolbar;
   #facets;
   #scores;
+  #lists;
   #grid;
   #inspector;
   #mendBar;
+  #saveBar;
+  #updates;
   #dialogs;
   #keyboard;
-  #catchingUp = 0;
   #untold = 0;
 
   /**
@@ -87,37 +95,52 @@ class App {
    * @param {Ask} ask
    * @param {Place} place
    * @param {About} about
+   * @param {Stash} stash
    * @param {AbortSignal} signal
    */
-  constructor(root, ask, place, about, signal) {
+  constructor(root, ask, place, about, stash, signal) {
     this.ask = ask;
     this.about = about;
-    this.state = parseState(place.read());
-    this.saver = new Saver(ask, () => this.#decisionsChanged());
+    this.state = parseState(place.read() || about.start);
+    this.saver = new Saver(ask, stash, () => this.#decisionsChanged());
     this.saver.show(about);
     this.#place = place;
     this.#colors = new Map(about.colors);
-    this.#dialogs = new Dialogs(this, () => this.#tellScreen());
+    this.#dialogs = new Dialogs(this, () => ask("python", this.#screen()));
+    this.#updates = new Updates(this, {
+      show: (own) => this.#showVersion(own),
+      isIdle: () => this.#keyboard.isIdle,
+    });
     this.#toolbar = new Toolbar(this, this.#dialogs, {
       toggleSide: () => root.classList.toggle("side-toggled"),
       review: () => this.#review(),
     });
     this.#facets = new Facets(this);
-    this.#scores = new ScoreTable(this, () => this.#reloadAfter("rescore"));
+    this.#scores = new ScoreTable(this, () => this.#updates.reloadAfter());
+    this.#lists = new Lists(this, {
+      review: () => this.#startReview(),
+      lookAgain: () => this.#updates.reloadAfter("look_again"),
+    });
     this.#grid = new Grid(this);
     this.#inspector = new Inspector(this, this.#grid, () => this.#mendBar.draw());
-    this.#mendBar = new MendBar(this, this.#dialogs, {
+    this.#saveBar = new SaveBar(this, this.#dialogs, (decision) => this.#undone(decision));
+    this.#mendBar = new MendBar(this, this.#dialogs, this.#saveBar, {
       picked: () => this.#picked(),
       drawn: () => this.#inspector.drawn,
       unpick: () => this.go(this.state.open ? { pick: "" } : { picks: [] }, false),
-      decided: () => this.#decided(),
-      undone: (decision) => this.#undone(decision),
+      decided: (isOfOpened) => this.#decided(isOfOpened),
     });
-    const side = el("aside", { ariaLabel: "Counts" }, this.#scores.element, this.#facets.element);
+    const side = el(
+      "aside",
+      { ariaLabel: "Counts" },
+      this.#lists.element,
+      this.#scores.element,
+      this.#facets.element,
+    );
     const main = el("main", {}, this.#summary, this.#grid.element);
     this.#browser = el("div", { className: "browser" }, this.#toolbar.element, side, main);
     const body = el("div", { className: "body" }, this.#browser, this.#inspector.element);
-    fill(root, this.#banner, body, this.#mendBar.element, this.#dialogs.element);
+    fill(root, this.#saveBar.offer, this.#updates.banner, body, this.#mendBar.element, this.#dialogs.element);
     this.#keyboard = new Keyboard(
       root,
       (event) => this.#keys(event),
@@ -127,6 +150,7 @@ class App {
     addEventListener("beforeunload", (event) => this.saver.unsaved && event.preventDefault(), { signal });
     place.watch(() => this.#show(parseState(place.read())));
     this.#show(this.state, true);
+    this.#saveBar.drawOffer();
   }
 
   /** @param {string} label */
@@ -158,88 +182,61 @@ class App {
     this.#keyboard.inTurn(action);
   }
 
-  async lookForNewVersion() {
-    try {
-      const { saver } = this;
-      const seen = saver.version;
-      const { newest, summary } = await this.ask("versions", {});
-      // The page's own edit may have been made, and not yet been answered.
-      if ((saver.unsaved && !saver.report.isError) || !this.#keyboard.isIdle || seen !== saver.version)
-        return;
-      const news = newest === seen ? "" : `Another writer has made version ${newest}: ${summary}.`;
-      this.#announce(news, news && "Show it");
-    } catch (error) {
-      this.#announce(messageOf(error));
-    }
+  /** @param {Item} item */
+  async caseOf(item) {
+    await this.#grid.loaded;
+    return this.#grid.list.caseOf(item);
   }
 
-  /** @param {string} text */
-  #announce(text, offer = "") {
-    if (this.#banner.firstChild?.textContent === text) return;
-    fill(this.#banner, text || null, offer ? button(offer, () => this.#reloadAfter("refresh")) : null);
+  async watch() {
+    this.#saveBar.drawOffer();
+    await this.#updates.lookForNewVersion();
   }
 
-  /** @param {"refresh" | "rescore"} request */
-  async #reloadAfter(request) {
-    this.#announce(request === "rescore" ? "Scoring…" : "Opening the newest version…");
-    try {
-      await this.ask(request, {});
-      await this.#reload();
-      this.focus();
-    } catch (error) {
-      this.#announce(messageOf(error));
-    }
-  }
-
-  async #reload() {
-    this.about = await this.ask("about", {});
-    this.#colors = new Map(this.about.colors);
-    this.saver.show(this.about);
-    this.#announce("");
+  /** @param {About} about */
+  async #showVersion(about) {
+    this.about = about;
+    this.#colors = new Map(about.colors);
+    this.saver.show(about);
     this.#show(this.state, true);
+    await this.#grid.loaded;
   }
 
   #decisionsChanged() {
-    this.#mendBar.drawReport();
+    this.#saveBar.drawReport();
+    this.#mendBar.draw();
     this.#grid.describe();
     this.#inspector.draw();
     this.#scores.draw();
+    this.#lists.draw();
     this.#catchUpSoon();
   }
 
-  /** Lists, counts and scores follow the edits, but never while that could move a tile from under a key. */
   #catchUpSoon() {
-    clearTimeout(this.#catchingUp);
     this.#summary.classList.toggle("behind", this.saver.isAhead || this.saver.unsaved > 0);
-    if (!this.saver.isAhead || this.saver.unsaved || this.state.open || this.state.picks.length) return;
-    this.#catchingUp = setTimeout(() => this.inTurn(() => this.#catchUp()), CATCH_UP_MS);
-  }
-
-  async #catchUp() {
-    try {
-      if (this.about.scores) await this.ask("rescore", {});
-      await this.#reload();
-      await this.#grid.loaded;
-    } catch (error) {
-      this.#announce(messageOf(error));
-    }
+    this.#updates.catchUpSoon();
   }
 
   async #review() {
     if (!this.state.crops) this.filter({}, { crops: true });
+    await this.#startReview();
+  }
+
+  async #startReview() {
     await this.#grid.open(this.state.at, true, { review: true });
   }
 
-  async #decided() {
-    const { open, review, pick } = this.state;
+  /** @param {boolean} isOfOpened */
+  async #decided(isOfOpened) {
+    const { open, review } = this.state;
     if (!open) this.go({ picks: [] }, false);
-    else if (review && pick === open.row && !(await this.#inspector.step(1))) this.go({ open: null });
+    else if (review && isOfOpened && !(await this.#inspector.step(1))) this.go({ open: null });
   }
 
   /** @param {Decision | undefined} decision */
   async #undone(decision) {
-    if (decision?.place && decision.shownVersion === this.about.version) this.go(decision.place, false);
-    else await this.#catchUp();
+    if (decision?.seen !== this.about.version) await this.#updates.reloadAfter();
+    else if (decision.place) this.go(decision.place, false);
   }
 
   /** @param {State} state */
@@ -253,8 +250,10 @@ class App {
       this.#grid.load(isNewList);
       this.#toolbar.draw();
       this.#scores.draw();
+      this.#lists.draw();
     }
     if (isNewQuery || isNewVersion) this.#count();
+    if (isNewVersion) this.#lists.load();
     // Behind an open sample, new tiles would only hold up the next one.
     if (!state.open && (before.open || before.at !== state.at)) this.#grid.followCursor();
     if (before.picks !== state.picks) this.#grid.describe();
@@ -278,9 +277,11 @@ class App {
     try {
       const counts = await this.ask("counts", { query });
       if (!isLast()) return;
-      const rows = ROW_NAMES[query.rows];
-      const totals = `${counted(counts.annotations, "annotation")} in ${counted(counts.samples, "sample")}`;
-      fill(this.#summary, el("span", { role: "status" }, rows ? `${rows}: ${totals}` : totals), clear);
+      const rows = counts.list?.title ?? ROW_NAMES[query.rows];
+      const rest = counts.rowless ? `, and ${counted(counts.rowless, "conflict")} with none` : "";
+      const totals = `${counted(counts.annotations, "annotation")} in ${counted(counts.samples, "sample")}${rest}`;
+      const about = counts.list && el("i", { className: "name" }, counts.list.about);
+      fill(this.#summary, el("span", { role: "status" }, rows ? `${rows}: ${totals}` : totals), clear, about);
       this.#facets.draw(counts);
     } catch {
       if (!isLast()) return;
@@ -295,6 +296,7 @@ class App {
   }
 
   #pickChanged() {
+    this.#saveBar.tell("");
     this.#mendBar.draw();
     this.#tellScreenSoon();
   }
@@ -304,16 +306,16 @@ class App {
     if (this.#untold++) return;
     for (let told = 0; told < this.#untold; ) {
       told = this.#untold;
-      await this.#tellScreen().catch(() => {}); // The grid says what is wrong.
+      await this.ask("screen", this.#screen()).catch(() => {}); // The grid says what is wrong.
     }
     this.#untold = 0;
   }
 
-  /** The session keeps it for a notebook's `selection`, and answers with its Python. */
-  async #tellScreen() {
+  /** The session keeps it for a notebook's `selection`. */
+  #screen() {
     const { query, open } = this.state;
     const picked = this.#picked();
-    return (await this.ask("screen", { query, picked: open && !picked.length ? [open] : picked })).python;
+    return { query, picked: open && !picked.length ? [open] : picked };
   }
 
   /** @param {KeyboardEvent} event */

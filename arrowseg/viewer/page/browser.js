@@ -13,7 +13,7 @@ async function post(name, body) {
     return await fetch(`api/${name}`, { method: "POST", headers, body });
   } catch {
     throw new Error(
-      "The viewer has stopped. Run `arrowseg view` again, and open the address that it prints.",
+      `The viewer has stopped. Run arrowseg view again with --port ${location.port}, and open the address that it prints. That page offers what is unsaved here.`,
     );
   }
 }

@@ -4,6 +4,10 @@
 
 /** @typedef {Node | string | null | undefined | false} Child */
 
+const PRESS_MS = 30;
+/** The timers of those that wait. @type {WeakMap<Element, number>} */
+const refills = new WeakMap();
+
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
@@ -31,6 +35,12 @@ export function fill(parent, ...children) {
  * @param {Child[]} children
  */
 export function refill(parent, ...children) {
+  clearTimeout(refills.get(parent));
+  // A click is lost if its button is replaced between the press and the release.
+  if (parent.querySelector("button:active")) {
+    refills.set(parent, setTimeout(refill, PRESS_MS, parent, ...children));
+    return;
+  }
   const focused = parent.querySelector(":focus")?.getAttribute("name");
   fill(parent, ...children);
   if (focused) {

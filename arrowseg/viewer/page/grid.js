@@ -1,8 +1,9 @@
 // The endless grid. Only the tiles in sight exist.
 
+import { randomName } from "./ask.js";
 import { clamp, el, fill, messageOf } from "./dom.js";
 import { Scroller } from "./scroller.js";
-import { itemOf, keyOf } from "./state.js";
+import { groupOf, itemOf, keyOf } from "./state.js";
 import { TileView } from "./tile.js";
 import { TileList } from "./tile-list.js";
 
@@ -17,6 +18,8 @@ const SAMPLE_SHAPE = 0.75;
 const TILES_AT_ONCE = 4;
 const MOST_IN_A_RANGE = 5000;
 const SETTLE_MS = 300;
+const EMPTY_SCREEN = "no sample passes these filters, or the store has none.";
+const EMPTY_LIST = "nothing on this list is left, or passes these filters.";
 
 export class Grid {
   list;
@@ -24,7 +27,7 @@ export class Grid {
   #context;
   #scroller = new Scroller(() => this.#arrange());
   #message = el("p", { className: "message", role: "status" });
-  #id = `arrowseg-${Math.random().toString(36).slice(2)}`;
+  #id = `arrowseg-${randomName()}`;
   /** By their place in the list. @type {Map<number, TileView>} */
   #views = new Map();
   /** The keys of the state's picks. @type {Set<string>} */
@@ -82,7 +85,9 @@ export class Grid {
       if (followed && isReload && state.review) at ??= 0;
       if (list !== this.list) return;
       if (at !== undefined && at !== state.at) this.#context.go({ at }, false);
-      this.#say(list.total ? "" : "Nothing to show: no sample passes these filters, or the store has none.");
+      this.#say(
+        list.total ? "" : `Nothing to show: ${groupOf(state.query.rows) ? EMPTY_LIST : EMPTY_SCREEN}`,
+      );
     } catch (error) {
       if (list !== this.list) return;
       this.#say(messageOf(error), true);

@@ -2,15 +2,18 @@
 
 import { Camera } from "./camera.js";
 import { Controls } from "./controls.js";
-import { button, digits, el, fill, messageOf, refill, swatch } from "./dom.js";
+import { el, fill, messageOf, swatch } from "./dom.js";
+import { FrameShapes } from "./frame-shapes.js";
+import { InspectorHead } from "./inspector-head.js";
 import { Panel } from "./panel.js";
 import { Samples } from "./samples.js";
-import { colorOf, Shape } from "./shapes.js";
+import { colorOf } from "./shapes.js";
 import { Stage } from "./stage.js";
 import { keyOf } from "./state.js";
 
 /** @import { Grid } from "./grid.js" */
 /** @import { Photo } from "./photo.js" */
+/** @import { Shape } from "./shapes.js" */
 /** @import { Color, Context, Item, Sample } from "./types.js" */
 
 /** The truth and the predictions, where one is drawn over the other. @type {Color[]} */
@@ -31,7 +34,7 @@ export class Inspector {
   #onLoad;
   #samples;
   #camera = new Camera(() => this.#moved());
-  #head = el("header", { className: "bar" });
+  #head;
   #note = el("p", { className: "note", role: "status" });
   #readout = el("p", { className: "readout" });
   #stages;
@@ -41,8 +44,7 @@ export class Inspector {
   #shown = null;
   /** @type {Photo | null} */
   #photo = null;
-  /** @type {Shape[]} */
-  #shapes = [];
+  #shapes;
   /** @type {Shape | null} */
   #hovered = null;
   /** The picked row's dataset and track, which is picked again on each frame that has it. */
@@ -65,6 +67,8 @@ export class Inspector {
     this.#grid = grid;
     this.#onLoad = onLoad;
     this.#samples = new Samples(context);
+    this.#shapes = new FrameShapes(context);
+    this.#head = new InspectorHead(context, (step) => this.step(step));
     this.#stages = [0, 1].map(
       (side) =>
         new Stage(this.#camera, {
@@ -91,7 +95,14 @@ export class Inspector {
       tabIndex: -1,
       hidden: true,
     };
-    this.element = el("div", properties, this.#head, stages, this.#controls.element, this.#panel.element);
+    this.element = el(
+      "div",
+      properties,
+      this.#head.element,
+      stages,
+      this.#controls.element,
+      this.#panel.element,
+    );
     new ResizeObserver(([{ contentRect }]) => {
       if (contentRect.width) this.#camera.resize(contentRect.width, contentRect.height);
     }).observe(this.#stages[0].element);
@@ -104,8 +115,9 @@ export class Inspector {
   get picked() {
     const { open, pick } = this.#context.state;
     if (!open || !pick || this.#context.saver.changeOf(pick).isDeleted) return [];
-    if (pick === open.row) return [open];
-    return this.#picked && !this.#fetching ? [{ ...open, dataset: this.#picked.dataset, row: pick }] : [];
+    if (this.#fetching) return pick === open.row ? [open] : [];
+    const { picked } = this.#shapes;
+    return picked ? [{ ...open, dataset: picked.dataset, row: pick }] : [];
   }
 
   /**
@@ -115,14 +127,8 @@ export class Inspector {
   get drawn() {
     const { open } = this.#context.state;
     if (!open || this.#fetching) return [];
-    const own = this.#visible().filter((shape) => shape.dataset === open.dataset);
+    const own = this.#shapes.visible.filter((shape) => shape.dataset === open.dataset);
     return own.map((shape) => ({ ...open, row: shape.row.id }));
-  }
-
-  get #picked() {
-    return (
-      this.#shapes.find(({ row, change }) => row.id === this.#context.state.pick && !change.isDeleted) ?? null
-    );
   }
 
   focus() {
@@ -138,7 +144,6 @@ export class Inspector {
     const isNew = wanted !== this.#wanted;
     this.#wanted = wanted;
     if (!open) return this.#forget();
-    this.#drawHead(open);
     this.draw();
     if (isNew) this.#fetching ??= this.#fetchUntilCurrent();
   }
@@ -171,7 +176,7 @@ export class Inspector {
     return {
       ...this.#controls.keys(),
       ...arrows,
-      z: () => this.#picked?.box && camera.closeUp(this.#picked.box),
+      z: () => this.#shapes.picked?.box && camera.closeUp(this.#shapes.picked.box),
       Escape: () => this.#context.go({ open: null }),
     };
   }
@@ -186,6 +191,7 @@ export class Inspector {
       try {
         await this.#fetch(this.#context.state.open);
       } catch (error) {
+        await this.#grid.loaded;
         this.#forget();
         fill(this.#note, messageOf(error));
       }
@@ -201,13 +207,13 @@ export class Inspector {
     const { at } = this.#context.state;
     for (let step = 1; step <= SAMPLES_AHEAD && wanted === this.#wanted; step++) {
       const tile = await this.#grid.list.at(at + step);
-      if (tile) await this.#samples.get(tile);
+      if (tile && !tile.isGone) await this.#samples.get(tile);
     }
   }
 
   /** @param {Item} item */
   async #fetch(item) {
-    const { sample, photo, note } = await this.#samples.get(item);
+    const [{ sample, photo, note }] = await Promise.all([this.#samples.get(item), this.#grid.loaded]);
     const { about, state } = this.#context;
     if (!state.open) return;
     const notes = [
@@ -220,27 +226,23 @@ export class Inspector {
     const isSame = this.#shown !== null && keyOf(this.#shown.item) === keyOf(item);
     this.#photo = photo;
     this.#shown = { item, sample };
-    this.#shapes = sample.layers.flatMap(({ dataset, rows }, layer) =>
-      rows.map((row) => new Shape(row, dataset, layer)),
-    );
+    this.#shapes = new FrameShapes(this.#context, sample.layers);
     this.#hovered = null;
     this.#camera.frame = { width: sample.columns.width, height: sample.columns.height };
-    const picked = this.#picked;
+    const picked = this.#shapes.picked;
     if (picked || !isSame) this.#track = picked && picked.track !== null ? trackOf(picked) : "";
-    const followed = !picked && this.#shapes.find((shape) => trackOf(shape) === this.#track);
+    const followed = !picked && this.#shapes.all.find((shape) => trackOf(shape) === this.#track);
     if (followed) this.pick(followed);
     if (!isSame && state.view.length === 3) this.#camera.view = state.view;
-    else if (!isSame && picked?.box) this.#camera.closeUp(picked.box);
-    else if (!isSame) this.#camera.fit();
+    else if (!isSame) this.#aim();
     fill(this.#note, notes.filter(Boolean).join(" ") || null);
-    this.#drawHead(state.open);
     this.draw();
     this.#moved();
   }
 
   #forget() {
     this.#photo = this.#shown = this.#hovered = null;
-    this.#shapes = [];
+    this.#shapes = new FrameShapes(this.#context);
     this.draw();
   }
 
@@ -261,49 +263,9 @@ export class Inspector {
   /** @param {number} step */
   async #pickNext(step) {
     await this.#fetching;
-    const shapes = this.#visible();
-    const place = this.#picked ? shapes.indexOf(this.#picked) + step : Math.min(step, 0);
+    const shapes = this.#shapes.visible;
+    const place = this.#shapes.picked ? shapes.indexOf(this.#shapes.picked) + step : Math.min(step, 0);
     this.pick(shapes.at(place % shapes.length) ?? null);
-  }
-
-  #existing() {
-    return this.#shapes.filter((shape) => !shape.change.isDeleted);
-  }
-
-  #visible() {
-    const { all, hidden } = this.#context.state;
-    const picked = this.#picked;
-    return this.#existing()
-      .filter((shape) => shape === picked || ((all || shape.row.matches) && !hidden.includes(shape.label)))
-      .sort((a, b) => Number(b.isMistake) - Number(a.isMistake));
-  }
-
-  get #isBeside() {
-    return this.#context.about.scores !== null && !this.#context.state.over;
-  }
-
-  /**
-   * The shapes of one canvas, large ones first.
-   * @param {number} side
-   */
-  #onStage(side) {
-    const size = (/** @type {Shape} */ shape) => (shape.kind === "raster" ? Number.MAX_VALUE : shape.area);
-    return this.#visible()
-      .filter((shape) => !this.#isBeside || shape.layer === side)
-      .sort((a, b) => size(b) - size(a));
-  }
-
-  /**
-   * The shapes at a point, from the top down.
-   * @param {number} side
-   * @param {[number, number] | null} point
-   */
-  #under(side, point) {
-    return point
-      ? this.#onStage(side)
-          .filter((shape) => shape.contains(...point))
-          .reverse()
-      : [];
   }
 
   /** Say in the corner what is under the pointer. The result is the top shape there. */
@@ -311,7 +273,7 @@ export class Inspector {
     const side = this.#stages.findIndex((stage) => stage.pointer);
     const pointer = this.#stages[side]?.pointer;
     const point = pointer ? this.#camera.under(...pointer) : null;
-    const shapes = this.#under(side, point);
+    const shapes = this.#shapes.under(side, point);
     const [x = 0, y = 0] = point?.map(Math.floor) ?? [];
     const names = shapes.map(({ values, label, title }) =>
       values ? `${label} = ${values[y * this.#camera.frame.width + x]}` : title,
@@ -332,47 +294,61 @@ export class Inspector {
    * @param {[number, number] | null} point
    */
   #click(side, point) {
-    const shapes = this.#under(side, point);
-    const next = this.#picked ? shapes.indexOf(this.#picked) + 1 : 0;
+    const shapes = this.#shapes.under(side, point);
+    const next = this.#shapes.picked ? shapes.indexOf(this.#shapes.picked) + 1 : 0;
     this.pick(shapes.at(next) ?? null);
   }
 
-  /** @param {Item} item */
-  #drawHead(item) {
-    const context = this.#context;
-    const { total } = this.#grid.list;
-    refill(
-      this.#head,
-      button("← Grid", () => context.go({ open: null }), { title: "Back to the grid (Esc)" }),
-      el("div", { className: "title grow" }, el("b", {}, item.sample), el("span", {}, item.dataset)),
-      context.state.review && el("progress", { max: total, value: context.state.at, ariaLabel: "Reviewed" }),
-      el(
-        "span",
-        { className: "faint" },
-        total > 0 && `${digits(Math.min(context.state.at + 1, total))} of ${digits(total)}`,
-      ),
-      el(
-        "div",
-        { className: "switcher" },
-        button("‹", () => context.inTurn(() => this.step(-1)), { ariaLabel: "Previous" }),
-        button("›", () => context.inTurn(() => this.step(1)), { ariaLabel: "Next" }),
-      ),
+  /** What there is to decide about the open item, if it is on a list. */
+  get #case() {
+    const { open } = this.#context.state;
+    return open ? this.#grid.list.caseOf(open) : undefined;
+  }
+
+  /** The rows of the open suspect. */
+  get #marked() {
+    const suspect = this.#case?.suspect;
+    return [suspect?.truth, suspect?.prediction].flatMap((id) => this.#shapes.find(id) ?? []);
+  }
+
+  /** The source's side of the open conflict, if it is on this frame. */
+  get #theirs() {
+    const theirs = this.#case?.theirs;
+    return theirs && theirs.frame === this.#shown?.sample.rowsFrame && theirs.box[2] > 0 ? theirs : null;
+  }
+
+  /** Show all that the decision is about. */
+  #aim() {
+    const boxes = [this.#shapes.picked, ...this.#marked, this.#theirs].flatMap((own) =>
+      own?.box ? [own.box] : [],
     );
+    const sides = (/** @type {number} */ side) => boxes.map((box) => box[side]);
+    if (!boxes.length) return this.#camera.fit();
+    this.#camera.closeUp([
+      Math.min(...sides(0)),
+      Math.min(...sides(1)),
+      Math.max(...sides(2)),
+      Math.max(...sides(3)),
+    ]);
   }
 
   draw() {
     const sample = this.#shown?.sample;
+    const { open } = this.#context.state;
+    if (open) this.#head.draw(open, this.#grid.list.total, this.#case);
     this.element.classList.toggle("blank", !sample);
-    this.#stages[1].element.hidden = !this.#isBeside;
+    this.#stages[1].element.hidden = !this.#shapes.isBeside;
     if (!sample) return;
-    for (const shape of this.#shapes) shape.change = this.#context.saver.changeOf(shape.row.id);
+    this.#shapes.noteChanges();
     this.#controls.draw(sample);
-    this.#panel.draw(sample, this.#existing(), this.#visible(), this.#picked);
+    this.#panel.draw(sample, this.#shapes.existing, this.#shapes.visible, this.#shapes.picked);
     for (const [side, { heading }] of this.#stages.entries()) {
       const names = sample.layers.map(({ dataset }, layer) =>
-        this.#isBeside ? layer === side && dataset : el("span", {}, swatch(SIDE_COLORS[layer]), dataset),
+        this.#shapes.isBeside
+          ? layer === side && dataset
+          : el("span", {}, swatch(SIDE_COLORS[layer]), dataset),
       );
-      const markers = this.#onStage(side).filter((shape) => shape.kind === "marker");
+      const markers = this.#shapes.onStage(side).filter((shape) => shape.kind === "marker");
       fill(
         heading,
         ...(sample.layers.length > 1 ? names : []),
@@ -401,20 +377,22 @@ export class Inspector {
     this.#drawing = requestAnimationFrame(() => {
       const context = this.#context;
       const { look, tags } = context.state;
-      const isOver = context.about.scores !== null && !this.#isBeside;
+      const isOver = context.about.scores !== null && !this.#shapes.isBeside;
       /** @param {Shape} shape */
       const color = (shape) => (isOver ? SIDE_COLORS[shape.layer] : colorOf(shape, context));
       const scene = {
         photo: this.#photo,
         hovered: this.#hovered,
-        picked: this.#picked,
+        picked: this.#shapes.picked,
+        marked: this.#marked,
+        theirs: this.#theirs,
         look,
         tags,
         isOver,
         color,
       };
       for (const [side, stage] of this.#stages.entries()) {
-        if (!stage.element.hidden) stage.draw({ ...scene, shapes: this.#onStage(side) });
+        if (!stage.element.hidden) stage.draw({ ...scene, shapes: this.#shapes.onStage(side) });
       }
       this.#controls.drawZoom();
       this.#readPointer();

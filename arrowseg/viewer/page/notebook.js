@@ -1,6 +1,7 @@
 // The page in a notebook: requests go as the widget's messages, and the state is kept in memory.
 
 import { mount } from "./app.js";
+import { randomName } from "./ask.js";
 
 /** @import { Place, Transport } from "./types.js" */
 
@@ -22,7 +23,7 @@ function render({ model, el: cell }) {
   /** @type {Map<string, (response: Response) => void>} */
   const waiting = new Map();
   // Every view of a widget hears every reply.
-  const view = Math.random().toString(36);
+  const view = randomName();
   let sent = 0;
 
   /** @type {Listener} */
@@ -50,10 +51,8 @@ function render({ model, el: cell }) {
   // Otherwise Jupyter takes keys for its own commands, and two Ds delete the cell.
   cell.addEventListener("keydown", (event) => event.stopPropagation());
   const stop = mount(cell, send, memory, { takesKeyboard: false });
-  return () => {
-    stop();
-    model.off("msg:custom", receive);
-  };
+  // A cell's output may be cleared just after a decision, whose save must still hear its answer.
+  return () => void stop().finally(() => model.off("msg:custom", receive));
 }
 
 export default { render };

@@ -116,7 +116,10 @@ export class Panel {
           "section",
           { ariaLabel: "Picked row" },
           el("h3", {}, "Picked row"),
-          columnList({ ...match, matched: partner, ...picked.row.columns, ...picked.change }, FLOAT_DIGITS),
+          columnList(
+            { ...match, matched: partner, ...picked.row.columns, label: picked.label, status: picked.status },
+            FLOAT_DIGITS,
+          ),
         ),
       el(
         "section",

@@ -1,41 +1,51 @@
 // The person's decisions. Each shows at once, waits in a queue, and leaves it only when the store has it.
 
+import { ConflictError, randomName } from "./ask.js";
+import { changesOf } from "./changes.js";
 import { messageOf } from "./dom.js";
 
-/** @import { About, Ask, Change, Decision, Saved, Undoable } from "./types.js" */
+/** @import { Stash } from "./stash.js" */
+/** @import { About, Ask, Batch, Change, Decision, Saved, Undoable } from "./types.js" */
+
+/**
+ * A batch that the store has. One that changed nothing is idle.
+ * @typedef {object} Commit
+ * @property {Decision[]} decisions
+ * @property {boolean} isIdle
+ * @property {number} version The store's, after it.
+ * @property {number | undefined} undoable The version of the last edit then: its own, unless it is idle.
+ */
 
 // Decisions that come this close together share a commit.
 const GATHER_MS = 600;
 const RETRY_MS = 1500;
+// A notebook's message or a tunnel's packet may be lost with no error.
+const PATIENCE_MS = 20_000;
 // So that a request stays within the server's limit.
 const MOST_BATCH_ROWS = 100_000;
-const STATUS_OF = { approve: "approved", reject: "rejected" };
-
-/** @param {Decision} decision */
-const setsStatus = ({ action }) => action in STATUS_OF;
+const SAVED_ALONE = ["delete", "split", "move"];
 
 export class Saver {
   /** What the last save did, or why it failed. */
-  report = { text: "", isError: false };
+  report = { text: "", isError: false, isConflict: false };
   /** The newest version that the page knows of, and what an undo would take back there. */
   version = 0;
   /** @type {Undoable | null} */
   undoable = null;
+  stash;
   #ask;
   #changed;
   #shownVersion = 0;
-  /** @type {Decision[]} */
+  /** Those that have not been sent. @type {Decision[]} */
   #queue = [];
-  // How many of the queue's first have been sent. The store may have those, even if no answer came.
-  #sent = 0;
-  // The page's version when they were first sent.
-  #sentAt = 0;
-  /**
-   * A batch that changed nothing is idle, and has the version of the edit before it.
-   * @type {{version: number, decisions: Decision[], isIdle: boolean}[]}
-   */
+  /** It has been sent, so the store may have it even if no answer came. @type {Batch | null} */
+  #batch = null;
+  /** @type {Commit[]} */
   #commits = [];
-  /** @type {Map<string, Change> | null} */
+  /** The one that the batch is taking back. It stands again if that comes to nothing. @type {Commit[]} */
+  #undoing = [];
+  #isRefused = false;
+  /** @type {Map<string | null, Change> | null} */
   #changes = null;
   /** @type {Promise<void> | null} */
   #saving = null;
@@ -43,15 +53,22 @@ export class Saver {
 
   /**
    * @param {Ask} ask
+   * @param {Stash} stash
    * @param {() => void} changed
    */
-  constructor(ask, changed) {
+  constructor(ask, stash, changed) {
     this.#ask = ask;
+    this.stash = stash;
     this.#changed = changed;
   }
 
   get unsaved() {
-    return this.#queue.length;
+    return this.#queue.length + this.underWay;
+  }
+
+  /** How many decisions the batch has that is being saved. An undo is at least one. */
+  get underWay() {
+    return this.#batch ? Math.max(this.#batch.decisions.length, 1) : 0;
   }
 
   /** Whether the screen's version lacks an edit of this page. */
@@ -59,15 +76,19 @@ export class Saver {
     return this.version > this.#shownVersion;
   }
 
-  /** Whether an undo would take back a decision that is in no version. */
-  get undoesNoVersion() {
-    return this.unsaved > 0 || Boolean(this.#lastCommit?.isIdle);
+  /** Whether an undo would take back a decision of this page, and not somebody's whole version. */
+  get undoesOwn() {
+    return this.unsaved > 0 || this.#lastCommit !== undefined;
   }
 
   /** The page's last batch, unless another's edit has followed it. */
   get #lastCommit() {
     const commit = this.#commits.at(-1);
-    return commit?.version === (this.undoable?.version ?? 0) ? commit : undefined;
+    return commit?.undoable === this.undoable?.version ? commit : undefined;
+  }
+
+  get #waiting() {
+    return [...(this.#batch?.decisions ?? []), ...this.#queue];
   }
 
   /** @param {About} about */
@@ -78,30 +99,34 @@ export class Saver {
   }
 
   /**
-   * What has been decided of a row, and is not in the screen's version.
-   * @param {string | undefined} row
+   * What has been decided of a row or a conflict, and is not in the screen's version.
+   * @param {string | undefined} key
    */
-  changeOf(row) {
+  changeOf(key) {
     if (!this.#changes) {
       this.#changes = new Map();
-      const saved = this.#commits.filter(({ version }) => version > this.#shownVersion);
-      for (const decision of [...saved.flatMap((commit) => commit.decisions), ...this.#queue])
+      const saved = this.#commits.filter(
+        ({ version, isIdle }) => version + Number(isIdle) > this.#shownVersion,
+      );
+      for (const decision of [...saved.flatMap((commit) => commit.decisions), ...this.#waiting])
         this.#note(decision);
     }
-    return this.#changes.get(row ?? "") ?? {};
+    return this.#changes.get(key ?? "") ?? {};
   }
 
-  /** @param {Decision} decision */
-  add(decision) {
-    this.#queue.push(decision);
-    this.#note(decision);
+  /** @param {Decision[]} decisions */
+  add(decisions) {
+    for (const decision of decisions) {
+      this.#queue.push(Object.assign(decision, { seen: decision.seen ?? this.#shownVersion }));
+      this.#note(decision);
+    }
     this.#saveAfter(GATHER_MS);
-    this.#changed();
+    this.#tell();
   }
 
   /** Save all that waits. It throws if a save fails. */
   async flush() {
-    while (this.#queue.length) {
+    while (this.unsaved) {
       await this.#save();
       if (this.report.isError) throw new Error(this.report.text);
     }
@@ -109,51 +134,66 @@ export class Saver {
 
   /** Take back the last decision. The result is that decision, if this page made it. */
   async undo() {
-    if (this.#queue.length === this.#sent) await this.flush();
-    const commit = this.#lastCommit;
-    if (commit?.isIdle && !this.#queue.length) {
+    if (!this.#queue.length) await this.flush();
+    const commit = this.#queue.length ? undefined : this.#lastCommit;
+    if (commit?.isIdle) {
       // Those before the last are saved again, since the last may be what cancelled them.
       this.#commits.pop();
       this.#queue = commit.decisions;
       this.#saveAfter(GATHER_MS);
     }
-    if (this.#queue.length) return this.#settle(this.#queue.pop(), "Took back the last decision.");
+    if (this.#queue.length) {
+      const last = this.#queue.pop();
+      this.#forget("Took back the last decision.");
+      return last;
+    }
     if (!this.undoable)
       throw new Error("The last change of the store is no edit, so there is nothing to undo.");
-    const { version } = this.undoable;
-    const kept = commit?.decisions.slice(0, -1) ?? [];
-    const saved = await this.#ask("undo", { version, decisions: kept });
-    if (commit) this.#commits.pop();
-    this.#record(saved, kept, this.version);
-    return this.#settle(commit?.decisions.at(-1), this.report.text);
+    this.#undoing = commit ? this.#commits.splice(-1) : [];
+    const decisions = commit?.decisions.slice(0, -1) ?? [];
+    this.#batch = { id: randomName(), decisions, seen: null, undoes: this.undoable.version };
+    this.#saveAfter(RETRY_MS);
+    this.#forget("");
+    await this.flush();
+    if (this.#isRefused) throw new Error(this.report.text);
+    return commit?.decisions.at(-1);
   }
 
-  /** Give up the decisions that cannot be saved. */
+  /** Save the batch that is held up, over what another writer has done to its rows. */
+  insist() {
+    if (this.#batch) this.#batch.seen = null;
+    return this.#save();
+  }
+
+  /** Give up the batch that cannot be saved. The decisions behind it go on. */
   async discard() {
+    const batch = this.#batch;
     await this.#saving;
-    this.#queue = [];
-    this.#sent = 0;
-    this.#settle(undefined, "Discarded what was not saved.");
+    if (batch !== this.#batch) return;
+    this.#batch = null;
+    this.#commits.push(...this.#undoing.splice(0));
+    this.#forget("Discarded what could not be saved.");
   }
 
   /**
-   * @param {Decision | undefined} decision
+   * After a decision has gone. An error stays for as long as its batch does.
    * @param {string} text
    */
-  #settle(decision, text) {
+  #forget(text) {
     this.#changes = null;
-    this.report = { text, isError: this.report.isError && this.#queue.length > 0 };
+    if (!(this.report.isError && this.#batch)) this.report = { text, isError: false, isConflict: false };
+    this.#tell();
+  }
+
+  #tell() {
+    this.stash.keep(this.#waiting);
     this.#changed();
-    return decision;
   }
 
   /** @param {Decision} decision */
-  #note({ action, rows, name }) {
-    /** @type {Change} */
-    let change = { isDeleted: true };
-    if (action === "approve" || action === "reject") change = { status: STATUS_OF[action] };
-    else if (action === "relabel") change = { label: name };
-    for (const row of rows) this.#changes?.set(row, { ...this.#changes.get(row), ...change });
+  #note(decision) {
+    for (const [key, change] of changesOf(decision))
+      this.#changes?.set(key, { ...this.#changes.get(key), ...change });
   }
 
   /** @param {number} wait */
@@ -161,54 +201,59 @@ export class Saver {
     this.#timer ||= setTimeout(async () => {
       await this.#save();
       this.#timer = 0;
-      if (this.#queue.length) this.#saveAfter(this.report.isError ? RETRY_MS : GATHER_MS);
+      if (this.unsaved) this.#saveAfter(this.report.isError ? RETRY_MS : GATHER_MS);
     }, wait);
   }
 
   #save() {
     this.#saving ??= this.#sendBatch().finally(() => {
       this.#saving = null;
-      this.#changed();
+      this.#tell();
     });
     return this.#saving;
   }
 
   async #sendBatch() {
     // A batch that failed goes again as it was, so that it still makes one commit.
-    if (!this.#sent) this.#sentAt = this.version;
-    this.#sent ||= this.#batchLength();
-    const decisions = this.#queue.slice(0, this.#sent);
-    if (!decisions.length) return;
+    this.#batch ??= this.#nextBatch();
+    if (!this.#batch) return;
+    const { decisions } = this.#batch;
+    /** @type {Promise<never>} */
+    const silence = new Promise((_, fail) => {
+      setTimeout(() => fail(new Error("No answer has come.")), PATIENCE_MS);
+    });
     try {
-      this.#record(await this.#ask("save", { decisions }), decisions, this.#sentAt);
-      this.#queue.splice(0, this.#sent);
-      this.#sent = 0;
+      this.#record(await Promise.race([this.#ask("save", this.#batch), silence]), decisions);
     } catch (error) {
-      this.report = { text: messageOf(error), isError: true };
+      this.report = { text: messageOf(error), isError: true, isConflict: error instanceof ConflictError };
     }
   }
 
-  #batchLength() {
+  /** @returns {Batch | null} */
+  #nextBatch() {
     let rows = 0;
     const end = this.#queue.findIndex((decision) => {
       rows += decision.rows.length;
-      return !setsStatus(decision) || rows > MOST_BATCH_ROWS;
+      return SAVED_ALONE.includes(decision.action) || rows > MOST_BATCH_ROWS;
     });
-    return end < 0 ? this.#queue.length : Math.max(end, 1);
+    const decisions = this.#queue.splice(0, end < 0 ? this.#queue.length : Math.max(end, 1));
+    const seen = Math.min(...decisions.map((decision) => decision.seen ?? 0));
+    return decisions.length ? { id: randomName(), decisions, seen } : null;
   }
 
   /**
    * @param {Saved} saved
    * @param {Decision[]} decisions
-   * @param {number} sentAt
    */
-  #record({ version, undoable, done }, decisions, sentAt) {
-    const isIdle = !(undoable?.isOwn && undoable.version > sentAt);
-    if (decisions.length) this.#commits.push({ version: undoable?.version ?? 0, decisions, isIdle });
-    Object.assign(this, {
-      version,
-      undoable,
-      report: { text: `Version ${version}: ${done}.`, isError: false },
-    });
+  #record({ version, undoable, done, isMade, isRefused = false }, decisions) {
+    const undone = this.#undoing.splice(0);
+    if (isRefused) this.#commits.push(...undone);
+    else if (decisions.length)
+      this.#commits.push({ decisions, isIdle: !isMade, version, undoable: undoable?.version });
+    if (undone.length) this.#changes = null;
+    this.#batch = null;
+    this.#isRefused = isRefused;
+    this.report = { text: `Version ${version}: ${done}.`, isError: false, isConflict: false };
+    if (version >= this.version) Object.assign(this, { version, undoable });
   }
 }

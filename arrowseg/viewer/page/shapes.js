@@ -88,6 +88,11 @@ export class Shape {
     return [this.label, track, this.row.columns.confidence?.toFixed(2)].filter(Boolean).join(" ");
   }
 
+  /** Whether it is no label any more, and so is only outlined. */
+  get isHollow() {
+    return this.status === "rejected" || Boolean(this.change.isReplaced);
+  }
+
   get isMistake() {
     return ["fp", "fn"].includes(this.row.match?.outcome ?? "");
   }
@@ -96,7 +101,9 @@ export class Shape {
   get tag() {
     const isRejected = this.status === "rejected";
     const outcome = this.isMistake && this.row.match?.outcome.toUpperCase();
-    return [outcome, isRejected && "rejected", this.title].filter(Boolean).join(" · ");
+    const { isReplaced, isAdopted } = this.change;
+    const fate = (isReplaced && "replaced") || (isAdopted && "accepted") || outcome;
+    return [fate, isRejected && "rejected", this.title].filter(Boolean).join(" · ");
   }
 
   /**

@@ -6,7 +6,7 @@ import { Overlay } from "./overlay.js";
 /** @import { Camera } from "./camera.js" */
 /** @import { Photo } from "./photo.js" */
 /** @import { Shape } from "./shapes.js" */
-/** @import { Color } from "./types.js" */
+/** @import { Box, Color } from "./types.js" */
 
 /**
  * @typedef {object} Scene
@@ -14,6 +14,8 @@ import { Overlay } from "./overlay.js";
  * @property {Shape[]} shapes Large ones first, so that none hides a small one.
  * @property {Shape | null} hovered
  * @property {Shape | null} picked
+ * @property {Shape[]} marked The truth and the prediction of a suspect.
+ * @property {{label: string, box: Box} | null} theirs The source's side of a conflict.
  * @property {string} look
  * @property {boolean} tags
  * @property {boolean} isOver Whether both sides of a comparison are here, each in its own colour.
@@ -22,6 +24,7 @@ import { Overlay } from "./overlay.js";
 
 /** @type {Color} */
 const WHITE = [255, 255, 255];
+const THEIRS_COLOR = "#ffd84a";
 const NO_PHOTO = "#2c3038";
 const OPACITY = { overPhoto: 0.42, alone: 0.8, compared: 0.25, box: 0.15 };
 // From these scales, a photo's pixels are squares, and then have lines between them.
@@ -50,6 +53,14 @@ function lighter([red, green, blue]) {
 /** @param {Color} color */
 function inkOn([red, green, blue]) {
   return 0.299 * red + 0.587 * green + 0.114 * blue > 140 ? "#14171c" : "#fff";
+}
+
+/**
+ * @param {Shape} shape
+ * @param {Scene} scene
+ */
+function isMarked(shape, { picked, hovered, marked }) {
+  return shape === picked || shape === hovered || marked.includes(shape);
 }
 
 export class Stage {
@@ -120,6 +131,7 @@ export class Stage {
         );
       }
       this.#drawBoxes(pen, scene);
+      if (scene.theirs) this.#drawDashed(pen, scene.theirs.box);
     }
     if (this.#camera.scale >= LINED_SCALE) this.#drawPixelLines(pen);
     if (scene.look !== "none" && scene.tags) this.#drawTags(pen, scene);
@@ -151,14 +163,13 @@ export class Stage {
       const raster = rasters.find((shape) => shape === scene.picked) ?? rasters.at(-1);
       if (raster) overlay.raster(raster, this.#camera.frame.width);
       const plain = scene.photo?.pieces.length ? OPACITY.overPhoto : OPACITY.alone;
-      for (const shape of masks.filter((own) => own.status !== "rejected"))
+      for (const shape of masks.filter((own) => !own.isHollow))
         overlay.fill(shape, scene.color(shape), scene.isOver ? OPACITY.compared : plain);
     }
     for (const shape of masks)
       overlay.outline(shape, lighter(scene.color(shape)), scene.look === "fill" && !scene.isOver ? 1 : 2);
     for (const shape of masks) {
-      if (shape === scene.picked || shape === scene.hovered)
-        overlay.outline(shape, WHITE, shape === scene.picked ? 3 : 2);
+      if (isMarked(shape, scene)) overlay.outline(shape, WHITE, shape === scene.picked ? 3 : 2);
     }
     pen.save();
     pen.resetTransform();
@@ -174,15 +185,25 @@ export class Stage {
     for (const shape of scene.shapes) {
       if (shape.kind !== "box" || !shape.box) continue;
       const place = this.#camera.place(shape.box);
-      const isMarked = shape === scene.picked || shape === scene.hovered;
       pen.fillStyle = cssColor(scene.color(shape));
-      pen.strokeStyle = cssColor(isMarked ? WHITE : lighter(scene.color(shape)));
+      pen.strokeStyle = cssColor(isMarked(shape, scene) ? WHITE : lighter(scene.color(shape)));
       pen.lineWidth = shape === scene.picked ? 3 : 2;
       pen.globalAlpha = scene.look === "fill" ? OPACITY.box : 0;
       pen.fillRect(...place);
       pen.globalAlpha = 1;
       pen.strokeRect(...place);
     }
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Box} box
+   */
+  #drawDashed(pen, box) {
+    Object.assign(pen, { lineWidth: 2, strokeStyle: "#000" }).strokeRect(...this.#camera.place(box));
+    pen.setLineDash([6, 4]);
+    Object.assign(pen, { strokeStyle: THEIRS_COLOR }).strokeRect(...this.#camera.place(box));
+    pen.setLineDash([]);
   }
 
   /** @param {CanvasRenderingContext2D} pen */
@@ -205,7 +226,7 @@ export class Stage {
     /** @type {DOMRect[]} */
     const taken = [];
     Object.assign(pen, { font: TAG.font, textBaseline: "middle" });
-    const picked = scene.shapes.filter((shape) => shape === scene.picked);
+    const picked = scene.shapes.filter((shape) => shape === scene.picked || scene.marked.includes(shape));
     for (const shape of new Set([
       ...picked,
       ...scene.shapes.filter((own) => own.isMistake),

@@ -8,6 +8,22 @@ export const FACETS = ["dataset", "split", "status", "label"];
 export const NO_FILTER = { rows: "", dataset: [], split: [], label: [], status: [], where: "" };
 
 /**
+ * The group of the list that these rows are, or "" if they are no list.
+ * @param {string} rows
+ */
+export function groupOf(rows) {
+  return /^(conflicts|suspects|findings)/.exec(rows)?.[0] ?? "";
+}
+
+/**
+ * Conflicts and suspects have a tile each, and cannot be shown by sample.
+ * @param {string} rows
+ */
+export function hasCases(rows) {
+  return ["conflicts", "suspects"].includes(groupOf(rows));
+}
+
+/**
  * @param {string} text
  * @returns {State}
  */
@@ -26,12 +42,12 @@ export function parseState(text) {
       where: found.get("where") ?? "",
       order: found.get("order") ?? "",
     },
-    crops: found.has("crops"),
+    crops: found.has("crops") || hasCases(found.get("rows") ?? ""),
     at: count("at"),
     top: count("top"),
     picks: found.getAll("picks").map((pick) => {
-      const [dataset = "", sample = "", row] = pick.split("/").map(decodeURIComponent);
-      return { dataset, sample, frame: 0, row };
+      const [dataset = "", sample = "", row, conflict] = pick.split("/").map(decodeURIComponent);
+      return { dataset, sample, frame: 0, row: row || undefined, conflict };
     }),
     pick: found.get("pick") ?? found.get("row") ?? "",
     view: found.get("view")?.split("_").map(Number) ?? [],
@@ -44,6 +60,7 @@ export function parseState(text) {
             sample,
             frame: count("frame"),
             row: found.get("row") ?? undefined,
+            conflict: found.get("conflict") ?? undefined,
           },
     band: found.get("band") ?? "",
     look: found.get("look") ?? "fill",
@@ -71,6 +88,7 @@ export function formatState(state) {
     ["in", open?.dataset],
     ["frame", open?.frame],
     ["row", open?.row],
+    ["conflict", open?.conflict],
     ["band", state.band],
     ["look", state.look !== "fill" && state.look],
     ["untagged", !state.tags],
@@ -81,9 +99,9 @@ export function formatState(state) {
     ...FACETS.flatMap((facet) => query[facet].map((name) => [facet, name])),
     ...optional.filter(([, value]) => value).map(([name, value]) => [name, String(value)]),
     ...(open ? [["sample", open.sample]] : []),
-    ...state.picks.map(({ dataset, sample, row }) => [
+    ...state.picks.map(({ dataset, sample, row, conflict }) => [
       "picks",
-      [dataset, sample, ...(row ? [row] : [])].map(encodeURIComponent).join("/"),
+      [dataset, sample, ...(conflict ? ["", conflict] : row ? [row] : [])].map(encodeURIComponent).join("/"),
     ]),
     ...state.hidden.map((label) => ["hide", label]),
   ]).toString();
@@ -94,11 +112,16 @@ export function formatState(state) {
  * @param {Item} tile
  * @returns {Item}
  */
-export function itemOf({ dataset, sample, frame, row }) {
-  return { dataset, sample, frame, row };
+export function itemOf({ dataset, sample, frame, row, conflict }) {
+  return { dataset, sample, frame, row, conflict };
+}
+
+/** @param {Item} item */
+export function keyOfSample({ dataset, sample }) {
+  return keyOf({ dataset, sample, frame: 0 });
 }
 
 /** @param {Item} item */
 export function keyOf(item) {
-  return JSON.stringify([item.dataset, item.sample, item.row]);
+  return JSON.stringify([item.dataset, item.sample, item.row ?? item.conflict]);
 }

@@ -2,7 +2,7 @@
 
 import { keyOf } from "./state.js";
 
-/** @import { Ask, Item, Query, Tile } from "./types.js" */
+/** @import { Ask, Case, Item, Query, Tile } from "./types.js" */
 
 const PAGE_TILES = 100;
 const PAGES_KEPT = 8;
@@ -15,6 +15,8 @@ export class TileList {
   #crops;
   /** The one that was used last is last. @type {Map<number, Promise<Tile[]>>} */
   #pages = new Map();
+  /** Those of all the tiles that have been fetched, since any may be picked. @type {Map<string, Case>} */
+  #cases = new Map();
 
   /**
    * @param {Ask} ask
@@ -54,11 +56,17 @@ export class TileList {
     return undefined;
   }
 
+  /** @param {Item} item */
+  caseOf(item) {
+    return this.#cases.get(keyOf(item));
+  }
+
   /** @param {number} number */
   async #fetch(number) {
     const request = { query: this.query, crops: this.#crops, start: number * PAGE_TILES, count: PAGE_TILES };
     const { total, items } = await this.#ask("items", request);
     this.total = total;
+    for (const tile of items) if (tile.case) this.#cases.set(keyOf(tile), tile.case);
     return items;
   }
 }

@@ -1,7 +1,7 @@
 // One cell of the grid: a thumbnail above its caption.
 
 import { counted, digits, el, fill, messageOf, swatch } from "./dom.js";
-import { itemOf, keyOf } from "./state.js";
+import { itemOf, keyOf, keyOfSample } from "./state.js";
 
 /** @import { TileList } from "./tile-list.js" */
 /** @import { Context, Tile } from "./types.js" */
@@ -28,20 +28,23 @@ export class TileView {
     // After an edit, the same tile keeps its old picture until the new one is there.
     if (this.tile && keyOf(this.tile) !== keyOf(tile)) this.release();
     this.tile = tile;
-    const change = context.saver.changeOf(tile.row);
-    const current = change.isDeleted ? "deleted" : (change.status ?? tile.status);
-    const status = current !== "unreviewed" && current;
+    const change = context.saver.changeOf(tile.row ?? tile.conflict);
+    const current = change.verdict ?? (change.isDeleted ? "deleted" : (change.status ?? tile.status));
+    const split = !tile.row && context.saver.changeOf(keyOfSample(tile)).split;
+    const status = split || (current !== "unreviewed" && current);
     const label = change.label ?? tile.label ?? "";
-    const badge = status ? el("span", { className: `badge ${status}` }, status) : null;
+    const badge = status ? el("span", { className: `badge ${current}` }, status) : null;
     const isCrop = tile.label !== undefined;
-    const score = typeof tile.confidence === "number" ? ` ${tile.confidence.toFixed(2)}` : "";
+    const score = typeof tile.confidence === "number" && !tile.case ? ` ${tile.confidence.toFixed(2)}` : "";
     const rows =
       tile.labelled || tile.annotations ? counted(tile.annotations ?? 0, "annotation") : "not labelled";
     const name = isCrop ? `${label}${score}` : tile.sample;
     const details = isCrop
-      ? `${digits(tile.area ?? 0)} px · ${tile.sample}`
-      : `${tile.mistakes ?? tile.dataset} · ${rows}`;
-    this.element.title = `${tile.dataset} / ${tile.sample}`;
+      ? `${tile.case?.title ?? `${digits(tile.area ?? 0)} px`} · ${tile.sample}`
+      : tile.case
+        ? `${tile.case.title} · ${tile.dataset}`
+        : `${tile.mistakes ?? tile.dataset} · ${rows}`;
+    this.element.title = `${tile.dataset} / ${tile.sample}${tile.case ? `\n${tile.case.text}` : ""}`;
     fill(
       this.#caption,
       el("div", {}, isCrop && swatch(context.color(label)), el("span", { className: "name" }, name), badge),
@@ -57,6 +60,11 @@ export class TileView {
    */
   async paint(context, list, width, height) {
     if (!this.tile) return;
+    if (this.tile.isGone) {
+      fill(this.#picture, el("p", { className: "faint" }, "You deleted this sample."));
+      this.element.ariaBusy = "false";
+      return;
+    }
     const scale = Math.min(devicePixelRatio, LARGEST_THUMBNAIL / Math.max(width, height));
     const [wide, high] = [width, height].map((side) =>
       Math.max(Math.floor(side * scale), SMALLEST_THUMBNAIL),

@@ -1,6 +1,7 @@
 // The bar above the grid: samples or objects, the SQL condition and the order.
 
 import { button, el, fill, refill, switcher } from "./dom.js";
+import { groupOf, hasCases } from "./state.js";
 
 /** @import { Dialogs } from "./dialogs.js" */
 /** @import { Context } from "./types.js" */
@@ -93,9 +94,11 @@ export class Toolbar {
     ];
     const choose = (/** @type {string} */ mode) => this.#context.filter({}, { crops: mode === "crops" });
     refill(this.#mode, switcher("Tiles", modes, state.crops ? "crops" : "samples", choose));
-    const isWorstFirst = about.scores && ["", "predictions"].includes(rows);
+    this.#mode.hidden = hasCases(rows);
+    let usual = about.scores && ["", "predictions"].includes(rows) ? "Worst first" : "Default order";
+    if (groupOf(rows) === "suspects") usual = "Likeliest first";
     /** @type {[string, string][]} */
-    const orders = [["", isWorstFirst ? "Worst first" : "Default order"], ...ORDERS, [OWN_ORDER, OWN_ORDER]];
+    const orders = [["", usual], ...ORDERS, [OWN_ORDER, OWN_ORDER]];
     fill(this.#order, ...orders.map(([value, text]) => el("option", { value }, text)));
     const isListed = orders.some(([value]) => value === order);
     this.#order.value = isListed ? order : OWN_ORDER;
@@ -117,7 +120,7 @@ export class Toolbar {
     return {
       "/": () => this.#where.select(),
       ...(this.#context.about.canEdit && { v: this.#review }),
-      c: () => this.#context.filter({}, { crops: !this.#context.state.crops }),
+      ...(!this.#mode.hidden && { c: () => this.#context.filter({}, { crops: !this.#context.state.crops }) }),
     };
   }
 }

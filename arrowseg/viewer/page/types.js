@@ -3,7 +3,7 @@
 /**
  * What the person has filtered, and in what order.
  * @typedef {object} Query
- * @property {string} rows In a comparison: "" for the truth, or "predictions", "tp", "fp" or "fn".
+ * @property {string} rows A list's name, or "predictions", "tp", "fp" or "fn". Empty is all, or the truth.
  * @property {string[]} dataset
  * @property {string[]} split
  * @property {string[]} label
@@ -18,8 +18,37 @@
 
 /**
  * A frame of a sample, or with `row` one annotation.
- * @typedef {{dataset: string, sample: string, frame: number, row?: string | undefined}} Item
+ * @typedef {object} Item
+ * @property {string} dataset
+ * @property {string} sample
+ * @property {number} frame
+ * @property {string | undefined} [row]
+ * @property {string | undefined} [conflict] The key of a conflict that has no stored row.
  */
+
+/**
+ * @typedef {object} Suspect
+ * @property {"missing" | "label" | "outline" | "spurious"} kind
+ * @property {string | null} truth
+ * @property {string | null} prediction
+ * @property {string | null} label
+ */
+
+/**
+ * What there is to decide about an entry of a list.
+ * @typedef {object} Case
+ * @property {string} title
+ * @property {string} text
+ * @property {string | null} [accepts] What accepting it does.
+ * @property {string} [keeps] What keeping it does.
+ * @property {string} [hint]
+ * @property {Suspect} [suspect]
+ * @property {string} [key] A conflict's.
+ * @property {{label: string, box: Box, frame: number} | null} [theirs] The source's side of a conflict.
+ */
+
+/** @typedef {"conflicts" | "suspects" | "findings"} Group */
+/** @typedef {{rows: string, title: string, about: string, count: number, ofSamples: boolean, version: number}} ListEntry */
 
 /**
  * @typedef {object} Caption
@@ -30,6 +59,8 @@
  * @property {string} [label]
  * @property {number} [area]
  * @property {number | null} [confidence]
+ * @property {Case | null} [case]
+ * @property {boolean} [isGone] Whether it is of a sample that was deleted.
  */
 
 /** @typedef {Item & Caption} Tile */
@@ -55,9 +86,19 @@
  * @property {[string, string[]][]} labels Each dataset's, if the viewer may edit.
  * @property {[string, Color][]} colors
  * @property {Scores | null} scores
+ * @property {Group[]} groups Those of lists that are worked out without being asked for.
+ * @property {string} start The state that a page starts in, as text.
  */
 
-/** @typedef {{samples: number, annotations: number, facets: Record<Facet, [string, number][]>}} Counts */
+/**
+ * @typedef {object} Counts
+ * @property {number} samples
+ * @property {number} annotations
+ * @property {Record<Facet, [string, number][]>} facets
+ * @property {number} [rowless] The conflicts that have no annotation.
+ * @property {{title: string, about: string} | null} [list]
+ */
+
 /** @typedef {{outcome: string, reason: string | null, iou: number | null, partner: string | null}} Match */
 
 /**
@@ -94,7 +135,7 @@
  * @property {{dataset: string, rows: Row[]}[]} layers One, or the truth and then the predictions.
  */
 
-/** @typedef {"approve" | "reject" | "relabel" | "delete" | "split"} Action */
+/** @typedef {"approve" | "reject" | "relabel" | "delete" | "split" | "move" | "accept" | "keep"} Action */
 
 /**
  * @typedef {object} Decision
@@ -103,12 +144,25 @@
  * @property {Item[]} [samples] Only for a split.
  * @property {string} name The new label, or the split.
  * @property {Partial<State>} [place] Where the page was, for an undo to go back to.
- * @property {number} [shownVersion] The version of the list that has that place.
+ * @property {number} [seen] The version that was on the screen.
+ * @property {Suspect | undefined} [suspect]
+ * @property {string[]} [settles] The keys of conflicts.
  */
 
-/** @typedef {{status?: string, label?: string, isDeleted?: boolean}} Change */
-/** @typedef {{version: number, summary: string, isOwn: boolean}} Undoable */
-/** @typedef {{version: number, undoable: Undoable | null, done: string}} Saved */
+/**
+ * @typedef {object} Change
+ * @property {string} [status]
+ * @property {string} [label]
+ * @property {boolean} [isDeleted]
+ * @property {string} [split] What has become of a sample's splits, in words.
+ * @property {"accepted" | "kept" | "settled"} [verdict]
+ * @property {boolean} [isReplaced] Whether a prediction's outline has taken the place of this truth's.
+ * @property {boolean} [isAdopted] Whether the truth has taken this prediction's shape.
+ */
+
+/** @typedef {{id: string, decisions: Decision[], seen: number | null, undoes?: number}} Batch */
+/** @typedef {{version: number, summary: string}} Undoable */
+/** @typedef {{version: number, undoable: Undoable | null, done: string, isMade: boolean, isRefused?: boolean}} Saved */
 /** @typedef {{rows: string[], datasets: string[], spared: number}} Reach */
 
 /**
@@ -119,14 +173,16 @@
  * @property {[object, null]} refresh
  * @property {[object, null]} rescore
  * @property {[{query: Query}, Counts]} counts
- * @property {[{query: Query, picked: Item[]}, {python: string}]} screen
+ * @property {[object, null]} look_again
+ * @property {[{group: Group}, ListEntry[]]} lists
+ * @property {[{query: Query, picked: Item[]}, null]} screen
+ * @property {[{query: Query, picked: Item[]}, string]} python
  * @property {[{query: Query, crops: boolean, start: number, count: number}, {total: number, items: Tile[]}]} items
  * @property {[{query: Query, item: Item, width: number, height: number}, Blob]} thumbnail
  * @property {[{query: Query, item: Item, band: string, window: Box, step: number}, Blob]} photo
  * @property {[{query: Query, item: Item}, Sample]} sample
  * @property {[{query: Query, picked: Item[], action: Action}, Reach]} reach
- * @property {[{decisions: Decision[]}, Saved]} save
- * @property {[{version: number, decisions: Decision[]}, Saved]} undo
+ * @property {[Batch, Saved]} save
  */
 
 /** @typedef {<K extends keyof Requests>(name: K, body: Requests[K][0]) => Promise<Requests[K][1]>} Ask */
@@ -170,6 +226,7 @@
  * @property {() => void} focus
  * @property {(action: () => unknown) => void} inTurn Runs it after the keys that were pressed before.
  * @property {(label: string) => Color} color
+ * @property {(item: Item) => Promise<Case | undefined>} caseOf
  * @property {(changes: Partial<State>, isStep?: boolean) => void} go
  * @property {(changes: Partial<Query>, more?: Partial<State>) => void} filter
  */
