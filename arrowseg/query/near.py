@@ -34,14 +34,14 @@ def rows_near(selected: PartSelection, circle: Circle) -> PartSelection:
 def _near(selected: PartSelection, circle: Circle, may_reach: Flags, are_inside: Flags) -> Flags:
     owners, samples = selected.owners("annotations"), selected.columns("samples", Place._fields)
     sizes = _numbers(samples.select(["width", "height"] * 2))[owners]
-    columns = selected.columns("annotations", ["kind", *BOX_COLUMNS])
+    columns = selected.columns("annotations", ["kind", "area", *BOX_COLUMNS])
     is_marker, is_box = (np.asarray(pc.equal(columns["kind"], kind)) for kind in ("marker", "box"))
     boxes = np.where(is_marker[:, None], sizes * (0, 0, 1, 1), _numbers(columns.select(BOX_COLUMNS)))
-    # An empty mask has no corners, and so fails these.
+    has_pixels = is_marker | is_box | (columns["area"].to_numpy() > 0)
     is_in_frame = (boxes[:, :2] <= sizes[:, :2]).all(axis=1) & (boxes[:, 2:] >= 0).all(axis=1)
     boxes = boxes.clip(0, sizes)
 
-    is_open = selected.annotations.flags() & is_in_frame & may_reach[owners]
+    is_open = selected.annotations.flags() & has_pixels & is_in_frame & may_reach[owners]
     is_near = is_open & are_inside[owners]
     is_open &= ~is_near
     places = {}

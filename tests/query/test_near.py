@@ -19,7 +19,7 @@ GRIDS = PLACES | {
     "on the north pole": ("EPSG:3413", Affine(500, 0, -3100, 0, -500, 2900)),
     "degrees up to the south pole": ("EPSG:4326", Affine(22.5, 0, -180, 0, -0.1, -88.8)),
     "degrees past 180": ("EPSG:4326", Affine(0.01, 0, 179.93, 0, -0.01, -16)),
-    "the whole world": ("EPSG:4326", Affine(22.5, 0, -180, 0, -15, 90)),
+    "the whole world": ("EPSG:4326", Affine(22.5, 0, -180, 0, -14, 84)),
     "a tile of the far north": ("EPSG:3857", Affine(1e5, 0, 1.85e7, 0, -1e5, 2e7)),
 }
 
@@ -70,6 +70,7 @@ def written(folder, grids):
     rows = [{"label": label, **row} for label, (row, _) in SHAPES.items()]
     rows += [
         {"label": "empty", "mask": np.zeros((HEIGHT, WIDTH), bool)},
+        {"label": "zeros", "kind": "raster", "mask": np.zeros((HEIGHT, WIDTH), np.uint8)},
         {"label": "out", "box": (20, 0, 30, 5)},
     ]
     with store.write("mine") as writer:
