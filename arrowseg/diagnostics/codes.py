@@ -57,7 +57,7 @@ class Code(Enum):
     MISSING_IMAGE = "An image that a sample refers to is not there."
     MISSING_SPLIT = "A split that the format expects is not there."
     MOVED_TO_EXTRA = "vidlabel forbids these values, so they were written under `extra.arrowseg`."
-    NAIP_IMAGES = "SatlasPretrain's NAIP images, which lie at zoom 17, were left out."
+    NAIP_IMAGES = "The labels lie on a NAIP capture that covers only some of their tile."
     NO_ANNOTATIONS = (
         "The source has no labels for these samples, as in a test split, so they are not labelled."
     )

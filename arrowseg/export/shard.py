@@ -22,12 +22,13 @@ from arrowseg.io.volumes.disk import Disk
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.annotations import Annotations
 from arrowseg.model.names import check_relative
+from arrowseg.model.placements import image_files, placement_of
 from arrowseg.model.records import Asset, Sample
 from arrowseg.read.frame_rows import framed_records
 from arrowseg.storage.selections import PartSelection
 
 IMAGE_MODES = ("copy", "link", "none")
-_CUT = "A chip's image is a new file, so it cannot be a link."
+_CUT = "An image that is cut from others is a new file, so it cannot be a link."
 
 NonNegative = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -180,7 +181,8 @@ class _ShardContext:
             message = (
                 "A link can neither lie in an archive or a bucket nor lead into one, so images were copied."
             )
-            self.notices.add(Code.IMAGES_NOT_LINKED, _CUT if self._task.chips else message, source)
+            is_cut = self._task.chips or placement_of(asset.path)
+            self.notices.add(Code.IMAGES_NOT_LINKED, _CUT if is_cut else message, source)
         self.folder.copy(name, source)
         return True
 
@@ -189,10 +191,11 @@ def image_stamp(selected: PartSelection, roots: ImageRoots, root_id: int) -> str
     """Text that changes when one of the samples' images in this root does."""
     root = roots.root(root_id)
     addresses = [
-        (root / path).address
+        (root / file).address
         for batch in selected.batches("assets", ["root_id", "path"])
         for own, path in zip(batch["root_id"].to_pylist(), batch["path"].to_pylist(), strict=True)
         if own == root_id
+        for file in image_files(path)
     ]
     return fingerprint(root.volume.stamps(addresses))
 

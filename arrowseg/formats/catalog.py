@@ -77,6 +77,7 @@ _DISSOLVE = Option("dissolve", Takes.SWITCH, "Write a row for each region of a c
 _FLATTEN = Option("flatten", Takes.SWITCH, "Write one layer for each image, so that masks hide each other")
 _IMAGES = Option("images", Takes.FOLDER, "The folder or archive of the photos")
 _LABEL_COLUMN = Option("label_column", Takes.TEXT, "The column that has each feature's class")
+_KIND = Option("kind", Takes.TEXT, "Whether the values are classes, or else amounts", ("mask", "raster"))
 _LAYER = Option("layer", Takes.TEXT, "The layer to read, where there are several")
 _ONLY = Option("only", Takes.NAMES, "Read just these categories and tasks")
 _SHAPES = Option("shapes", Takes.TEXT, "What to write for each object", ("segments", "boxes"))
@@ -269,7 +270,9 @@ FORMATS = (
         "Label rasters as GeoTIFF files",
         "labels --images scenes",
         "geotiff.md",
-        Reading("geotiff.reader", "a .tif file, or a folder of them", (_CLASSES, _VOID, _IMAGES, _SPLITS)),
+        Reading(
+            "geotiff.reader", "a .tif file, or a folder of them", (_CLASSES, _KIND, _VOID, _IMAGES, _SPLITS)
+        ),
         Writing("geotiff.writer", "GeoTiffWriter", (_VOID,)),
     ),
     Format(

@@ -11,6 +11,8 @@ from arrowseg.geo.places import Place
 
 # In pixels. Under half of one, each pixel's centre still lies in the same pixel of the other frame.
 _TOLERANCE = 0.45
+# In pixels: how far a row may stray from another grid's, and what rounding adds to a whole number.
+_STRAIGHT, _ROUNDING = 0.05, 1e-3
 # The places that are compared, in shares of a frame. Its middle shows a difference of projections.
 _SHARES = np.array(list(product((0, 0.5, 1), repeat=2)))
 
@@ -50,8 +52,25 @@ class Footprint(NamedTuple):
         grid = place.grid() if (place := Place.of(sample)) else grid_of(sample.extra)
         return cls(grid, sample.width, sample.height) if grid else None
 
-    def centre(self) -> NDArray[np.float64]:
-        return np.array(self.grid.on_map(self.width / 2, self.height / 2))
+    def box(self, inset: float = 0) -> tuple[float, ...]:
+        """West, south, east and north in its own coordinates, from `inset` pixels inside its edges."""
+        xs, ys = self.grid.on_map(*(_SHARES * (self.width - 2 * inset, self.height - 2 * inset) + inset).T)
+        return float(xs.min()), float(ys.min()), float(xs.max()), float(ys.max())
+
+    def holds_centre_of(self, other: "Footprint") -> bool:
+        [(x, y)] = self.grid.pixels_of(other.grid, np.array([[other.width / 2, other.height / 2]]))
+        return bool(0 <= x <= self.width and 0 <= y <= self.height)
+
+    def window_in(self, other: "Footprint") -> tuple[float, float, float, float] | None:
+        """Its x, y, width and height in the other's pixels. None unless their rows run side by side."""
+        points = other.grid.pixels_of(self.grid, _SHARES * (self.width, self.height))
+        with np.errstate(invalid="ignore"):
+            corner, size = points[0], points[-1] - points[0]
+            if not (np.abs(corner + _SHARES * size - points) < _STRAIGHT).all():
+                return None
+        window = np.concatenate([corner, size])
+        x, y, width, height = np.where(np.abs(window - window.round()) < _ROUNDING, window.round(), window)
+        return float(x), float(y), float(width), float(height)
 
     def turn_onto(self, other: "Footprint") -> Turn | None:
         """None if the other covers other ground. Its pixels may be of another size."""

@@ -280,13 +280,23 @@ def _plan(
     planned: list[tuple[_Found, DatasetPlan[Any]]] = []
     # Some folders of results are known only by what they are like.
     hints = {**request.options, "like": like}
+    is_whole_sync = (
+        request.mode == "sync" and request.name is None and like is None and len(request.sources) == 1
+    )
     for source in request.sources:
         path = past_papers(locator.source(source), request.format, hints)
         if str(path) != printable(path):
             raise DataError(f"The path {str(path)!r} is not UTF-8 text. Rename the folder.")
         reader = find_reader(path, request.format, hints)
         options = read_options(reader.name, request.options, locator)
-        plans = reader.plan(Source(path, notices, like, like_rows, cache(follows)), **options)
+        delivered = [
+            entry.name
+            for entry in base.manifest.datasets
+            if is_whole_sync
+            and entry.format == reader.name
+            and path.address in (entry.sources or entry.roots)
+        ]
+        plans = reader.plan(Source(path, notices, like, like_rows, cache(follows), delivered), **options)
         if not plans:
             raise DataError(
                 f"{path} holds no {reader.name} dataset. Looked for {READINGS[reader.name].looks_for}."

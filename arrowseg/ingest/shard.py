@@ -20,6 +20,7 @@ from arrowseg.io.images.files import ImageRoots, band_rank, other_size
 from arrowseg.model.annotations import NO_ANNOTATIONS
 from arrowseg.model.meaning import Meaning
 from arrowseg.model.names import check_relative
+from arrowseg.model.placements import image_files, placement_of
 from arrowseg.model.records import Asset, Label, Sample, with_root_ids
 from arrowseg.model.rules import check_label, check_sample
 from arrowseg.parallel.readahead import ahead
@@ -189,7 +190,8 @@ def _check(settings: IngestSettings, check: Callable[..., None], value: object) 
 def _check_sample(sample: Sample) -> None:
     check_sample(sample)
     for asset in sample.assets:
-        _check_name(asset.path)
+        for path in image_files(asset.path):
+            _check_name(path)
 
 
 def _check_name(name: str) -> None:
@@ -208,7 +210,7 @@ def _with_images(settings: IngestSettings, sample: Sample, notices: NoticeLog) -
 def _compare_sizes(settings: IngestSettings, sample: Sample, notices: NoticeLog) -> None:
     """Other bands than colour are often stored smaller, so only the sample's photo is looked at."""
     asset = photo(sample)
-    if asset is None or band_rank(asset.band):
+    if asset is None or band_rank(asset.band) or placement_of(asset.path):
         return
     file = settings.roots.file(asset)
     size = other_size(file, (sample.width, sample.height))

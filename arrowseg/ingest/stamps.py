@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from arrowseg.formats.common.interface import DatasetPlan, Hints, Item
+from arrowseg.formats.common.interface import DatasetPlan, Hints, Item, Stamped
 from arrowseg.io.volumes.location import Location, Volume
 from arrowseg.storage.marks import digest
 
@@ -74,6 +74,8 @@ class _Describer(pickle.Pickler):
     def persistent_id(self, value: object) -> object:
         if isinstance(value, Location):
             return value.relative_to(self._root) if value.is_within(self._root) else value.address
+        if isinstance(value, Stamped):
+            return _described(self._root, value.for_stamp())
         if isinstance(value, set | frozenset):
             return sorted(_described(self._root, member) for member in value)
         return "hints" if isinstance(value, Hints) else None

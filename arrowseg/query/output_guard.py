@@ -9,6 +9,7 @@ from arrowseg.io.outputs.targets import Waypoint, contents, find_target, has_fol
 from arrowseg.io.volumes.addresses import UNFINISHED, PathLike, plain_location
 from arrowseg.io.volumes.errors import storage_errors
 from arrowseg.io.volumes.location import Location
+from arrowseg.model.placements import image_files
 from arrowseg.query.engine import Engine
 
 _FIRST_MANIFEST = "/_log/00000000000000000000.json"
@@ -71,4 +72,5 @@ def _needed(engine: Engine) -> Iterator[tuple[str, str]]:
         images = engine.cursor().execute("SELECT dataset, root_id, path FROM assets WHERE data IS NULL")
         while rows := images.fetchmany(_ROWS_AT_ONCE):
             for dataset, root_id, path in rows:
-                yield f"{dataset}'s image", f"{roots[dataset][root_id]}/{path}"
+                for file in image_files(path):
+                    yield f"{dataset}'s image", f"{roots[dataset][root_id]}/{file}"

@@ -17,6 +17,7 @@ from arrowseg.io.images.files import band_rank
 from arrowseg.io.images.pixels import decode_image
 from arrowseg.io.images.windows import WindowedImage
 from arrowseg.masks.windows import PixelBox, Window
+from arrowseg.model.placements import placement_of
 from arrowseg.model.records import Asset
 from arrowseg.read.frame_index import PartIndex
 
@@ -64,9 +65,11 @@ class SampleImages:
             raise DataError(f"{self.name} has no image for frame {frame}: its source had none.")
         band, whole = band or min(assets, key=band_rank), (0, 0, self.width, self.height)
         where = f"Frame {frame} of {self.name}"
+        is_placed = any(placement_of(asset.path) for asset, _ in assets.values())
 
         def read(box: PixelBox) -> NDArray[Any]:
-            return self._whole(assets, band, where) if box == whole else self._cut(assets, band, where, box)
+            is_whole = box == whole and not is_placed
+            return self._whole(assets, band, where) if is_whole else self._cut(assets, band, where, box)
 
         pixels = _patch(read, self.window) if self.window else read(whole)
         return pixels if mode is None else self._converted(pixels, mode)

@@ -6,10 +6,10 @@ from posixpath import basename, splitext
 from msgspec.structs import replace
 
 from arrowseg.model.records import Sample
-from arrowseg.storage.marks import Mark, Marked, Row
+from arrowseg.storage.marks import Mark, Marked, Record, Row
 
 
-def moved_frames(old: Sample, new: Marked, *, videos: bool) -> dict[int, int]:
+def moved_frames(old: Sample, delivered: Record, new: Marked, *, videos: bool) -> dict[int, int]:
     """The new number of each frame that is still there. A frame is known by the name of its image."""
     before, after = _names(old), {name: frame for frame, name in _names(new.sample).items()}
     moves = {frame: after[name] for frame, name in before.items() if name in after}
@@ -18,11 +18,17 @@ def moved_frames(old: Sample, new: Marked, *, videos: bool) -> dict[int, int]:
     taken = set(moves.values())
     unnamed = (frame for frame in range(min(old.frame_count, new.sample.frame_count)) if frame not in before)
     moves |= {frame: frame for frame in unnamed if frame not in taken}
-    last = old.frame_count - 1
-    if not videos and moves.get(last) not in new.sample.annotations.start_frame:
-        # The labels of a tile lie on its last capture, whichever that is.
-        moves[last] = new.sample.frame_count - 1
+    labelled = _labelled_frame(delivered, old.frame_count)
+    if not videos and moves.get(labelled) not in new.sample.annotations.start_frame:
+        # The labels of a tile lie on one capture, whichever that is.
+        moves[labelled] = _labelled_frame(new.record, new.sample.frame_count)
     return moves
+
+
+def _labelled_frame(record: Record, count: int) -> int:
+    """The one that has all the rows, or else the last."""
+    frames = {mark.start_frame for mark in record.marks()}
+    return frames.pop() if len(frames) == 1 else count - 1
 
 
 def _names(sample: Sample) -> dict[int, str]:

@@ -69,7 +69,7 @@ def merge(
     state = digest(msgspec.msgpack.encode([without_ids(theirs.record.objects), _size(theirs.sample)]))
     if base and base.refused == state and not (disputes and rules.prefer == "source"):
         return Merged(mine.sample, base, disputes, is_changed=False)
-    moves = moved_frames(mine.sample, theirs, videos=rules.videos)
+    moves = moved_frames(mine.sample, base or mine.record, theirs, videos=rules.videos)
     objects = _Objects(base, mine, theirs, moves, disputes, rules)
     if objects.has_misfit_edits() and rules.prefer != "source":
         # With no record, every row may be an edit, as a withdrawn one is.

@@ -19,6 +19,7 @@ from arrowseg.masks.spans import decodable_spans
 from arrowseg.model import batches, rules
 from arrowseg.model.annotations import Annotation, Box
 from arrowseg.model.names import check_relative
+from arrowseg.model.placements import image_files
 from arrowseg.model.records import Asset, Sample
 from arrowseg.storage.manifest import File, Part
 from arrowseg.validate.files import FileChecker
@@ -80,9 +81,10 @@ class _PartChecker:
         asset: Asset
         for sample, asset in self._rows("assets", batches.asset_records):
             try:
-                check_relative(asset.path)
+                image_files(check_relative(asset.path))
             except DataError:
                 self._find("bad_path", sample.video_id)
+                continue
             if not 0 <= asset.frame < sample.frame_count:
                 self._find("bad_frame_range", sample.video_id)
             if not 0 <= asset.root_id < len(self.task.roots):

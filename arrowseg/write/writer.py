@@ -20,6 +20,7 @@ from arrowseg.masks.convert import bbox
 from arrowseg.model.annotations import NO_ANNOTATIONS, Annotation, Annotations
 from arrowseg.model.given_columns import stored_names
 from arrowseg.model.placed import on_grid
+from arrowseg.model.placements import image_files
 from arrowseg.model.records import Sample
 from arrowseg.model.rules import check_sample
 from arrowseg.model.values import to_annotation, to_label, to_record
@@ -223,7 +224,7 @@ class Writer:
                 f"The sample {sample.video_id!r} has an image for frame {frames - 1}, past its frame_count. "
                 "Raise that."
             )
-        for file in (self._images / asset.path for asset in assets):
+        for file in [self._images / path for asset in assets for path in image_files(asset.path)]:
             if "image" not in self._warned and not file.is_file():
                 self._warn_once("image", f"{file} does not exist. Its path is kept, as are any others.")
         return replace(sample, assets=assets, frame_count=max(frames, sample.frame_count))

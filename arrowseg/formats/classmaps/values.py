@@ -10,7 +10,7 @@ import msgspec
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps.legend import Declared
 from arrowseg.formats.classmaps.like_numbering import like_numbering
-from arrowseg.formats.common.interface import DatasetPlan, Review
+from arrowseg.formats.common.interface import DatasetPlan, Review, Stamped
 from arrowseg.formats.common.reading import distinct_labels
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.class_ids import free_fill
@@ -31,7 +31,7 @@ _GREYS_OF_COLOURS = {29, 76, 105, 149, 150, 178, 179, 225, 226}
 
 
 @dataclass(frozen=True)
-class ValueKey:
+class ValueKey(Stamped):
     """What becomes of each value: a class, named or not, background or void."""
 
     # The one value that makes no row.
@@ -41,6 +41,14 @@ class ValueKey:
     meaning: Meaning
     # Set where the maps do not hold the labels' ids. A value that it lacks then stands for `blank`.
     stands_for: Mapping[int, int] | None = None
+
+    def for_stamp(self) -> object:
+        named = {
+            value: own
+            for value, own in self.labels.items()
+            if (own.label, own.label_id) != (made_up_name(value), value)
+        }
+        return self.blank, named, msgspec.structs.replace(self.meaning, family=""), self.stands_for
 
     def translate(self, pixels: LabelMap) -> LabelMap:
         if self.stands_for is None:

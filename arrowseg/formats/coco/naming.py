@@ -15,6 +15,7 @@ from arrowseg.formats.common.interface import ExportJob, Rows
 from arrowseg.formats.common.photos import photo, photo_name
 from arrowseg.formats.image_ids import made_image_id, source_image_id
 from arrowseg.model.extras import unpack_extra
+from arrowseg.model.placements import placement_of
 from arrowseg.model.records import Sample
 
 # In a sample's `extra`: the other keys of its panoptic annotation.
@@ -57,8 +58,9 @@ class ImageNames:
             name = self._safe_name(sample, name, photo_name(sample), notices)
         elif type(name) is not str:
             name = photo_name(sample)
-            if asset and not asset.path.endswith(name) and asset.path not in self.shared_paths:
-                name = asset.path
+            path = asset.path if asset and not placement_of(asset.path) else name
+            if not path.endswith(name) and path not in self.shared_paths:
+                name = path
         return kept | {"id": image_id, "file_name": name, "width": sample.width, "height": sample.height}
 
     def png_name(self, sample: Sample, wanted: Any, photo_file: str, notices: NoticeLog) -> str:

@@ -54,6 +54,8 @@ class Source:
     # Given a plan's name, the dataset that it is appended to or is like. Its labels keep their ids, and its
     # `void_id` is the value that makes no row.
     follows: Callable[[str], Dataset | None]
+    # In a sync that names no dataset, those that were read from this source in this format.
+    delivered: Sequence[str] = ()
 
     def labels_in_use(self, name: str) -> Sequence[Label]:
         return dataset.labels if (dataset := self.follows(name)) else ()
@@ -73,6 +75,14 @@ class Item(Struct, Generic[Payload], frozen=True):
 
 class Hints(tuple[str, ...]):
     """Files that a `read` looks into only to settle a doubt. Which they are is no part of any stamp."""
+
+
+class Stamped(ABC):
+    """A part of a `read` that holds more than its rows depend on, such as what it took from its dataset."""
+
+    @abstractmethod
+    def for_stamp(self) -> object:
+        """All that they do depend on, so that a sync reads as the ingest before it did."""
 
 
 Prepare = Callable[[Sequence[Item[Payload]], str], Sequence[Item[Payload]]]

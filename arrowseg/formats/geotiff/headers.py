@@ -9,7 +9,7 @@ from arrowseg.formats.classmaps.class_masks import PNG_VALUES
 from arrowseg.geo.alignment import Footprint
 from arrowseg.geo.given import crs_name
 from arrowseg.geo.grids import Grid
-from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, open_tiff_header, world_file
+from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, has_mask, open_tiff_header, world_file
 from arrowseg.io.volumes.location import Location
 
 SUFFIXES = (".tif", ".tiff")
@@ -28,6 +28,9 @@ class TiffHeader(NamedTuple):
     # None also where it is no value that `void` could be, as NaN or a float's lowest is not.
     nodata: int | None
     dtype: str
+    bands: int = 1
+    # Whether a nodata or a mask may hide some pixels.
+    has_holes: bool = False
 
 
 def header_of(raster: Any, file: Location) -> TiffHeader:
@@ -40,8 +43,12 @@ def header_of(raster: Any, file: Location) -> TiffHeader:
     is_whole = (
         raster.nodata is not None and float(raster.nodata).is_integer() and int(raster.nodata) in _VOIDS
     )
+    nodata, has_holes = (
+        int(raster.nodata) if is_whole else None,
+        raster.nodata is not None or has_mask(raster),
+    )
     return TiffHeader(
-        raster.width, raster.height, footprint, int(raster.nodata) if is_whole else None, raster.dtypes[0]
+        raster.width, raster.height, footprint, nodata, raster.dtypes[0], raster.count, has_holes
     )
 
 

@@ -1,9 +1,11 @@
 """Reading a GeoTIFF of labels, or a folder of them."""
 
+from collections import defaultdict
 from collections.abc import Sequence, Set
 from contextlib import suppress
+from posixpath import splitext
 
-from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.errors import DataError, UsageError, check_names
 from arrowseg.formats.classmaps.class_files import class_file_beside
 from arrowseg.formats.classmaps.class_lists import Classes, ClassList
 from arrowseg.formats.classmaps.layouts import Layout, find_pairs, read_layout
@@ -27,15 +29,16 @@ from arrowseg.formats.geotiff.headers import (
 )
 from arrowseg.formats.geotiff.nodata import with_nodata
 from arrowseg.formats.geotiff.samples import Tile, TileReader
-from arrowseg.formats.geotiff.scenes import Scene, pair_by_ground
-from arrowseg.geo.alignment import UNTURNED
+from arrowseg.formats.geotiff.scenes import Images, pair_by_ground
 from arrowseg.geo.grids import GRID_KEY
 from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, is_sidecar, open_tiff_header
 from arrowseg.io.volumes.location import Location
-from arrowseg.model.extras import pack_extra
-from arrowseg.model.meaning import is_made_up
-from arrowseg.model.records import Label
+from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.meaning import Meaning, is_made_up
+from arrowseg.model.placements import image_files
+from arrowseg.model.records import Asset, Label
 
+_AMOUNTS_KEY = "raster"
 _GLANCE = 200
 _USUAL_VOID = 255
 # The table is kept in the manifest, which must stay small. Each class has its colour anyway.
@@ -58,6 +61,7 @@ def plan(
     source: Source,
     *,
     classes: Classes | None = None,
+    kind: str | None = None,
     void: int | None = None,
     images: Location | None = None,
     splits: Sequence[Location] = (),
@@ -84,6 +88,10 @@ def plan(
     tiles = _with_scenes(source, folder, layout, are_named=images is not None)
     maps = [folder / tile.files.map for tile in tiles.values() if tile.files.map]
     first, table, legend = _first_look(maps)
+    items = [Item(id_, tile, first.width * first.height if first else 0) for id_, tile in tiles.items()]
+    items = with_ids_of_like(items, source, lambda item: item.payload.files.map or item.video_id)
+    if label := _amounts_label(source, name, kind, classes):
+        return [_plan_amounts(name, items, folder, layout.photos, label, void)]
     dtype = first.dtype if first else ""
     void_id = None if void is None else void_id_for(void, dtype)
     if legend and (layout.class_file or _categories(maps)):
@@ -94,9 +102,7 @@ def plan(
         categories = _categories(maps)
         if labels := [Label(text, value) for value, text in sorted(categories.items())]:
             declared = declared._replace(listed=ClassList(labels, has_ids=True), has_own_list=True)
-    items = [Item(id_, tile, first.width * first.height if first else 0) for id_, tile in tiles.items()]
-    items = with_ids_of_like(items, source, lambda item: item.payload.files.map or item.video_id)
-    amounts = None if declared.has_own_list else raster_label(source)
+    amounts = None if declared.has_own_list or kind == "mask" else raster_label(source)
     earlier = declared.follows.void_id if declared.follows and declared.is_appended else None
     if earlier in (_USUAL_VOID, declared.void, *(label.label_id for label in declared.listed.labels)):
         earlier = None
@@ -111,7 +117,7 @@ def plan(
             rows_of = ClassRows(key, declared.is_settled, amounts)
             colours, by_palette = declared.listed.values_by_colour(), not declared.listed.has_ids
             read = TileReader(folder, layout.photos, rows_of, void, colours, by_palette, categories, earlier)
-            return DatasetPlan(name, items, read, "geotiff", layout.photos, extra=extra)
+            return DatasetPlan(name, items, read, "geotiff", layout.photos, extra=extra, inputs=_Inputs(read))
 
         return with_review(own, build, decide(own, frozenset()))
 
@@ -154,18 +160,66 @@ def _with_scenes(source: Source, folder: Location, layout: Layout, *, are_named:
         names = [
             name for name in names if name in paired or any(map(PHOTO_FOLDER.fullmatch, name.split("/")[:-1]))
         ]
-    if not names and not are_named:
-        return {video_id: Tile(files) for video_id, files in samples.items()}
-    scenes = {id_: Scene(files.photo) for id_, files in samples.items() if files.photo and not files.map}
-    named = {video_id: files.photo for video_id, files in samples.items()}
-    scenes |= pair_by_ground(maps, named, layout.photos, names, source.notices)
-    spare = set(photos_by_stem(names).values()) - {scene.name for scene in scenes.values()}
-    note_unpaired(samples, {*scenes, *spare}, source.notices)
+    found = {id_: Images([Asset(files.photo)]) for id_, files in samples.items() if files.photo}
+    if names or are_named:
+        named = {video_id: files.photo for video_id, files in samples.items()}
+        found = {id_: own for id_, own in found.items() if id_ not in maps}
+        found |= pair_by_ground(maps, named, layout.photos, names, source.notices)
+        used = {path for own in found.values() for asset in own.assets for path in image_files(asset.path)}
+        note_unpaired(samples, {*found, *set(photos_by_stem(names).values()) - used}, source.notices)
     tiles = {}
     for video_id, files in samples.items():
-        photo, turn = scenes.get(video_id, (None, UNTURNED))
-        tiles[video_id] = Tile(MapFiles(files.map, photo, files.splits), turn)
+        images = found.get(video_id, Images())
+        photo = image_files(images.assets[0].path)[0] if images.assets else None
+        tiles[video_id] = Tile(MapFiles(files.map, photo, files.splits), images)
     return tiles
+
+
+class _Inputs:
+    """The files that a sample is read from. Each folder is listed once, for the sidecars."""
+
+    def __init__(self, read: TileReader) -> None:
+        self._read = read
+        self._sidecars: dict[Location, dict[str, list[str]]] = {}
+
+    def __call__(self, item: Item[Tile]) -> list[Location]:
+        files = list(dict.fromkeys(file for pair in self._read.files(item) for file in pair if file))
+        return files + [file.parent / name for file in files for name in self._beside(file)]
+
+    def _beside(self, file: Location) -> list[str]:
+        if (names := self._sidecars.get(file.parent)) is None:
+            names = self._sidecars[file.parent] = defaultdict(list)
+            for name in filter(is_sidecar, (entry.name for entry in file.parent.entries())):
+                names[splitext(name.lower().removesuffix(".xml"))[0]].append(name)
+        return [*names.get(file.name.lower(), ()), *names.get(file.stem.lower(), ())]
+
+
+def _amounts_label(source: Source, name: str, kind: str | None, classes: Classes | None) -> str | None:
+    """The label of files that hold amounts. A dataset that was made of such stays so."""
+    check_names("kind", [] if kind is None else [kind], ("mask", "raster"))
+    follows = source.follows(name)
+    kept = unpack_extra(GRID_KEY, follows.extra).get(_AMOUNTS_KEY) if follows and kind != "mask" else None
+    if kind != "raster" and not kept:
+        return None
+    if classes is None:
+        return kept or raster_label(source) or name
+    names = [classes] if isinstance(classes, str) else classes
+    if not (isinstance(names, Sequence) and len(names) == 1 and isinstance(names[0], str)):
+        raise UsageError(
+            'A raster of amounts has one label. Give it as classes=["height"], or leave that out.'
+        )
+    return names[0]
+
+
+def _plan_amounts(
+    name: str, items: list[Item[Tile]], maps: Location, photos: Location, label: str, void: int | None
+) -> DatasetPlan[Tile]:
+    rows_of = ClassRows(ValueKey(0, {}, Meaning()), is_settled=True, raster_label=label)
+    read = TileReader(maps, photos, rows_of, void, {}, by_palette=False, categories=None, earlier_nodata=None)
+    extra = pack_extra(GRID_KEY, {_AMOUNTS_KEY: label})
+    return DatasetPlan(
+        name, items, read, "geotiff", photos, [Label(label, 1)], extra=extra, inputs=_Inputs(read)
+    )
 
 
 def _first_look(maps: Sequence[Location]) -> tuple[TiffHeader | None, list[str], Legend | None]:

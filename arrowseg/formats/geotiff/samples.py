@@ -13,7 +13,7 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.classmaps.class_lists import colour_value
 from arrowseg.formats.classmaps.map_reader import MOST_USUAL_VALUES, MapFiles
 from arrowseg.formats.classmaps.rows import ClassRows
-from arrowseg.formats.common.interface import Item, ReadContext
+from arrowseg.formats.common.interface import Item, ReadContext, Stamped
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.geotiff.bands import Band, by_colours, colour_table, read_band
 from arrowseg.formats.geotiff.categories import read_categories, read_legend
@@ -26,6 +26,7 @@ from arrowseg.formats.geotiff.headers import (
     read_header,
 )
 from arrowseg.formats.geotiff.nodata import AS_NODATA
+from arrowseg.formats.geotiff.scenes import Images
 from arrowseg.geo.alignment import UNTURNED, Turn
 from arrowseg.io.images.files import image_size
 from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, open_raster, open_tiff_header
@@ -33,7 +34,8 @@ from arrowseg.io.volumes.location import Location
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import NO_ANNOTATIONS, Annotations
 from arrowseg.model.placed import on_grid
-from arrowseg.model.records import Asset, Label, Sample
+from arrowseg.model.placements import image_files
+from arrowseg.model.records import Label, Sample
 
 _GREY = 0x010101
 # How many pixels from its middle a file is looked at, since a scene may be huge.
@@ -43,12 +45,11 @@ _MOST_AMOUNT = 2**16 - 1
 
 class Tile(NamedTuple):
     files: MapFiles
-    # What lays its labels on its image.
-    turn: Turn = UNTURNED
+    images: Images
 
 
 @dataclass(frozen=True)
-class TileReader:
+class TileReader(Stamped):
     maps: Location
     photos: Location
     rows_of: ClassRows
@@ -63,13 +64,15 @@ class TileReader:
     earlier_nodata: int | None
 
     def __call__(self, item: Item[Tile], context: ReadContext) -> Sample:
-        (files, turn), rows = item.payload, NO_ANNOTATIONS
+        (files, (assets, turn, fault)), rows = item.payload, NO_ANNOTATIONS
         if files.map is None:
             photo = self.photos / (files.photo or "")
             is_tiff = photo.suffix.lower() in SUFFIXES
             header = read_header(photo) if is_tiff else TiffHeader(*image_size(photo).upright, None, None, "")
         else:
             with blame(file := self.maps / files.map):
+                if fault:
+                    raise DataError(fault)
                 sidecars = find_sidecars(file)
                 names = read_categories(sidecars[METADATA_ENDING]) if METADATA_ENDING in sidecars else {}
                 with open_raster(file.read(), "it", sidecars=sidecars) as raster:
@@ -81,9 +84,10 @@ class TileReader:
         sample = Sample(
             item.video_id,
             *turn.of_size(header.width, header.height),
+            frame_count=assets[-1].frame + 1 if assets else 1,
             labelled=files.map is not None,
             splits=files.splits,
-            assets=[Asset(files.photo)] if files.photo else (),
+            assets=assets,
             annotations=rows,
         )
         if footprint := header.footprint:
@@ -95,8 +99,21 @@ class TileReader:
             context.notices.add(Code.NO_GEOREFERENCE, message, files.map or files.photo)
         return sample
 
+    def for_stamp(self) -> object:
+        """`categories` and `earlier_nodata` only refuse files."""
+        return (
+            self.maps,
+            self.photos,
+            self.rows_of,
+            self.given_void,
+            self.colours,
+            bool(self.colours) and self.by_palette,
+        )
+
     def files(self, item: Item[Tile]) -> list[tuple[Location | None, Location | None]]:
-        return [item.payload.files.located(self.maps, self.photos)]
+        files, images = item.payload
+        others = (self.photos / path for asset in images.assets for path in image_files(asset.path))
+        return [files.located(self.maps, self.photos), *((None, file) for file in others)]
 
     def is_label_file(self, file: Location) -> bool:
         """Whether it is a TIFF with one band of a few ids, unlike a scene or a map of heights."""
@@ -111,16 +128,16 @@ class TileReader:
         return False
 
     def _rows(self, raster: Any, nodata: int | None, tile: Tile, context: ReadContext) -> Annotations:
-        band, table = read_band(raster), colour_table(raster)
+        band, table, turn = read_band(raster), colour_table(raster), tile.images.turn
         if label := raster.tags().get(RASTER_TAG, self.rows_of.raster_label):
-            pixels = LabelMap.from_array(tile.turn.of_pixels(_amounts(band, nodata)))
+            pixels = LabelMap.from_array(turn.of_pixels(_amounts(band, nodata, self.given_void)))
             return replace(self.rows_of, raster_label=label)(pixels, tile.files, context)
         has_nodata = raster.nodata is not None or band.hidden is not None
         if (coloured := self._by_colour(band, nodata, table, is_rgb=raster.count >= 3)) is not None:
             band, nodata, table = coloured, None, []
         if nodata is not None:
             context.values.add(AS_NODATA + nodata)
-        pixels, void = self._with_one_void(band, nodata, tile.turn, context, has_nodata=has_nodata)
+        pixels, void = self._with_one_void(band, nodata, turn, context, has_nodata=has_nodata)
         rows = self.rows_of(pixels, tile.files, context, void)
         # A mosaic's table also has colours for the classes that have none of their own.
         table = [] if LEGEND_TAG in raster.tags() else table
@@ -186,14 +203,19 @@ class TileReader:
                 )
 
 
-def _amounts(band: Band, nodata: int | None) -> Any:
+def _amounts(band: Band, *voids: int | None) -> Any:
     """A raster of amounts has 0 where it has no value."""
     if band.is_colour:
         raise DataError("it has 3 bands, and a raster of amounts has one. Keep that band alone.")
-    band = band.hiding([] if nodata is None else [nodata])
+    band = band.hiding([void for void in voids if void is not None])
     shown = band.values[~band.hidden]  # type: ignore[operator]
-    if shown.size and (shown.min() < 0 or shown.max() > _MOST_AMOUNT):
+    is_wrong = (shown < 0) | (shown > _MOST_AMOUNT) | (np.floor(shown) != shown)
+    if is_wrong.any():
+        value = shown[is_wrong][0]
+        fault = "negative value" if value < 0 else "value" if value > _MOST_AMOUNT else "fraction"
         raise DataError(
-            f"it has amounts outside 0 to {_MOST_AMOUNT:,}, which a raster cannot hold. Rescale it."
+            f"it has the {fault} {value:g}, and a raster holds whole amounts from 0 to {_MOST_AMOUNT:,}. "
+            "Rescale it, as `gdal_translate -ot UInt16 -scale` does. If that value means no data, give it as "
+            "void= (--void)."
         )
     return band.whole(0)[0].astype(np.uint8 if band.values.dtype == np.uint8 else np.uint16)

@@ -1,32 +1,36 @@
-"""Pairing each label raster with the image that covers the same ground on the same date."""
+"""Pairing each label raster with the images of its ground and its date."""
 
-import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import product
+from functools import cached_property
 from posixpath import splitext
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.errors import DataError, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.geotiff.headers import SUFFIXES, read_header
+from arrowseg.formats.geotiff.captures import Scene, as_assets
+from arrowseg.formats.geotiff.headers import SUFFIXES, TiffHeader, read_header
+from arrowseg.formats.geotiff.scene_names import dates_in, may_agree, sure_dates, words_in
 from arrowseg.geo.alignment import UNTURNED, Footprint, Turn
 from arrowseg.io.volumes.location import Location
+from arrowseg.model.placements import Piece
+from arrowseg.model.records import Asset
 
-# A year, perhaps with its month and its day: 2019, 2019-05, 20190521T1030.
-_DATE = re.compile(
-    r"(?<!\d)(19[7-9]\d|20[0-3]\d)(?:([-_/]?)(0[1-9]|1[0-2])(?:\2(0[1-9]|[12]\d|3[01]))?)?(?!\d)"
+_OTHER_DATES = (
+    "The images of these labels' ground are of other dates. "
+    "To pair one all the same, give it its label's name."
 )
+_IN_PART = "The images of these labels' ground cover only some of it, and were left out."
 
 
-class Scene(NamedTuple):
-    name: str
-    # What lays the labels on it.
+class Images(NamedTuple):
+    assets: Sequence[Asset] = ()
+    # What lays the labels on them.
     turn: Turn = UNTURNED
+    # Why a scene of that ground cannot serve, if no other does.
+    fault: str | None = None
 
 
 def pair_by_ground(
@@ -35,89 +39,174 @@ def pair_by_ground(
     photos: Location,
     names: list[str],
     notices: NoticeLog,
-) -> dict[str, Scene]:
-    """Each label's image, among `names` below `photos`.
+) -> dict[str, Images]:
+    """Each label's images, among `names` below `photos`.
 
-    `named` has the image of the same name. It is taken if it lies in the right place, or says no place.
+    `named` has the image of the same name. It alone is taken if it lies in the right place, or says no place.
+    Then come the images of just the label's ground, and last the scenes that hold it.
     """
-    scenes = {
-        name: own for name in names if name.lower().endswith(SUFFIXES) and (own := _footprint(photos / name))
-    }
-    index, found, by_ground = _Index(scenes), {}, {}
+    index, found, same_ground = _Index(photos, names), {}, {}
+    footprints: dict[str, Footprint] = {}
     for video_id, file in labels.items():
-        label, name = _footprint(file) if scenes else None, named.get(video_id)
-        turn = label.turn_onto(scenes[name]) if label and name in scenes else UNTURNED
-        if name and turn is not None:
-            found[video_id] = Scene(name, turn)
-        elif label and (near := index.covering(label)):
-            if scene := _of_same_date(video_id, near, f"{file} covers the same ground as", photos):
-                by_ground[video_id] = scene
-            else:
-                message = (
-                    "The images of these labels' ground are of other dates. "
-                    "To pair one all the same, give it its label's name."
-                )
-                notices.add(Code.NO_IMAGE, message, video_id)
+        header, name = _header(file) if index.scenes else None, named.get(video_id)
+        label = header.footprint if header else None
+        if name and not (label and name in index.scenes):
+            found[video_id] = Images([Asset(name)])
+        elif label and name and (own := _of_own_name(video_id, label, index.scenes[name])).assets:
+            found[video_id] = own
+        elif label:
+            footprints[video_id] = label
+            same_ground[video_id] = _most_alike(video_id, index.same_ground(label))
 
     # An image belongs to the labels whose names are most like its own. The others are of another capture.
     likeness: dict[str, int] = defaultdict(int)
-    for video_id, scene in (found | by_ground).items():
-        likeness[scene.name] = max(likeness[scene.name], _shared_words(video_id, scene.name))
-    return found | {
-        video_id: scene
-        for video_id, scene in by_ground.items()
-        if _shared_words(video_id, scene.name) == likeness[scene.name]
+    pairs = [(video_id, scene.name) for video_id, scenes in same_ground.items() for scene in scenes]
+    for video_id, name in (*pairs, *((video_id, named[video_id] or "") for video_id in found)):
+        likeness[name] = max(likeness[name], _shared_words(video_id, name))
+    dates = sure_dates(labels)
+    for video_id, label in footprints.items():
+        own_ground = [
+            scene
+            for scene in same_ground[video_id]
+            if _shared_words(video_id, scene.name) == likeness[scene.name]
+        ]
+        if own_ground:
+            found[video_id] = _on_same_ground(video_id, label, own_ground)
+        elif images := _in_scenes(video_id, dates[video_id], label, index, notices):
+            found[video_id] = images
+    return found
+
+
+def _of_own_name(video_id: str, label: Footprint, scene: Scene) -> Images:
+    if label.turn_onto(scene.footprint) is not None:
+        return _on_same_ground(video_id, label, [scene])
+    return Images(as_assets(video_id, _pieces(label, [scene]), label.width, label.height))
+
+
+def _most_alike(video_id: str, scenes: Sequence[Scene]) -> list[Scene]:
+    ours = dates_in(video_id)
+    ranks = {
+        scene: (bool(ours and theirs), _shared_words(video_id, scene.name))
+        for scene in scenes
+        if may_agree(ours, theirs := dates_in(scene.stem))
+    }
+    return [scene for scene, rank in ranks.items() if rank == max(ranks.values())]
+
+
+def _on_same_ground(video_id: str, label: Footprint, scenes: Sequence[Scene]) -> Images:
+    """The labels are turned onto the first. An image that is the only one is a plain photo."""
+    turn = label.turn_onto(scenes[0].footprint) or UNTURNED
+    label = label if turn == UNTURNED else label.turned(turn)
+    pieces = _pieces(label, scenes[1:]) | {
+        scene: Piece(scene.name, 0, 0, scene.footprint.width, scene.footprint.height)
+        for scene in scenes
+        if scene is scenes[0] or label.turn_onto(scene.footprint) == UNTURNED
+    }
+    assets = as_assets(video_id, pieces, label.width, label.height)
+    return Images([Asset(assets[0].path)] if len(assets) == 1 else assets, turn)
+
+
+def _in_scenes(
+    video_id: str, date: str, label: Footprint, index: "_Index", notices: NoticeLog
+) -> Images | None:
+    near = index.near(label)
+    others = [scene for scene in near if label.turn_onto(scene.footprint) is None]
+    pieces = _pieces(label, others)
+    timely = [scene for scene in pieces if date and scene.date and may_agree([date], [scene.date])]
+    timely = timely or [scene for scene in pieces if not (date and scene.date)]
+    if assets := as_assets(video_id, {scene: pieces[scene] for scene in timely}, label.width, label.height):
+        return Images(assets)
+    for scene in (*others, *index.in_other_systems(label)):
+        is_timely = not date or not scene.date or may_agree([date], [scene.date])
+        if is_timely and label.window_in(scene.footprint) is None and scene.footprint.holds_centre_of(label):
+            return Images(
+                fault=f"it lies in the scene {scene.name}, whose grid is turned or has another coordinate "
+                "system. Warp one onto the other's grid, as `gdalwarp -r near -t_srs` does."
+            )
+    if timely:
+        notices.add(Code.NO_IMAGE, _IN_PART, video_id)
+    elif pieces or (len(others) < len(near) and not _most_alike(video_id, index.same_ground(label))):
+        notices.add(Code.NO_IMAGE, _OTHER_DATES, video_id)
+    return None
+
+
+def _pieces(label: Footprint, scenes: Iterable[Scene]) -> dict[Scene, Piece]:
+    """Of those that have some of the tile, on a grid that runs along its own."""
+    windows = ((scene, label.window_in(scene.footprint)) for scene in scenes)
+    return {
+        scene: Piece(scene.name, *window)
+        for scene, window in windows
+        if window and all(map(_overlaps, window[:2], window[2:], scene.shape[::-1]))
     }
 
 
-def _of_same_date(video_id: str, near: list[Scene], subject: str, photos: Location) -> Scene | None:
-    ours = _dates(video_id)
-    near = [scene for scene in near if _may_agree(ours, _dates(splitext(scene.name)[0]))]
-    ranks = [(bool(ours and _dates(scene.name)), _shared_words(video_id, scene.name)) for scene in near]
-    best = [scene for scene, rank in zip(near, ranks, strict=True) if rank == max(ranks)]
-    if len(best) > 1:
-        raise DataError(
-            f"{subject} both {best[0].name} and {best[1].name} in {photos}. "
-            "Give the right image the label's name."
-        )
-    return best[0] if best else None
-
-
-def _dates(name: str) -> list[str]:
-    return [year + month + day for year, _, month, day in _DATE.findall(name)]
-
-
-def _may_agree(ours: list[str], theirs: list[str]) -> bool:
-    return not ours or not theirs or any(a.startswith(b) or b.startswith(a) for a, b in product(ours, theirs))
+def _overlaps(start: float, length: float, size: int) -> bool:
+    return min(start, start + length) < size and max(start, start + length) > 0
 
 
 def _shared_words(video_id: str, name: str) -> int:
-    return len(set(re.split("[/_-]", video_id)).intersection(re.split("[/_-]", splitext(name)[0])))
+    return len(set(words_in(video_id)).intersection(words_in(splitext(name)[0])))
 
 
-def _footprint(file: Location) -> Footprint | None:
+def _header(file: Location) -> TiffHeader | None:
     with suppress(DataError):
-        return read_header(file).footprint
+        return read_header(file)
     return None
 
 
 class _Index:
-    """Images by their centres, in cells of about a label's pixel."""
+    """The scenes in a tree of their boxes. It ignores their systems, since one may have many names."""
 
-    def __init__(self, scenes: Mapping[str, Footprint]) -> None:
-        self._scenes = scenes
-        self._cells: dict[float, dict[tuple[float, ...], list[str]]] = {}
+    def __init__(self, photos: Location, names: Sequence[str]) -> None:
+        headers = {name: _header(photos / name) for name in names if name.lower().endswith(SUFFIXES)}
+        dates = sure_dates([splitext(name)[0] for name in headers])
+        self.scenes = {
+            name: Scene(
+                name,
+                own.footprint,
+                own.footprint.box(),
+                own.bands,
+                own.dtype,
+                own.has_holes,
+                dates[splitext(name)[0]],
+            )
+            for name, own in headers.items()
+            if own and own.footprint
+        }
+        self._listed = list(self.scenes.values())
 
-    def covering(self, label: Footprint) -> list[Scene]:
-        a, b, _, d, e, _ = label.grid.transform
-        # A power of two, so that labels of nearly one pixel size share their cells.
-        size = float(2 ** np.ceil(np.log2(max(abs(a) + abs(b), abs(d) + abs(e)))))
-        if size not in self._cells:
-            self._cells[size] = defaultdict(list)
-            for name, scene in self._scenes.items():
-                self._cells[size][tuple(scene.centre() // size)].append(name)
-        x, y = label.centre() // size
-        cells = product((x - 1, x, x + 1), (y - 1, y, y + 1))
-        names = sorted(name for cell in cells for name in self._cells[size].get(cell, ()))
-        turns = {name: label.turn_onto(self._scenes[name]) for name in names}
-        return [Scene(name, turn) for name, turn in turns.items() if turn is not None]
+    def near(self, label: Footprint) -> list[Scene]:
+        """Those that reach further in than its edge."""
+        return [self._listed[number] for number in sorted(self._tree.query(_box(label.box(0.25))))]
+
+    def same_ground(self, label: Footprint) -> list[Scene]:
+        return [scene for scene in self.near(label) if label.turn_onto(scene.footprint) is not None]
+
+    def in_other_systems(self, label: Footprint) -> Iterator[Scene]:
+        if self._systems - {label.grid.crs, None} and (box := _in_degrees(label)):
+            yield from (self._listed[number] for number in sorted(self._tree_in_degrees.query(box)))
+
+    @cached_property
+    def _systems(self) -> set[str | None]:
+        return {scene.footprint.grid.crs for scene in self._listed}
+
+    @cached_property
+    def _tree(self) -> Any:
+        return _shapely().STRtree([_box(scene.box) for scene in self._listed])
+
+    @cached_property
+    def _tree_in_degrees(self) -> Any:
+        return _shapely().STRtree([_in_degrees(scene.footprint) for scene in self._listed])
+
+
+def _shapely() -> Any:
+    return import_extra("shapely", extra="geo", purpose="Pairing labels with scenes")
+
+
+def _box(sides: Sequence[float]) -> Any:
+    return _shapely().box(*sides)
+
+
+def _in_degrees(footprint: Footprint) -> Any:
+    bounds = footprint.grid.bounds(footprint.width, footprint.height) if footprint.grid.crs else None
+    return _box(bounds) if bounds else None

@@ -10,6 +10,7 @@ from arrowseg.formats.satlas.examples import ExampleReader
 from arrowseg.formats.satlas.layout import TaskFolder, detect, find_tasks, usual_label_file
 from arrowseg.formats.satlas.splits import SplitFiles, find_splits, read_splits
 from arrowseg.formats.satlas.tasks import KEY, TYPES, Task, declare, first_id, published, read_config
+from arrowseg.formats.satlas.vanished import vanished_tasks
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import pack_extra, unpack_extra
 from arrowseg.model.meaning import is_void_name
@@ -49,7 +50,7 @@ def plan(
             task = _override(task, task_type, names)
         file = file or TYPES[task.type]
         plans.append(_plan_task(source, folder, task, file, examples, split_files[folder]))
-    return plans
+    return plans + vanished_tasks(source, plans)
 
 
 def _plan_task(

@@ -17,6 +17,8 @@ from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.reading import read_json
 from arrowseg.formats.satlas.tasks import KEY, PUBLISHED, TYPES, Task
 from arrowseg.formats.satlas.tiles import Tile, parent_tile
+from arrowseg.formats.satlas.vanished import vanished_tasks
+from arrowseg.formats.satlas_raw.aerial import LOW_RESOLUTION, for_task
 from arrowseg.formats.satlas_raw.features import (
     CATEGORIES,
     HIT_DISTANCE,
@@ -33,9 +35,10 @@ from arrowseg.formats.satlas_raw.layout import (
     task_of,
 )
 from arrowseg.formats.satlas_raw.samples import Labels, PngReader, VectorReader
-from arrowseg.formats.satlas_raw.scenes import NAIP, SENSORS, SMALL, find_captures, read_times
+from arrowseg.formats.satlas_raw.scenes import NAIP, SENSORS, SMALL, find_captures, read_times, sensor_of
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import pack_extra, unpack_extra
+from arrowseg.model.placements import image_files
 
 __all__ = ["detect", "plan"]
 
@@ -73,7 +76,7 @@ def plan(
     plans += [_plan_task(name, items[name], root, images or root) for name in tasks]
     if source.like and len(plans) == 1:
         return [dataclasses.replace(plans[0], name=root.name)]
-    return plans
+    return plans + (vanished_tasks(source, plans) if plans and only is None else [])
 
 
 def _items(source: Source, root: Location, images: Location | None, splits: Sequence[Location]) -> _Items:
@@ -98,10 +101,12 @@ def _items(source: Source, root: Location, images: Location | None, splits: Sequ
         items[folder.group].append(Item(folder.video_id, labels, TILE_PIXELS * TILE_PIXELS // 16))
         for name in folder.files:
             if task := task_of(name):
-                items[task].append(Item(folder.video_id, replace(labels, png=name)))
+                items[task].append(
+                    Item(folder.video_id, replace(labels, png=name, assets=for_task(labels.assets, task)))
+                )
     if source.like is None:
         bare = [item.video_id for name in GROUPS for item in items.get(name, ()) if not item.payload.assets]
-        message = "These samples have no Sentinel or Landsat scene. If the scenes are elsewhere, name them"
+        message = "These samples have no scene. If the scenes are elsewhere, name them"
         notices.add(Code.NO_IMAGE, f"{message} with images=.", *bare[:5], count=len(bare))
     return dict(items)
 
@@ -137,7 +142,7 @@ def _plan_task(name: str, items: list[Item[Labels]], root: Location, images: Loc
     return DatasetPlan(
         name,
         items,
-        PngReader(root, task),
+        PngReader(root, task, sensor_of(images) == NAIP and name not in LOW_RESOLUTION),
         _NAME,
         images,
         task.labels(),
@@ -151,9 +156,8 @@ def _inputs(root: Location, images: Location, item: Item[Labels]) -> list[Locati
     labels = item.payload
     # The image of an event's task is named in its vectors.
     names = {labels.png or VECTORS, *([VECTORS] if labels.is_event else ())}
-    return [root / labels.path / name for name in sorted(names)] + [
-        images / own.path for own in labels.assets
-    ]
+    files = [images / path for own in labels.assets for path in image_files(own.path)]
+    return [root / labels.path / name for name in sorted(names)] + files
 
 
 def _chosen(

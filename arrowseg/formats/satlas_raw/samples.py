@@ -15,6 +15,7 @@ from arrowseg.formats.coverage import with_frames
 from arrowseg.formats.satlas.pixels import pixel_rows
 from arrowseg.formats.satlas.tasks import KEY, Task
 from arrowseg.formats.satlas.tiles import ZOOM, parent_tile, place
+from arrowseg.formats.satlas_raw.aerial import at_size, enlarged, is_partial
 from arrowseg.formats.satlas_raw.features import TILE_PIXELS, feature_rows, read_vector_file
 from arrowseg.formats.satlas_raw.layout import VECTORS
 from arrowseg.formats.satlas_raw.scenes import with_event
@@ -59,10 +60,14 @@ class VectorReader:
 class PngReader:
     root: Location
     task: Task
+    # Whether the images are NAIP's alone. Satlas then repeats each pixel of a label, to meet theirs.
+    is_high_resolution: bool = False
 
     def __call__(self, item: Item[Labels], context: ReadContext) -> Sample:
         labels, folder = item.payload, self.root / item.payload.path
         pixels = read_label_map(folder / (labels.png or ""))
+        if context.like.width == TILE_PIXELS if context.like else self.is_high_resolution:
+            pixels = enlarged(pixels)
         metadata = (
             read_vector_file(folder / VECTORS).metadata if labels.is_event and labels.has_vectors else {}
         )
@@ -79,7 +84,7 @@ def _on_scene(
     sample: Sample, labels: Labels, folder: Location, metadata: Mapping[str, Any], context: ReadContext
 ) -> Sample:
     """The rows of an event lie on the scene that it names, and those of a tile on the newest."""
-    name, assets = metadata.get("ImageName"), labels.assets
+    name, assets = metadata.get("ImageName"), at_size(labels.assets, sample.width, sample.height)
     if context.like:
         theirs = unpack_extra(KEY, context.like.extra).get("metadata")
         if name and isinstance(theirs, dict) and theirs.get("ImageName", name) != name:
@@ -96,6 +101,9 @@ def _on_scene(
                 "The scenes of these events are not there, so their labels lie on a frame with no image."
             )
             context.notices.add(Code.NO_IMAGE, message, sample.video_id)
+    if sample.labelled and is_partial([asset for asset in assets if asset.frame == frame]):
+        message = "The labels of these samples lie on a NAIP capture that covers only some of the tile."
+        context.notices.add(Code.NAIP_IMAGES, f"{message} The rest of its image is black.", sample.video_id)
     last = max(frame, assets[-1].frame if assets else 0)
     rows = sample.annotations.replace(start_frame=[frame] * len(sample.annotations))
     extra = with_frames(sample.extra, [frame], [frame] if rows else [], last)

@@ -2,18 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from functools import cache
 from posixpath import splitext
 from typing import Any
 
 from msgspec.structs import replace
 
-from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.reading import IMAGE_SUFFIXES, note_unknown, read_json
+from arrowseg.formats.satlas_raw.aerial import Sheets, led_by
 from arrowseg.io.volumes.location import Location
 from arrowseg.model.records import Asset
 
@@ -44,23 +45,30 @@ def find_captures(
 ) -> dict[str, list[Asset]]:
     """The images of each tile, by its name `C_R`. Their paths are below `root`, which may be one sensor's."""
     scenes: dict[str, dict[str, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
-    is_sensor = root.name.removesuffix(SMALL) in SENSORS
-    for sensor in [root] if is_sensor else [sensor_folder(root, name) for name in SENSORS]:
+    sheets, when = Sheets(), cache(lambda scene: times.get(scene) or _time_in_name(scene) or _UNKNOWN_TIME)
+    for sensor in [root] if sensor_of(root) else [sensor_folder(root, name) for name in (*SENSORS, NAIP)]:
         for name in sensor.walk():
-            stem, suffix = splitext(name)
-            if stem.count("/") == 2 and suffix.lower() in IMAGE_SUFFIXES:
+            (stem, suffix), path = splitext(name), (sensor / name).relative_to(root)
+            is_image = stem.count("/") == 2 and suffix.lower() in IMAGE_SUFFIXES
+            if is_image and sensor_of(sensor) != NAIP:
                 scene, band, tile = stem.split("/")
-                scenes[tile][scene].append((band, (sensor / name).relative_to(root)))
-            else:
+                scenes[tile][scene].append((band, path))
+            elif not (is_image and sheets.add(path)):
                 note_unknown(notices, sensor / name)
-    message = "NAIP images lie at zoom 17, and the samples at zoom 13, so they were left out."
-    notices.add(Code.NAIP_IMAGES, message, count=sum(1 for _ in sensor_folder(root, NAIP).walk()))
-    return {tile: _in_time_order(own, times) for tile, own in scenes.items()}
+    for tile, scene, band, path in sheets.images(lambda scene: _day(when(scene))):
+        scenes[tile][scene].append((band, path))
+    return {tile: _in_time_order(own, when) for tile, own in scenes.items()}
+
+
+def sensor_of(folder: Location) -> str | None:
+    name = folder.name.removesuffix(SMALL)
+    return name if name in (*SENSORS, NAIP) else None
 
 
 def with_event(assets: Sequence[Asset], metadata: Mapping[str, Any]) -> tuple[Sequence[Asset], int]:
     """A tile's images and the frame of an event. A scene that is not there gets a frame with no image."""
     name = metadata.get("ImageName")
+    assets = led_by(assets, str(name))
     for asset in assets:
         if asset.capture == name:
             return assets, asset.frame
@@ -70,13 +78,16 @@ def with_event(assets: Sequence[Asset], metadata: Mapping[str, Any]) -> tuple[Se
     return earlier + later, earlier[-1].frame + 1 if earlier else 0
 
 
-def _in_time_order(scenes: dict[str, list[tuple[str, str]]], times: Mapping[str, datetime]) -> list[Asset]:
-    when = {scene: times.get(scene) or _time_in_name(scene) or _UNKNOWN_TIME for scene in scenes}
+def _in_time_order(scenes: dict[str, list[tuple[str, str]]], when: Callable[[str], datetime]) -> list[Asset]:
     return [
-        Asset(path, band, frame, scene, None if when[scene] == _UNKNOWN_TIME else when[scene].date())
-        for frame, scene in enumerate(sorted(scenes, key=lambda scene: (when[scene], scene)))
+        Asset(path, band, frame, scene, _day(when(scene)))
+        for frame, scene in enumerate(sorted(scenes, key=lambda scene: (when(scene), scene)))
         for band, path in scenes[scene]
     ]
+
+
+def _day(time: datetime) -> date | None:
+    return None if time == _UNKNOWN_TIME else time.date()
 
 
 def _time_in_name(scene: str) -> datetime | None:

@@ -1,19 +1,17 @@
 """A box of an image as a file of its own, with every band and value as it was."""
 
 import io
-import struct
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-import deflate
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from arrowseg.diagnostics.errors import DataError
 from arrowseg.geo.grids import Grid
+from arrowseg.io.images.pngs import LEVEL, png_bytes
 from arrowseg.io.images.rasters import (
     METADATA_ENDING,
     TIFF_STARTS,
@@ -26,11 +24,6 @@ from arrowseg.io.images.windows import WindowedImage
 from arrowseg.masks.windows import PixelBox, nearest
 
 _PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm")
-# A higher level takes several times as long, and a photo gains a few percent.
-_LEVEL = 1
-# By the number of channels.
-_PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
-_PNG_SIGNATURE, _PNG_UP_FILTER = b"\x89PNG\r\n\x1a\n", 2
 
 
 def cut_suffix(name: str) -> str:
@@ -60,7 +53,7 @@ class ImageCutter:
         """A file with the `cut_suffix`, at the frame's resolution. `grid` is the box's, if it has one."""
         pixels = self._image.pixels(box)
         if cut_suffix(self._image.name) == ".png":
-            return _png_bytes(pixels, self._image.name)
+            return png_bytes(pixels, self._image.name)
         if grid is None and (pixels.dtype == np.uint8 or pixels.ndim == 2) and self._image.is_photo(box):
             Image.fromarray(pixels).save(stream := io.BytesIO(), "TIFF", compression="tiff_adobe_deflate")
             return stream.getvalue()
@@ -94,7 +87,7 @@ class ImageCutter:
         profile = self._place(box, grid) | {
             "nodata": header.nodata if has_own_bands else None,
             "photometric": "RGB" if is_rgb else "MINISBLACK",
-            "zlevel": _LEVEL,
+            "zlevel": LEVEL,
         }
 
         def write(raster: Any) -> None:
@@ -131,25 +124,3 @@ class ImageCutter:
         with open_tiff_header(self._image.locate()) as raster:
             mask = raster.read_masks(1, window=((rows[0], rows[-1] + 1), (columns[0], columns[-1] + 1)))
         return np.asarray(mask[np.ix_(rows - rows[0], columns - columns[0])])
-
-
-def _png_bytes(pixels: NDArray[Any], name: str) -> bytes:
-    """Pillow saves no colour of 16 bits, and takes several times as long."""
-    if pixels.dtype == np.bool_:
-        Image.fromarray(pixels).save(stream := io.BytesIO(), "PNG")
-        return stream.getvalue()
-    height, width, channels = np.atleast_3d(pixels).shape
-    values = pixels.astype(np.uint8 if pixels.dtype == np.uint8 else ">u2", copy=False)
-    if channels not in _PNG_COLOUR_TYPES or not (values is pixels or np.array_equal(values, pixels)):
-        raise DataError(
-            f"{name} has {channels} bands of {pixels.dtype}, which no PNG holds. Make it a .tif file."
-        )
-    rows = np.ascontiguousarray(values).view(np.uint8).reshape(height, -1)
-    lines = np.full((height, 1 + rows.shape[1]), _PNG_UP_FILTER, np.uint8)
-    lines[:, 1:] = rows
-    lines[1:, 1:] -= rows[:-1]
-    header = struct.pack(">IIBB3x", width, height, 8 * values.itemsize, _PNG_COLOUR_TYPES[channels])
-    chunks = [b"IHDR" + header, b"IDAT" + deflate.zlib_compress(lines.tobytes(), _LEVEL), b"IEND"]
-    return _PNG_SIGNATURE + b"".join(
-        (len(chunk) - 4).to_bytes(4) + chunk + deflate.crc32(chunk).to_bytes(4) for chunk in chunks
-    )

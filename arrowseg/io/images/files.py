@@ -9,13 +9,14 @@ from arrowseg.diagnostics.blame import blame
 from arrowseg.diagnostics.errors import ArrowsegError, DataError, MissingExtraError, StoreError
 from arrowseg.io.images.headers import stored_size
 from arrowseg.io.images.pixels import PhotoSize, photo_size
+from arrowseg.io.images.placed import MOVED, PlacedImage
 from arrowseg.io.images.rasters import open_tiff_header
 from arrowseg.io.volumes.addresses import locate
 from arrowseg.io.volumes.disk import Disk
 from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume
+from arrowseg.model.placements import placement_of
 from arrowseg.model.records import Asset
 
-_MOVED = " cannot be read ({}). If the images have moved, mend the store with relocate(old, new)."
 _USUAL_HEADER_BYTES = 2048
 
 
@@ -51,7 +52,7 @@ def in_memory(data: bytes, name: str) -> Location:
 
 
 def reading_image(file: Location) -> AbstractContextManager[None]:
-    return blame(file, _MOVED)
+    return blame(file, MOVED)
 
 
 class ImageRoots:
@@ -60,6 +61,8 @@ class ImageRoots:
     def __init__(self, addresses: Sequence[str], opened: Iterable[Location] = ()) -> None:
         self.addresses = addresses
         self._opened = {root.address: root for root in opened}
+        # The last that was asked for, so that its file is made once.
+        self._placed: PlacedImage | None = None
 
     def root(self, root_id: int) -> Location:
         address = self.addresses[root_id]
@@ -70,7 +73,12 @@ class ImageRoots:
     def file(self, asset: Asset) -> Location:
         if asset.data is not None:
             return in_memory(asset.data, asset.path)
-        return self.root(asset.root_id) / asset.path
+        root, placed = self.root(asset.root_id), self._placed
+        if (placement := placement_of(asset.path)) is None:
+            return root / asset.path
+        if placed is None or (placed.root, placed.placement) != (root, placement):
+            placed = self._placed = PlacedImage(root, placement)
+        return placed.file
 
     def read(self, asset: Asset) -> bytes:
         file = self.file(asset)

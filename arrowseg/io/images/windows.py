@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrowseg.io.images.bands import Band, ImageFile, photo_bands, read_bands
-from arrowseg.io.images.files import in_memory, reading_image
+from arrowseg.io.images.files import file_state, in_memory, reading_image
 from arrowseg.io.images.pixels import check_fit, decode_image, is_photo
+from arrowseg.io.images.placed import PlacedImage, picked
 from arrowseg.io.images.tiff_blocks import TiffBlocks
 from arrowseg.io.recent import Recent
 from arrowseg.io.volumes.location import Location
 from arrowseg.masks.windows import PixelBox, nearest
+from arrowseg.model.placements import PNG, Piece, placement_of
 
 # These are never cut, so no request is spent on a look at their start.
 _PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -52,6 +54,8 @@ class WindowedImage:
     def pixels(self, box: PixelBox) -> NDArray[Any]:
         """A new array, equal to that part of what `decode_image` gives."""
         x0, y0, x1, y1 = box
+        if placed := self._placed:
+            return self._placed_pixels(placed, box)
         if (tiff := self.tiff) is None:
             return self._whole()[y0:y1, x0:x1].copy()
         if tiff.shape == (self.height, self.width):
@@ -66,8 +70,12 @@ class WindowedImage:
         """That part of each band that `read_bands` gives, with nothing said of nodata."""
         if self.is_photo(box):
             return photo_bands(band, self.pixels(box))
+        x0, y0, x1, y1 = box
+        if placed := self._placed:
+            return read_bands(
+                band, ImageFile(self.name, partial(placed.geotiff, box), False), x1 - x0, y1 - y0
+            )
         if self.tiff is None:
-            x0, y0, x1, y1 = box
             whole = self._kept(("planes", band), lambda: self._whole_bands(band), _bytes_of_bands)
             return {name: Band(own.pixels[y0:y1, x0:x1]) for name, own in whole.items()}
         planes = np.moveaxis(np.atleast_3d(replace(self, as_bands=True).pixels(box)), 2, 0)
@@ -76,6 +84,11 @@ class WindowedImage:
 
     def is_photo(self, box: PixelBox) -> bool:
         """As `is_photo` says of the file. One of the box's blocks tells that."""
+        if placed := self._placed:
+            corner = (box[0], box[1], box[0] + 1, box[1] + 1)
+            return placed.placement.suffix == PNG or self._kept(
+                "photo", lambda: is_photo(placed.geotiff(corner)), lambda _: 0
+            )
         found = self._kept(
             "photo", lambda: is_photo(self._excerpt(box)[0] if self.tiff else self._read()), lambda _: 0
         )
@@ -101,6 +114,37 @@ class WindowedImage:
             pixels[y : y + piece.shape[0], x : x + piece.shape[1]] = piece
         assert pixels is not None
         return pixels
+
+    @cached_property
+    def _placed(self) -> PlacedImage | None:
+        """None also for one that is embedded, which is a file like any other."""
+
+        def found() -> list[PlacedImage]:
+            volume = self.locate().volume
+            return [PlacedImage(volume.root, volume.placement)] if isinstance(volume, PlacedImage) else []
+
+        placement = placement_of(self.name)
+        is_placed = placement and (placement.width, placement.height) == (self.width, self.height)
+        return next(iter(self._kept("placed", found, lambda _: 0)), None) if is_placed else None
+
+    def _placed_pixels(self, placed: PlacedImage, box: PixelBox) -> NDArray[Any]:
+        """A scene's blocks and a sheet's PNGs are kept under their own names, so neighbours share them."""
+
+        def decode(tile: Piece) -> NDArray[Any]:
+            key, make = file_state(placed.root / tile.path), partial(placed.decode_png, tile)
+            return self.cache.blocks.value(key, object(), make, lambda pixels: pixels.nbytes)
+
+        placement = placed.placement
+        if placement.suffix == PNG:
+            return placed.of_pngs(box, decode)
+        piece, file = placement.pieces[0], placed.root / placement.pieces[0].path
+        scene = WindowedImage(lambda: file, piece.path, 0, 0, False, self.cache, file_state(file), self.user)
+        if len(placement.pieces) > 1 or scene.tiff is None:
+            return decode_image(
+                placed.geotiff(box), width=box[2] - box[0], height=box[3] - box[1], name=str(file)
+            )
+        placed.check_cover([scene.tiff.shape])
+        return picked(lambda own: scene.stored_pixels(own, own[1]), *placement.indices(piece, box))
 
     def _blocks(self, box: PixelBox, top_in_frame: int) -> Iterator[tuple[int, int, NDArray[Any]]]:
         """Those that a box meets, each after its top and its left. Strips are thin, and come as one."""

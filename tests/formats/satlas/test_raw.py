@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import tracemalloc
 
 import numpy as np
@@ -145,3 +146,38 @@ def test_rows_follow_their_capture_into_a_dataset_that_has_other_captures(tmp_pa
     (tmp_path / f"data/sentinel2/{OLD}/tci/10_20.png").unlink()
     with pytest.raises(DataError, match=f"labelled on the capture '{OLD}'"):
         ingest(tmp_path / "data", tmp_path)[0].ingest(tmp_path / "tables", like="dynamic", name="model")
+
+
+def test_an_event_that_moves_to_another_frame_keeps_its_rows(tmp_path):
+    """As when an earlier release had put it on the newest scene, for lack of its own."""
+    store, _ = ingest(
+        download(tmp_path / "data", ship=EVENTS["old"] | {"metadata": {"ImageName": NEW}}), tmp_path
+    )
+    store.select(label="vessel").update(status="approved")
+    report = store.ingest(download(tmp_path / "data", ship=EVENTS["aerial"]), mode="sync")
+    assert (report.conflicts, captures_of_frames(store, "dynamic")) == ((), {"10_20_ship": (1, None)})
+    assert query(store, "SELECT status FROM annotations WHERE label = 'vessel'") == [("approved",)]
+
+
+def test_the_samples_of_a_task_that_has_vanished_are_missing(tmp_path):
+    raw, prepared = download(tmp_path / "data"), tmp_path / "prepared"
+    for task in ("land_cover", "crop_type"):
+        save(prepared / f"lowres/{task}/10_20/gt.png", WATER)
+    store, _ = ingest(raw, tmp_path)
+    store.ingest(prepared)
+    store.select(dataset="land_cover").copy_to("mine")
+    (raw / "static/10_20/land_cover.png").unlink()
+    shutil.rmtree(prepared / "lowres/crop_type")
+    version = store.version
+    assert store.ingest(raw, mode="sync", only=["wind_turbine", "dam"], prune=True).missing == 0
+    assert ([store.ingest(own, mode="sync").missing for own in (raw, prepared)], store.version) == (
+        [1, 1],
+        version,
+    )
+    for source in (raw, prepared):
+        store.ingest(source, mode="sync", prune=True)
+    assert query(store, "SELECT dataset FROM samples ORDER BY 1") == [
+        ("lowres_land_cover",),
+        ("mine",),
+        ("static",),
+    ]
