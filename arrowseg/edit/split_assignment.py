@@ -35,7 +35,7 @@ _SUM_ERROR = 0.0101
 # A split's share is nearly met within one sample, or else within both this much and this many times.
 _MOST_MISS, _MOST_TIMES = 0.15, 2
 
-# The kinds of samples, and between which a link matters. A free sample that is not selected is ignored.
+# The kinds of samples, and between which a link matters. One that stays in no split is ignored.
 _IGNORED, _MOVES, _STAYS = range(3)
 _WANTED = np.array([[0, 0, 0], [0, 1, 1], [0, 1, 0]], bool)
 _UNCHANGED = -1

@@ -18,11 +18,13 @@ _Floats = NDArray[np.float64]
 # The column that counts samples. The others count classes.
 SAMPLES = 0
 
-# A class costs the squares of its shares' errors, which are less than this. A split that lacks it costs more.
-_LACKING = 2
+# A class costs the squares of its shares' errors, times the units that have it, since more can come nearer.
+_MOST_WEIGHT = 20
+# What it costs that a split lacks a class, beside that split's share.
+_LACKING = 1.5
 # Samples may miss their share by half a usual unit, but by no more than this part of it. Beyond that each
 # costs more than all classes can gain.
-_MOST_SLACK, _STEEP = 0.1, 8
+_MOST_SLACK, _STEEP = 0.1, 64
 # The search is among this many units, and a pass among the likeliest of those.
 _POOL, _IN_A_PASS = 1 << 14, 256
 _MOST_PASSES, _PATIENCE = 64, 12
@@ -69,10 +71,13 @@ def balance(counts: Counts, fixed: _Floats, shares: _Floats) -> Numbers:
     splits = _dealt(counts, np.maximum(shares * totals[SAMPLES] - fixed[:, SAMPLES], 0))
     if len(shares) == 1:
         return splits
-    search = _Search(fixed + counts.by_split(splits, fixed.shape), totals, shares, np.median(counts.sizes))
+    weights = np.bincount(counts.columns, minlength=len(totals)).clip(1, _MOST_WEIGHT).astype(np.float64)
+    search = _Search(
+        fixed + counts.by_split(splits, fixed.shape), totals, shares, weights, np.median(counts.sizes)
+    )
     # Half of the pool is the units that have most of some class, and half is at random.
-    weights = np.maximum.reduceat(counts.amounts / totals[counts.columns], counts.starts[:-1])
-    pool = np.union1d(np.argsort(-weights, kind="stable")[: _POOL // 2], np.arange(len(splits))[: _POOL // 2])
+    holds = np.maximum.reduceat(counts.amounts / totals[counts.columns], counts.starts[:-1])
+    pool = np.union1d(np.argsort(-holds, kind="stable")[: _POOL // 2], np.arange(len(splits))[: _POOL // 2])
     splits[pool] = search.improved(counts.of(pool), splits[pool])
     return splits
 
@@ -92,10 +97,13 @@ def _dealt(counts: Counts, wanted: _Floats) -> Numbers:
 
 
 class _Search:
-    def __init__(self, held: _Floats, totals: _Floats, shares: _Floats, usual_size: float) -> None:
+    def __init__(
+        self, held: _Floats, totals: _Floats, shares: _Floats, weights: _Floats, usual_size: float
+    ) -> None:
         # What each split has of each column.
         self._held = held
         self._totals = totals
+        self._weights = weights
         self._shares = shares
         self._slack = np.maximum(np.minimum(usual_size / 2, _MOST_SLACK * shares * totals[SAMPLES]), 0.5)
 
@@ -161,7 +169,7 @@ class _Search:
             self._shares[splits],
         )
         errors, after = held - shares * totals, held + amounts
-        costs = amounts * (2 * errors + amounts) / totals**2
+        costs = amounts * (2 * errors + amounts) / totals**2 * self._weights[counts.columns]
         costs += (_LACKING + shares) * (np.sign(held) - np.sign(after))
         own = counts.starts[:-1]
         slack = np.broadcast_to(self._slack[splits], held.shape)[own]

@@ -4,11 +4,12 @@ The limits are in grey levels, from 0 to 255. They were set on real photos and n
 """
 
 import hashlib
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageChops
 
 from arrowseg.io.images.thumbnails import Thumbnail
 from arrowseg.storage.selections import Flags
@@ -34,6 +35,8 @@ SIGNATURE = np.dtype(
 
 # A photo is flat unless this share of it stands out from its surroundings by so much.
 _DETAIL_SHARE, _DETAIL_LEVELS = 0.03, 1.0
+# The cells of an image with a shorter side keep more of its noise.
+_NOISY_SIDE = 192
 _GREY_LEVELS = 2
 
 # How far the signatures of copies may lie apart: in levels, or else as a share of the contrast.
@@ -57,8 +60,7 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 def signature(thumbnail: Thumbnail) -> tuple[Any, ...] | None:
     """A record of `SIGNATURE`, or None for a flat image."""
     grey = thumbnail.image.convert("L").convert("F")
-    cells = _resized(grey, (_DETAIL_SIDE,) * 2)
-    if _is_flat(cells):
+    if _is_flat(_resized(grey, (_DETAIL_SIDE,) * 2), min(thumbnail.size)):
         return None
     pattern = _resized(grey, (_PATTERN_SIDE,) * 2).ravel()
     mean, contrast = pattern.mean(), pattern.std()
@@ -115,8 +117,9 @@ def difference(a: Thumbnail, b: Thumbnail) -> float:
 def _explained(plane: _Floats, causes: list[_Floats]) -> tuple[_Floats, _Floats]:
     """The weights of the causes by least squares, and what they leave."""
     design = np.reshape(causes, (len(causes), -1))
-    weights = np.linalg.lstsq(design @ design.T, design @ plane.ravel())[0].astype(np.float64)
-    return weights, plane - (weights @ design).reshape(plane.shape)
+    products = np.einsum("ai,bi->ab", design, design)
+    weights = np.linalg.lstsq(products, np.einsum("ai,i->a", design, plane.ravel()))[0].astype(np.float64)
+    return weights, plane - np.einsum("a,ai->i", weights, design).reshape(plane.shape)
 
 
 def _roughness(thumbnail: Thumbnail, size: tuple[int, int]) -> _Floats:
@@ -129,15 +132,17 @@ def _roughness(thumbnail: Thumbnail, size: tuple[int, int]) -> _Floats:
 
 
 def _is_grey(thumbnail: Thumbnail) -> bool:
-    pixels = np.asarray(thumbnail.image)[::2, ::2].astype(np.int16)
-    return bool(np.abs(pixels[..., ::2] - pixels[..., 1:2]).max() <= _GREY_LEVELS)
+    red, green, blue = thumbnail.image.split()
+    tints = (ImageChops.difference(own, green) for own in (red, blue))
+    return not any(any(own.histogram()[_GREY_LEVELS + 1 :]) for own in tints)
 
 
-def _is_flat(cells: _Floats) -> bool:
+def _is_flat(cells: _Floats, side: int) -> bool:
     """The edge of nodata or of a black bar is no detail, since many images have it in the same place."""
-    has_detail = np.abs(cells - _blurred(cells)) >= _DETAIL_LEVELS
-    is_clear = _blurred(cells < 0.5, 2) < 1e-6
-    return bool((has_detail & is_clear).mean() < _DETAIL_SHARE)
+    has_detail = np.abs(cells - _blurred(cells)) >= _DETAIL_LEVELS * np.clip(_NOISY_SIDE / side, 1, 3)
+    if (is_black := cells < 0.5).any():
+        has_detail &= _blurred(is_black, 2) == 0
+    return bool(np.count_nonzero(has_detail) < _DETAIL_SHARE * cells.size)
 
 
 def _resized(plane: Image.Image, size: tuple[int, int]) -> _Floats:
@@ -147,7 +152,7 @@ def _resized(plane: Image.Image, size: tuple[int, int]) -> _Floats:
 def _planes(thumbnail: Thumbnail, size: tuple[int, int]) -> tuple[_Floats, _Floats]:
     """The greys, and by how much red and blue exceed them."""
     colours = np.array([_resized(band.convert("F"), size) for band in thumbnail.image.split()])
-    grey = np.tensordot(_LUMA, colours, 1)
+    grey = np.einsum("c,cyx->yx", _LUMA, colours)
     return grey, colours[::2] - grey
 
 
@@ -160,10 +165,11 @@ def _matched(first: _Floats, second: _Floats) -> tuple[_Floats, _Floats]:
 
 def _blurred(plane: NDArray[Any], reach: int = 1) -> _Floats:
     """The mean of the square around each cell."""
-    side, (height, width) = 2 * reach + 1, plane.shape
-    padded = np.pad(plane.astype(np.float64), reach, "edge")
-    rows = sum(padded[start : start + height] for start in range(side))
-    return np.asarray(sum(np.asarray(rows)[:, start : start + width] for start in range(side)) / side**2)
+    side, sums = 2 * reach + 1, plane.astype(np.float64, copy=False)
+    for _ in range(2):
+        padded = sums.take(np.arange(-reach, len(sums) + reach), axis=0, mode="clip")
+        sums = reduce(np.add, (padded[start : start + len(sums)] for start in range(side))).T
+    return sums / side**2
 
 
 def _rms(values: _Floats) -> float:

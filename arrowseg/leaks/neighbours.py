@@ -42,7 +42,7 @@ def _leaves(patterns: NDArray[np.int16], members: Numbers, tree: int) -> Iterato
         return
     one, other = patterns[members[2 * tree : 2 * tree + 2]].astype(np.float32)
     pieces = np.split(members, range(_ROWS_AT_ONCE, len(members), _ROWS_AT_ONCE))
-    along = np.concatenate([patterns[own].astype(np.float32) @ (one - other) for own in pieces])
+    along = np.concatenate([np.einsum("ai,i->a", patterns[own], one - other) for own in pieces])
     # Each tree cuts at another share, or else all would part two crowds of equal size.
     cut = len(members) * (3 * _TREES + 2 * tree) // (8 * _TREES)
     for half in np.split(members[np.argsort(along, kind="stable")], [cut]):
@@ -51,7 +51,8 @@ def _leaves(patterns: NDArray[np.int16], members: Numbers, tree: int) -> Iterato
 
 def _offer(best: Numbers, leaf: Numbers, signatures: NDArray[Any], families: Numbers) -> None:
     patterns = signatures["pattern"].astype(np.float32)
-    products = patterns @ patterns.T
+    # BLAS would start threads, which cost more than so small a product.
+    products = np.einsum("ai,bi->ab", patterns, patterns)
     distances = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
     is_candidate = may_be_copies(signatures, distances) & np.not_equal.outer(families, families)
     if len(rows := np.flatnonzero(is_candidate.any(axis=1))):

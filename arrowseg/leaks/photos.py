@@ -68,9 +68,9 @@ def link_photos(samples: Samples, links: Links, runner: Runner) -> Unchecked:
         families = owners[firsts]
         shared = images[owners != families[images]]
         families[shared] = len(samples) + shared
-        signatures = signatures[firsts]
-        photos = _same_photos(parts, views[firsts], signatures, families, runner)
-        _link(links, photos[images], owners, views["frame"])
+        signatures, checker = signatures[firsts], _Checker(parts, views[firsts], runner)
+        _link(links, _same_photos(checker, signatures, families)[images], owners, views["frame"])
+        unchecked = unchecked.plus(Unchecked(0, len(checker.errors), tuple(checker.errors.values())))
     return unchecked
 
 
@@ -140,49 +140,22 @@ def _sign(shard: _Signing) -> _Signed:
     return np.array(views, _VIEW), np.array(signatures, SIGNATURE), unchecked
 
 
-def _same_photos(
-    parts: Mapping[int, PartPhotos],
-    views: NDArray[Any],
-    signatures: NDArray[Any],
-    families: Numbers,
-    runner: Runner,
-) -> Numbers:
+def _same_photos(checker: "_Checker", signatures: NDArray[Any], families: Numbers) -> Numbers:
     """A number for each view, which its copies have too.
 
     Only a view's nearest few are checked, and those may all be copies that are closer than the rest. So the
     largest of each set that has grown stands for it in another round.
     """
-    sets, roots = DisjointSets(len(views)), np.arange(len(views))
-    among, is_asked = roots, np.ones(len(views), bool)
-    by_size = np.argsort(-views["pixels"], kind="stable")
-    known: dict[tuple[int, int], float] = {}
+    sets, roots = DisjointSets(len(families)), np.arange(len(families))
+    among, is_asked = roots, np.ones(len(families), bool)
+    by_size = np.argsort(-checker.views["pixels"], kind="stable")
     while is_asked.any():
-        pairs = [(a, b) for a, b in near_pairs(signatures, among, is_asked, families).tolist()]
-        pairs = [pair for pair in pairs if pair not in known]
-        found = dict(zip(pairs, _check_all(parts, views, pairs, runner), strict=True))
-        known |= found
-        first, second = np.array(_copies(found, known), np.int64).reshape(-1, 2).T
+        first, second = checker.copies(near_pairs(signatures, among, is_asked, families)).T
         sets.join(first, second)
         roots = sets.roots()
         among = np.sort(by_size[np.unique(roots[by_size], return_index=True)[1]])
         is_asked = np.isin(roots, roots[first])
     return roots
-
-
-def _copies(
-    found: Mapping[tuple[int, int], float], known: Mapping[tuple[int, int], float]
-) -> list[tuple[int, int]]:
-    """A poor copy of a video's frame may pass for the next frame too. It is a copy of the likelier one."""
-    passed = sorted((pair for pair, amount in found.items() if amount <= 1), key=found.__getitem__)
-    likeliest: dict[int, int] = {}
-    for a, b in passed:
-        likeliest.setdefault(a, b)
-        likeliest.setdefault(b, a)
-
-    def differ(a: int, b: int) -> bool:
-        return known.get((min(a, b), max(a, b)), 0) > _CLEARLY
-
-    return [(a, b) for a, b in passed if not differ(likeliest[a], b) and not differ(likeliest[b], a)]
 
 
 @dataclass(frozen=True)
@@ -192,35 +165,65 @@ class _Checking:
     pairs: NDArray[Any]
 
 
-def _check_all(
-    parts: Mapping[int, PartPhotos], views: NDArray[Any], pairs: list[tuple[int, int]], runner: Runner
-) -> list[float]:
-    if not pairs:
-        return []
-    numbers = np.array(pairs)
-    # Pairs that share photos come together, and in stored order, so that few are read twice.
-    crowds = DisjointSets(len(views))
-    stored = np.argsort(np.lexsort([views[name] for name in ("frame", "row", "part")]))[numbers]
-    crowds.join(*stored.T)
-    order = np.lexsort([stored.min(axis=1), crowds.find(stored[:, 0])])
-    chosen = views[numbers[order]]
-    work = chosen["pixels"].sum(axis=1) + _CHECK_WORK
-    runner = runner.for_work(work.sum())
-    pieces = [chosen[span] for span in runner.cutter(work.sum()).cut(work)]
-    shards = [_Checking({part: parts[part] for part in np.unique(own["part"])}, own) for own in pieces]
-    amounts = np.concatenate(runner.run(_check, shards, list(map(len, pieces)), "comparing photos"))
-    return list(amounts[np.argsort(order)].tolist())
+class _Checker:
+    """Checks each pair of views once."""
+
+    def __init__(self, parts: Mapping[int, PartPhotos], views: NDArray[Any], runner: Runner) -> None:
+        self.views = views
+        # By part and row, the samples that could be read the first time, and not the second.
+        self.errors: dict[tuple[int, int], str] = {}
+        self._parts = parts
+        self._runner = runner
+        # The keys of the pairs that were checked, and of those that clearly differ.
+        self._checked = self._unlike = np.zeros(0, np.int64)
+
+    def copies(self, pairs: Numbers) -> Numbers:
+        """A poor copy of a video's frame may pass for the next too. It goes with the likelier one."""
+        if not len(pairs := pairs[~np.isin(self._keys(*pairs.T), self._checked)]):
+            return pairs
+        amounts, keys = self._differences(pairs), self._keys(*pairs.T)
+        self._checked = np.append(self._checked, keys)
+        self._unlike = np.append(self._unlike, keys[amounts > _CLEARLY])
+        passed = pairs[np.argsort(amounts, kind="stable")[: np.count_nonzero(amounts <= 1)]]
+        _, firsts, places = np.unique(passed.ravel(), return_index=True, return_inverse=True)
+        others = passed[:, ::-1].ravel()
+        is_refuted = np.isin(self._keys(others[firsts][places], others), self._unlike)
+        return passed[~is_refuted.reshape(-1, 2).any(axis=1)]
+
+    def _keys(self, a: Numbers, b: Numbers) -> Numbers:
+        return np.asarray(np.minimum(a, b) * len(self.views) + np.maximum(a, b))
+
+    def _differences(self, pairs: Numbers) -> NDArray[np.float64]:
+        # Pairs that share photos come together, and in stored order, so that few are read twice.
+        crowds = DisjointSets(len(self.views))
+        stored = np.argsort(np.lexsort([self.views[name] for name in ("frame", "row", "part")]))[pairs]
+        crowds.join(*stored.T)
+        order = np.lexsort([stored.min(axis=1), crowds.find(stored[:, 0])])
+        chosen = self.views[pairs[order]]
+        work = chosen["pixels"].sum(axis=1) + _CHECK_WORK
+        runner = self._runner.for_work(work.sum())
+        pieces = [chosen[span] for span in runner.cutter(work.sum()).cut(work)]
+        shards = [_Checking({at: self._parts[at] for at in np.unique(own["part"])}, own) for own in pieces]
+        results = runner.run(_check, shards, list(map(len, pieces)), "comparing photos")
+        for _, errors in results:
+            self.errors |= errors
+        return np.asarray(np.concatenate([amounts for amounts, _ in results])[np.argsort(order)])
 
 
-def _check(shard: _Checking) -> list[float]:
-    reader = ThumbnailReader(shard.parts)
+def _check(shard: _Checking) -> tuple[NDArray[np.float64], dict[tuple[int, int], str]]:
+    reader, errors = ThumbnailReader(shard.parts), {}
 
     @lru_cache(_THUMBNAILS_KEPT)
-    def read(part: int, row: int, frame: int, is_turned: bool, pixels: int) -> Thumbnail:
-        stored = reader.read(part, row, frame, CHECK_SIDE)
+    def read(part: int, row: int, frame: int, is_turned: bool, pixels: int) -> Thumbnail | None:
+        try:
+            stored = reader.read(part, row, frame, CHECK_SIDE)
+        except DataError as error:
+            errors[part, row] = str(error)
+            return None
         return stored.upright() if is_turned else stored
 
-    return [difference(read(*a), read(*b)) for a, b in shard.pairs.tolist()]
+    pairs = ((read(*a), read(*b)) for a, b in shard.pairs.tolist())
+    return np.array([difference(a, b) if a and b else np.inf for a, b in pairs]), errors
 
 
 def _link(links: Links, photos: Numbers, owners: Numbers, frames: NDArray[np.int32]) -> None:

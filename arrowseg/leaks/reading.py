@@ -7,7 +7,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from arrowseg.io.images.files import band_rank
-from arrowseg.io.images.rasters import TIFF_STARTS
 from arrowseg.io.images.thumbnails import Thumbnail, photo_thumbnail, pieced_thumbnail
 from arrowseg.io.images.tiff_blocks import TiffBlocks
 from arrowseg.read.frame_index import DatasetFacts, DatasetReader, PartIndex
@@ -43,8 +42,10 @@ class ThumbnailReader:
         )
         size = int(sizes[0][row]), int(sizes[1][row])
         image = index.windowed(row, asset, blob, size, frame)
-        if image.tiff is None and not (data := index.image_bytes(asset, blob)).startswith(TIFF_STARTS):
-            return photo_thumbnail(data, side, asset.path)
+        if image.tiff is None and (
+            found := photo_thumbnail(index.image_bytes(asset, blob), side, asset.path)
+        ):
+            return found
         return pieced_thumbnail(image.pixels, size, side, _nodata(image.tiff) if image.tiff else None)
 
     def _open(self, part: int) -> tuple[PartIndex, list[NDArray[Any]]]:

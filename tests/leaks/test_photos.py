@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import rasterio
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from arrowseg import Store
+from arrowseg.io.images.thumbnails import photo_thumbnail
 from arrowseg.leaks import photos
+from arrowseg.leaks.likeness import CHECK_SIDE, difference
 from arrowseg.selection import Selection, head_of
 from tests.leaks.photos import (
     COPIES,
@@ -68,6 +70,7 @@ def test_flat_images_are_no_leak_even_with_the_same_bytes(tmp_path):
     flats = {
         "black": 0 * x,
         "sea": sea,
+        "small sea": sea[:64, :64],
         "fog": 180 + y / 8 + rng.normal(0, 2, x.shape),
         "sea beside nodata": sea * (x > y / 2 + 60)[..., None],
         "sliver": np.asarray(MAN)[:256, :256] * (x + y < 70)[..., None],
@@ -75,7 +78,7 @@ def test_flat_images_are_no_leak_even_with_the_same_bytes(tmp_path):
     files = {name: png(Image.fromarray(pixels.astype(np.uint8))) for name, pixels in flats.items()}
     samples = {f"{name} {split}": (split, data) for name, data in files.items() for split in ("train", "val")}
     found = leaks_of(photo_store(tmp_path, samples).select())
-    assert (len(found.samples), found.unchecked.flat) == (0, 10)
+    assert (len(found.samples), found.unchecked.flat) == (0, 12)
 
 
 def test_what_cannot_be_read_is_counted_and_the_rest_is_compared(tmp_path):
@@ -89,6 +92,42 @@ def test_what_cannot_be_read_is_counted_and_the_rest_is_compared(tmp_path):
     assert found.samples["video_id"].to_pylist() == ["a", "b"]
     assert (found.unchecked.no_photo, found.unchecked.unreadable) == (1, 3)
     assert [f"{at}_0.img" in error for at, error in enumerate(found.unchecked.errors)] == [True] * 3
+
+
+def test_a_photo_that_goes_between_the_two_readings_is_counted(tmp_path, monkeypatch):
+    store, near_pairs = (
+        photo_store(tmp_path, {"a": ("train", png(CAT)), "b": ("val", saved(CAT))}),
+        photos.near_pairs,
+    )
+    monkeypatch.setattr(
+        photos, "near_pairs", lambda *own: (tmp_path / "photos/0_0.img").unlink() or near_pairs(*own)
+    )
+    found = leaks_of(store.select())
+    assert (len(found.samples), found.unchecked.unreadable) == (0, 1)
+
+
+def test_a_poor_copy_goes_with_the_likelier_of_two_frames(tmp_path):
+    frames = [CUP.copy(), CUP.copy()]
+    frames[1].paste(CUP.crop((100, 100, 110, 110)).point(lambda level: level * 0.75), (100, 100))
+    files = [png(frames[0]), png(frames[1]), saved(scaled(frames[0], 0.3), quality=20)]
+    first, second, copy = (photo_thumbnail(data, CHECK_SIDE, "") for data in files)
+    assert difference(copy, second) < 1 < difference(first, second)
+    samples = {name: (name, data) for name, data in zip(("first", "second", "copy"), files, strict=True)}
+    assert groups_of(photo_store(tmp_path, samples).select()) == [["copy", "first"]]
+
+
+def test_pages_of_text_differ_and_match_their_scans_of_one_bit(tmp_path):
+    rng, samples = np.random.default_rng(0), {}
+    for number in range(3):
+        page = Image.new("L", (300, 400), 255)
+        words = ["".join(rng.choice(list("abcdefghilmnoprstu  "), 50)) for _ in range(24)]
+        ImageDraw.Draw(page).text((20, 20), "\n".join(words), 0)
+        page = page.convert("1", dither=Image.Dither.NONE)
+        samples[f"{number} fax"] = ("train", saved(page, "TIFF", compression="group4"))
+        samples[f"{number} small"] = ("val", saved(scaled(page.convert("L"), 0.7)))
+    assert groups_of(photo_store(tmp_path, samples).select()) == [
+        [f"{at} fax", f"{at} small"] for at in range(3)
+    ]
 
 
 def test_a_frame_of_a_video_leaks_and_is_named(tmp_path):
@@ -180,7 +219,7 @@ def test_a_scene_is_never_held_whole(tmp_path, monkeypatch):
 
 def test_crowds_of_copies_become_one_group_with_few_checks(tmp_path, monkeypatch):
     """The copies of a crowd are all nearer to each other than to any of the other crowd."""
-    rng, checks, difference = np.random.default_rng(0), [], photos.difference
+    rng, checks = np.random.default_rng(0), []
     monkeypatch.setattr(photos, "difference", lambda *pair: checks.append(1) or difference(*pair))
     small = CAT.resize((48, 32))
     samples = {f"same {at}": ("test", png(small)) for at in range(100)}

@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from arrowseg.diagnostics.errors import DataError
+from arrowseg.io.images.headers import PNG_BITS_AT, PNG_START
 from arrowseg.io.images.pixels import PILLOW_ERRORS, open_image
+from arrowseg.io.images.rasters import TIFF_STARTS
+from arrowseg.masks.windows import PixelBox
 
 _Turn = Image.Transpose
 # What each EXIF orientation asks for.
@@ -24,7 +27,11 @@ _TURNS = {
 }
 _SIDEWAYS = (_Turn.TRANSPOSE, _Turn.ROTATE_270, _Turn.TRANSVERSE, _Turn.ROTATE_90)
 _PIECE_PIXELS = 1 << 21
+# Means of blocks, which are cheap, make an image this many times as wide as the thumbnail.
+_OVERSIZE = 3
 _WHITE = 255
+# Of fractions, this share of their size is the least that goes from black to white.
+_LEAST_SPREAD = 0.1
 
 
 class Thumbnail(NamedTuple):
@@ -45,51 +52,47 @@ class Thumbnail(NamedTuple):
         return Thumbnail(self.image.transpose(self.turn), size, self.is_stretched)
 
 
-def photo_thumbnail(data: bytes, side: int, name: str) -> Thumbnail:
-    """For any file but a TIFF. A JPEG is decoded at as little as an eighth of its size."""
+def photo_thumbnail(data: bytes, side: int, name: str) -> Thumbnail | None:
+    """None for a TIFF, and for more than 8 bits. A JPEG is decoded at as little as an eighth of its size."""
+    if data.startswith(TIFF_STARTS):
+        return None
     try:
         image: Image.Image = open_image(io.BytesIO(data))
+        if image.mode.startswith(("I", "F")) or (data.startswith(PNG_START) and data[PNG_BITS_AT] == 16):
+            return None
         size, drafted = image.size, image.draft(None, (side, side))
         image.load()
         turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        if image.mode.startswith(("I", "F")):
-            deep = image
-            return pieced_thumbnail(lambda box: np.asarray(deep.crop(box)), size, side)._replace(turn=turn)
         if image.mode not in ("L", "RGB"):
             image.info.pop("transparency", None)
             image = image.convert("RGB")
     except PILLOW_ERRORS as error:
         raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
-    small = image.resize(_within(size, side), Image.Resampling.BILINEAR, drafted and drafted[1], 3)
+    small = image.resize(_within(size, side), Image.Resampling.BILINEAR, drafted and drafted[1], _OVERSIZE)
     return Thumbnail(small.convert("RGB"), size, turn=turn)
 
 
 def pieced_thumbnail(
-    read: Callable[[tuple[int, int, int, int]], NDArray[Any]],
-    size: tuple[int, int],
-    side: int,
-    nodata: float | None = None,
+    read: Callable[[PixelBox], NDArray[Any]], size: tuple[int, int], side: int, nodata: float | None
 ) -> Thumbnail:
     """`read` gives the pixels of a box, and only one is held. Of many bands the first three are shown.
 
     Nodata is black.
     """
     width, height = size
-    across, down = (max(length // (3 * side), 1) for length in size)
-    rows = max(_PIECE_PIXELS // width // down, 1) * down
-    pieces, is_deep, is_whole = [], False, True
+    across, down = (max(length // (_OVERSIZE * side), 1) for length in size)
+    rows, pieces = max(_PIECE_PIXELS // width // down, 1) * down, []
     for top in range(0, height, rows):
         pixels = np.atleast_3d(read((0, top, width, min(top + rows, height))))
-        is_deep, is_whole = pixels.dtype != np.uint8, pixels.dtype.kind != "f"
-        planes = np.moveaxis(pixels[..., : 3 if pixels.shape[2] >= 3 else 1].real, 2, 0)
-        pieces.append([_reduced(plane, nodata, (across, down)) for plane in planes])
-    planes = np.concatenate(pieces, axis=1)
-    levels = np.nan_to_num(_stretched(planes, is_whole) if is_deep else planes)
+        if pixels.dtype == np.bool_:
+            pixels = pixels * np.uint8(_WHITE)
+        pieces.append(_reduced(pixels[..., : 3 if pixels.shape[2] >= 3 else 1].real, nodata, (across, down)))
+    planes, is_deep = np.concatenate(pieces, axis=1), pixels.dtype != np.uint8
+    levels = np.nan_to_num(_stretched(planes, pixels.dtype.kind in "iu") if is_deep else planes)
     bands = [Image.fromarray(plane.round().astype(np.uint8)) for plane in levels]
     image = bands[0] if len(bands) == 1 else Image.merge("RGB", bands)
-    small = image.resize(
-        _within(size, side), Image.Resampling.BILINEAR, (0, 0, width / across, height / down)
-    )
+    box = (0, 0, width / across, height / down)
+    small = image.resize(_within(size, side), Image.Resampling.BILINEAR, box)
     return Thumbnail(small.convert("RGB"), size, is_deep)
 
 
@@ -97,17 +100,19 @@ def _within(size: tuple[int, int], side: int) -> tuple[int, int]:
     return min(size[0], side), min(size[1], side)
 
 
-def _reduced(plane: NDArray[Any], nodata: float | None, factors: tuple[int, int]) -> NDArray[np.float32]:
-    """Means of blocks, which are NaN where a block has nodata."""
+def _reduced(pixels: NDArray[Any], nodata: float | None, factors: tuple[int, int]) -> list[NDArray[Any]]:
+    """For each band the means of blocks, which are NaN where a block has nodata."""
     with np.errstate(over="ignore"):
-        values = plane.astype(np.float32)
-        values[np.isinf(values) if nodata is None else np.isinf(values) | (plane == nodata)] = np.nan
-    return np.asarray(Image.fromarray(values).reduce(factors))
+        planes = np.moveaxis(pixels, 2, 0).astype(np.float32, order="C")
+        if nodata is not None:
+            planes[:, (planes == np.float32(nodata)).all(axis=0)] = np.nan
+    means = [np.asarray(Image.fromarray(plane).reduce(factors)) for plane in planes]
+    return [np.where(np.isinf(own), np.nan, own) for own in means]
 
 
 def _stretched(planes: NDArray[np.float32], is_whole: bool) -> NDArray[np.float64]:
-    """From 1 up, so that only nodata is black. Whole numbers are never spread, which would magnify noise."""
+    """Values that hardly differ are not spread, which would make detail of noise."""
     known = planes[~np.isnan(planes)].astype(np.float64)
     low, high = (known.min(), known.max()) if len(known) else (0, 0)
-    span = max(high - low, _WHITE - 1 if is_whole else max(abs(high), abs(low)) / 100)
-    return np.asarray(1 + (planes - low) / (span or 1) * (_WHITE - 1))
+    span = max(high - low, _WHITE if is_whole else max(abs(high), abs(low)) * _LEAST_SPREAD)
+    return np.asarray((planes - low) / (span or 1) * _WHITE)
