@@ -1,4 +1,4 @@
-"""Which splits must share nothing. Those are any two, unless one contains the other."""
+"""Which splits must share nothing. Those are any two, unless one contains the other or both have one use."""
 
 import re
 from collections import Counter
@@ -40,9 +40,14 @@ class SplitRelations:
         return shared == size or (bool(narrower) and narrower < wider and 2 * shared >= size)
 
     def are_rivals(self, first: tuple[str, str], second: tuple[str, str]) -> bool:
-        """Each is a dataset and a split. Splits of one name in several datasets are one split."""
+        """Each is a dataset and a split. Splits of one name in several datasets are one split.
+
+        Two that are named for one use, as `train_lowres` and `train_highres` are, may share what they like.
+        """
         (_, a), (_, b) = first, second
-        return a != b and not any(
+        if a == b or (len(uses(a)) == 1 and uses(a) == uses(b)):
+            return False
+        return not any(
             self.contains(dataset, a, b) or self.contains(dataset, b, a) for dataset in (first[0], second[0])
         )
 

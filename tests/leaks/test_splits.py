@@ -23,6 +23,7 @@ FILES = [saved(photo(name).resize((64, 64))) for name in NAMES[:5]]
         (["0 train val", "1 train", "2 val"], ["a"]),
         (["0 train2017 val2017", "1 train2017"], ["a"]),
         (["0 one two", "1 one", "2 two"], ["a"]),
+        (["0 train_lowres", "0 train_highres", "1 val", "1 test"], ["cd"]),
         (["0 trainval35k", "0 minival"], ["ab"]),
     ],
 )
