@@ -63,7 +63,7 @@ def assign_splits(edit: Edit, filter_: Filter, request: SplitRequest) -> int:
     if request.group is not None:
         numbers = np.flatnonzero(moving)
         links.sets.join(numbers, group_firsts(edit.engine, filter_, request.group, samples, numbers))
-    link_places(samples, links)
+    link_places(samples, links, request.runner.progress)
     unchecked = link_photos(samples, links, request.runner)
     notes = plan.follow(links)
     plan.deal(links, int(request.seed))

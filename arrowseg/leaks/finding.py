@@ -47,7 +47,7 @@ def find_leaks(engine: Engine, filter_: Filter, runner: Runner) -> Leaks:
     rivals = np.pad(SplitRelations(samples).rival_kinds(), (0, 1))
     is_chosen = samples.chosen(selections, by_rows=filter_.chooses_rows)
     links = Links(np.where(is_chosen, samples.kinds, len(rivals) - 1), rivals)
-    link_places(samples, links)
+    link_places(samples, links, runner.progress)
     unchecked = link_photos(samples, links, runner)
     in_both = np.flatnonzero(rivals.diagonal()[links.kinds])
     links.add(Reason.SAMPLE, in_both, in_both)

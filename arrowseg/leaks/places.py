@@ -14,6 +14,7 @@ from arrowseg.geo.mercator import EQUATOR_RADIUS
 from arrowseg.geo.places import Place
 from arrowseg.leaks.links import Links, Reason
 from arrowseg.leaks.samples import Numbers, Samples
+from arrowseg.parallel.progress import EDIT_DELAY_SECONDS, Bar
 
 _Floats = NDArray[np.float64]
 
@@ -28,15 +29,17 @@ _MIXED = -1
 _ORDER_BITS = 30
 
 
-def link_places(samples: Samples, links: Links) -> None:
+def link_places(samples: Samples, links: Links, progress: bool | None) -> None:
     bounds = np.column_stack([own.to_numpy() for own in samples.columns(Place._fields[2:6]).columns])
     numbers = np.flatnonzero(links.can_link() & np.isfinite(bounds).all(axis=1))
     if len(numbers) < 2:
         return
     tiles = _Tiles(samples.columns(Place._fields), bounds)
-    for a, b in _BoxTree(*_wrapped(numbers, bounds[numbers]), links).pairs():
-        overlapping = tiles.shared_pixels(a, b) >= _LEAST_AREA
-        links.add(Reason.PLACE, a[overlapping], b[overlapping])
+    with Bar("comparing tiles", len(numbers), progress, delay=EDIT_DELAY_SECONDS) as bar:
+        for a, b in _BoxTree(*_wrapped(numbers, bounds[numbers]), links).pairs():
+            bar.update(tiles.parse(np.union1d(a, b)))
+            overlapping = tiles.shared_pixels(a, b) >= _LEAST_AREA
+            links.add(Reason.PLACE, a[overlapping], b[overlapping])
 
 
 def _wrapped(numbers: Numbers, boxes: _Floats) -> tuple[Numbers, _Floats]:
@@ -108,7 +111,7 @@ def _common(values: Numbers) -> Numbers:
 
 
 class _Tiles:
-    """A tile's grid is parsed when it is first compared."""
+    """A tile must be parsed before it is compared. Those with no near neighbour are spared that."""
 
     def __init__(self, places: pa.Table, bounds: _Floats) -> None:
         self._places = places
@@ -120,7 +123,6 @@ class _Tiles:
 
     def shared_pixels(self, a: Numbers, b: Numbers) -> _Floats:
         """Counted in the finer pixels of the two."""
-        self._parse(np.union1d(a, b))
         # A map of the world has no outline in a tile's own system, so the smaller one is moved.
         swaps = self._extents[a] < self._extents[b]
         hosts, guests = np.where(swaps, b, a), np.where(swaps, a, b)
@@ -133,12 +135,14 @@ class _Tiles:
                 shared[rows] = self._shared(hosts[rows], guests[rows], host, guest)
         return shared
 
-    def _parse(self, numbers: Numbers) -> None:
+    def parse(self, numbers: Numbers) -> int:
+        """It returns how many were new."""
         numbers = numbers[self._systems[numbers] < 0]
         for number in numbers.tolist():
             grid = Place(*(column[number].as_py() for column in self._places.columns)).grid()
             self._transforms[number].flat = grid.transform
             self._systems[number] = self._known.setdefault(grid.crs, len(self._known))
+        return len(numbers)
 
     def _shared(self, hosts: Numbers, guests: Numbers, host: Grid, guest: Grid) -> _Floats:
         steps = 1 if host == guest else _STEPS

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -61,6 +62,8 @@ class SplitRelations:
         return np.asarray(is_in @ rivals.reshape(len(splits), len(splits)) @ is_in.T)
 
 
-def uses(split: str) -> set[str]:
+@lru_cache(maxsize=4096)
+def uses(split: str) -> frozenset[str]:
     """What its name says that it is for: any of "train", "val" and "test"."""
-    return {use for words in _USES.findall(split.lower()) for use in ("train", "val", "test") if use in words}
+    words = " ".join(_USES.findall(split.lower()))
+    return frozenset(use for use in ("train", "val", "test") if use in words)
