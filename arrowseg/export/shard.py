@@ -15,6 +15,7 @@ from arrowseg.export.losses import reduce_to_format
 from arrowseg.export.split_places import Places
 from arrowseg.formats.common.interface import LEFT_OUT, FormatWriter, Result
 from arrowseg.formats.common.spool import Blocks, Spool
+from arrowseg.formats.coverage import own_void
 from arrowseg.io.images.files import ImageRoots
 from arrowseg.io.outputs.output import Output, Piece
 from arrowseg.io.receipts import fingerprint
@@ -76,6 +77,9 @@ class _ShardContext:
         self.images: dict[int, str] = {}
         self.counts = (task.selected.samples.count, task.selected.annotations.count)
         self._chip_images = ChipImages(self._whole_file)
+        # The labels of the rows that `_records` adds to the selected ones.
+        kept = {label.label for label in self._job.labels}
+        self._added = {LEFT_OUT, *self._job.dataset.meaning.void_labels} - kept
 
     def batches(self, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         if self._task.chips is None:
@@ -106,7 +110,7 @@ class _ShardContext:
             check_relative(stored.video_id)
             for sample in reduce_to_format(stored, frames, task.writer, self.notices):
                 yield sample, frames
-                count = len(sample.annotations) - sample.annotations.label.count(LEFT_OUT)
+                count = self._count_selected(sample)
                 samples, rows, self.first_row = samples + 1, rows + count, self.first_row + count
         self.counts = (samples, rows)
 
@@ -117,7 +121,7 @@ class _ShardContext:
         for sample, frames in self._records():
             self.first_row = first
             if plan is None:
-                first += len(sample.annotations) - sample.annotations.label.count(LEFT_OUT)
+                first += self._count_selected(sample)
                 yield sample, frames
                 continue
             first += next(most_rows)
@@ -125,19 +129,25 @@ class _ShardContext:
             for chip, box in plan.cut(sample, frames, notices, with_rows=with_rows):
                 yield self._chip_images.with_own_images(chip, box, sample), [chip.frame_count - 1]
 
+    def _count_selected(self, sample: Sample) -> int:
+        labels = sample.annotations.label
+        return len(labels) - sum(map(labels.count, self._added))
+
     def _records(self) -> Iterator[tuple[Sample, list[int]]]:
-        job, selected = self._job, self._task.selected
+        job, selected, meaning = self._job, self._task.selected, self._job.dataset.meaning
         if not self._task.writer.paints_left_out or len(job.labels) == len(job.dataset.labels):
             yield from framed_records(selected)
             return
         others = replace(selected, annotations=selected.other_classes([label.label for label in job.labels]))
         for (sample, frames), other in zip(framed_records(selected), others.records(), strict=True):
             rows = other.annotations.where(map(set(frames).__contains__, other.annotations.start_frame))
-            rows = rows.where(label not in job.dataset.meaning.void_labels for label in rows.label)
+            # Void stays void, which takes its masks unless a pixel with none is that.
+            own = own_void(sample.extra)
+            if meaning.has_void if own is None else own:
+                rows = rows.where(label not in meaning.void_labels for label in rows.label)
+            labels = [label if label in meaning.void_labels else LEFT_OUT for label in rows.label]
             shapes = {name: rows.column(name) for name in ("mask", "area", "start_frame", "end_frame")}
-            both = Annotations.concatenate(
-                [sample.annotations, Annotations([LEFT_OUT] * len(rows), **shapes)]
-            )
+            both = Annotations.concatenate([sample.annotations, Annotations(labels, **shapes)])
             yield msgspec.structs.replace(sample, annotations=both), frames
 
     def _file(self, asset: Asset) -> Location:

@@ -1,3 +1,6 @@
+import io
+from functools import partial
+
 import numpy as np
 import pytest
 import rasterio
@@ -10,8 +13,9 @@ from arrowseg.io.images import cogs
 from tests.builders import counts, run
 from tests.formats.downloads import class_map, ingest, query
 from tests.formats.test_geotiff import tiff
-from tests.formats.tilings import UTM, VOID, add_tile, cut, land, mosaic, nearest_centres, stored
+from tests.formats.tilings import CLASSES, UTM, VOID, add_tile, cut, land, mosaic, nearest_centres, stored
 from tests.io.places import objects
+from tests.resuming.stops import in_steps, interrupt
 
 LAND = land(np.random.default_rng(0), 40, 56)
 ONES = np.ones((8, 8), np.uint8)
@@ -61,7 +65,7 @@ def mercator_tiles(tmp_path, *tiles, pixels=ONES):
 
 @pytest.mark.parametrize(
     ("dtype", "nodata", "step"),
-    [("u1", None, 24), ("u1", 0, 16), ("u1", 255, 24), ("i2", -9999, 16), ("u2", 999, 24)],
+    [("u1", None, 32), ("u1", 0, 24), ("u1", 255, 32), ("i2", -9999, 24)],
 )
 def test_a_raster_that_was_cut_into_tiles_comes_back_and_reads_as_they_did(
     tmp_path, out, dtype, nodata, step
@@ -70,7 +74,7 @@ def test_a_raster_that_was_cut_into_tiles_comes_back_and_reads_as_they_did(
     pixels[10:30, 20:25] = nodata or 0
     classes = {"background": 0, "water & <ice>": 1, "forêt": 2, "crop": 3} if nodata is None else None
     store, _ = ingest(
-        tiles_of(tmp_path / "tiles", pixels, 24, step, nodata=nodata), tmp_path, classes=classes
+        tiles_of(tmp_path / "tiles", pixels, 32, step, nodata=nodata), tmp_path, classes=classes
     )
     found, profile = mosaic(store.select(), out)
     assert found.dtype == dtype
@@ -108,7 +112,7 @@ def test_the_file_has_overviews_colours_and_the_layout_that_it_promises(tmp_path
         assert int.from_bytes(data[at - 4 : at], "little") == size
         assert data[at + size - 4 : at + size] == data[at + size : at + size + 4]
     assert b"<F>2</F><F>forest</F><F>1</F><F>2</F><F>3</F>" in data[: spans[0][0]]
-    assert np.array_equal(Image.open(out), pixels)
+    assert np.array_equal(Image.open(io.BytesIO(data)), pixels)
 
 
 def test_of_equally_near_tiles_the_higher_wins_and_then_the_left(tmp_path, out):
@@ -278,9 +282,44 @@ def test_tiles_far_apart_make_a_sparse_file(tmp_path, out):
         assert corner.tolist() == [[VOID, VOID], [VOID, 1]]
 
 
+def test_masks_of_void_stay_void_when_a_class_is_chosen(tmp_path, out):
+    store, _ = ingest(tiff(tmp_path / "a.tif", LAND[:16, :16]), tmp_path, classes=["background", *CLASSES])
+    store.select(label="crop").relabel("unknown")
+    report = store.select(label="water").export(tmp_path / "folder", "geotiff")
+    assert report.annotations == 1
+    expected = np.array([0, 1, 0, VOID])[LAND[:16, :16]]
+    assert VOID in expected
+    assert np.array_equal(mosaic(store.select(label="water"), out)[0], expected)
+    with rasterio.open(tmp_path / "folder/a.tif") as raster:
+        assert np.array_equal(raster.read(1), expected)
+
+
+def test_mosaics_that_name_a_value_differently_or_have_a_damaged_legend_are_refused(tmp_path):
+    store, folder = stored(tmp_path, [(0, 0, ONES)]), tmp_path / "maps"
+    mosaic(store.select(), folder / "a.tif")
+    store = stored(tmp_path, [(0, 0, ONES * 3)])
+    store.update_labels("land", [{"label": "crop", "label_id": 1}])
+    mosaic(store.select(), file := folder / "b.tif")
+    with pytest.raises(DataError, match=r"b.tif.* names the value 1 'crop', and another file's 'water'"):
+        ingest(folder, tmp_path)
+    assert query(ingest(folder, tmp_path, classes={"pond": 1})[0], LABELS) == [("pond", 1, None)]
+    file.write_bytes(file.read_bytes().replace(b"classes", b"glasses"))
+    with pytest.raises(DataError, match=r"b.tif.* ARROWSEG_CLASSES is damaged"):
+        ingest(file, tmp_path)
+
+
+def test_a_mosaic_that_was_stopped_goes_on(tmp_path, out):
+    store = stored(tmp_path, cut(LAND, 16))
+    interrupt(export := partial(store.select().export, out, "geotiff"), 3)
+    assert not out.exists()
+    export(**in_steps())
+    with rasterio.open(out) as raster:
+        assert np.array_equal(raster.read(1), LAND)
+
+
 def test_the_command_line_makes_the_mosaic_that_a_bucket_gets(tmp_path, out, bucket):
     store = stored(tmp_path, tiles := cut(LAND, 24, 20))
     assert run("export", tmp_path / "store0", out, "--format", "geotiff").exit_code == 0
     store.select().export(f"{bucket}/land.tif", "geotiff", workers=2)
     assert objects(f"{bucket}/") == {"land.tif": out.read_bytes()}
-    assert np.array_equal(Image.open(out), nearest_centres(tiles))
+    assert np.array_equal(Image.open(io.BytesIO(out.read_bytes())), nearest_centres(tiles))

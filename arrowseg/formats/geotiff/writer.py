@@ -7,7 +7,7 @@ from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import import_extra
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.classmaps.writer import ClassMapWriter
-from arrowseg.formats.common.interface import LEFT_OUT, ExportJob, FormatWriter, Rows, WriteContext
+from arrowseg.formats.common.interface import ExportJob, FormatWriter, Rows, WriteContext
 from arrowseg.formats.geotiff.headers import RASTER_TAG
 from arrowseg.formats.geotiff.mosaic import CogWriter
 from arrowseg.formats.geotiff.pixel_values import VALUES, choose_void, colour_table, has_colours, with_nodata
@@ -50,7 +50,7 @@ class GeoTiffWriter(ClassMapWriter):
             sample.video_id,
             *(f"{sample.video_id}.raster{number + 1}" for number in range(len(rasters))),
         ]
-        if not rasters or any(label != LEFT_OUT for label in masks.label):
+        if not rasters or any(label.label in masks.label for label in self.job.labels):
             pixels = self.class_map(sample, masks, shard.notices)
             shard.folder.write(
                 f"{names.pop(0)}.tif",
