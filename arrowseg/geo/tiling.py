@@ -85,9 +85,9 @@ def lay_tiles(names: Sequence[str], tiles: Sequence[Footprint], *, keeps_neighbo
     a, b, _, d, e, _ = grid.transform
     c, f = map(float, grid.on_map(*corner))
     # A tile that starts at the corner says where that is without any rounding.
-    for own in (tiles[at].grid for at in np.flatnonzero(~boxes[:, :2].any(axis=1)).tolist()):
-        if own.crs == grid.crs and np.abs(grid.pixels_of(own, _SHARES[:1]) - corner).max() < _TOLERANCE:
-            c, f = own.transform[2::3]
+    for there in (tiles[at].grid for at in np.flatnonzero(~boxes[:, :2].any(axis=1)).tolist()):
+        if there.crs == grid.crs and np.abs(grid.pixels_of(there, _SHARES[:1]) - corner).max() < _TOLERANCE:
+            c, f = there.transform[2::3]
     tiling = Tiling(Footprint(Grid(grid.crs, (a, b, c, d, e, f)), width, height), names, boxes)
     if max(width, height) > _MOST_SIDE:
         raise tiling.too_large(f"{_MOST_SIDE:,} pixels a side")

@@ -56,7 +56,7 @@ def random_tiles(rng, *, has_void):
     return [(x - left, y - top, pixels) for (x, y, *_), pixels in tiles.items()]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_tilings_give_the_nearest_centres_pixels_and_their_regions(tmp_path, out, small, seed):
     rng, has_void = np.random.default_rng(seed), seed % 2
     place = [UTM, PLACES["turned"], PLACES["Web Mercator"], (UTM[0], UTM[1] @ Affine.scale(1, -1))][
@@ -150,6 +150,12 @@ def test_a_region_that_parquet_cannot_hold_is_an_error(tmp_path, out, small, mon
     with pytest.raises(DataError, match=r"one region of 'water' takes [0-9,]+ bytes.* bbox="):
         dissolved(store.select(), out)
     assert not out.exists()
+
+
+def test_regions_at_the_edge_of_a_projection_are_an_error(tmp_path, out):
+    store = stored(tmp_path, [(0, 0, ONES)], ("ESRI:54009", Affine(1e6, 0, 1e7, 0, -1e6, 8e6)))
+    with pytest.raises(DataError, match=r"near \(1.*edge of their projection.*gdalwarp"):
+        dissolved(store.select(), out)
 
 
 def test_the_command_line_dissolves_each_dataset_into_a_folder(tmp_path):

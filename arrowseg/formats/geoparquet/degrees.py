@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.geoparquet.parts import Points, Regions, Style, starts_of
+from arrowseg.formats.geoparquet.parts import Points, Regions, Style, off_the_earth, starts_of
 from arrowseg.geo import mercator
 from arrowseg.geo.grids import overriding_grid
 from arrowseg.geo.places import Place
@@ -78,10 +77,7 @@ class Projection:
     def _degrees(self, points: Points) -> _Floats:
         degrees = self.place.degrees(points.astype(np.float64))
         if not np.isfinite(degrees).all():
-            raise DataError(
-                "A region reaches off the Earth, at the edge of its projection. "
-                "Leave its samples out, or warp their labels with `gdalwarp -r near -t_srs EPSG:4326`."
-            )
+            raise off_the_earth(points[~np.isfinite(degrees).all(axis=1)], self.place)
         return degrees
 
 
@@ -92,21 +88,17 @@ def wkb_size(regions: Regions) -> int:
 
 def _style(place: Place, boxes: NDArray[np.int64]) -> Style:
     """By how the grid's lines run and bend in degrees, at the outermost tiles and at some others."""
-    some = boxes[
-        [*boxes.argmin(axis=0), *boxes.argmax(axis=0), *range(0, len(boxes), len(boxes) // _PROBED_TILES + 1)]
-    ]
+    outermost = boxes[[*boxes.argmin(axis=0), *boxes.argmax(axis=0)]]
+    some = np.vstack([outermost, boxes[:: len(boxes) // _PROBED_TILES + 1]])
     middles = (some[:, :2] + some[:, 2:]) / 2
     probes = np.vstack([middles, some[:, :2], some[:, 2:]]).astype(np.float64)
     with np.errstate(all="ignore"):
         here = place.degrees(probes)
         across, down = (place.degrees(probes + axis / _REACH) - here for axis in np.eye(2))
-        pixel = _cross(across, down)
-        bends = [
-            _cross((place.degrees(probes + axis) + place.degrees(probes - axis)) / 2 - here, way)
-            / pixel
-            / _REACH
-            for axis, way in zip(_REACH * np.eye(2), (across, down), strict=True)
-        ]
+        pixel, reaches = _cross(across, down), _REACH * np.eye(2)
+        sags = [(place.degrees(probes + own) + place.degrees(probes - own)) / 2 - here for own in reaches]
+        # In pixels, across the line. A sag along it only spaces the points unevenly.
+        bends = [_cross(sag, way) / pixel / _REACH for sag, way in zip(sags, (across, down), strict=True)]
         # An edge strays by the square of its length.
         longest = 2 * _REACH * np.sqrt(_STRAY / np.abs(bends).max())
         bits = np.clip(np.nan_to_num(np.log2(longest)), 0, _MOST_STEP_BITS)

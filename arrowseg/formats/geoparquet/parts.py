@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.mosaic import FIRST_CLASS, Block
 from arrowseg.geo.places import Place
 from arrowseg.masks.labelmap import LabelMap
@@ -89,6 +90,14 @@ def starts_of(sizes: NDArray[Any]) -> Numbers:
     return np.asarray(np.cumsum(sizes, dtype=np.int64) - sizes)
 
 
+def off_the_earth(points: Points, place: Place) -> DataError:
+    x, y = place.grid().on_map(*points[0])
+    return DataError(
+        f"The regions near ({x:.10g}, {y:.10g}) come too close to the edge of their projection, where the "
+        "Earth ends. Leave those samples out, or warp the labels with `gdalwarp -r near -t_srs EPSG:4326`."
+    )
+
+
 def trace(block: Block, place: Place, style: Style) -> Traced | None:
     """None if it has no class."""
     pixels = LabelMap.from_array(block.codes())
@@ -101,14 +110,17 @@ def trace(block: Block, place: Place, style: Style) -> Traced | None:
         points = points.take(np.repeat(2 * ends[0] - sizes - 1, sizes) - np.arange(len(points)), axis=0)
     exteriors = starts_of(rings)
     firsts, (x, y) = starts_of(sizes)[exteriors], points.T
-    falls = _steps(y, sizes)
+    # By Green's theorem, a ring encloses what lies to the left of its falling edges, less that of the rising.
+    try:
+        falls, swept = _steps(y, sizes), _steps(place.corner_areas(points), sizes)
+    except DataError as error:
+        raise off_the_earth(points, place) from error
     table = records(
         REGION,
         len(rings),
         code=np.repeat(codes, counts),
         area=style.hand * np.add.reduceat(falls * x.astype(np.int64), firsts),
-        ground_area=style.hand
-        * np.add.reduceat(_steps(place.corner_areas(points), sizes) * (falls != 0), firsts),
+        ground_area=style.hand * np.add.reduceat(swept * (falls != 0), firsts),
         rings=rings,
     )
     is_part = np.logical_or.reduceat((x % block.side == 0) | (y % block.side == 0), firsts)
