@@ -41,7 +41,7 @@ class Code(Enum):
     IMAGES_LEFT_OUT = "Images in a compressed tar cannot be referred to, and were not embedded."
     IMAGES_LOST = "The format has no place for images."
     IMAGES_NOT_LINKED = (
-        "A link can neither lie in an archive or a bucket nor lead into one, so images were copied."
+        "Images were copied: a link cannot lie in or lead into an archive or a bucket, or show a chip."
     )
     IRREGULAR_METADATA = (
         "Keys of seamseg's `metadata.bin` do not fit its categories. They are kept in `extra`."

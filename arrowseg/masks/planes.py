@@ -37,10 +37,13 @@ class _Plane(NamedTuple):
     def cut(self, box: PixelBox) -> _Bits:
         x0, y0, x1, y1 = box
         (first, shift), top = divmod(x0 - self.x0, 8), y0 - self.y0
-        bits = np.zeros((y1 - y0, _row_bytes(x1 - x0) + bool(shift)), np.uint8)
-        own = self.bits[max(top, 0) : max(top + len(bits), 0), max(first, 0) : max(first + bits.shape[1], 0)]
-        y, x = max(-top, 0), max(-first, 0)
-        bits[y : y + own.shape[0], x : x + own.shape[1]] = own
+        rows, columns = y1 - y0, _row_bytes(x1 - x0) + bool(shift)
+        own = self.bits[max(top, 0) : max(top + rows, 0), max(first, 0) : max(first + columns, 0)]
+        if own.shape == (rows, columns):
+            bits = own.copy()
+        else:
+            bits, y, x = np.zeros((rows, columns), np.uint8), max(-top, 0), max(-first, 0)
+            bits[y : y + own.shape[0], x : x + own.shape[1]] = own
         if shift:
             # NumPy multiplies bytes several times as quickly as it shifts them left.
             bits = np.asarray(bits[:, :-1] * (1 << shift) | bits[:, 1:] >> 8 - shift, np.uint8)
