@@ -45,6 +45,8 @@ _PIXELS_TO_A_UNIT = 2
 # In the pixels that work is measured in. A shard's threads already use a second core.
 _ROW_WORK = 1 << 10
 _MOST_ROWS_IN_A_SHARD = 1 << 17
+# Comparing boundaries takes about this many times as long as matching does.
+_BOUNDARY_COST = 16
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ def cut_shards(
 ) -> tuple[Runner, list[tuple[slice, ScoreShard]]]:
     """Where to run them, and each shard with its span of the samples."""
     work = (pairing.row_counts(pairing.truth) + pairing.row_counts(pairing.predicted) + 1) * _ROW_WORK
+    work *= _BOUNDARY_COST if settings.metric == "jf" else 1
     total = float(work.sum())
     runner = runner.for_work(total)
     sides = pairing.truth, pairing.predicted

@@ -92,7 +92,7 @@ def ingested(folder, truth, model):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_random_videos_score_as_the_rule_says(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr("arrowseg.scoring.shard._MOST_ROWS_IN_A_SHARD", 100)
+    monkeypatch.setattr("arrowseg.scoring.shard._MOST_ROWS_IN_A_SHARD", 1600)
     truth, model = random_videos(np.random.default_rng(seed), 14)
     del model["v0"], model["v1"][sorted(model["v1"])[1]]
     result = ingested(tmp_path, truth, model).evaluate("model", "truth", "jf", workers=1)

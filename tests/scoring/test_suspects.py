@@ -126,6 +126,8 @@ def test_rows_that_a_selection_leaves_out_are_not_taken_for_absent(tmp_path):
     truth = store.select("area > 500", dataset="truth", label="car")
     result = store.evaluate(store.select("confidence > 0.5", dataset="model"), truth)
     assert kinds(result) == [("missing", "missing", "car")]
+    assert kinds(store.evaluate("model", store.select("area < 0", dataset="truth", video_id="small"))) == []
+    assert kinds(store.evaluate(store.select("area < 0", dataset="model"), "truth")) == []
 
 
 @pytest.mark.parametrize("confidence", [0.95, None])

@@ -77,6 +77,8 @@ def _bad_outline(clues: Clues, oddness: Floats, hits: Clues) -> Floats:
 def _spurious(clues: Clues, pairs: Clues) -> Floats:
     """With no prediction to judge, it is how surely the model finds other objects like it."""
     missed = np.zeros(len(clues))
+    if not len(pairs):
+        return missed
     overall = (len(clues) - 1) / (len(clues) + len(pairs))
     for group in (lambda own: own["truth_label"], _sizes, lambda own: own["sample"]):
         keys = group(clues)
@@ -89,7 +91,7 @@ def _spurious(clues: Clues, pairs: Clues) -> Floats:
     twins = np.where(clues["kind"] == Kind.TWIN, clues["truth_label"], -1)
     twin_share = (_counts(twins, twins) - 1) / (_counts(twins, twins) + _counts(pairs["truth_label"], twins))
     odds = np.where(twins >= 0, twin_share**2, missed + _USUAL_RATE) + _LEAST_ODDS
-    return np.asarray(_USUAL_RATE / (_USUAL_RATE + odds) * (len(pairs) > 0))
+    return np.asarray(_USUAL_RATE / (_USUAL_RATE + odds))
 
 
 def _judged(clues: Clues, hits: Clues, weights: Floats, shares: list[tuple[NDArray[Any], Floats]]) -> Floats:

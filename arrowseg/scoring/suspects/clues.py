@@ -21,6 +21,8 @@ _NEAR_IOU = 0.3
 _TWIN_IOU = 0.9
 # Detectors add faint guesses at other classes. One with under this share of the best's confidence is no vote.
 _FAINT = 0.5
+# A row with this share of it on something lies there.
+_MOSTLY = 0.5
 # Small objects often lie in the boxes of large ones, and seldom in their masks.
 _WEIGHT_OF_LYING_IN_A_BOX = 0.5
 
@@ -178,19 +180,20 @@ class _Search:
 
     def _lone_predictions(self, is_labelled: Flags) -> Clues:
         found, ours, frames = self._all, self._ours, self._chunk.predicted.frame
-        is_class = ~self._theirs.is_background[found.second]
-        is_part = self._is_alike | (ours.is_region[found.first] & is_class)
+        # Where classes may overlap, only a truth of its own class explains a prediction.
+        explains = (
+            self._is_alike if self._settings.classes_overlap else ~self._theirs.is_background[found.second]
+        )
+        is_part = self._is_alike | (ours.is_region[found.first] & explains)
         inside = found.of_first * is_part * self._weight_of_lying_in
-        if self._settings.classes_overlap:
-            inside, is_class = found.of_first * self._is_alike, self._is_alike
-        nearness = np.minimum(self._of_predictions(found.fit * is_class) / MATCH_IOU, 1)
+        nearness = np.minimum(self._of_predictions(found.fit * explains) / MATCH_IOU, 1)
         clearance = (1 - nearness**2) * (1 - self._of_predictions(inside))
         unknown = np.bincount(found.first, found.of_first * self._excuses(), len(frames))
         if self._settings.metric in ("pq", "iou"):
             covered = np.bincount(found.first, found.of_first, len(frames))
             unknown += np.maximum(1 - covered, 0) * self._chunk.has_void(self._settings)[frames]
         is_lone = ours.takes_part & (self._chosen == NONE) & self._is_searched & is_labelled[frames]
-        rows = np.flatnonzero(is_lone & (clearance > 0) & (unknown <= 0.5))
+        rows = np.flatnonzero(is_lone & (clearance > 0) & (unknown <= _MOSTLY))
         rows = rows[~self._is_repeat(rows)]
         clues = self._new(Kind.UNLABELLED, rows, None)
         clues["clearance"] = clearance[rows]
@@ -221,7 +224,7 @@ class _Search:
             is_twin[own.first[(own.fit >= _TWIN_IOU) & self._is_taken[own.second] & is_rival]] = True
         is_claim = self._is_alike | (theirs.is_region[found.second] & ~self._ours.is_background[found.first])
         is_sign = (found.fit >= _NEAR_IOU) & ~self._ours.is_background[found.first]
-        is_sign |= is_claim & ((found.fit >= BACKGROUND_IOU) | (found.of_second >= 0.5))
+        is_sign |= is_claim & ((found.fit >= BACKGROUND_IOU) | (found.of_second >= _MOSTLY))
         clues = self._new(np.where(is_twin[rows], Kind.TWIN, Kind.UNFOUND), None, rows)
         clues["clearance"] = (is_twin | (self._of_truths(is_sign) == 0))[rows]
         return clues
