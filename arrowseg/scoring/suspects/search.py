@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from arrowseg.diagnostics.errors import UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.parallel.readahead import ahead
 from arrowseg.parallel.shards import Runner
-from arrowseg.scoring.interface import NONE, Flags, Numbers
+from arrowseg.scoring.interface import Flags, Numbers
 from arrowseg.scoring.matches import MATCH_IOU, named, nullable, with_exact_ids
 from arrowseg.scoring.pairing import Scored, count_values, keep_values, rows_within
 from arrowseg.scoring.plan import ScoreReport
@@ -90,16 +91,13 @@ def _left_out(side: Sequence[Scored], metric: str) -> list[Scored]:
 
 
 def _search(shard: _Shard) -> Clues:
-    left_out = map(_ids, (shard.truth_left_out, shard.predictions_left_out))
-    scope, settings = (
-        Scope(next(left_out), next(left_out), shard.truth_knows, shard.model_knows),
-        shard.rows.settings,
-    )
-    return np.concatenate(
-        [*ahead(lambda own: find_clues(own, settings, scope), chunks(shard.rows, NoticeLog()))]
-    )
+    left_out = _ids(shard.truth_left_out), _ids(shard.predictions_left_out)
+    scope = Scope(*left_out, shard.truth_knows, shard.model_knows)
+    find = partial(find_clues, settings=shard.rows.settings, scope=scope)
+    # The evaluation has given the warnings already.
+    return np.concatenate([*ahead(find, chunks(shard.rows, NoticeLog()))])
 
 
 def _ids(rows: Sequence[PartSelection]) -> Numbers:
     batches = SelectedParts(rows).batches("annotations", ["annotation_id"])
-    return np.concatenate([np.array([NONE]), *(np.asarray(batch[0]) for batch in batches)])
+    return np.concatenate([np.zeros(0, np.int64), *(np.asarray(batch[0]) for batch in batches)])
