@@ -17,7 +17,13 @@ import numpy as np
 from tests import planting
 from tests.benchmarks.timing import print_race, print_row
 
-_MEASURES = ("planted, of the first half", "planted, of all", "recall", "average precision of images")
+_MEASURES = (
+    "planted, of the first half",
+    "planted, of all",
+    "recall",
+    "faulty, of the images named",
+    "average precision of all images",
+)
 _THRESHOLDS = (0.95, 0.7)
 
 
@@ -68,12 +74,14 @@ def _corners(entries):
     return rows
 
 
-def measured(claims, doubts, planted, images):
+def measured(claims, doubts, planted, images, named):
+    """`named` is how many images have a suspect of ours."""
     from sklearn.metrics import average_precision_score
 
     flags, faulty = planting.found_faults(claims, planted), {entry["image_id"] for _, entry in planted}
     by_image = average_precision_score([own in faulty for own in images], [doubts[own] for own in images])
-    return flags[: (len(flags) + 1) // 2].mean(), flags.mean(), flags.sum() / len(planted), by_image
+    first = np.mean([own in faulty for own in sorted(images, key=doubts.get, reverse=True)[:named]])
+    return flags[: (len(flags) + 1) // 2].mean(), flags.mean(), flags.sum() / len(planted), first, by_image
 
 
 def compared(folder, truth, results, planted):
@@ -90,12 +98,13 @@ def compared(folder, truth, results, planted):
         doubts[ids[row["video_id"]]] = (row["fp"] + row["fn"]) * 1e-6
     for (_, image, *_), score in zip(claims, table["score"].to_pylist(), strict=True):
         doubts[image] += score
-    measures = [measured(claims, doubts, planted, images)]
+    named = len(table["video_id"].unique())
+    measures = [measured(claims, doubts, planted, images, named)]
     for threshold in _THRESHOLDS if "segmentation" not in results[0] else ():
         start = time.perf_counter()
         lists, doubts = objectlab(truth, results, threshold)
         seconds.append(time.perf_counter() - start)
-        measures += [measured(own[: len(claims)], doubts, planted, images) for own in lists]
+        measures += [measured(own[: len(claims)], doubts, planted, images, named) for own in lists]
     return measures, seconds
 
 
