@@ -1,6 +1,6 @@
 """The `extra` column: a JSON object with one top-level key per format."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -12,6 +12,15 @@ from arrowseg.diagnostics.limits import MAX_NESTING
 def pack_extra(key: str, values: Mapping[str, Any]) -> str | None:
     """The text `{key: values}`, or None when there is nothing to keep."""
     return extra_text({key: values}) if values else None
+
+
+def pack_extras(key: str, rows: Sequence[Mapping[str, Any]]) -> list[str | None]:
+    """`pack_extra` of each, which is quicker for many."""
+    lines = msgspec.json.Encoder().encode_lines([{key: values} for values in rows]).decode()
+    texts = lines.split("\n")[:-1]
+    if lines.count("[") + lines.count("{") > 2 * len(rows):
+        check_nesting([dict(values) for values in rows])
+    return [text if values else None for text, values in zip(texts, rows, strict=True)]
 
 
 def unpack_extra(key: str, text: str | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From a column's values to labels, and what those mean."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -32,36 +32,49 @@ def label_features(
     found: Found, column: str | None, named: Sequence[Label], follows: Dataset | None, like: Dataset | None
 ) -> Labelling:
     """`named` are the user's names for numbers. They win over those of the dataset that is followed."""
+    if column is None and _USUAL_COLUMN in found.layer.properties.names():
+        column = _USUAL_COLUMN
     values, notes = _values(found, column)
-    known = follows.labels if follows else ()
-    by_number = {label.label_id: label for label in (*_blank_of(like), *known, *named)}
-    labels: dict[str, Label] = {}
-    by_value, numbers = {}, {}
-    for key in dict.fromkeys(zip(map(type, values), values, strict=True)):
-        value = _plain(key[1], column)
-        if isinstance(value, int):
-            label = numbers[value] = by_number.get(value) or Label(made_up_name(value), value)
-        else:
-            label = Label(value or NO_LABEL)
-        by_value[key] = labels.setdefault(label.label, label).label
-    if told := [f"{n} as {own.label!r}" for n, own in sorted(numbers.items())[:_MOST_TOLD] if not named]:
-        more = ", and so on" if len(numbers) > _MOST_TOLD else ""
-        notes.append(f"Read {', '.join(told)}{more}. To change that, give names in classes= (--classes).")
-
-    names, taken = {label.label for label in known}, {label.label_id for label in known}
-    new = [
-        label
-        if label.label_id not in taken and label not in _blank_of(like)
-        else replace(label, label_id=None)
-        for label in ({own.label: own for own in named} | dict(sorted(labels.items()))).values()
-        if label.label not in names
-    ]
-    blank = {key for key in by_value if _plain(key[1], column) is None}
-    keys = list(zip(map(type, values), values, strict=True))
-    nameless = [place for place, key in enumerate(keys) if key in blank] if blank else []
-    if len(nameless) == len(values):
+    plain = {value: _plain(value, column) for value in dict.fromkeys(values)}
+    if set(plain.values()) == {None}:
         raise DataError(f"its column {column!r} is empty. Give another as label_column= (--label-column).")
-    return Labelling(list(map(by_value.__getitem__, keys)), new, nameless, notes)
+    known, blank = follows.labels if follows else (), _blank_of(like)
+    by_number = {label.label_id: label for label in (*blank, *known, *named)}
+    numbers = {
+        own: by_number.get(own) or Label(made_up_name(own), own) for own in plain.values() if type(own) is int
+    }
+    labels = {
+        value: numbers[own] if isinstance(own, int) else Label(own or NO_LABEL)
+        for value, own in plain.items()
+    }
+    if numbers and not named:
+        notes.append(_note_of(numbers))
+    # A number that stands for no class is no label's id.
+    used = sorted({Label(own.label) if own in blank else own for own in labels.values()}, key=_order)
+    return Labelling(
+        [labels[value].label for value in values],
+        _not_among([*named, *used], known),
+        [place for place, value in enumerate(values) if plain[value] is None],
+        notes,
+    )
+
+
+def _order(label: Label) -> tuple[str, bool]:
+    return label.label, label.label_id is None
+
+
+def _not_among(labels: Sequence[Label], known: Sequence[Label]) -> list[Label]:
+    """The first of each name that is new. One whose id is taken is left to be given another."""
+    found, taken = {label.label: label for label in known}, {label.label_id for label in known}
+    for label in labels:
+        found.setdefault(label.label, replace(label, label_id=None) if label.label_id in taken else label)
+    return list(found.values())[len(known) :]
+
+
+def _note_of(numbers: Mapping[int, Label]) -> str:
+    told = [f"{number} as {numbers[number].label!r}" for number in sorted(numbers)[:_MOST_TOLD]]
+    more = ", and so on" if len(numbers) > _MOST_TOLD else ""
+    return f"Read {', '.join(told)}{more}. To change that, give names in classes= (--classes)."
 
 
 def meaning_of(names: Collection[str], like: Dataset | None) -> tuple[Meaning, int]:
@@ -82,33 +95,35 @@ def meaning_of(names: Collection[str], like: Dataset | None) -> tuple[Meaning, i
 
 
 def _values(found: Found, column: str | None) -> tuple[list[Any], list[str]]:
+    """For each feature, as keys of a dict. With them come the report's notes."""
     properties = found.layer.properties
     names = properties.names()
     mend = f"one of {listed(names)} as label_column= (--label-column)"
-    if column is None and _USUAL_COLUMN not in names:
+    if column is None:
         note = f"Every feature has the label {found.name!r}. To change that, give {mend}."
         return [found.name] * len(found.layer.ids), [note] if names else []
-    if column is not None and column not in names:
+    if column not in names:
         mend = f"Give {mend}" if names else "It has none, so leave out label_column= (--label-column)"
         raise UsageError(f"{found.file} has no column {column!r}. {mend}.")
-    values = properties.column(column or _USUAL_COLUMN)
-    if not {list, dict, bytes}.isdisjoint(map(type, values)):
-        raise DataError(
-            f"its column {column or _USUAL_COLUMN!r} holds neither names nor numbers. Give {mend}."
-        )
-    # NaN is not equal to itself, so each would be a value of its own.
-    return [value if value == value else None for value in values], []
+    values = properties.column(column)
+    types = set(map(type, values))
+    if types & {list, dict, bytes}:
+        raise DataError(f"its column {column!r} holds neither names nor numbers. Give {mend}.")
+    if types & {bool, float}:
+        # True would be the key 1, and each NaN a key of its own.
+        values = [str(own).lower() if type(own) is bool else own if own == own else None for own in values]
+    return values, []
 
 
 def _plain(value: Any, column: str | None) -> int | str | None:
     """A class's number, its name, or None."""
-    if value is None or isinstance(value, bool):
-        return None if value is None else str(value).lower()
+    if value is None:
+        return None
     if not isinstance(value, int | float | Decimal):
         return str(value).strip() or None
     if not -(2**63) < value < 2**63 or value % 1:
         raise DataError(
-            f"its column {column or _USUAL_COLUMN!r} has {value}, which is an amount and no class. "
+            f"its column {column!r} has {value}, which is an amount and no class. "
             "Give a column of names or whole numbers as label_column= (--label-column)."
         )
     return number if (number := int(value)) >= 0 else str(number)

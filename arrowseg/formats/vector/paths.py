@@ -47,7 +47,7 @@ class Paths(NamedTuple):
         return self.points[self.table["start"][path] : self.table["end"][path]]
 
     def take(self, rows: Places) -> "Paths":
-        table = self.table[rows]
+        table = self.table.take(rows)
         counts = table["end"] - table["start"]
         shifts = np.repeat(table["end"] - np.cumsum(counts), counts)
         return Paths.of(self.points.take(shifts + np.arange(len(shifts)), axis=0), table, counts)
@@ -82,7 +82,7 @@ def meeting(boxes: Floats, box: Floats) -> NDArray[np.bool_]:
 
 def box_around(boxes: Floats) -> Floats:
     """Of some boxes, or of some points."""
-    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, -2:].max(axis=0)])
+    return np.array([boxes[:, 0].min(), boxes[:, 1].min(), boxes[:, -2].max(), boxes[:, -1].max()])
 
 
 def grown(boxes: Floats, margin: Any) -> Floats:

@@ -88,7 +88,8 @@ def _by_system(frames: Sequence[Frame]) -> dict[System, dict[str, Footprint]]:
 
 def _drawing(paths: Paths, frame: Footprint, ids: NDArray[np.int64], video_id: str) -> Drawing | None:
     """The masks are drawn here only to be looked at. Encoding them costs far more, and is left to shards."""
-    features, numbers = np.unique(paths.table["feature"], return_inverse=True)
+    numbers = _counted(paths.table["feature"])
+    features = paths.table["feature"][numbers.searchsorted(np.arange(numbers[-1] + 1))]
     try:
         runs = draw_features(paths.points.tobytes(), paths.table.tobytes(), frame.height, frame.width)
     except DataError as error:

@@ -4,7 +4,7 @@ A projection holds only so far from its home. Beyond, a vertex has no place, or 
 across the samples. So features are chosen in degrees, and one that reaches too far is first cut short.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,14 @@ _EVERYWHERE = np.array([-np.inf, -np.inf, np.inf, np.inf])
 # Added to a box, this makes it go all round the Earth.
 _ROUND = np.array([-np.inf, 0, np.inf, 0])
 
+# Longitudes may run from 0 to 360 and cross its end, and rounding takes a latitude just past a pole.
+_MOST_DEGREES = (2 * TURN, POLE + 0.01)
+
+_MISNAMED = (
+    "If x and y are swapped, swap them back. If the file is in another system, name it with `ogr2ogr -a_srs`."
+)
+_TOO_FAR = "Clip the layer to the samples' surroundings, as `ogr2ogr -clipsrc` does."
+
 
 class Features:
     """The paths of a layer, in its own system."""
@@ -48,7 +56,8 @@ class Features:
                 return self.system.carry((own[edges] + own[edges + 1]) / 2, geodetic)[:, 0] * unit
 
             points = self.system.carry(own, geodetic) * unit
-            self._check(self.paths, (np.abs(points) <= (2 * TURN, POLE + 0.01)), self.system)
+            if not (np.abs(box_around(points)) <= np.tile(_MOST_DEGREES, 2)).all():
+                raise self._fault(self.paths, np.abs(points) <= _MOST_DEGREES, self.system, _MISNAMED)
             if not self.system.is_same(geodetic):
                 points = np.hstack([points, own])
             paths = continuous(self.paths._replace(points=points), None if self.system.degrees else middles)
@@ -67,21 +76,14 @@ class Features:
             direct = self.system.carry(paths.points[:, 2:], target)
             with np.errstate(invalid="ignore"):
                 points = np.where(np.abs(direct - points) < _SAME_SIDE, direct, points)
-        self._check(paths, np.isfinite(points), target)
+        if not (is_finite := np.isfinite(points)).all():
+            raise self._fault(paths, is_finite, target, _TOO_FAR)
         return paths._replace(points=points)
 
-    def _check(self, paths: Paths, is_sound: NDArray[np.bool_], where: System) -> None:
-        if is_sound.all():
-            return
+    def _fault(self, paths: Paths, is_sound: NDArray[np.bool_], where: System, mend: str) -> DataError:
         point = int(is_sound.argmin()) // 2
         x, y = paths.points[point, :2]
-        mend = "Clip the layer to the samples' surroundings, as `ogr2ogr -clipsrc` does."
-        if where is self.system:
-            mend = (
-                "If x and y are swapped, swap them back. If the file is in another system, name that with "
-                "`ogr2ogr -a_srs`."
-            )
-        raise DataError(
+        return DataError(
             f"its feature {self._ids[paths.feature_at(point)]} has the point ({x:.10g}, {y:.10g}), which "
             f"has no place in {where.name!r}. {mend}"
         )
@@ -98,19 +100,28 @@ class _Surroundings:
         # By two probes, since the box's farthest place may lie between them.
         spare = 2 * (around[2:] - around[:2]) / (_PROBES - 1)
         self._near = around + np.concatenate([-spare, spare])
+        # One at which the projection is sure to hold, and which is no pole.
+        self._latitude = np.clip((around[1] + around[3]) / 2, 1 - POLE, POLE - 1)
         self._is_all_round = self._near[2] - self._near[0] > TURN / 2
 
     def projected(self, degrees: Floats) -> Floats:
-        if not self._target.degrees and np.abs(degrees[:, 1]).max(initial=0) > _LAST_LATITUDE:
+        """A longitude past the edge of a map of the world lies beyond it."""
+        if self._target.degrees or not len(degrees):
+            return degrees / self._unit
+        west, south, east, north = box_around(degrees)
+        if max(-south, north) > _LAST_LATITUDE:
             last = _LAST_LATITUDE if self._is_cylinder else POLE
             degrees = np.clip(degrees, (-np.inf, -last), (np.inf, last))
-        return self._target.geodetic.carry(degrees / self._unit, self._target, goes_over=True)
+        carry = partial(self._target.geodetic.carry, target=self._target)
+        # Going over rounds otherwise than GeoPandas does, so it is kept for where it matters.
+        ends = np.array([[west, self._latitude], [east, self._latitude]]) / self._unit
+        return carry(degrees / self._unit, goes_over=not _agree(carry(ends), carry(ends, goes_over=True)))
 
     def chosen(self, paths: Paths, boxes: Floats) -> Paths:
         """Each path that comes near, at each of its longitudes that does: 190 is also -170."""
         window = self._window()
         # A long edge is straight in the samples' system, and so bulges in degrees.
-        wide = grown(boxes, (boxes[:, 2:] - boxes[:, :2]).max(axis=1, initial=0) / 2)
+        wide = grown(boxes, np.maximum(*(boxes[:, 2:] - boxes[:, :2]).T) / 2)
         # A path that is wider than the world would lie on itself.
         is_single = boxes[:, 2] - boxes[:, 0] > TURN + ROUNDING
         is_polar = self._is_all_round and self._repeats()
@@ -123,7 +134,8 @@ class _Surroundings:
         order = np.argsort(rows, kind="stable")
         paths = paths.take(rows[order])
         shifts = np.repeat(list(found), list(map(len, found.values())))[order]
-        paths.points[:, 0] += np.repeat(shifts, paths.counts)
+        if shifts.any():
+            paths.points[:, 0] += np.repeat(shifts, paths.counts)
         boxes = boxes[rows[order]] + np.outer(shifts, (1, 0, 1, 0))
         too_far = np.flatnonzero(
             (boxes[:, :2] < window[:2]).any(axis=1) | (boxes[:, 2:] > window[2:]).any(axis=1)
@@ -148,8 +160,7 @@ class _Surroundings:
 
     def _repeats(self) -> bool:
         """Whether a whole turn leads back to the same place, as it does on a map around a pole."""
-        lon, lat = (self._near[:2] + self._near[2:]) / 2
-        lat = np.clip(lat, 1 - POLE, POLE - 1)
+        lon, lat = (self._near[0] + self._near[2]) / 2, self._latitude
         return _agree(*self.projected(np.array([[lon - TURN / 2, lat], [lon + TURN / 2, lat]])))
 
 

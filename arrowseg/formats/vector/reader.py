@@ -19,7 +19,7 @@ from arrowseg.formats.vector.layer import Layer
 from arrowseg.formats.vector.placing import Coverage, coverage_of
 from arrowseg.formats.vector.samples import Share, ShareReader, prepare
 from arrowseg.io.volumes.location import Location
-from arrowseg.model.extras import pack_extra
+from arrowseg.model.extras import pack_extras
 
 _KEY = "vector"
 # A row costs about as much as this many pixels, beside those of its box.
@@ -91,7 +91,7 @@ def _extras(layer: Layer, is_drawn: NDArray[np.bool_]) -> NDArray[Any]:
     extras, places = np.empty(len(is_drawn), object), np.flatnonzero(is_drawn).tolist()
     for start in range(0, len(places), _ROWS_AT_ONCE):
         some = places[start : start + _ROWS_AT_ONCE]
-        extras[some] = [pack_extra(_KEY, row) for row in layer.properties.rows(some)]
+        extras[some] = pack_extras(_KEY, layer.properties.rows(some))
     return extras
 
 

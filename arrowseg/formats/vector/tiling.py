@@ -32,7 +32,7 @@ def shared_out(paths: Paths, frames: Sequence[Footprint], boxes: Floats) -> Iter
     def below(some: Places, rows: Places, thinned: dict[int, Floats]) -> Iterator[tuple[int, Paths]]:
         """The frames are halved again and again, so a point is looked at once for each halving."""
         box = box_around(boxes[some])
-        rows = rows[meeting(path_boxes[rows], box)]
+        rows = rows[meeting(path_boxes.take(rows, axis=0), box)]
         if not len(rows):
             return
         thinned = {
@@ -64,6 +64,8 @@ def _thinned(points: Floats, own: Floats, box: Floats) -> Floats:
 
 def _taken(paths: Paths, rows: Places, thinned: dict[int, Floats]) -> Paths:
     """Without a look at the points that were thinned away."""
+    if not thinned:
+        return paths.take(rows)
     table, places = paths.table[rows], rows.searchsorted(list(thinned))
     table["end"][places] = table["start"][places]
     taken = paths._replace(table=table).take(np.arange(len(rows)))
@@ -73,10 +75,9 @@ def _taken(paths: Paths, rows: Places, thinned: dict[int, Floats]) -> Paths:
 def _in_pixels(points: Floats, grid: Grid) -> Floats:
     """By GDAL's own steps, since their rounding decides for a point on the centre of a pixel."""
     a, b, c, d, e, f = grid.transform
+    x, y = points.T
     if b == d == 0:
-        return np.asarray((-c / a, -f / e) + points * (1 / a, 1 / e))
+        return np.column_stack([-c / a + x * (1 / a), -f / e + y * (1 / e)])
     scale = 1 / (a * e - b * d)
-    origin = np.array([b * f - c * e, c * d - a * f]) * scale
-    return np.asarray(
-        origin + points[:, :1] * (e * scale, -d * scale) + points[:, 1:] * (-b * scale, a * scale)
-    )
+    across = (b * f - c * e) * scale + x * (e * scale) + y * (-b * scale)
+    return np.column_stack([across, (c * d - a * f) * scale + x * (-d * scale) + y * (a * scale)])
