@@ -206,6 +206,14 @@ void shapes(Bytes input) {
     const Rule rule = input.data[2] % 3;
     Mask mask = {.height = input.data[0], .width = input.data[1]};
     finish(&mask, shape_draw(&mask, paths, rule == LINE ? 1 : path_count, rule, &(int64_t){MAX_PIXELS}));
+    /* The same paths as one feature of a map, in two parts. */
+    FeaturePath parts[4];
+    for (size_t i = 0; i < path_count; i++) {
+        const int64_t start = paths[i].points - points, ring = ring_is_clockwise(paths[i]) ? CLOCKWISE : ANTICLOCKWISE;
+        parts[i] = (FeaturePath){0, i / 2, i == rule ? TRACE : ring, start, start + paths[i].count};
+    }
+    mask = (Mask){.height = input.data[0], .width = input.data[1]};
+    finish(&mask, feature_draw(&mask, points, parts, paths[0].count ? path_count : 0, &(int64_t){MAX_PIXELS}));
     free(points);
 }
 

@@ -11,9 +11,13 @@ from arrowseg.io.volumes.location import Location
 _PAPERWORK = re.compile(r"readme|licen[sc]e", re.IGNORECASE)
 
 
+def is_paperwork(file: Location) -> bool:
+    return bool(_PAPERWORK.match(file.name))
+
+
 def note_stranger(notices: NoticeLog, file: Location) -> None:
     """Count a file that is not read. A download's README and licence are no loss."""
-    if not _PAPERWORK.match(file.name):
+    if not is_paperwork(file):
         note_unknown(notices, file)
 
 

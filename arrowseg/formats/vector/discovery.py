@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from arrowseg.diagnostics.errors import DataError, StoreError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
+from arrowseg.formats.common.gaps import is_paperwork
+from arrowseg.formats.common.pairing import is_photo
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.vector.geojson import is_feature_collection, read_geojson
 from arrowseg.formats.vector.geoparquet import is_geoparquet, read_geoparquet
@@ -17,11 +19,7 @@ from arrowseg.io.volumes.location import Location
 
 _GEOPACKAGE, _SHAPEFILE = ".gpkg", ".shp"
 _JSON, _PARQUET = (".geojson", ".json"), (".geoparquet", ".parquet")
-# What lies beside the features in a download: parts of a Shapefile, indexes, styles and papers.
-_COMPANIONS = (
-    *(".shx", ".dbf", ".prj", ".cpg", ".sbn", ".sbx", ".qix", ".qpj", ".gpkg-wal", ".gpkg-shm"),
-    *(".qml", ".qmd", ".sld", ".lyr", ".xml", ".txt", ".md", ".html", ".pdf"),
-)
+_LABEL_SUFFIXES = (".json", ".txt")
 _GLANCE, _MOST_NAMED = 200, 20
 
 
@@ -49,14 +47,24 @@ def is_vector_file(file: Location) -> bool:
 
 def has_only_features(folder: Location) -> bool:
     entries = folder.entries(_GLANCE)
-    others = [entry for entry in entries if not entry.name.lower().endswith(_COMPANIONS)]
-    return bool(others) and all(not is_folder and is_vector_file(folder / name) for name, is_folder in others)
+    if any(entry.is_folder or is_photo(entry.name) for entry in entries):
+        return False
+    return _strangers(folder, [entry.name for entry in entries]) == []
 
 
-def has_features(folder: Location) -> bool:
-    return folder.is_folder() and any(
-        is_vector_file(folder / name) for name in islice(folder.walk(), _GLANCE)
+def has_features(folder: Location, *, among_labels: bool) -> bool:
+    """At any depth. Unless `among_labels`, nothing else there may be another format's labels."""
+    others = _strangers(folder, list(islice(folder.walk(), _GLANCE))) if folder.is_folder() else None
+    return others is not None and (
+        among_labels or not any(is_photo(name) or name.lower().endswith(_LABEL_SUFFIXES) for name in others)
     )
+
+
+def _strangers(folder: Location, names: Sequence[str]) -> list[str] | None:
+    """Those that are no papers and share no layer's name, as its parts and styles do. None with no layer."""
+    starts = tuple(f"{splitext(name)[0]}." for name in names if is_vector_file(folder / name))
+    others = [name for name in names if not name.startswith(starts) and not is_paperwork(folder / name)]
+    return others if starts else None
 
 
 def read_layer(source: Location, wanted: str | None, notices: NoticeLog) -> Found:

@@ -22,6 +22,7 @@ from arrowseg.io.volumes.location import Location
 from arrowseg.model.extras import pack_extras
 
 _KEY = "vector"
+_OTHER_SUFFIXES = (".fgb", ".geojsonl", ".geojsons", ".gml", ".kml", ".kmz", ".topojson")
 # A row costs about as much as this many pixels, beside those of its box.
 _ROW_WORK = 1 << 12
 _ROWS_AT_ONCE = 1 << 14
@@ -32,9 +33,16 @@ def detect(path: Location) -> bool:
 
 
 def detect_with(path: Location, options: Mapping[str, Any]) -> bool:
-    return any(options.get(name) for name in ("like", "images", "label_column", "layer")) and has_features(
-        path
-    )
+    return has_features(path, among_labels=bool(options.get("label_column") or options.get("layer")))
+
+
+def doubt(path: Location) -> str | None:
+    suffix = path.suffix.lower() if path.is_file() else ""
+    if suffix in _OTHER_SUFFIXES:
+        return "Its features can be read once it is a GeoPackage, which `ogr2ogr out.gpkg FILE` makes."
+    if suffix == ".parquet" and not detect(path):
+        return "It lacks GeoParquet's metadata, or is damaged. Write it with GeoPandas's to_parquet."
+    return None
 
 
 def plan(

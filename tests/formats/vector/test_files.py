@@ -36,6 +36,7 @@ from tests.formats.vector.maps import (
     write_geojson,
     write_tiff,
 )
+from tests.io.places import placed
 
 FIELDS = boxes((1, 1, 9, 9), (20, 5, 40, 12), crop=["blé", "米"])
 SQUARE = FIELDS.to_crs(4326).geometry[0].__geo_interface__
@@ -60,6 +61,13 @@ def test_a_shapefile_is_read_from_its_download(tmp_path, store, kind, inner):
     store.ingest(archive, like="tiles", label_column="crop")
     assert_same(stored(store), expected)
     assert rows(store, "label") == [("blé",), ("米",), ("米",)]
+
+
+@pytest.mark.parametrize("suffix", [".shp", ".gpkg", ".parquet"])
+def test_a_layer_is_read_from_a_bucket(tmp_path, store, request, suffix):
+    file = save(FIELDS, tmp_path / "download" / f"fields{suffix}")
+    store.ingest(placed("bucket", file.parent, request), like="tiles")
+    assert_same(stored(store), rasterios(load(file), grid(2, 1)))
 
 
 def test_the_command_line_draws_a_layer_on_scenes(tmp_path):
@@ -115,6 +123,18 @@ def test_a_feature_collection_is_not_taken_for_coco(tmp_path, store):
     for name, source in (("file", file), ("folder", file.parent)):
         store.ingest(source, like="tiles", name=name)
         assert rows(store, "tool", name) == [("vector",)]
+
+
+def test_a_stray_layer_does_not_make_a_folder_of_other_labels_one_of_features(tmp_path, store):
+    save(FIELDS, tmp_path / "model" / "area.geojson")
+    (tmp_path / "model" / "0_0.txt").write_text("0 0.1 0.1 0.9 0.1 0.5 0.9\n")
+    store.ingest(tmp_path / "model", like="tiles", classes=["wheat"])
+    assert rows(store, "tool", "model") == [("yolo",)]
+
+
+def test_another_kind_of_vector_file_is_told_how_to_become_one_that_is_read(tmp_path, store):
+    with pytest.raises(DataError, match=r"ogr2ogr out\.gpkg"):
+        store.ingest(save(FIELDS, tmp_path / "fields.fgb"), like="tiles")
 
 
 def test_geojson_keeps_its_properties_as_they_are(tmp_path, store):
