@@ -19,6 +19,8 @@ from arrowseg.formats.vector.systems import System
 _REACHES = (40, 10, 2, 0.25, 0)
 # An edge that is cut is followed in steps of so many degrees.
 _STEP = 0.01
+# An edge is straight in the samples' system, so in degrees it bulges: by under half its length, and this.
+_MOST_BULGE = 20
 _PROBES = 33
 # Mercator has no place for a pole.
 _LAST_LATITUDE = POLE - 1e-4
@@ -112,16 +114,27 @@ class _Surroundings:
         if max(-south, north) > _LAST_LATITUDE:
             last = _LAST_LATITUDE if self._is_cylinder else POLE
             degrees = np.clip(degrees, (-np.inf, -last), (np.inf, last))
-        carry = partial(self._target.geodetic.carry, target=self._target)
         # Going over rounds otherwise than GeoPandas does, so it is kept for where it matters.
-        ends = np.array([[west, self._latitude], [east, self._latitude]]) / self._unit
-        return carry(degrees / self._unit, goes_over=not _agree(carry(ends), carry(ends, goes_over=True)))
+        goes_over = not self._is_on_map(np.array([west, east])).all()
+        return self._target.geodetic.carry(degrees / self._unit, self._target, goes_over=goes_over)
+
+    def _is_on_map(self, longitudes: Floats) -> NDArray[np.bool_]:
+        """Whether each lies between the edges of the map of the world, if that has any."""
+        points = np.column_stack([longitudes, np.full(len(longitudes), self._latitude)]) / self._unit
+        carry = partial(self._target.geodetic.carry, points, self._target)
+        return np.asarray(np.isclose(carry(), carry(goes_over=True), rtol=0, atol=_SAME_PLACE).all(axis=1))
+
+    def _reach_the_map(self, boxes: Floats) -> NDArray[np.bool_]:
+        """Beyond its edges a map in Mercator goes on, but one in Mollweide shows no place."""
+        if self._is_cylinder or not len(boxes) or self._is_on_map(box_around(boxes)[::2]).all():
+            return np.ones(len(boxes), np.bool_)
+        west, east = boxes[:, 0] + ROUNDING, boxes[:, 2] - ROUNDING
+        return self._is_on_map(west) | self._is_on_map((west + east) / 2) | self._is_on_map(east)
 
     def chosen(self, paths: Paths, boxes: Floats) -> Paths:
         """Each path that comes near, at each of its longitudes that does: 190 is also -170."""
         window = self._window()
-        # A long edge is straight in the samples' system, and so bulges in degrees.
-        wide = grown(boxes, np.maximum(*(boxes[:, 2:] - boxes[:, :2]).T) / 2)
+        wide = grown(boxes, np.minimum(np.maximum(*(boxes[:, 2:] - boxes[:, :2]).T) / 2, _MOST_BULGE))
         # A path that is wider than the world would lie on itself.
         is_single = boxes[:, 2] - boxes[:, 0] > TURN + ROUNDING
         is_polar = self._is_all_round and self._repeats()
@@ -129,7 +142,8 @@ class _Surroundings:
         for shift in (0,) if is_polar else (0, -TURN, TURN):
             back = np.array([shift, 0, shift, 0])
             is_near = meeting(wide, near - back) & meeting(boxes, window - back)
-            found[shift] = np.flatnonzero(is_near & ~is_single if shift else is_near)
+            rows = np.flatnonzero(is_near & ~is_single if shift else is_near)
+            found[shift] = rows[self._reach_the_map(boxes[rows] + back)]
         rows = np.concatenate(list(found.values()))
         order = np.argsort(rows, kind="stable")
         paths = paths.take(rows[order])

@@ -247,6 +247,12 @@ def test_rings_around_a_pole_hold_it(tmp_path, own):
     assert_same(stored(ingested(tmp_path, frame, tiles)[0]), expected)
 
 
+def test_the_corners_of_a_map_of_the_world_stay_empty(tmp_path):
+    tiles = {"world": Tile("ESRI:54009", Affine(3e5, 0, -1.92e7, 0, -3e5, 9.6e6), 128, 64)}
+    frame = layer([shapely.box(150, 40, 180, 70), shapely.box(-180, -70, -140, -30)], 4326)
+    assert_same(stored(ingested(tmp_path, frame, tiles)[0]), rasterios(frame, tiles))
+
+
 def test_a_long_edge_is_straight_in_the_samples_system_as_in_rasterio(tmp_path):
     frame, tiles = layer([shapely.box(10, 50, 20, 54)], 4326), around(15, 54.09, UTM, PIXEL * 10)
     assert_same(stored(ingested(tmp_path, frame, tiles)[0]), rasterios(frame, tiles))
