@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.io.images.files import band_rank
 from arrowseg.io.images.thumbnails import Thumbnail, photo_thumbnail, pieced_thumbnail
 from arrowseg.io.images.tiff_blocks import TiffBlocks
+from arrowseg.model.placements import TIFF, placement_of
 from arrowseg.read.frame_index import DatasetFacts, DatasetReader, PartIndex
 from arrowseg.storage.selections import PartSelection
 
@@ -42,11 +44,15 @@ class ThumbnailReader:
         )
         size = int(sizes[0][row]), int(sizes[1][row])
         image = index.windowed(row, asset, blob, size, frame)
-        if image.tiff is None and (
-            found := photo_thumbnail(index.image_bytes(asset, blob), side, asset.path)
-        ):
-            return found
-        return pieced_thumbnail(image.pixels, size, side, _nodata(image.tiff) if image.tiff else None)
+        if (placement := placement_of(asset.path)) and blob[1] < 0:
+            # Its file would have to be made. Its pixels come straight from the scene, or from the PNGs.
+            scene = replace(asset, path=placement.pieces[0].path)
+            tiff = index.windowed(row, scene, blob, size, frame).tiff if placement.suffix == TIFF else None
+        elif (tiff := image.tiff) is None:
+            data = index.image_bytes(asset, blob)
+            if found := photo_thumbnail(data, side, asset.path):
+                return found
+        return pieced_thumbnail(image.pixels, size, side, _nodata(tiff) if tiff else None)
 
     def _open(self, part: int) -> tuple[PartIndex, list[NDArray[Any]]]:
         if part not in self._opened:

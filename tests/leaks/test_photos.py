@@ -176,10 +176,11 @@ def test_photos_in_an_archive_or_in_the_store_are_compared(tmp_path, embed):
     assert groups_of(store.select()) == [["a", "b"]]
 
 
-def write_tiff(path, planes, **profile):
+def write_tiff(path, planes, x=0, **profile):
     count, height, width = planes.shape
     profile |= {"count": count, "height": height, "width": width, "dtype": planes.dtype}
-    with rasterio.open(path, "w", "GTiff", transform=rasterio.Affine.scale(2, -2), **profile) as raster:
+    corner = rasterio.Affine(2, 0, 500_000 + 2 * x, 0, -2, 6_000_000)
+    with rasterio.open(path, "w", "GTiff", crs=32633, transform=corner, **profile) as raster:
         raster.write(planes)
 
 
@@ -197,6 +198,20 @@ def test_deep_images_of_many_bands_match_their_copies_in_8_bits(tmp_path):
         for file in sorted(tmp_path.glob("*.*")):
             writer.add_sample(file.stem, width=384, height=384, image=file.name, splits=file.stem)
     assert groups_of(store.select()) == [["deep", "float", "plain", "six"]]
+
+
+def test_tiles_of_one_scene_are_compared_by_their_own_windows(tmp_path):
+    for folder in ("labels", "scenes"):
+        (tmp_path / folder).mkdir()
+    scene = np.hstack([own.resize((128, 128)) for own in (CAT, CUP, CAT)])
+    write_tiff(tmp_path / "scenes/scene.tif", np.moveaxis(scene, 2, 0))
+    for at in range(3):
+        write_tiff(tmp_path / f"labels/{at}.tif", np.ones((1, 128, 128), np.uint8), x=128 * at)
+    store = Store.create(tmp_path / "store")
+    store.ingest(tmp_path / "labels", images=tmp_path / "scenes", workers=1)
+    for at in range(3):
+        store.select(video_id=at).move_to_split(f"fold{at}")
+    assert groups_of(store.select()) == [["0", "2"]]
 
 
 def test_a_scene_is_never_held_whole(tmp_path, monkeypatch):

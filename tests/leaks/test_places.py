@@ -5,6 +5,7 @@ import networkx
 import numpy as np
 import pytest
 import shapely
+import shapely.affinity
 from pyproj import Transformer
 from rasterio import Affine
 
