@@ -138,11 +138,21 @@ def _is_grey(thumbnail: Thumbnail) -> bool:
 
 
 def _is_flat(cells: _Floats, side: int) -> bool:
-    """The edge of nodata or of a black bar is no detail, since many images have it in the same place."""
-    has_detail = np.abs(cells - _blurred(cells)) >= _DETAIL_LEVELS * np.clip(_NOISY_SIDE / side, 1, 3)
-    if (is_black := cells < 0.5).any():
-        has_detail &= _blurred(is_black, 2) == 0
-    return bool(np.count_nonzero(has_detail) < _DETAIL_SHARE * cells.size)
+    """It has neither fine detail above the noise that so small an image may have, nor coarser detail."""
+    is_black, noise = cells < 0.5, min(max(_NOISY_SIDE / side, 1), _MOST_NOISE)
+    if _has_detail(cells, is_black, _DETAIL_LEVELS * noise):
+        return False
+    blocks = (len(cells) // 2, 2) * 2
+    coarse, has_black = cells.reshape(blocks).mean(axis=(1, 3)), is_black.reshape(blocks).any(axis=(1, 3))
+    return not _has_detail(coarse, has_black, _DETAIL_LEVELS)
+
+
+def _has_detail(cells: _Floats, is_black: Flags, levels: float) -> bool:
+    """The edge of nodata or of a black bar is none, since many images have it in the same place."""
+    stands_out = np.abs(cells - _blurred(cells)) >= levels
+    if is_black.any():
+        stands_out &= _blurred(is_black, 2) == 0
+    return bool(np.count_nonzero(stands_out[1:-1, 1:-1]) >= _DETAIL_SHARE * cells.size)
 
 
 def _resized(plane: Image.Image, size: tuple[int, int]) -> _Floats:
