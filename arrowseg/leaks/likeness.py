@@ -144,7 +144,7 @@ def _is_flat(cells: _Floats, side: int) -> bool:
         return False
     blocks = (len(cells) // 2, 2) * 2
     coarse, has_black = cells.reshape(blocks).mean(axis=(1, 3)), is_black.reshape(blocks).any(axis=(1, 3))
-    return not _has_detail(coarse, has_black, _DETAIL_LEVELS)
+    return not _has_detail(coarse, np.asarray(has_black), _DETAIL_LEVELS)
 
 
 def _has_detail(cells: _Floats, is_black: Flags, levels: float) -> bool:
