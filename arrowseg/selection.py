@@ -98,8 +98,8 @@ class Selection:
         """A narrower selection.
 
         Args:
-            where, params, dataset, split, video_id, label, kind, status, annotation_id, bbox, near, tables:
-                As for `Store.select`.
+            where, params, dataset, split, video_id, label, kind, status: As for `Store.select`.
+            annotation_id, bbox, near, tables: As there too.
 
         >>> cars.where("area > ?", params=[1_000_000]).count()
         0

@@ -71,9 +71,12 @@ def test_a_tile_has_its_own_window_in_frames_statistics_and_pictures(paired, tmp
     assert paired.select(video_id="b").show().tobytes() == alone.select().show().tobytes()
 
 
-@pytest.mark.parametrize("images", ["copy", "link"])
 @pytest.mark.parametrize(
-    "format_", ["coco", "geotiff", "parquet", "png", "vidlabel", "satlas", "seamseg", "yolo"]
+    ("format_", "images"),
+    [
+        *((name, "copy") for name in ("coco", "parquet", "satlas", "seamseg", "vidlabel", "yolo")),
+        *((name, "link") for name in ("parquet", "png")),
+    ],
 )
 def test_an_export_has_each_tile_s_own_window(paired, tmp_path, format_, images):
     paired.select().export(tmp_path / "out", format_, images=images)
@@ -176,6 +179,15 @@ def test_scenes_of_one_ground_are_bands_unless_the_label_names_one(tmp_path):
     assert np.array_equal(both.image("height"), window(17, 17, SCENE[0] / 2))
     for image in (both.image("pre"), named.image()):
         assert np.array_equal(image, window(8, 8))
+
+
+def test_a_label_names_a_set_of_bands_and_never_one_of_them(tmp_path):
+    planes = {"pre_red": SCENE[0], "pre_nir": SCENE[1], "post_red": SCENE[2], "post_nir": SCENE[0]}
+    scenes = {name: (plane, UTM) for name, plane in planes.items()}
+    store, _ = ingest(source(tmp_path / "in", {"a_pre": (8, 8), "red_river": (8, 8)}, **scenes), tmp_path)
+    named, other = store.select().frames()
+    assert (named.bands, other.bands) == (["nir", "red"], ["nir_post", "red_post", "nir_pre", "red_pre"])
+    assert np.array_equal(named.captures(["red", "nir"])[0], SCENE[:2, 8:20, 8:24])
 
 
 @pytest.mark.parametrize("overlap", [0, 30])

@@ -95,7 +95,7 @@ def test_only_the_rest_is_read_and_the_report_is_the_same(store, source, tmp_pat
     assert store.vacuum(retain=timedelta(0), dry_run=True).files == ()
 
 
-@pytest.mark.parametrize("format_", ["coco", "coco-panoptic", "yolo", "png", "vidlabel"])
+@pytest.mark.parametrize("format_", ["coco", "coco-panoptic", "yolo", "png", "vidlabel", "geotiff"])
 def test_other_formats_go_on_too(store, source, tmp_path, read, format_):
     first = Store.create(tmp_path / "first")
     first.ingest(source, workers=1)

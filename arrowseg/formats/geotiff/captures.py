@@ -42,32 +42,42 @@ def as_assets(video_id: str, pieces: Mapping[Scene, Piece], width: int, height: 
     for scene in sorted(pieces, key=lambda scene: (scene.date, -scene.bands, scene.name)):
         of_date[scene.date].append(scene)
     assets: list[Asset] = []
+    words = set(filter(str.isalpha, words_in(video_id)))
     for digits, scenes in of_date.items():
         frame, layers = assets[-1].frame + 1 if assets else 0, _layers(tuple(scenes))
-        # As the label `a_pre` does of the scenes `pre` and `post`.
-        words = set(filter(str.isalpha, words_in(video_id))) - {_PHOTO}
-        named = [band for band in layers if words.issuperset(words_in(band))]
-        for band in named or layers:
-            if path := _path({scene: pieces[scene] for scene in layers[band]}, width, height):
-                assets.append(Asset(path, _PHOTO if len(named) == 1 else band, frame, *as_capture(digits)))
+        # As the label `a_pre` names one of the scenes `pre` and `post`.
+        named = [layer for layer in layers if layer.words and words.issuperset(layer.words)]
+        is_named = len({layer.words for layer in named}) == 1
+        for layer in named if is_named else layers:
+            if path := _path({scene: pieces[scene] for scene in layers[layer]}, width, height):
+                assets.append(Asset(path, layer.band if is_named else str(layer), frame, *as_capture(digits)))
     return assets
 
 
+class _Layer(NamedTuple):
+    band: str
+    # What tells it from others of that band.
+    words: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "_".join(self.words if self.band == _PHOTO and self.words else [self.band, *self.words])
+
+
 @lru_cache(maxsize=1024)
-def _layers(scenes: tuple[Scene, ...]) -> dict[str, list[Scene]]:
-    """The files of each band of one date. Those that no usual name tells apart get the words that do."""
+def _layers(scenes: tuple[Scene, ...]) -> dict[_Layer, list[Scene]]:
+    """The files of each image of one date."""
     usual = {scene: band_in(scene.stem, scene.bands) or _PHOTO for scene in scenes}
-    layers: dict[str, list[Scene]] = {}
+    layers: dict[_Layer, list[Scene]] = {}
     for scene, band in usual.items():
+        layer = _Layer(band)
         rivals = [other for other in scenes if usual[other] == band and _is_rival(scene, other)]
         if any(other.bands >= scene.bands for other in rivals):
-            words = words_in(scene.stem)
             rivals = [other for other in rivals if other.bands == scene.bands] or rivals
-            shared = set(words).intersection(*(words_in(other.stem) for other in rivals))
-            band = "_".join(word for word in words if word not in shared) or band
-        if any(_is_rival(scene, other) for other in layers.get(band, ())):
-            band = scene.name.replace("/", "_")
-        layers.setdefault(band, []).append(scene)
+            shared = set.intersection(*(set(words_in(own.stem)) for own in (scene, *rivals)))
+            layer = _Layer(band, tuple(word for word in words_in(scene.stem) if word not in shared))
+        if any(_is_rival(scene, other) for other in layers.get(layer, ())):
+            layer = _Layer(band, tuple(words_in(scene.name)))
+        layers.setdefault(layer, []).append(scene)
     return layers
 
 

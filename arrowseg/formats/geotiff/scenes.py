@@ -109,8 +109,8 @@ def _on_same_ground(video_id: str, label: Footprint, scenes: Sequence[Scene]) ->
 def _in_scenes(
     video_id: str, date: str, label: Footprint, index: "_Index", notices: NoticeLog
 ) -> Images | None:
-    near = index.near(label)
-    others = [scene for scene in near if label.turn_onto(scene.footprint) is None]
+    same_ground = index.same_ground(label)
+    others = [scene for scene in index.near(label) if scene not in same_ground]
     pieces = _pieces(label, others)
     timely = [scene for scene in pieces if date and scene.date and may_agree([date], [scene.date])]
     timely = timely or [scene for scene in pieces if not (date and scene.date)]
@@ -125,7 +125,7 @@ def _in_scenes(
             )
     if timely:
         notices.add(Code.NO_IMAGE, _IN_PART, video_id)
-    elif pieces or (len(others) < len(near) and not _most_alike(video_id, index.same_ground(label))):
+    elif pieces or (same_ground and not _most_alike(video_id, same_ground)):
         notices.add(Code.NO_IMAGE, _OTHER_DATES, video_id)
     return None
 
@@ -180,7 +180,16 @@ class _Index:
         return [self._listed[number] for number in sorted(self._tree.query(_box(label.box(0.25))))]
 
     def same_ground(self, label: Footprint) -> list[Scene]:
-        return [scene for scene in self.near(label) if label.turn_onto(scene.footprint) is not None]
+        west, south, east, north = label.box(-1)
+        return [
+            scene
+            for scene in self.near(label)
+            if west <= scene.box[0]
+            and south <= scene.box[1]
+            and scene.box[2] <= east
+            and scene.box[3] <= north
+            if label.turn_onto(scene.footprint) is not None
+        ]
 
     def in_other_systems(self, label: Footprint) -> Iterator[Scene]:
         if self._systems - {label.grid.crs, None} and (box := _in_degrees(label)):
