@@ -33,6 +33,6 @@ _FLAG_SETTINGS: dict[Takes, dict[str, Any]] = {
     Takes.NAMES: {"metavar": "A,B,...", "type": _names},
     Takes.NAMES_OR_FILE: {"metavar": "A,B,...|FILE", "type": _names_or_file},
     Takes.FILE: {"metavar": "FILE"},
-    Takes.FOLDER: {"metavar": "DIR"},
+    Takes.FOLDER: {"metavar": "PATH"},
     Takes.PATHS: {"metavar": "PATH", "multiple": True, "callback": lambda _, __, paths: [*paths] or None},
 }

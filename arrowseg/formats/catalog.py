@@ -4,7 +4,7 @@ Detection, the command line, the error messages and the manual's tables all come
 named and not imported, so that it loads only when it is used.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 
@@ -17,6 +17,7 @@ class Takes(Enum):
     NAMES = auto()
     # Names, or the path of a file that lists them.
     NAMES_OR_FILE = auto()
+    # Or a folder, if the reader can use one.
     FILE = auto()
     FOLDER = auto()
     # One path or several, each a file or a folder. A reader gets a list.
@@ -28,7 +29,7 @@ class Option:
     """A keyword of `ingest` or `export`, and a flag of that command. Formats that share a name share one."""
 
     name: str
-    takes: Takes
+    takes: Takes = field(compare=False)
     help: str
     choices: tuple[str, ...] = ()
 
@@ -75,7 +76,8 @@ _CLASSES = Option(
 _CONFIG = Option("config", Takes.FILE, "A training config that declares tasks")
 _DISSOLVE = Option("dissolve", Takes.SWITCH, "Write a row for each region of a class, joined across tiles")
 _FLATTEN = Option("flatten", Takes.SWITCH, "Write one layer for each image, so that masks hide each other")
-_IMAGES = Option("images", Takes.FOLDER, "The folder or archive of the photos")
+_IMAGES = Option("images", Takes.FOLDER, "The folder or archive of the photos, or for a map one scene")
+_SCENES = replace(_IMAGES, takes=Takes.FILE)
 _LABEL_COLUMN = Option("label_column", Takes.TEXT, "The column that has each feature's class")
 _KIND = Option("kind", Takes.TEXT, "Whether the values are classes, or else amounts", ("mask", "raster"))
 _LAYER = Option("layer", Takes.TEXT, "The layer to read, where there are several")
@@ -131,7 +133,7 @@ FORMATS = (
         Reading(
             "vector.reader",
             "a GeoJSON, GeoPackage, Shapefile or GeoParquet file",
-            (_LABEL_COLUMN, _LAYER, _IMAGES, _CLASSES),
+            (_LABEL_COLUMN, _LAYER, _SCENES, _CLASSES),
         ),
     ),
     Format(
@@ -271,7 +273,7 @@ FORMATS = (
         "labels --images scenes",
         "geotiff.md",
         Reading(
-            "geotiff.reader", "a .tif file, or a folder of them", (_CLASSES, _KIND, _VOID, _IMAGES, _SPLITS)
+            "geotiff.reader", "a .tif file, or a folder of them", (_CLASSES, _KIND, _VOID, _SCENES, _SPLITS)
         ),
         Writing("geotiff.writer", "GeoTiffWriter", (_VOID,)),
     ),

@@ -296,3 +296,12 @@ def test_what_a_raster_cannot_hold_is_refused(tmp_path, value, options, message)
     file = tiff(tmp_path / "a.tif", np.full((4, 4), value, np.float32))
     with pytest.raises((DataError, UsageError), match=message):
         ingest(file, tmp_path, **{"kind": "raster"} | options)
+
+
+def test_images_may_be_one_scene_among_others(tmp_path):
+    root = source(tmp_path / "in", scene=(SCENE, UTM), other=(255 - SCENE, UTM))
+    store = Store.create(tmp_path / "store")
+    store.ingest(root / "labels", images=root / "images/scene.tif")
+    assert_windows(store.select(dataset="labels"))
+    store.ingest(root / "labels/b.tif", images=root / "images/scene.tif")
+    assert np.array_equal(store.select(dataset="b").frames()[0].image(), window(*CORNERS["b"]))

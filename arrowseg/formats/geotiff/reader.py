@@ -67,6 +67,7 @@ def plan(
     splits: Sequence[Location] = (),
 ) -> list[DatasetPlan[Tile]]:
     path, void = source.path, check_void(void)
+    scene, images = (images, None) if images and images.is_file() else (None, images)
     if path.is_file():
         folder, name = path.parent, path.stem
         members = read_split_lists(splits, {path.stem: name, path.name: name}.get, source.notices)
@@ -85,7 +86,12 @@ def plan(
             by_name=False,
             is_sidecar=is_sidecar,
         )
-    tiles = _with_scenes(source, folder, layout, are_named=images is not None)
+    if scene:
+        labelled = {
+            id_: MapFiles(own.map, None, own.splits) for id_, own in layout.samples.items() if own.map
+        }
+        layout = Layout(labelled, scene.parent, layout.class_file)
+    tiles = _with_scenes(source, folder, layout, scene or images)
     maps = [folder / tile.files.map for tile in tiles.values() if tile.files.map]
     first, table, legend = _first_look(maps)
     items = [Item(id_, tile, first.width * first.height if first else 0) for id_, tile in tiles.items()]
@@ -149,12 +155,16 @@ def _categories(maps: Sequence[Location]) -> dict[int, str]:
     return names
 
 
-def _with_scenes(source: Source, folder: Location, layout: Layout, *, are_named: bool) -> dict[str, Tile]:
-    samples = layout.samples
+def _with_scenes(source: Source, folder: Location, layout: Layout, given: Location | None) -> dict[str, Tile]:
+    """`given` is the option `images`."""
+    samples, are_named = layout.samples, given is not None
     maps = {video_id: folder / files.map for video_id, files in samples.items() if files.map}
     own = set(maps.values())
     is_alone = source.path != folder and not are_named
-    names = [] if is_alone else [name for name in layout.photos.walk() if layout.photos / name not in own]
+    if given and given.is_file():
+        names = [given.name]
+    else:
+        names = [] if is_alone else [name for name in layout.photos.walk() if layout.photos / name not in own]
     if not are_named and layout.photos == folder:
         paired = {files.photo for files in samples.values()}
         names = [

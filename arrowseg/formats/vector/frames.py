@@ -30,11 +30,16 @@ def frames_of_like(rows: Rows) -> list[Frame]:
     return frames
 
 
-def frames_of_scenes(folder: Location, source: Location, notices: NoticeLog) -> list[Frame]:
-    names = list(folder.walk())
+def folder_of(images: Location) -> Location:
+    """`images` is one scene, or a folder of them."""
+    return images.parent if images.is_file() else images
+
+
+def frames_of_scenes(images: Location, source: Location, notices: NoticeLog) -> list[Frame]:
+    folder, names = folder_of(images), [images.name] if images.is_file() else list(images.walk())
     scenes = photos_by_stem(name for name in names if name.lower().endswith(SUFFIXES))
     if not scenes:
-        raise DataError(f"{folder} has no GeoTIFF. Give the folder of the scenes as images= (--images).")
+        raise DataError(f"{images} has no GeoTIFF. Give a scene, or their folder, as images= (--images).")
     for name in sorted(set(names).difference(scenes.values())):
         if not is_sidecar(name) and (folder / name).stem != source.stem:
             note_stranger(notices, folder / name)

@@ -13,7 +13,7 @@ from arrowseg.formats.classmaps.class_lists import Classes, read_classes
 from arrowseg.formats.common.interface import DatasetPlan, Item, Source
 from arrowseg.formats.common.reading import blame
 from arrowseg.formats.vector.discovery import has_features, has_only_features, is_vector_file, read_layer
-from arrowseg.formats.vector.frames import Frame, frames_of_like, frames_of_scenes
+from arrowseg.formats.vector.frames import Frame, folder_of, frames_of_like, frames_of_scenes
 from arrowseg.formats.vector.labels import NO_LABEL, Labelling, label_features, meaning_of
 from arrowseg.formats.vector.layer import Layer
 from arrowseg.formats.vector.placing import Coverage, coverage_of
@@ -58,7 +58,7 @@ def plan(
     if (images is None) == (source.like is None):
         raise UsageError(
             f"{source.path} holds features on a map, which need samples to be drawn on. Give either like= "
-            "(--like) with a dataset of tiles, or images= (--images) with a folder of GeoTIFFs."
+            "(--like) with a dataset of tiles, or images= (--images) with a GeoTIFF or a folder of them."
         )
     named = [] if classes is None else read_classes(classes).labels
     found = read_layer(source.path, layer, source.notices)
@@ -75,7 +75,7 @@ def plan(
     _note_gaps(source.notices, frames, coverage)
     _note_features(source.notices, found.layer, labelling, is_drawn)
     meaning, fill = meaning_of(set(labelling.names), source.like)
-    read = ShareReader(images or found.file.parent)
+    read = ShareReader(folder_of(images) if images else found.file.parent)
     return [
         DatasetPlan(
             found.name,
