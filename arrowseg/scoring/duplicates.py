@@ -42,7 +42,7 @@ def _dropped(rows: pa.Table, iou: float) -> Numbers:
     areas = np.where(is_mask, rows["area"].fill_null(0), (corners[:, 2:] - corners[:, :2]).prod(axis=1))
     # Group by group, and in each from the strongest row to the weakest.
     turns = painting_order(np.asarray(rows["confidence"]), areas)[::-1]
-    turns = turns[((is_mask | is_box) & (areas > 0))[turns]]
+    turns = turns[((is_mask | is_box) & (areas > 0) & _have_peers(groups, areas, iou))[turns]]
     turns = turns[np.argsort(groups[turns], kind="stable")]
     ends, is_dropped = groups[turns].searchsorted(groups[turns], "right"), np.zeros(len(rows), bool)
     for start in range(0, len(turns), _BLOCK_ROWS):
@@ -59,6 +59,15 @@ def _dropped(rows: pa.Table, iou: float) -> Numbers:
             if not is_dropped[row]:
                 is_dropped[weaker] = True
     return np.asarray(rows["annotation_id"].filter(is_dropped))
+
+
+def _have_peers(groups: Numbers, areas: Floats, iou: float) -> Numbers:
+    """Whether a rival is near enough in area, since an IoU is at most their ratio. A pixel is slack."""
+    order, flags = np.lexsort((areas, groups)), np.zeros(len(groups), bool)
+    smaller, larger = order[:-1], order[1:]
+    are_near = (groups[smaller] == groups[larger]) & (areas[smaller] + 1 >= iou * areas[larger])
+    flags[smaller[are_near]] = flags[larger[are_near]] = True
+    return flags
 
 
 def _alike(
