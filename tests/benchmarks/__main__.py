@@ -17,6 +17,7 @@ from tests.benchmarks import (
     locations,
     mosaic,
     peers,
+    report,
     resuming,
     scale,
     scoring,
@@ -71,6 +72,7 @@ RACES = {
     leaks.assign_splits: (1,),
     sources.many_polygons: (400,),
     viewer.viewer: (810,),
+    report.report: (810,),
     curation.label_map_writes: (30, 20),
 }
 
