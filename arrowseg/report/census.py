@@ -1,6 +1,7 @@
 """A selection's samples and rows as narrow tables, which the report's SQL counts."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from enum import StrEnum
 
 import numpy as np
@@ -97,6 +98,16 @@ class Census:
     def class_numbers(self, dataset: str, labels: pa.Array) -> NDArray[np.int32]:
         own = self.classes.filter(pc.equal(self.classes["dataset"], dataset))
         return np.asarray(own["class"].take(pc.index_in(labels, own["label"])))
+
+    def alone(self, sample: int) -> PartSelection:
+        """One sample with its chosen rows, and only the frames that those start on."""
+        for selected in self.selections:
+            if sample < selected.samples.count:
+                break
+            sample -= selected.samples.count
+        row = int(np.flatnonzero(selected.samples.flags())[sample])
+        [(_, piece)] = selected.cut([slice(row, row + 1)])
+        return replace(piece, keeps_frames=False)
 
     def _rows(self, selected: PartSelection, sample_numbers: NDArray[np.int32]) -> pa.Table:
         columns = ["annotation_id", "start_frame", "label", "kind", "area", "is_crowd", *BOX_COLUMNS]

@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from PIL import Image
 
 from arrowseg.diagnostics.reports import counted
 from arrowseg.model.palette import shared_colors
 from arrowseg.paint.overlay import Painter
-from arrowseg.query.filter_rows import narrow_parts
-from arrowseg.query.filters import Filter
 from arrowseg.render.sheet import photo_of
 from arrowseg.render.views import View, around, choose_views
 from arrowseg.report import rules
 from arrowseg.report.census import Census
 from arrowseg.report.charts import short
 from arrowseg.report.findings import Finding
-from arrowseg.storage.selections import PartSelection
+from arrowseg.storage.selections import PartSelection, RowSet
 
 _SHOWN = 6
 # Twice the size on the page, for dense screens.
@@ -46,16 +45,15 @@ def _of_rows(census: Census, finding: Finding) -> Iterator[Example]:
     lacks = rules.lacking_splits(census).to_pylist() if finding.name == "rare" else []
     splits = {own["class"]: own["splits"] for own in lacks}
     for case in cases.to_pylist():
-        [sample] = census.samples.slice(case["sample"], 1).to_pylist()
-        chosen = _in_sample(census, sample["dataset"], sample["video_id"])
-        chosen = narrow_parts(census.engine, Filter().with_ids("case", case["annotation_id"]), chosen)
-        [view] = choose_views(census.engine.snapshot, chosen, None, crops=False, limit=1)
+        selected = census.alone(case["sample"])
+        is_case = pc.equal(selected.columns("annotations", ["annotation_id"])[0], case["annotation_id"])
+        view = _first_view(census, replace(selected, annotations=RowSet.of(is_case.to_numpy())))
         [row] = view.rows
         if row.box is not None and row.kind != "raster":
             reach = _SURROUNDINGS if finding.name == "specks" else 0
             x0, y0, x1, y1 = row.box
             window = around(
-                (x0 - reach, y0 - reach, x1 + reach, y1 + reach), sample["width"], sample["height"]
+                (x0 - reach, y0 - reach, x1 + reach, y1 + reach), view.sample.width, view.sample.height
             )
             view = replace(view, window=window, is_crop=True)
         detail = f"not in {', '.join(splits[case['class']])}" if splits else _detail(case, row.area or 0)
@@ -79,18 +77,17 @@ def _of_leaks(census: Census, finding: Finding) -> Iterator[Example]:
     firsts = np.unique(finding.cases["group"], return_index=True)[1][: _SHOWN // 2]
     for number, pair in enumerate(finding.cases.take(firsts).to_pylist(), 1):
         for side in ("",) if pair["reason"] == "sample" else ("", "other_"):
-            chosen = _in_sample(census, pair[f"{side}dataset"], pair[f"{side}video_id"])
-            [view] = choose_views(census.engine.snapshot, chosen, None, crops=False, limit=1)
+            is_own = [pc.field(name) == pair[side + name] for name in ("dataset", "video_id")]
+            sample = census.samples.filter(is_own[0] & is_own[1])["sample"][0].as_py()
+            view = _first_view(census, census.alone(sample))
             if pair["reason"] == "photo":
                 view = replace(view, frame=pair[f"{side}frame"], rows=[])
-            detail = "one sample" if pair["reason"] == "sample" else f"same {pair['reason']}, pair {number}"
+            detail = "one sample" if pair["reason"] == "sample" else f"{pair['reason']} {number}"
             yield Example(_picture(view), ", ".join(pair[f"{side}splits"]), detail, _where(census, view))
 
 
-def _in_sample(census: Census, dataset: str, video_id: str) -> list[PartSelection]:
-    wanted = Filter().narrowed("dataset", (dataset,)).narrowed("video_id", (video_id,))
-    chosen = narrow_parts(census.engine, wanted, census.selections)
-    return [replace(selected, keeps_frames=False) for selected in chosen]
+def _first_view(census: Census, selected: PartSelection) -> View:
+    return choose_views(census.engine.snapshot, [selected], None, crops=False, limit=1)[0]
 
 
 def _picture(view: View) -> Image.Image | None:

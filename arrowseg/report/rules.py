@@ -14,7 +14,7 @@ FEWEST_MASKS = 5
 # A speck is this many times under its class's lower quartile, both in pixels and as a share of its frame.
 SPECK_RATIO = 30
 # It is also tiny by itself: a far car is no speck, however near the others are.
-SPECK_PIXELS, SPECK_FRAME_PARTS = 32, 5000
+SPECK_PIXELS, SPECK_FRAME_PARTS = 16, 10_000
 # A fragmented mask has this many times the pieces of its class's upper quartile. Stuff is seen through
 # leaves and fences, so it takes far more.
 THING_RATIO, STUFF_RATIO, STUFF_PIECES = 8, 25, 100

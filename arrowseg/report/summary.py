@@ -115,7 +115,7 @@ def _verdict(inspection: Inspection, finding: Finding) -> Verdict:
         if len(details) > _LINES_SHOWN:
             details[_LINES_SHOWN - 1 :] = [f"And {len(details) - _LINES_SHOWN + 1:,} more such splits."]
         if finding.name == "rare":
-            text += f" of {counted(len(finding.cases['class'].unique()), 'label')}"
+            text += f", {counted(len(finding.cases['class'].unique()), 'label')}"
         return Verdict("found", text, finding.meaning, details)
     if finding.name == "leaks":
         leaks = inspection.leaks

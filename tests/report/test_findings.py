@@ -34,7 +34,7 @@ def test_what_is_normal_is_not_flagged(tmp_path):
         {"mask": square(SIDE - 2, SIDE - 2, 2)},
         {"mask": dots(60), "is_crowd": True},
         {"mask": square(50, 90, 2), "is_crowd": True},
-        {"mask": square(100, 100, 7)},
+        {"mask": square(100, 100, 5)},
         {"mask": dots(5)},
         {"mask": square(10, 70, 30)},
         {"mask": square(18, 70, 30)},
@@ -66,7 +66,7 @@ def test_small_objects_in_small_frames_are_no_specks(tmp_path):
         writer.add_sample("small", width=16, height=16, splits="train")
         writer.add_annotations([{"label": "cell", "mask": square(4, 4, 4, 16)}], "small")
         writer.add_sample("large", width=2000, height=2000, splits="train")
-        writer.add_annotations([{"label": "cell", "mask": square(4, 4, 20, 2000)}], "large")
+        writer.add_annotations([{"label": "cell", "mask": square(4, 4, 15, 2000)}], "large")
     assert found(store.select()) == {}
 
 

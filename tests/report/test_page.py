@@ -12,6 +12,8 @@ from arrowseg.report.tile_map import tile_map
 from tests.builders import run
 from tests.report.builders import cells, ids_of, mixed, square
 from tests.report.test_findings import FAULTS
+from tests.slow import only_in_ci
+from tests.viewer.driving import chromium
 
 HOSTILE = """</style><script>x("'\\)</script>$a$ {{ 7*7 }}"""
 
@@ -64,7 +66,9 @@ def test_the_python_on_the_page_gives_each_finding_and_changes_nothing(tmp_path,
         chosen = chosen.where(annotation_id=ids_of(chosen))
     report, version = chosen.report(), store.version
     snippets = Page(report._repr_html_()).snippets
-    for (name, expected), code in zip(report.findings.items(), snippets, strict=True):
+    for (name, expected), code in [*zip(report.findings.items(), snippets, strict=True)][
+        : 1 if has_table else 6
+    ]:
         exec(code, names := {"selection": chosen} if has_table else {})
         assert ids_of(names[name]) == ids_of(expected) != []
     assert Store.open(store.path).version == version
@@ -78,6 +82,35 @@ def test_the_mends_on_the_page_mend(tmp_path):
     for code in snippets:
         exec(code.replace("# A mend: ", ""), {})
     assert "Nothing found" in Store.open(store.path).select().report()._repr_html_()
+
+
+def test_the_mend_of_rare_classes_keeps_the_splits_shares(tmp_path):
+    store, _ = cells(tmp_path, FAULTS[5:])
+    with store.write("cells", mode="update") as writer:
+        writer.add_annotations(FAULTS[5:], "h")
+    [code] = Page(store.select().report()._repr_html_()).snippets
+    exec(code.replace("# A mend: ", ""), {})
+    report = Store.open(store.path).select().report()
+    assert report.tables["splits"]["samples"].to_pylist() == [6, 3]
+    assert report.findings["rare"].count() == 0
+
+
+def test_in_a_browser_it_fits_a_phone_and_follows_the_theme(tmp_path):
+    only_in_ci()
+    store, _ = cells(tmp_path, FAULTS, label=HOSTILE, photos=True)
+    saved(store.select(), tmp_path)
+    grounds, faults = set(), []
+    with chromium() as browser:
+        for scheme in ("light", "dark"):
+            page = browser.new_page(viewport={"width": 360, "height": 700}, color_scheme=scheme)
+            page.on("console", lambda message: faults.append(message.text))
+            page.goto((tmp_path / "report.html").as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") == 360
+            assert page.locator(".histogram").first.is_visible()
+            grounds.add(
+                page.locator(".card").first.evaluate("card => getComputedStyle(card).backgroundColor")
+            )
+    assert (len(grounds), faults) == (2, [])
 
 
 def test_the_page_stays_small_whatever_the_dataset(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from arrowseg import Store, masks
 from tests.builders import rows_of
 from tests.report.builders import mixed
+from tests.slow import only_in_ci
 from tests.test_compatibility import STORES
 
 GRID = 16
@@ -115,6 +116,16 @@ def test_a_row_filter_keeps_its_negatives_and_a_sample_filter_does_not(store):
     assert keyed(chosen.report()) == counted(store, chosen, chosen=lambda sample: sample["height"] < 40)
 
 
+def test_a_sample_where_nobody_looked_for_a_label_is_no_negative(tmp_path):
+    store = Store.create(tmp_path / "store")
+    with store.write("tiles") as writer:
+        writer.add_labels([{"label": "dam"}, {"label": "silo"}])
+        for name in ("dam", "silo"):
+            writer.add_sample(name, width=8, height=8, extra={"satlas": {"annotated": [name]}})
+    [counts] = store.select(label="dam").report().tables["datasets"].to_pylist()
+    assert (counts["samples"], counts["unlabelled"], counts["negatives"]) == (2, 1, 1)
+
+
 def test_a_selection_that_names_status_decides_for_itself(store):
     rejected = store.select(status="rejected")
     assert keyed(rejected.report()) == counted(store, rejected, rejected.to_arrow().to_pylist())
@@ -150,6 +161,8 @@ def test_a_released_store(tmp_path):
     "folder", ["seamseg-coco", "satlas", "satlas-pretrain", "satlas-raw", "coco-instances"]
 )
 def test_the_corpus(corpus, tmp_path, folder):
+    if folder not in ("seamseg-coco", "satlas"):
+        only_in_ci()
     store = Store.create(tmp_path / "store")
     store.ingest(corpus / folder, workers=1)
     assert keyed(store.select().report(workers=1)) == counted(store, store.select())
