@@ -68,9 +68,11 @@ class Census:
 
     def __init__(self, engine: Engine, filter_: Filter) -> None:
         self.engine = engine
-        self.selections = select_samples(engine, filter_, NoticeLog(), keep_empty=True, unlabelled=True)
-        names = dict.fromkeys(selected.dataset for selected in self.selections)
-        self.datasets = {name: engine.snapshot.dataset(name) for name in names}
+        selections = select_samples(engine, filter_, NoticeLog(), keep_empty=True, unlabelled=True)
+        datasets = map(engine.snapshot.dataset, dict.fromkeys(selected.dataset for selected in selections))
+        # Nobody looked for a label in a dataset that lacks it.
+        self.datasets = {own.name: own for own in datasets if not filter_.labels or filter_.kept_labels(own)}
+        self.selections = [selected for selected in selections if selected.dataset in self.datasets]
         self.classes = _classes(self.datasets.values(), filter_)
         samples, members, rows, first = [], [], [], 0
         for selected in self.selections:

@@ -17,7 +17,7 @@ from arrowseg.render.views import View, around, choose_views
 from arrowseg.report import rules
 from arrowseg.report.census import Census
 from arrowseg.report.charts import short
-from arrowseg.report.findings import Finding
+from arrowseg.report.findings import Finding, Inspection
 from arrowseg.storage.selections import PartSelection, RowSet
 
 _SHOWN = 6
@@ -36,8 +36,10 @@ class Example:
     where: str
 
 
-def examples(census: Census, finding: Finding) -> list[Example]:
-    return list((_of_leaks if finding.name == "leaks" else _of_rows)(census, finding))
+def examples(inspection: Inspection, finding: Finding) -> list[Example]:
+    if finding.name == "leaks":
+        return list(_of_leaks(inspection.census, inspection.leaks.examples()))
+    return list(_of_rows(inspection.census, finding))
 
 
 def _of_rows(census: Census, finding: Finding) -> Iterator[Example]:
@@ -72,10 +74,9 @@ def _detail(case: Mapping[str, Any], area: int) -> str:
     return f"{size}, usually {short(case['usual'])}" if "usual" in case else size
 
 
-def _of_leaks(census: Census, finding: Finding) -> Iterator[Example]:
-    """One pair of each of the first groups, as their bare photos."""
-    firsts = np.unique(finding.cases["group"], return_index=True)[1][: _SHOWN // 2]
-    for number, pair in enumerate(finding.cases.take(firsts).to_pylist(), 1):
+def _of_leaks(census: Census, pairs: pa.Table) -> Iterator[Example]:
+    """The same photo is shown bare, since its two sets of labels may differ."""
+    for number, pair in enumerate(pairs[: _SHOWN // 2].to_pylist(), 1):
         for side in ("",) if pair["reason"] == "sample" else ("", "other_"):
             is_own = [pc.field(name) == pair[side + name] for name in ("dataset", "video_id")]
             sample = census.samples.filter(is_own[0] & is_own[1])["sample"][0].as_py()
@@ -94,14 +95,11 @@ def _picture(view: View) -> Image.Image | None:
     photo = photo_of(view, view.image(None, None))
     if photo is None and not any(row.box and row.mask for row in view.rows):
         return None
-    labels = view.dataset.labels
-    return Painter(photo, view.window, _CELL, is_crop=view.is_crop).paint(
-        view.rows, labels, shared_colors(labels)
-    )
+    labels, painter = view.dataset.labels, Painter(photo, view.window, _CELL, is_crop=view.is_crop)
+    return painter.paint(view.rows, labels, shared_colors(labels))
 
 
 def _where(census: Census, view: View) -> str:
     dataset = f"{view.dataset.name}/" if len(census.datasets) > 1 else ""
-    return f"{dataset}{view.sample.video_id}" + (
-        f", frame {view.frame}" if view.dataset.meaning.videos else ""
-    )
+    frame = f", frame {view.frame}" if view.dataset.meaning.videos else ""
+    return f"{dataset}{view.sample.video_id}{frame}"

@@ -96,10 +96,9 @@ class Inspection:
 
     def _cases(self, name: str) -> pa.Table:
         if name == "duplicates":
-            ids = self._shapes.repeats if self._shapes else None
-            return rules.duplicates(
-                self.census, find_repeats(self.census, self._runner) if ids is None else ids
-            )
+            if self._shapes is None or self._shapes.repeats is None:
+                return rules.duplicates(self.census, find_repeats(self.census, self._runner))
+            return rules.duplicates(self.census, self._shapes.repeats)
         if name == "fragments":
             return rules.fragments(self.census, self.shapes().pieces)
         return {"specks": rules.specks, "empty": rules.empty, "rare": rules.rare}[name](self.census)

@@ -39,7 +39,7 @@ def render(inspection: Inspection, tables: charts.Tables, summary: Summary, *, i
     others = set(tables["splits"]["split"].to_pylist()).difference(splits)
     sizes = charts.frame_sizes(tables)
     cards = [
-        _Card(name, examples(census, found), snippet(name, inspection, tables))
+        _Card(name, examples(inspection, found), snippet(name, inspection, tables))
         for name, found in inspection.findings().items()
         if found.count
     ]

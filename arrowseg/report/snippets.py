@@ -25,7 +25,7 @@ def snippet(name: str, inspection: Inspection, tables: Tables) -> Snippet:
         opening = f"{open_store(inspection.engine.snapshot.home.address)}\n{spelled}".replace("\n\n", "\n")
     else:
         opening = "# `selection` is the one whose report() this is."
-    shown = "show()" if name in ("leaks", "empty") else "show(crops=True)"
+    shown = {"leaks": "show(unlabelled=True)", "empty": "show()"}.get(name, "show(crops=True)")
     mend = _mend(name, inspection, tables)
     return Snippet(
         opening,

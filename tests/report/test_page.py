@@ -75,6 +75,7 @@ def test_the_python_on_the_page_gives_each_finding_and_changes_nothing(tmp_path,
 
 
 def test_the_mends_on_the_page_mend(tmp_path):
+    only_in_ci()
     speckled = square(60, 60, 40) | FAULTS[3]["mask"]
     store, _ = cells(tmp_path, [*FAULTS[:3], {"mask": speckled}, FAULTS[4]], photos=True)
     snippets = Page(store.select().report()._repr_html_()).snippets
@@ -85,6 +86,7 @@ def test_the_mends_on_the_page_mend(tmp_path):
 
 
 def test_the_mend_of_rare_classes_keeps_the_splits_shares(tmp_path):
+    only_in_ci()
     store, _ = cells(tmp_path, FAULTS[5:])
     with store.write("cells", mode="update") as writer:
         writer.add_annotations(FAULTS[5:], "h")
@@ -114,6 +116,7 @@ def test_in_a_browser_it_fits_a_phone_and_follows_the_theme(tmp_path):
 
 
 def test_the_page_stays_small_whatever_the_dataset(tmp_path):
+    only_in_ci()
     rng, store = np.random.default_rng(0), Store.create(tmp_path / "store")
     with store.write("many") as writer:
         for n in range(300):

@@ -126,6 +126,10 @@ def test_a_sample_where_nobody_looked_for_a_label_is_no_negative(tmp_path):
     assert (counts["samples"], counts["unlabelled"], counts["negatives"]) == (2, 1, 1)
 
 
+def test_a_dataset_that_lacks_the_label_is_left_out(store):
+    assert store.select(label="bus").report().tables["datasets"]["dataset"].to_pylist() == ["clips", "stills"]
+
+
 def test_a_selection_that_names_status_decides_for_itself(store):
     rejected = store.select(status="rejected")
     assert keyed(rejected.report()) == counted(store, rejected, rejected.to_arrow().to_pylist())
