@@ -52,7 +52,7 @@ def summarise(inspection: Inspection, tables: Tables) -> Summary:
         counted(len(datasets), "dataset") if len(datasets) > 3 else ", ".join(datasets) or "No samples",
         f"Store {store}, version {snapshot.manifest.version}{chosen}",
         _totals(tables),
-        {name: _verdict(inspection, finding) for name, finding in inspection.findings().items()},
+        {name: verdict_of(inspection, finding) for name, finding in inspection.findings().items()},
         list(_unchecked(inspection)),
         len(labels) - len(unused),
         listed(unused.unique().to_pylist()),
@@ -109,7 +109,7 @@ def _totals(tables: Tables) -> dict[str, int]:
     return totals | {"classes": len(classes)}
 
 
-def _verdict(inspection: Inspection, finding: Finding) -> Verdict:
+def verdict_of(inspection: Inspection, finding: Finding) -> Verdict:
     if finding.count:
         details, text = list(_details(inspection.census, finding)), counted(finding.count, finding.unit)
         if len(details) > _LINES_SHOWN:

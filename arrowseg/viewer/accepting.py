@@ -1,5 +1,6 @@
 """Taking a model's shapes into the truth. Each such row says in its `extra` which prediction it was."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -46,27 +47,21 @@ def outlines(edit: Edit, suspects: Sequence[Suspect]) -> tuple[dict[int, _Row], 
 
 def add_missing(edit: Edit, suspects: Sequence[Suspect]) -> tuple[int, int]:
     """Returns how many rows are added, and how many have lost their prediction or their sample."""
-    predictions, unique = _rows(edit, (own.prediction for own in suspects)), set(suspects)
-    wanted = [
-        (own, predictions[own.prediction]) for own in dict.fromkeys(suspects) if own.prediction in predictions
-    ]
+    predictions, unique = _rows(edit, (own.prediction for own in suspects)), dict.fromkeys(suspects)
+    wanted: dict[str, dict[str, list[tuple[Suspect, _Row]]]] = defaultdict(lambda: defaultdict(list))
+    for own in unique:
+        if found := predictions.get(own.prediction):
+            wanted[own.dataset][own.sample].append((own, found))
     added = present = 0
-    for name in {own.dataset for own, _ in wanted}:
-        chosen = (
-            Filter().narrowed("dataset", (name,)).narrowed("video_id", tuple(s.sample for s, _ in wanted))
-        )
+    for name, by_sample in wanted.items():
+        chosen = Filter().narrowed("dataset", (name,)).narrowed("video_id", tuple(by_sample))
         for selected in select_parts(edit.engine, chosen):
             with new_spool() as spool:
                 for sample in selected.records():
-                    own = [
-                        pair
-                        for pair in wanted
-                        if (pair[0].dataset, pair[0].sample) == (name, sample.video_id)
-                    ]
-                    rows = _new_rows(sample, own)
+                    rows = _new_rows(sample, by_sample[sample.video_id])
                     spool.add_rows([(sample.video_id, rows)], None)
                     _add_labels(edit, name, rows.label)
-                    added, present = added + len(rows), present + len(own)
+                    added, present = added + len(rows), present + len(by_sample[sample.video_id])
                 edit.change(selected, **insertions(edit.staging, edit.changed(selected), spool))
     return added, len(unique) - present
 

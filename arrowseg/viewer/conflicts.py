@@ -22,10 +22,14 @@ from arrowseg.viewer.worklist import Case, Tile, Worklist
 
 _ABOUT = "Both you and the source changed these. Yours stands until you decide."
 _OTHER_WAY = "To take the source's side, sync with --prefer source once you have kept all that should stay."
-_OF_SAMPLES = {
-    "ONLY_IN_SOURCE": "new object",
-    "DELETED": "deleted object",
-    "DELETED_SAMPLE": "deleted sample",
+# What a conflict is about, and what else settles it.
+_SUBJECTS = {
+    (Cause.CHANGED, Cause.REMOVED, Cause.DIFFERS, Cause.ONLY_STORED): ("object", "any decision on it"),
+    (Cause.DELETED,): ("deleted object", None),
+    (Cause.ONLY_IN_SOURCE,): ("new object", None),
+    (Cause.SPLITS, Cause.SPLITS_DIFFER): ("splits", "a change of its splits"),
+    (Cause.MISSING_SAMPLE, Cause.UNKNOWN_SAMPLE, Cause.RESIZED): ("sample", "any edit in it"),
+    (Cause.DELETED_SAMPLE,): ("deleted sample", None),
 }
 
 
@@ -92,36 +96,28 @@ def _tiles(snapshot: Snapshot, entry: DatasetEntry) -> Iterator[Tile]:
                 yield tile | {"row": str(dispute.annotation_id)}
             else:
                 frame = case["theirs"]["frame"] if case["theirs"] else 0
-                yield tile | {
-                    "conflict": case["key"],
-                    "frame": frame,
-                    "isGone": video_id not in remembered.stored,
-                }
+                is_gone = video_id not in remembered.stored
+                yield tile | {"conflict": case["key"], "frame": frame, "isGone": is_gone}
 
 
 def _case(dataset: Dataset, dispute: Dispute, record: Record | None) -> Case:
     """`record` is of the sample as the source has it now."""
-    reason = Cause[dispute.cause].value
+    reason = (cause := Cause[dispute.cause]).value
     text, theirs = f"{reason[0].upper()}{reason[1:]}.", None
     marks = (own for own in (record.marks() if record else ()) if own.annotation_id == dispute.annotation_id)
     if (mark := next(marks, None)) and not mark.is_withdrawn:
         label = next((own.label for own in dataset.labels if label_sum(own.label) == mark.label), "object")
         theirs = {"label": label, "box": mark.box, "frame": mark.start_frame}
         text += f" The dashed box is the source's {label}."
-    is_of_splits = dispute.cause in ABOUT_SPLITS
-    if record and is_of_splits:
-        splits = (", ".join(own) or "none" for own in (dispute.splits, record.splits))
-        text += " Yours: {}. The source's: {}.".format(*splits)
-    is_of_row = dispute.annotation_id is not None and bool(dispute.objects)
-    edit = "it" if is_of_row else "its splits" if is_of_splits else None
+    if record and dispute.cause in ABOUT_SPLITS:
+        yours, delivered = (", ".join(own) or "none" for own in (dispute.splits, record.splits))
+        text += f" Yours: {yours}. The source's: {delivered}."
+    title, edit = next(words for causes, words in _SUBJECTS.items() if cause in causes)
     return {
         "key": _key(dataset.name, dispute),
-        "title": _OF_SAMPLES.get(
-            dispute.cause, "object" if is_of_row else "splits" if is_of_splits else "sample"
-        ),
+        "title": title,
         "text": text,
-        "keeps": f"keeps yours in {dataset.name}, and settles it"
-        + (f". So does any edit of {edit}" if edit else ""),
+        "keeps": f"keeps yours in {dataset.name}, and settles it{f'. So does {edit}' if edit else ''}",
         "hint": _OTHER_WAY,
         "theirs": theirs,
     }

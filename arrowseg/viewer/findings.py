@@ -12,6 +12,7 @@ from arrowseg.diagnostics.reports import counted
 from arrowseg.parallel.shards import Runner
 from arrowseg.query.calls import Call
 from arrowseg.report.findings import Inspection
+from arrowseg.report.summary import verdict_of
 from arrowseg.selection import Selection, bound_filter, head_of
 from arrowseg.viewer.calls import Python
 from arrowseg.viewer.viewed import Comparison, Plain
@@ -24,8 +25,9 @@ def finding_lists(viewed: Plain | Comparison) -> dict[str, Worklist]:
     """Of all that is viewed, or in a comparison of the truth."""
     chosen, python = bound_filter(selection := viewed.selection("")), viewed.python("").then(Call("report"))
     report = f"{python.opening}\nreport = {python.start}{''.join(map(str, python.calls))}"
-    lists = {}
-    for name, found in Inspection(chosen.engine, chosen.filter, Runner(progress=False)).findings().items():
+    inspection, lists = Inspection(chosen.engine, chosen.filter, Runner(progress=False)), {}
+    for name, found in inspection.findings().items():
+        verdict = verdict_of(inspection, found)
         filter_, of_samples = found.filter, found.unit == "sample"
         if of_samples:  # Those that leak into each other then lie side by side.
             filter_ = replace(filter_, order=tuple(found.cases["video_id"].unique().to_pylist()) or None)
@@ -38,6 +40,7 @@ def finding_lists(viewed: Plain | Comparison) -> dict[str, Worklist]:
             chosen.engine.snapshot.manifest.version,
             of_samples,
             partial(_leak_cases if of_samples else _row_cases, found.cases),
+            doubt=verdict.text if verdict.state == "unchecked" else "",
         )
     return lists
 

@@ -18,6 +18,8 @@ from arrowseg.viewer.messages import LARGEST_PHOTO, Photo, Reply, Thumbnail
 from arrowseg.viewer.sample_index import FoundSample
 
 _GAP = 4
+# Compressing would at best halve a photo, and takes most of the time from one object of a review to the next.
+_LARGEST_RAW_BYTES = 8 << 20
 
 
 def thumbnail(request: Thumbnail, sides: list[Layer], colors: Mapping[str, Color]) -> Reply:
@@ -46,11 +48,12 @@ def thumbnail(request: Thumbnail, sides: list[Layer], colors: Mapping[str, Color
 
 
 def photo(request: Photo, sample: FoundSample) -> Reply:
-    """As a PNG, so that the page shows the very pixels that a model would be given."""
+    """With no loss, so that the page shows the very pixels that a model would be given."""
     x0, y0, x1, y1 = request.window
     pixels = displayable(sample.images.image(request.band, request.item.frame))
     pixels = pixels[y0 : y1 : request.step, x0 : x1 : request.step]
     if not pixels.size or max(pixels.shape) > LARGEST_PHOTO:
         raise UsageError(f"Ask for a window inside the frame, of at most {LARGEST_PHOTO} pixels a side.")
-    Image.fromarray(pixels).save(content := io.BytesIO(), "PNG", compress_level=1)
-    return Reply(content.getvalue(), "image/png")
+    format_ = "bmp" if pixels.nbytes <= _LARGEST_RAW_BYTES else "png"
+    Image.fromarray(pixels).save(content := io.BytesIO(), format_, compress_level=1)
+    return Reply(content.getvalue(), f"image/{format_}")

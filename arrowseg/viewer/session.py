@@ -160,6 +160,7 @@ class Session:
                 "title": own.title,
                 "about": own.about,
                 "count": own.count,
+                "doubt": own.doubt,
                 "ofSamples": own.of_samples,
                 "version": own.version,
             }

@@ -40,7 +40,10 @@ _QUEUE_ORDER = "(SELECT place FROM queue WHERE id = annotation_id)"
 # What is suspected, and what accepting it does.
 _WORDS = {
     "missing": ("The truth may lack this {label}.", "adds the model's {shape} to {truth}"),
-    "label": ("This {was} may be a {label}.", "relabels it as {label} in {truth}"),
+    "label": (
+        "This {was} may have the wrong label: the model says {label}.",
+        "relabels it as {label} in {truth}",
+    ),
     "outline": (
         "The outline of this {was} may be wrong.",
         "replaces its {shape} in {truth} with the model's",

@@ -29,3 +29,5 @@ class Worklist:
     )
     # Whole tiles, for the cases that have no stored row.
     rowless: Sequence[Tile] = ()
+    # Why it may be empty although there is something to find.
+    doubt: str = ""

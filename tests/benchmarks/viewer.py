@@ -104,16 +104,20 @@ STEPS = {
 
 DECISIONS, KEYS_A_SECOND = 100, 4
 # It runs from the time that the browser gives a key, to the start of the frame after the one in which the
-# next object was drawn on its photo.
+# next object was drawn on its photo. The page draws its list of rows in that same frame.
 WATCH_KEYS = """
     const picked = () => $(".inspector[aria-busy=false] .rows [aria-pressed=true]")?.name;
     document.addEventListener("keydown", ({timeStamp}) => {
         const decided = picked();
-        window.shown = (async () => {
-            do await new Promise(requestAnimationFrame); while ([decided, undefined].includes(picked()));
-            await new Promise(requestAnimationFrame);
-            return {decided, note: $(".note").textContent, milliseconds: performance.now() - timeStamp};
-        })();
+        window.shown = new Promise((done) => {
+            const drawing = new MutationObserver(async () => {
+                if ([decided, undefined].includes(picked())) return;
+                drawing.disconnect();
+                await new Promise(requestAnimationFrame);
+                done({decided, note: $(".note").textContent, milliseconds: performance.now() - timeStamp});
+            });
+            drawing.observe($(".rows"), {childList: true});
+        });
     }, {capture: true})"""
 
 

@@ -102,7 +102,7 @@ class App {
     this.ask = ask;
     this.about = about;
     this.state = parseState(place.read() || about.start);
-    this.saver = new Saver(ask, stash, () => this.#decisionsChanged());
+    this.saver = new Saver(ask, stash, (isOfRows) => this.#decisionsChanged(isOfRows));
     this.saver.show(about);
     this.#place = place;
     this.#colors = new Map(about.colors);
@@ -202,14 +202,20 @@ class App {
     await this.#grid.loaded;
   }
 
-  #decisionsChanged() {
+  /** @param {boolean} isOfRows */
+  #decisionsChanged(isOfRows) {
     this.#saveBar.drawReport();
     this.#mendBar.draw();
+    if (!this.state.open) this.#drawDecided();
+    else if (isOfRows) this.#inspector.draw();
+    this.#catchUpSoon();
+  }
+
+  /** What shows decisions outside the inspector. */
+  #drawDecided() {
     this.#grid.describe();
-    this.#inspector.draw();
     this.#scores.draw();
     this.#lists.draw();
-    this.#catchUpSoon();
   }
 
   #catchUpSoon() {
@@ -256,7 +262,8 @@ class App {
     if (isNewVersion) this.#lists.load();
     // Behind an open sample, new tiles would only hold up the next one.
     if (!state.open && (before.open || before.at !== state.at)) this.#grid.followCursor();
-    if (before.picks !== state.picks) this.#grid.describe();
+    if (before.open && !state.open) this.#drawDecided();
+    else if (before.picks !== state.picks) this.#grid.describe();
     this.#inspector.show(isNewQuery || isNewVersion);
     const isNewMode = Boolean(before.open) !== Boolean(state.open);
     if (isNewMode) this.focus();

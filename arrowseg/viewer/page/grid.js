@@ -73,7 +73,7 @@ export class Grid {
   async #load(followed) {
     const { ask, state } = this.#context;
     const list = new TileList(ask, state.query, state.crops);
-    const isReload = this.list.total === 0;
+    const before = this.list.total;
     this.list = list;
     this.#isLoaded = false;
     this.element.ariaBusy = "true";
@@ -82,7 +82,8 @@ export class Grid {
       await list.at(state.at);
       let at = followed && (await list.placeOf(followed, state.at));
       // The old place may be past objects that have not been seen.
-      if (followed && isReload && state.review) at ??= 0;
+      if (followed && before) at ??= Math.max(state.at - Math.max(before - list.total, 0), 0);
+      else if (followed && state.review) at ??= 0;
       if (list !== this.list) return;
       if (at !== undefined && at !== state.at) this.#context.go({ at }, false);
       this.#say(

@@ -23,7 +23,7 @@ const SIDE_COLORS = [
 ];
 const PAN_STEP = 60;
 const DETAIL_WAIT_MS = 250;
-const SAMPLES_AHEAD = 3;
+const SAMPLES_AHEAD = 5;
 
 /** @param {Shape} shape */
 const trackOf = ({ dataset, track }) => JSON.stringify([dataset, track]);
@@ -55,6 +55,8 @@ export class Inspector {
   #fetching = null;
   #reloads = 0;
   #drawing = 0;
+  // One key changes the state several times, and the panels are laid out once, with the next frame.
+  #arePanelsDue = false;
   #detailing = 0;
 
   /**
@@ -341,21 +343,25 @@ export class Inspector {
     if (!sample) return;
     this.#shapes.noteChanges();
     this.#controls.draw(sample);
-    this.#panel.draw(sample, this.#shapes.existing, this.#shapes.visible, this.#shapes.picked);
+    this.#arePanelsDue = true;
+    this.#drawSoon();
+  }
+
+  /** @param {Sample} sample */
+  #drawPanels(sample) {
+    const shapes = this.#shapes;
+    this.#panel.draw(sample, shapes.existing, shapes.visible, shapes.picked);
     for (const [side, { heading }] of this.#stages.entries()) {
       const names = sample.layers.map(({ dataset }, layer) =>
-        this.#shapes.isBeside
-          ? layer === side && dataset
-          : el("span", {}, swatch(SIDE_COLORS[layer]), dataset),
+        shapes.isBeside ? layer === side && dataset : el("span", {}, swatch(SIDE_COLORS[layer]), dataset),
       );
-      const markers = this.#shapes.onStage(side).filter((shape) => shape.kind === "marker");
+      const markers = shapes.onStage(side).filter((shape) => shape.kind === "marker");
       fill(
         heading,
         ...(sample.layers.length > 1 ? names : []),
         ...markers.map(({ label }) => el("span", {}, swatch(this.#context.color(label)), label)),
       );
     }
-    this.#drawSoon();
   }
 
   #moved() {
@@ -367,14 +373,16 @@ export class Inspector {
       if (state.open && !this.#fetching && view.join() !== state.view.join())
         this.#context.go({ view }, false);
       if (!this.#photo?.pieces.length) return;
-      await this.#photo.fetch(this.#camera.window).catch((error) => fill(this.#note, messageOf(error)));
-      this.#drawSoon();
+      const fetching = this.#photo.fetch(this.#camera.window);
+      if (await fetching.catch((error) => fill(this.#note, messageOf(error)))) this.#drawSoon();
     }, DETAIL_WAIT_MS);
   }
 
   #drawSoon() {
     cancelAnimationFrame(this.#drawing);
     this.#drawing = requestAnimationFrame(() => {
+      if (this.#arePanelsDue && this.#shown) this.#drawPanels(this.#shown.sample);
+      this.#arePanelsDue = false;
       const context = this.#context;
       const { look, tags } = context.state;
       const isOver = context.about.scores !== null && !this.#shapes.isBeside;

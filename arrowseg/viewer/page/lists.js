@@ -64,6 +64,9 @@ export class Lists {
         element,
         el("h3", {}, title),
         ...listed.map((entry) => this.#entry(entry, entry.title === title ? "All" : entry.title)),
+        ...(entries ?? []).map(({ title, doubt }) =>
+          doubt ? el("p", { className: "faint" }, `${title}: ${doubt}`) : null,
+        ),
         words ? el("p", { className: "faint" }, words) : null,
         name === "findings" && !isBusy && this.#offer(section),
       );

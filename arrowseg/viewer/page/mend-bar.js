@@ -46,7 +46,8 @@ export class MendBar {
   #dialogs;
   #saveBar;
   #hooks;
-  #buttons = el("div", { className: "group" });
+  #subject = el("div", { className: "group" });
+  #buttons = el("div", { className: "group actions" });
   #labels = el("datalist", { id: `arrowseg-${randomName()}` });
   #name = el("input", { hidden: true, spellcheck: false });
 
@@ -64,8 +65,10 @@ export class MendBar {
     this.#name.onblur = () => {
       this.#name.hidden = true;
     };
-    const parts = [this.#buttons, this.#name, this.#labels, saveBar.report, saveBar.buttons];
-    this.element = el("footer", { className: "bar" }, ...parts);
+    // The buttons have the last line to themselves, so that no message moves them from under the pointer.
+    const parts = [this.#subject, this.#name, this.#labels, saveBar.report, saveBar.buttons];
+    const status = el("div", { className: "group status" }, ...parts);
+    this.element = el("footer", { className: "bar" }, status, this.#buttons);
   }
 
   draw() {
@@ -88,13 +91,14 @@ export class MendBar {
       button(`Reject ${all}…`, () => this.#decideAll("reject"), { className: "quiet" }),
     ];
     refill(
-      this.#buttons,
-      el("span", { className: "subject" }, subject),
+      this.#subject,
+      el("span", { className: "subject name" }, subject),
       picked.length > 0 && button("Clear", this.#hooks.unpick, { className: "link" }),
-      ...(about.canEdit
-        ? [...actions, ...(this.#group === "suspects" ? [] : onAll)]
-        : [el("span", { className: "faint" }, "Read only. To mend labels, open the viewer with --edit.")]),
+      !about.canEdit &&
+        el("span", { className: "faint name" }, "Read only. To mend labels, open the viewer with --edit."),
     );
+    this.#buttons.hidden = !about.canEdit;
+    if (about.canEdit) refill(this.#buttons, ...actions, ...(this.#group === "suspects" ? [] : onAll));
     this.#saveBar.draw();
   }
 
@@ -223,9 +227,11 @@ export class MendBar {
     const decisions = [];
     for (const item of items) {
       const found = await this.#context.caseOf(item);
+      const isAccepted = saver.changeOf(item.row).verdict === "accepted";
+      if (isAccepted && action === "accept") continue;
       let refusal = "";
       if (!found) refusal = "This is no longer on the list";
-      else if (saver.changeOf(item.row).verdict === "accepted") refusal = "This has been accepted already";
+      else if (isAccepted) refusal = "This has been accepted already";
       else if (action === "accept" && !found.accepts) refusal = "This has nothing to accept";
       if (refusal) return this.#saveBar.tell(`${refusal}, so nothing was changed.`, true);
       const rows = item.row && (action === "accept" || found?.key) ? [item.row] : [];

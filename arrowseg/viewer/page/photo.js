@@ -25,18 +25,22 @@ export class Photo {
   }
 
   /**
-   * Fetch a window, if that shows more than is here. The first must be the whole frame.
+   * Fetch a window, if that shows more than is here, and say whether it did. The first must be the whole frame.
    * @param {Box} window
    */
   async fetch(window) {
     const [x0, y0, x1, y1] = window;
     const step = Math.ceil(Math.max(x1 - x0, y1 - y0) / LARGEST_PHOTO);
-    if (x0 >= x1 || y0 >= y1 || this.pieces[0]?.step <= step) return;
+    if (x0 >= x1 || y0 >= y1 || this.pieces[0]?.step <= step) return false;
     const isLast = this.#turns.take();
     const bitmap = await createImageBitmap(await this.#ask("photo", { ...this.#source, window, step }));
-    if (!isLast()) return bitmap.close();
+    if (!isLast()) {
+      bitmap.close();
+      return false;
+    }
     this.pieces[1]?.bitmap.close();
     this.pieces = [...this.pieces.slice(0, 1), { bitmap, window, step }];
+    return true;
   }
 
   close() {

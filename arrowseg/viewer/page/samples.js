@@ -8,7 +8,7 @@ import { Photo } from "./photo.js";
 
 /** @typedef {{sample: Sample, photo: Photo | null, note: string}} Loaded */
 
-const SAMPLES_KEPT = 8;
+const SAMPLES_KEPT = 10;
 
 export class Samples {
   #context;

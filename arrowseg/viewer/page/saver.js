@@ -2,7 +2,7 @@
 
 import { ConflictError, randomName } from "./ask.js";
 import { changesOf } from "./changes.js";
-import { messageOf } from "./dom.js";
+import { clamp, messageOf } from "./dom.js";
 
 /** @import { Stash } from "./stash.js" */
 /** @import { About, Ask, Batch, Change, Decision, Saved, Undoable } from "./types.js" */
@@ -18,6 +18,8 @@ import { messageOf } from "./dom.js";
 
 // Decisions that come this close together share a commit.
 const GATHER_MS = 600;
+// Where saves are slow, they wait as long as the last one took, and so leave time for the next objects.
+const LONGEST_GATHER_MS = 4000;
 const RETRY_MS = 1500;
 // A notebook's message or a tunnel's packet may be lost with no error.
 const PATIENCE_MS = 20_000;
@@ -50,11 +52,12 @@ export class Saver {
   /** @type {Promise<void> | null} */
   #saving = null;
   #timer = 0;
+  #gather = GATHER_MS;
 
   /**
    * @param {Ask} ask
    * @param {Stash} stash
-   * @param {() => void} changed
+   * @param {(isOfRows: boolean) => void} changed Unless it is of rows, only the state of saving has.
    */
   constructor(ask, stash, changed) {
     this.#ask = ask;
@@ -120,8 +123,8 @@ export class Saver {
       this.#queue.push(Object.assign(decision, { seen: decision.seen ?? this.#shownVersion }));
       this.#note(decision);
     }
-    this.#saveAfter(GATHER_MS);
-    this.#tell();
+    this.#saveAfter(this.#gather);
+    this.#tell(true);
   }
 
   /** Save all that waits. It throws if a save fails. */
@@ -182,12 +185,13 @@ export class Saver {
   #forget(text) {
     this.#changes = null;
     if (!(this.report.isError && this.#batch)) this.report = { text, isError: false, isConflict: false };
-    this.#tell();
+    this.#tell(true);
   }
 
-  #tell() {
+  /** @param {boolean} isOfRows */
+  #tell(isOfRows) {
     this.stash.keep(this.#waiting);
-    this.#changed();
+    this.#changed(isOfRows);
   }
 
   /** @param {Decision} decision */
@@ -201,14 +205,15 @@ export class Saver {
     this.#timer ||= setTimeout(async () => {
       await this.#save();
       this.#timer = 0;
-      if (this.unsaved) this.#saveAfter(this.report.isError ? RETRY_MS : GATHER_MS);
+      if (this.unsaved) this.#saveAfter(this.report.isError ? RETRY_MS : this.#gather);
     }, wait);
   }
 
   #save() {
+    const isUndo = this.#undoing.length > 0;
     this.#saving ??= this.#sendBatch().finally(() => {
       this.#saving = null;
-      this.#tell();
+      this.#tell(isUndo);
     });
     return this.#saving;
   }
@@ -222,8 +227,10 @@ export class Saver {
     const silence = new Promise((_, fail) => {
       setTimeout(() => fail(new Error("No answer has come.")), PATIENCE_MS);
     });
+    const start = performance.now();
     try {
       this.#record(await Promise.race([this.#ask("save", this.#batch), silence]), decisions);
+      this.#gather = clamp(performance.now() - start, GATHER_MS, LONGEST_GATHER_MS);
     } catch (error) {
       this.report = { text: messageOf(error), isError: true, isConflict: error instanceof ConflictError };
     }

@@ -48,7 +48,17 @@
  */
 
 /** @typedef {"conflicts" | "suspects" | "findings"} Group */
-/** @typedef {{rows: string, title: string, about: string, count: number, ofSamples: boolean, version: number}} ListEntry */
+
+/**
+ * @typedef {object} ListEntry
+ * @property {string} rows Its name in a query.
+ * @property {string} title
+ * @property {string} about
+ * @property {number} count
+ * @property {string} doubt Why it may be empty although there is something to find.
+ * @property {boolean} ofSamples
+ * @property {number} version The one that it was made from.
+ */
 
 /**
  * @typedef {object} Caption
