@@ -13,7 +13,7 @@ class NotReadyError(Exception):
 
 
 class Job(Generic[_Result]):
-    """It starts when its result is first asked for. No request waits, since a notebook answers one by one."""
+    """It starts when it is first asked about. No request waits, since a notebook answers one by one."""
 
     def __init__(self, work: Callable[[], _Result]) -> None:
         self._work = work
@@ -24,15 +24,14 @@ class Job(Generic[_Result]):
     def is_started(self) -> bool:
         return self._starting.locked()
 
-    @property
     def is_done(self) -> bool:
-        return self._future.done()
-
-    def result(self) -> _Result:
         if self._starting.acquire(blocking=False):
             # It only reads, so Ctrl-C need not wait for it.
             threading.Thread(target=self._run, daemon=True).start()
-        if not self.is_done:
+        return self._future.done()
+
+    def result(self) -> _Result:
+        if not self.is_done():
             raise NotReadyError
         return self._future.result()
 

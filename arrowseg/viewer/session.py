@@ -113,9 +113,8 @@ class Session:
     def _about(self, request: messages.Request) -> dict[str, Any]:
         if self._newest.is_behind:
             self._newest = Filterings(self._newest.viewed, self._process, self._newest.lists)
-        self._pages[request.page] = shown = self._newest
-        self._shown(request)
-        self._pages = dict(list(self._pages.items())[-_PAGES_KEPT:])
+        others = [pair for pair in self._pages.items() if pair[0] != request.page]
+        self._pages = dict([*others, (request.page, shown := self._newest)][-_PAGES_KEPT:])
         snapshot, viewed = shown.of("").index.snapshot, shown.viewed
         names = [entry.name for entry in snapshot.manifest.datasets] if self._can_edit else []
         return {
@@ -145,10 +144,10 @@ class Session:
         if viewed.scoring.is_one_store and viewed.scoring.version == self._head.snapshot.manifest.version:
             return
         job = self._scoring = self._scoring or Job(viewed.scored_again)
-        if job.is_done:
-            self._scoring = None
-        self._newest = Filterings(job.result(), self._process, self._newest.lists)
+        if not job.is_done():
+            raise NotReadyError
         self._scoring = None
+        self._newest = Filterings(job.result(), self._process, self._newest.lists)
 
     def _forget_findings(self, _: object) -> None:
         self._newest = Filterings(self._newest.viewed, self._process)

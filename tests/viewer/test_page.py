@@ -178,7 +178,7 @@ def test_empty_failed_and_stopped_states_say_what_is_going_on(visit, store):
     page.goto(url)
     expect(page.locator(".inspector")).to_be_visible()
     page.process.terminate()
-    expect(page.locator(".banner")).to_contain_text("The viewer has stopped")
+    expect(page.locator(".banner").last).to_contain_text("The viewer has stopped")
 
 
 def test_a_long_grid_keeps_few_tiles_and_comes_back_to_its_place(visit, tmp_path):

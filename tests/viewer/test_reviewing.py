@@ -122,9 +122,9 @@ def test_a_stray_key_changes_nothing_and_a_whole_sample_is_a_counted_act(visit, 
     assert saved(page, store, dataset="model") == ["unreviewed"] * 2
     page.get_by_role("region", name="Annotations").get_by_role("button", name="dot 0.75").click()
     expect(page.locator(".subject")).to_contain_text("of model (the predictions)")
-    press(page, "Delete")
-    expect(page.locator(".scores")).to_have_class(re.compile("behind"))
-    press(page, "Escape")
+    page.keyboard.press("Delete")
+    page.keyboard.press("Escape")
+    expect(page.locator(".scores.behind")).to_contain_text("These are of version 3.")
     expect(page.get_by_title("truth / a", exact=True)).to_contain_text("0 FP, 0 FN")
     expect(page.locator(".scores")).not_to_have_class(re.compile("behind"))
 
