@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.formats.classmaps import class_masks
@@ -16,6 +16,8 @@ from arrowseg.model.records import Dataset, Label
 CLASSES, IMAGES, SPLITS = "classes.json", "images", "splits"
 # ADE20K's list starts at 1, and its 0 is void.
 ADE20K_CLASSES = "objectInfo150.txt"
+# The label of void pixels, in a dataset that was made without any.
+NODATA_LABEL = "no_data"
 
 _Value = Annotated[int, Meta(ge=0, lt=2**32)]
 
@@ -31,6 +33,8 @@ class LegendClass(Struct, omit_defaults=True):
 class Legend(Struct, kw_only=True):
     void: _Value | None = None
     background: _Value | None = None
+    # Set where void was the masks of this label, on a background that had none.
+    void_label: Annotated[str, Meta(min_length=1)] | UnsetType = UNSET
     classes: list[LegendClass]
 
 
@@ -58,6 +62,8 @@ class Declared(NamedTuple):
     always_has_void: bool = False
     # Whether the maps are for a benchmark that takes its labels' `original_id`.
     may_have_original_ids: bool = False
+    # Set where the void makes rows, of this label, and the background makes none.
+    void_label: Label | None = None
 
 
 def read_declared(
@@ -74,7 +80,8 @@ def read_declared(
     """
     follows = source.follows(name)
     file = found if found and found.name.lower() == CLASSES else source.path / CLASSES
-    listed, background = None, None
+    is_appended = follows is not None and (source.like is None or follows.name != source.like.name)
+    listed, background, void_label = None, None, None
     legend = None
     if classes is None or void is None:
         legend = read_json(file, Legend) if is_legend(file) else inside
@@ -83,6 +90,8 @@ def read_declared(
         if len({label.label_id for label in labels}) < len(labels):
             raise DataError(f"{file}: two classes have the same id. Give each its own.")
         listed, background, found = ClassList(labels, has_ids=True), legend.background, None
+        if void is None and not (follows and is_appended and follows.void_id != background):
+            void_label = _void_label(legend, source.like)
         void = legend.void if void is None else void
     is_settled = void is not None or background is not None
     own = found if classes is None else classes
@@ -90,7 +99,6 @@ def read_declared(
         listed = read_classes(own)
     if void is None and isinstance(own, Location) and own.name.lower() == ADE20K_CLASSES.lower():
         void = 0
-    is_appended = follows is not None and (source.like is None or follows.name != source.like.name)
     if follows and is_appended and listed is None:
         _check_ids_are_the_first(follows, source.path)
     return Declared(
@@ -102,7 +110,16 @@ def read_declared(
         is_settled=is_settled,
         has_own_list=listed is not None,
         found=found if classes is None else None,
+        void_label=void_label,
     )
+
+
+def _void_label(legend: Legend, like: Dataset | None) -> Label | None:
+    """Of a void and a background, one must make rows. In a dataset that has no void, it is the void."""
+    if legend.void is None or legend.background is None or (like and like.meaning.has_void):
+        return None
+    name = NODATA_LABEL if like else legend.void_label
+    return Label(name, legend.void) if name else None
 
 
 def _check_ids_are_the_first(dataset: Dataset, path: Location) -> None:

@@ -57,4 +57,7 @@ def number_classes(
             entries.insert(0, LegendClass(background, own.label, own.is_thing, own.color, own.original_id))
     if void is not None:
         values |= dict.fromkeys(meaning.void_labels, void)
-    return Numbering(values, Legend(void=void, background=background, classes=entries), has_void)
+    legend = Legend(void=void, background=background, classes=entries)
+    if meaning.void_labels and not has_void:
+        legend.void_label = meaning.void_labels[0]
+    return Numbering(values, legend, has_void)

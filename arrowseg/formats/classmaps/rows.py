@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from arrowseg.formats.classmaps import class_masks, heuristics
+from arrowseg.formats.classmaps.legend import NODATA_LABEL
 from arrowseg.formats.classmaps.map_reader import MapFiles
-from arrowseg.formats.classmaps.values import NODATA, NODATA_LABEL, ValueKey
+from arrowseg.formats.classmaps.values import NODATA, ValueKey
 from arrowseg.formats.common.interface import ReadContext, Source
 from arrowseg.masks.labelmap import LabelMap
 from arrowseg.model.annotations import Annotations
@@ -47,8 +48,10 @@ class ClassRows:
         rows = class_masks.class_rows(runs, [self._label(value, context) for value in values], context.codec)
         if nodata is None or nodata == blank or nodata not in present:
             return rows
+        own = key.labels.get(nodata)
+        name = own.label if own and own.label in key.meaning.void_labels else NODATA_LABEL
         return Annotations.concatenate(
-            [rows, Annotations.of_masks(pixels.split([nodata]), context.codec, [NODATA_LABEL])]
+            [rows, Annotations.of_masks(pixels.split([nodata]), context.codec, [name])]
         )
 
     def _label(self, value: int, context: ReadContext) -> Label:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.formats.classmaps.legend import Declared
+from arrowseg.formats.classmaps.legend import NODATA_LABEL, Declared
 from arrowseg.formats.classmaps.like_numbering import like_numbering
 from arrowseg.formats.common.interface import DatasetPlan, Review, Stamped
 from arrowseg.formats.common.reading import distinct_labels
@@ -19,8 +19,6 @@ from arrowseg.model.records import Label
 
 # Among the values that were seen, this stands for a file's nodata.
 NODATA = -1
-# The label of such pixels, in a dataset that was made without any.
-NODATA_LABEL = "no_data"
 WHITE = 255
 # COCO-Stuff's last index.
 _HIGHEST_USUAL_INDEX = 181
@@ -117,6 +115,8 @@ def decide(declared: Declared, seen: Set[int], whole_of: str | None = None) -> V
         stands_for = {0: 0, value: label.label_id or 0}
         named[label.label_id or 0] = label
         seen = {stands_for.get(own, own) for own in seen}
+    if declared.void_label:
+        named[declared.void_label.label_id or 0] = declared.void_label
     follows = declared.follows
     white_is_void = _is_white_void(declared, named, seen, whole_of)
     if follows and declared.void is None and declared.background is None and _can_follow(declared, named):
@@ -128,6 +128,8 @@ def decide(declared: Declared, seen: Set[int], whole_of: str | None = None) -> V
 
     labels = {label.label_id or 0: label for label in distinct_labels(named[v] for v in named if v != blank)}
     voids += [label.label for value, label in labels.items() if _is_void(named[value])]
+    if declared.void_label:
+        voids.append(declared.void_label.label)
     if white_is_void and blank != WHITE:
         voids.append(made_up_name(WHITE))
     if NODATA in seen and not meaning.has_void:
@@ -223,7 +225,7 @@ def _first_reading(
         background = min(backgrounds, default=None if zero_is_class else 0)
 
     name = named[background].label if background is not None and background in named else None
-    if void is None and background is not None:
+    if (void is None or declared.void_label) and background is not None:
         return background, Meaning(stuff_by_default=True, background=name)
     is_unnamed = background is not None and name is None
     meaning = Meaning(

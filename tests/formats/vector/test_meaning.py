@@ -11,6 +11,7 @@ from tests.formats.vector.maps import (
     counts,
     grid,
     labelled,
+    load,
     on_map,
     rows,
     save,
@@ -187,3 +188,44 @@ def test_workers_give_the_same_rows(tmp_path, store):
     with Pickling(1) as executor:
         ingest(store, tmp_path, ["a", "b"], executor=executor, codec="edge_delta")
     assert np.array_equal(class_map(store), painted(1, 2))
+
+
+@pytest.mark.parametrize("format_", ["geotiff", "png"])
+@pytest.mark.parametrize("void", [None, "ignore"])
+def test_chips_keep_their_background_beside_a_void_feature(tmp_path, store, format_, void):
+    ingest(store, tmp_path, ["wheat", void])
+    store.select(dataset="fields").export(tmp_path / "chips", format_, chips=16, overlap=4)
+    assert not store.ingest(tmp_path / "chips", mode="sync").warnings
+    assert {name for (name,) in rows(store, "label", "chips")} == {"wheat", void or "unlabelled"}
+    version = store.version
+    store.ingest(tmp_path / "chips", mode="sync")
+    assert store.version == version
+
+    guess = painted(1, 1, 1)
+    with store.write("model", like="chips", classes={"wheat": 1}) as writer:
+        for chip in store.select(dataset="fields").frames(chips=16, overlap=4):
+            part = guess[chip.y0 : chip.y0 + 16, chip.x0 : chip.x0 + 16]
+            writer.add_label_map(f"0_0_{chip.x0}_{chip.y0}", part)
+    # The false 8 x 4 box shows in one chip whole, and in another by six columns.
+    assert store.evaluate("model", "chips").summary["mIoU"] == pytest.approx(64 / (64 + 32 + 24))
+    if format_ == "geotiff":
+        store.select(dataset="chips").export(tmp_path / "regions.parquet", "geoparquet", dissolve=True)
+        assert load(tmp_path / "regions.parquet")[["label", "area"]].to_numpy().tolist() == [["wheat", 64]]
+        store.select(dataset="model").export(tmp_path / "0_0.tif", "geotiff")
+        with rasterio.open(tmp_path / "0_0.tif") as raster:
+            assert np.array_equal(raster.read(1, masked=True).filled(9), guess * labels(store)["wheat"])
+        store.ingest(tmp_path / "0_0.tif", name="whole", like="fields")
+        assert store.evaluate("whole", "fields", "iou").summary["mIoU"] == pytest.approx(64 / (64 + 32))
+
+
+def test_a_mosaic_with_a_gap_is_scored_against_the_features_on_its_scene(tmp_path, store):
+    ingest(store, tmp_path, ["wheat", "wheat"])
+    store.select(dataset="fields").export(tmp_path / "chips", "geotiff", chips=16)
+    store.ingest(tmp_path / "chips")
+    store.select("video_id != '0_0_0_16'", dataset="chips").export(tmp_path / "0_0.tif", "geotiff")
+    for _ in range(2):
+        (tmp_path / "0_0.tif").touch()
+        store.ingest(tmp_path / "0_0.tif", name="whole", like="fields", mode="sync")
+    assert rows(store, "label, area", "whole") == [("wheat", 64 + 80), ("no_data", 16 * 16)]
+    result = store.evaluate("whole", "fields", "iou")
+    assert (result.summary["mIoU"], counts(result)) == (1, {})
