@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from arrowseg.diagnostics.codes import Code
-from arrowseg.diagnostics.errors import DataError
+from arrowseg.diagnostics.errors import DataError, UsageError
 from arrowseg.diagnostics.notices import NoticeLog
 from arrowseg.formats.common.interface import ExportJob, FinishContext, FormatWriter, Rows, WriteContext
 from arrowseg.formats.geoparquet.columns import with_geometry
@@ -30,6 +30,8 @@ _COLUMNS = [field for field in ANNOTATIONS if field.name not in ("mask", "mask_c
 _SCHEMA = with_geometry([*_COLUMNS, pa.field("splits", pa.list_(pa.string()))])
 _GROUP_ROWS = 16_384
 _GROUP_BYTES = 16 * 2**20
+# A folder of such a name would pass for a file that no GIS can open.
+_OTHER_FORMATS = (".fgb", ".geojson", ".gpkg", ".kml", ".shp")
 
 
 class GeoParquetWriter(FormatWriter[None]):
@@ -43,6 +45,11 @@ class GeoParquetWriter(FormatWriter[None]):
 
     @classmethod
     def variant(cls, suffix: str, options: Mapping[str, Any]) -> type[FormatWriter[Any]]:
+        if suffix in _OTHER_FORMATS:
+            raise UsageError(
+                f"geoparquet writes no {suffix} file. Give a name that ends in .parquet, which QGIS opens "
+                "and GeoPandas can save in another format."
+            )
         return DissolvingWriter if options.get("dissolve") else cls
 
     def __init__(self, job: ExportJob, rows: Rows, notices: NoticeLog, *, dissolve: bool = False) -> None:
