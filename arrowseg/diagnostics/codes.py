@@ -16,6 +16,7 @@ class Code(Enum):
     BOX_ROWS_LOST = "The format has no box rows, so they were left out."
     BOXES_AS_MASKS = "Box rows were scored as the masks of their rectangles."
     BOXES_AS_POLYGONS = "Boxes beside masks were written as polygons of four corners."
+    BROKEN_FEATURES = "Features of a vector file whose geometry cannot be read were skipped."
     CAPTIONS = "A COCO file has captions, which were left out."
     CHIP_SIZES = "The examples of a Satlas export are not squares of one size, which its training needs."
     CLIPPED_BOXES = "YOLO export cut boxes at the edge of the frame."

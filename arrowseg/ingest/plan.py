@@ -296,7 +296,10 @@ def _plan(
             and entry.format == reader.name
             and path.address in (entry.sources or entry.roots)
         ]
-        plans = reader.plan(Source(path, notices, like, like_rows, cache(follows), delivered), **options)
+        skips = request.on_error == "skip"
+        plans = reader.plan(
+            Source(path, notices, like, like_rows, cache(follows), delivered, skips), **options
+        )
         if not plans:
             raise DataError(
                 f"{path} holds no {reader.name} dataset. Looked for {READINGS[reader.name].looks_for}."

@@ -56,6 +56,8 @@ class Source:
     follows: Callable[[str], Dataset | None]
     # In a sync that names no dataset, those that were read from this source in this format.
     delivered: Sequence[str] = ()
+    # Whether `on_error` lets a reader leave out, and count, a bad record that belongs to no one sample.
+    skips: bool = False
 
     def labels_in_use(self, name: str) -> Sequence[Label]:
         return dataset.labels if (dataset := self.follows(name)) else ()

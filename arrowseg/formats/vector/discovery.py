@@ -21,6 +21,7 @@ _GEOPACKAGE, _SHAPEFILE = ".gpkg", ".shp"
 _JSON, _PARQUET = (".geojson", ".json"), (".geoparquet", ".parquet")
 _LABEL_SUFFIXES = (".json", ".txt")
 _GLANCE, _MOST_NAMED = 200, 20
+_FOR_EACH = " If there is a file for each sample, name it after that sample."
 
 
 class Found(NamedTuple):
@@ -67,18 +68,22 @@ def _strangers(folder: Location, names: Sequence[str]) -> list[str] | None:
     return others if starts else None
 
 
+def layer_files(folder: Location) -> list[str]:
+    return [name for name in folder.walk() if is_vector_file(folder / name)]
+
+
 def read_layer(source: Location, wanted: str | None, notices: NoticeLog) -> Found:
     """In a folder, each file is a layer, as GDAL has it for Shapefiles."""
     file = source
     if source.is_folder():
-        names = [name for name in source.walk() if is_vector_file(source / name)]
+        names = layer_files(source)
         if len(names) > 1 and wanted is None and all(map(_is_part, names)):
             return Found(source, source.name, read_geoparquet([source / name for name in names]))
         if len(names) == 1 and names[0].lower().endswith(_GEOPACKAGE):
             file = source / names[0]
         else:
             files = _by_layer(names)
-            file, wanted = source / files[_chosen(source, list(files), wanted)], None
+            file, wanted = source / files[_chosen(source, list(files), wanted, _FOR_EACH)], None
     suffix = file.suffix.lower()
     if suffix == _GEOPACKAGE:
         return _of_geopackage(file, wanted)
@@ -111,7 +116,7 @@ def _by_layer(names: Sequence[str]) -> dict[str, str]:
     return stems if len(stems) == len(names) else {name: name for name in names}
 
 
-def _chosen(place: Location, names: Sequence[str], wanted: str | None) -> str:
+def _chosen(place: Location, names: Sequence[str], wanted: str | None, other_mend: str = "") -> str:
     if wanted in names or (wanted is None and len(names) == 1):
         return wanted or names[0]
     if not names:
@@ -119,7 +124,7 @@ def _chosen(place: Location, names: Sequence[str], wanted: str | None) -> str:
             f"{place} has no layer of features. Give a GeoJSON, GeoPackage, Shapefile or GeoParquet."
         )
     fault = f"{len(names):,} layers" if wanted is None else f"no layer {wanted!r}"
-    raise UsageError(f"{place} has {fault}. Give one of {listed(names)} as layer= (--layer).")
+    raise UsageError(f"{place} has {fault}. Give one of {listed(names)} as layer= (--layer).{other_mend}")
 
 
 def listed(names: Iterable[str]) -> str:

@@ -30,14 +30,14 @@ def extent_of(features: Features) -> Floats:
     return box_around(boxes) / unit
 
 
-def probes_of(frames: Sequence[Footprint], theirs: System, ours: System) -> Floats:
+def probes_of(frames: Sequence[Footprint], theirs: System, ours: System, margin: int = 0) -> Floats:
     """For each frame, points all over it in our system. The outermost are centres of pixels.
 
-    So a frame that only touches the extent does not meet it.
+    So a frame that only touches the extent does not meet it, unless it is grown by a `margin` of pixels.
     """
     a, b, c, d, e, f = np.array([frame.grid.transform for frame in frames]).T[:, :, None]
     sizes = np.array([(frame.width, frame.height) for frame in frames])
-    x, y = (0.5 + _SHARES * (sizes[:, None] - 1)).transpose(2, 0, 1)
+    x, y = (0.5 - margin + _SHARES * (sizes[:, None] - 1 + 2 * margin)).transpose(2, 0, 1)
     points = np.stack([a * x + b * y + c, d * x + e * y + f], axis=-1)
     return theirs.carry(points.reshape(-1, 2), ours).reshape(points.shape)
 

@@ -1,5 +1,6 @@
 """The frames that features are drawn on: the samples of `like=`, or the scenes in `images=`."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from arrowseg.diagnostics.errors import DataError
@@ -35,15 +36,26 @@ def folder_of(images: Location) -> Location:
     return images.parent if images.is_file() else images
 
 
-def frames_of_scenes(images: Location, source: Location, notices: NoticeLog) -> list[Frame]:
-    folder, names = folder_of(images), [images.name] if images.is_file() else list(images.walk())
+def frames_of_scenes(images: Location) -> list[Frame]:
+    folder, names = folder_of(images), _names(images)
     scenes = photos_by_stem(name for name in names if name.lower().endswith(SUFFIXES))
     if not scenes:
         raise DataError(f"{images} has no GeoTIFF. Give a scene, or their folder, as images= (--images).")
-    for name in sorted(set(names).difference(scenes.values())):
-        if not is_sidecar(name) and (folder / name).stem != source.stem:
-            note_stranger(notices, folder / name)
     return [Frame(video_id, _footprint(folder / name), name) for video_id, name in scenes.items()]
+
+
+def note_strangers(
+    images: Location, frames: Iterable[Frame], layers: Iterable[Location], notices: NoticeLog
+) -> None:
+    """Count what lies among the scenes, and belongs neither to one nor to a layer that is read."""
+    folder, stems = folder_of(images), {file.stem for file in layers}
+    for name in sorted(set(_names(images)).difference(frame.scene for frame in frames)):
+        if not is_sidecar(name) and (folder / name).stem not in stems:
+            note_stranger(notices, folder / name)
+
+
+def _names(images: Location) -> list[str]:
+    return [images.name] if images.is_file() else list(images.walk())
 
 
 def _footprint(file: Location) -> Footprint | None:

@@ -110,19 +110,21 @@ def read_geojson(file: Location, notices: NoticeLog) -> Layer:
         objects = [own if id_ is None else {"id": id_} | own for id_, own in zip(ids, objects, strict=True)]
         ids = list(range(len(features)))
     with blame(file):
-        wkb = geojson_as_wkb(_geometries(features, ids))
-        return Layer(_named(document.crs), np.array(ids, np.int64), wkb, _Objects(objects))
+        geometries, faults = _geometries(features, ids)
+        wkb = geojson_as_wkb(geometries)
+        return Layer(_named(document.crs), np.array(ids, np.int64), wkb, _Objects(objects), faults)
 
 
-def _geometries(features: Sequence[Feature], ids: Sequence[int]) -> bytes:
-    decode, checked = msgspec.json.Decoder(_Geometry | None).decode, []
-    for feature, id_ in zip(features, ids, strict=True):
+def _geometries(features: Sequence[Feature], ids: Sequence[int]) -> tuple[bytes, dict[int, str]]:
+    decode, checked, faults = msgspec.json.Decoder(_Geometry | None).decode, [], {}
+    for place, feature in enumerate(features):
         try:
             geometry = msgspec.json.encode(decode(feature.geometry))
         except msgspec.ValidationError as error:
-            raise DataError(f"the geometry of its feature {id_} is broken: {error}. Correct it.") from error
+            geometry = b"null"
+            faults[place] = f"the geometry of its feature {ids[place]} is broken: {error}. Correct it."
         checked.append(b'{"type":"Feature","properties":null,"geometry":%b}' % geometry)
-    return b'{"type":"FeatureCollection","features":[%b]}' % b",".join(checked)
+    return b'{"type":"FeatureCollection","features":[%b]}' % b",".join(checked), faults
 
 
 def _named(crs: _Crs | None) -> str:

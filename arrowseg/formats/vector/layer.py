@@ -1,6 +1,6 @@
 """A layer of features, whatever file it came from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
@@ -31,6 +31,8 @@ class Layer(NamedTuple):
     # Each feature's geometry, or null.
     wkb: pa.ChunkedArray
     properties: Properties
+    # By their places, what is wrong with the features whose geometry is null because it is broken.
+    faults: Mapping[int, str] = {}
 
 
 class TableProperties:

@@ -89,25 +89,32 @@ def grown(boxes: Floats, margin: Any) -> Floats:
     return np.asarray(boxes + np.multiply.outer(margin, (-1, -1, 1, 1)))
 
 
-def paths_of(layer: Layer) -> Paths:
-    """Heights and measures are dropped, and open rings are closed. Outlines need not be valid."""
-    starts = range(0, max(len(layer.ids), 1), _FEATURES_AT_ONCE)
-    paths = Paths.concatenate([_some_paths(layer, start) for start in starts])
+def paths_of(layer: Layer) -> tuple[Paths, dict[int, str]]:
+    """Heights and measures are dropped, and open rings are closed. Outlines need not be valid.
+
+    A broken feature has no paths. What is wrong with each comes second, by its place.
+    """
+    starts, faults = range(0, max(len(layer.ids), 1), _FEATURES_AT_ONCE), dict(layer.faults)
+    paths = Paths.concatenate([_some_paths(layer, start, faults) for start in starts])
     if not (is_finite := np.isfinite(paths.points)).all():
-        id_ = layer.ids[paths.feature_at(int(is_finite.argmin()) // 2)]
-        raise DataError(f"its feature {id_} has a coordinate that is no number. Correct it or remove it.")
-    return paths
+        broken = np.unique(np.repeat(paths.table["feature"], paths.counts)[~is_finite.all(axis=1)])
+        for place in broken.tolist():
+            faults[place] = (
+                f"its feature {layer.ids[place]} has a coordinate that is no number. Correct it or remove it."
+            )
+        paths = paths.take(np.flatnonzero(~np.isin(paths.table["feature"], broken)))
+    return paths, faults
 
 
-def _some_paths(layer: Layer, start: int) -> Paths:
+def _some_paths(layer: Layer, start: int, faults: dict[int, str]) -> Paths:
     shapely, wkb = import_geo("shapely"), layer.wkb.slice(start, _FEATURES_AT_ONCE)
     mend = "Mend it, as QGIS's Fix Geometries and `ogr2ogr -makevalid -nlt CONVERT_TO_LINEAR` do."
     try:
         with np.errstate(invalid="ignore"):
             shapes = shapely.from_wkb(wkb.to_numpy(), on_invalid="fix")
-        if len(broken := np.flatnonzero(shapely.is_missing(shapes) & wkb.is_valid().to_numpy())):
-            raise DataError(
-                f"its feature {layer.ids[start + broken[0]]} has a line or ring of one point, or is "
+        for place in start + np.flatnonzero(shapely.is_missing(shapes) & wkb.is_valid().to_numpy()):
+            faults[int(place)] = (
+                f"its feature {layer.ids[place]} has a line or ring of one point, or is "
                 f"otherwise no polygon, line or point. {mend}"
             )
         features = np.arange(start, start + len(shapes))

@@ -18,6 +18,9 @@ from arrowseg.formats.vector.tiling import boxes_of, shared_out
 from arrowseg.geo.alignment import Footprint
 from arrowseg.masks.shapes import ShapeError, draw_features
 
+# In pixels. A feature that was clipped to a tile may be a sliver on its edge.
+_SLIVER = 2
+
 
 class Drawing(NamedTuple):
     """The features that have pixels in one frame."""
@@ -36,10 +39,32 @@ class Coverage(NamedTuple):
     drawings: dict[str, Drawing]
     labelled: set[str]
     unplaced: list[str]
+    # The places of the features that were skipped.
+    broken: list[int]
 
 
-def coverage_of(layer: Layer, frames: Sequence[Frame]) -> Coverage:
-    features = _features(layer)
+def coverage_of(layer: Layer, frames: Sequence[Frame], *, skips: bool) -> Coverage:
+    paths, faults = paths_of(layer)
+    if faults and not len(paths.table):
+        raise DataError(faults[min(faults)])
+    if faults and not skips:
+        mend = "To leave such features out, give on_error='skip' (--on-error skip)."
+        raise DataError(f"{faults[min(faults)]} {mend}")
+    return _coverage(layer, paths, frames)._replace(broken=sorted(faults))
+
+
+def own_coverage(layer: Layer, frame: Frame) -> Drawing | None:
+    """For a layer that was made for one frame. It may be empty, but may not lie elsewhere."""
+    paths, faults = paths_of(layer)
+    if faults:
+        raise DataError(faults[min(faults)])
+    if not len(paths.table):
+        return None
+    return _coverage(layer, paths, [frame], _SLIVER).drawings.get(frame.video_id)
+
+
+def _coverage(layer: Layer, all_paths: Paths, frames: Sequence[Frame], margin: int = 0) -> Coverage:
+    features = _features(layer, all_paths)
     extent, groups = extent_of(features), _by_system(frames)
     if not groups:
         raise DataError(
@@ -54,20 +79,18 @@ def coverage_of(layer: Layer, frames: Sequence[Frame]) -> Coverage:
         for place, paths in shared_out(features.near(box_around(boxes), target), footprints, boxes):
             if drawing := _drawing(paths, footprints[place], layer.ids, ids[place]):
                 drawings[ids[place]] = drawing
-        probes.append(probes_of(footprints, target, features.system))
+        probes.append(probes_of(footprints, target, features.system, margin))
         labelled.update(
             ids[place] for place in np.flatnonzero(meet_extent(probes[-1], extent, features.system))
         )
     if not labelled and not drawings:
         raise _elsewhere(extent, np.concatenate(probes), features.system)
     placed = {video_id for group in groups.values() for video_id in group}
-    return Coverage(
-        drawings, labelled | drawings.keys(), [f.video_id for f in frames if f.video_id not in placed]
-    )
+    unplaced = [frame.video_id for frame in frames if frame.video_id not in placed]
+    return Coverage(drawings, labelled | drawings.keys(), unplaced, [])
 
 
-def _features(layer: Layer) -> Features:
-    paths = paths_of(layer)
+def _features(layer: Layer, paths: Paths) -> Features:
     if not len(paths.table):
         raise DataError("it has no feature with a geometry, so it covers no sample. Check the file.")
     if layer.crs is None:

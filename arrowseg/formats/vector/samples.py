@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import replace
 
+from arrowseg.diagnostics.errors import DataError
 from arrowseg.formats.common.interface import Item, ReadContext
 from arrowseg.formats.geotiff.headers import read_header
 from arrowseg.formats.vector.frames import Frame
@@ -32,6 +33,12 @@ class Share(Struct, frozen=True):
     rows: Annotations | None = None
 
 
+class BrokenShare(Share, frozen=True):
+    """Of a sample whose own file cannot be read."""
+
+    fault: str = ""
+
+
 @dataclass(frozen=True)
 class ShareReader:
     # The folder of the scenes.
@@ -39,8 +46,11 @@ class ShareReader:
 
     def __call__(self, item: Item[Share], context: ReadContext) -> Sample:
         share = item.payload
+        sample = context.like or self._of_scene(share.frame)
+        if isinstance(share, BrokenShare):
+            raise DataError(share.fault)
         return replace(
-            context.like or self._of_scene(share.frame),
+            sample,
             labelled=share.is_labelled,
             annotations=share.rows or _rows(share, context.codec),
         )
