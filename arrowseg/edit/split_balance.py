@@ -25,8 +25,8 @@ _LACKING = 1.5
 # Samples may miss their share by half a usual unit, but by no more than this part of it. Beyond that each
 # costs more than all classes can gain.
 _MOST_SLACK, _STEEP = 0.1, 64
-# The search is among this many units, and a pass among the likeliest of those.
-_POOL, _IN_A_PASS = 1 << 14, 256
+# The search is among a pool of units, and a pass among the likeliest of those.
+_POOL, _OF_A_CLASS, _IN_A_PASS = 4096, 48, 512
 _MOST_PASSES, _PATIENCE = 64, 12
 _NO_GAIN = 1e-9
 
@@ -75,11 +75,20 @@ def balance(counts: Counts, fixed: _Floats, shares: _Floats) -> Numbers:
     search = _Search(
         fixed + counts.by_split(splits, fixed.shape), totals, shares, weights, np.median(counts.sizes)
     )
-    # Half of the pool is the units that have most of some class, and half is at random.
-    holds = np.maximum.reduceat(counts.amounts / totals[counts.columns], counts.starts[:-1])
-    pool = np.union1d(np.argsort(-holds, kind="stable")[: _POOL // 2], np.arange(len(splits))[: _POOL // 2])
+    pool = _pool(counts, totals)
     splits[pool] = search.improved(counts.of(pool), splits[pool])
     return splits
+
+
+def _pool(counts: Counts, totals: _Floats) -> Numbers:
+    """The units that the search may move: some of each class, those with most of one, and some at random."""
+    order = np.argsort(counts.columns, kind="stable")
+    ranks = np.arange(len(order)) - counts.columns[order].searchsorted(counts.columns[order])
+    holds = np.maximum.reduceat(counts.amounts / totals[counts.columns], counts.starts[:-1])
+    heaviest = np.argsort(-holds, kind="stable")[:_POOL]
+    return np.unique(
+        np.concatenate([counts.units[order[ranks < _OF_A_CLASS]], heaviest, np.arange(len(holds))[:_POOL]])
+    )
 
 
 def _dealt(counts: Counts, wanted: _Floats) -> Numbers:
@@ -105,7 +114,10 @@ class _Search:
         self._totals = totals
         self._weights = weights
         self._shares = shares
-        self._slack = np.maximum(np.minimum(usual_size / 2, _MOST_SLACK * shares * totals[SAMPLES]), 0.5)
+        # How many samples each should have, in whole numbers by the largest remainders.
+        self._sizes, rests = np.divmod(shares * totals[SAMPLES], 1)
+        self._sizes[np.argsort(-rests, kind="stable")[: int(totals[SAMPLES] - self._sizes.sum())]] += 1
+        self._slack = np.minimum(usual_size / 2, _MOST_SLACK * self._sizes) // 1
 
     def improved(self, counts: Counts, splits: Numbers) -> Numbers:
         in_vain = 0
@@ -121,7 +133,7 @@ class _Search:
 
     def _likeliest(self, counts: Counts, splits: Numbers) -> Numbers:
         """For each way from one split to another, the units that gain most by it."""
-        changes, count = self._changes(counts, splits), len(self._shares)
+        (_, changes), count = self._changes(counts, splits), len(self._shares)
         each = max(_IN_A_PASS // (count * (count - 1)), 2)
         chosen = []
         for source, target in permutations(range(count), 2):
@@ -136,12 +148,11 @@ class _Search:
         """
         best, best_held, splits = splits, self._held.copy(), splits.copy()
         is_moved, above_best, waited = np.zeros(len(splits), bool), 0.0, 0
-        while waited < _PATIENCE:
-            changes = np.where(is_moved, np.inf, self._changes(counts, splits))
-            unit = np.argsort(changes.min(axis=0), kind="stable")[0 if is_moved.any() else skipped]
-            target = changes[:, unit].argmin()
-            if changes[target, unit] == np.inf:
-                break
+        while waited < _PATIENCE and not is_moved.all():
+            changes, ranks = self._changes(counts, splits)
+            ranks[:, is_moved] = np.inf
+            unit = np.argsort(ranks.min(axis=0), kind="stable")[0 if is_moved.any() else skipped]
+            target = ranks[:, unit].argmin()
             own = slice(*counts.starts[unit : unit + 2])
             self._held[splits[unit], counts.columns[own]] -= counts.amounts[own]
             self._held[target, counts.columns[own]] += counts.amounts[own]
@@ -152,29 +163,30 @@ class _Search:
         self._held = best_held
         return best
 
-    def _changes(self, counts: Counts, splits: Numbers) -> _Floats:
-        """(splits, units): what moving a unit there adds to the cost. It is infinite for its own split."""
+    def _changes(self, counts: Counts, splits: Numbers) -> tuple[_Floats, _Floats]:
+        """Both are (splits, units): what moving a unit there adds to the cost, and what to choose a move by.
+
+        While the samples are within their slack the choice ignores it, or only small units would ever move.
+        """
         leaving = self._change(counts, splits[counts.units], -counts.amounts)
-        changes = np.array(
-            [leaving + self._change(counts, split, counts.amounts) for split in range(len(self._shares))]
-        )
-        changes[splits, np.arange(len(splits))] = np.inf
-        return changes
+        joining = [self._change(counts, split, counts.amounts) for split in range(len(self._shares))]
+        mild, steep = np.stack(joining, axis=1) + leaving[:, None]
+        mild[splits, np.arange(len(splits))] = np.inf
+        is_within = not self._excess(self._held[:, SAMPLES], np.arange(len(self._shares))).any()
+        return mild + steep, mild if is_within else mild + steep
 
     def _change(self, counts: Counts, splits: Numbers | int, amounts: _Floats) -> _Floats:
-        """For each unit, what it costs to add its amounts to these splits, which are given by entry."""
-        held, totals, shares = (
-            self._held[splits, counts.columns],
-            self._totals[counts.columns],
-            self._shares[splits],
-        )
-        errors, after = held - shares * totals, held + amounts
-        costs = amounts * (2 * errors + amounts) / totals**2 * self._weights[counts.columns]
+        """The mild and the steep cost of adding each unit's amounts to splits, which are given by entry."""
+        held, totals = self._held[splits, counts.columns], self._totals[counts.columns]
+        shares, after, own = self._shares[splits], held + amounts, counts.starts[:-1]
+        costs = amounts * (held + after - 2 * shares * totals) / totals**2 * self._weights[counts.columns]
         costs += (_LACKING + shares) * (np.sign(held) - np.sign(after))
-        own = counts.starts[:-1]
-        slack = np.broadcast_to(self._slack[splits], held.shape)[own]
-        before, beyond = (np.maximum(np.abs(errors[own] + step) - slack, 0) for step in (0, amounts[own]))
-        # An empty split is worse than any miss of a share.
-        emptied = (np.sign(held[own]) - np.sign(after[own])) * 2 * self._totals[SAMPLES]
-        costs[own] = len(self._totals) * (costs[own] + _STEEP * (beyond - before + emptied))
-        return np.asarray(np.bincount(counts.units, costs), np.float64)
+        costs[own] *= len(self._totals)
+        whose = np.broadcast_to(splits, held.shape)[own]
+        excess = self._excess(after[own], whose) - self._excess(held[own], whose)
+        return np.array([np.bincount(counts.units, costs), _STEEP * len(self._totals) * excess])
+
+    def _excess(self, sizes: _Floats, splits: Numbers) -> _Floats:
+        """By how many samples these splits would pass their slack. An empty one is worse than any other."""
+        beyond = np.maximum(np.abs(sizes - self._sizes[splits]) - self._slack[splits], 0)
+        return np.asarray(beyond + (sizes == 0) * 2 * self._totals[SAMPLES])

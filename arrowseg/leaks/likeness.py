@@ -53,7 +53,9 @@ _ROUNDING = 0.1
 _PATCH_LEVELS, _PATCH_TIMES = 1.5, 2.5
 _DECODING, _RESAMPLING = 0.13, 0.9
 # In pixels of the smaller photo. Some ways to resize move a picture by nearly one.
-_MOST_SHIFT = 1.2
+_SHIFT, _RESIZED_SHIFT = 0.3, 1.1
+# What noise adds to a shift, and the least change in which one shows.
+_SHIFT_CELLS, _SHIFT_LEVELS = 0.04, 0.5
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -94,17 +96,22 @@ def difference(a: Thumbnail, b: Thumbnail) -> float:
         first, second = _matched(first, second)
     middle = (first + second) / 2
     # A copy may be a little brighter, softer or moved, and its greys may weigh the colours in another way.
-    causes = [np.ones_like(middle), middle - _blurred(middle)]
-    causes += [*np.gradient(middle)[::-1]] * is_resized + [*(first_tints + second_tints)] * is_greyed
-    weights, rest = _explained(first - second, causes)
+    down, across = map(np.asarray, np.gradient(middle))
+    causes = [across, down, np.ones_like(middle), middle - _blurred(middle)]
+    weights, rest = _explained(first - second, causes + [*(first_tints + second_tints)] * is_greyed)
+    most_shift = _SHIFT_CELLS + (_RESIZED_SHIFT if is_resized else _SHIFT) * cells / smaller
+    # Along stripes a shift cannot be told, and changes nothing.
+    shifts = np.abs(weights[:2]) * np.minimum(
+        1 / most_shift, np.array([_rms(across), _rms(down)]) / _SHIFT_LEVELS
+    )
 
     roughness = np.sqrt(_blurred((_roughness(a, size) + _roughness(b, size)) / 2))
     aliasing = roughness * (_DECODING + is_resized * _RESAMPLING * (cells / smaller).max())
     patches = np.sqrt(_blurred(rest**2))
     usual = min(float(np.median(patches)), _MOST_NOISE)
     shares = [
-        abs(weights[0]) / _MOST_OFFSET,
-        np.abs(weights[2:4] * smaller / cells).max() / _MOST_SHIFT if is_resized else 0,
+        shifts.max(),
+        abs(weights[2]) / _MOST_OFFSET,
         0 if is_greyed or is_stretched else _rms(first_tints - second_tints) / _MOST_TINT,
         _rms(rest) / (_MOST_NOISE + aliasing.mean()),
         # Two faint textures differ by few levels, but by twice the detail of their mean.

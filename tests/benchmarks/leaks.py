@@ -15,7 +15,7 @@ SEEDS, VAL = range(5), 0.2
 
 
 def _photos(load, count):
-    """Each is two cuts of real photos, laid over each other. One in a hundred has a copy in `val`."""
+    """Each is a cut of a real photo under its own patchy light. One in a hundred has a copy in `val`."""
     folder, path = load.work / "photos", load.work / f"photos-{count}"
     if path.exists():
         return Store.open(path)
@@ -31,7 +31,8 @@ def _photos(load, count):
     store = Store.create(path)
     with store.write("photos", images=folder) as writer:
         for number in range(count):
-            image = Image.fromarray(cut() + cut()[::-1])
+            light = Image.fromarray(rng.integers(0, 128, (6, 6), np.uint8))
+            image = Image.fromarray(cut() + np.asarray(light.resize((SIDE, SIDE)))[..., None])
             versions = {f"{number}": (image, "val" if number % 5 == 1 else "train")}
             if number % ONE_IN == 0:
                 versions[f"{number} copy"] = (scaled(image, 0.75), "val")

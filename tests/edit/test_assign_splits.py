@@ -84,6 +84,17 @@ def test_no_swap_of_two_samples_would_share_the_classes_better(seed):
     assert error(found) <= min(map(error, swaps))
 
 
+def test_every_class_of_three_units_reaches_three_splits_whatever_their_sizes():
+    rng, shares = np.random.default_rng(0), np.array([0.1, 0.8, 0.1])
+    table = np.zeros((3001, 101))
+    table[:, 0] = rng.integers(1, 4, len(table))
+    table[rng.permutation(len(table))[:300], np.arange(300) % 100 + 1] = 1
+    found = balance(Counts(*np.nonzero(table), table[table > 0]), np.zeros((3, 101)), shares)
+    held = np.array([table[found == split].sum(axis=0) for split in range(3)])
+    assert (held[:, 1:] == 1).all()
+    assert np.abs(held[:, 0] - shares * table[:, 0].sum()).max() <= 2
+
+
 def test_the_result_follows_from_the_seed_and_not_from_any_order(tmp_path, small_files):
     samples = long_tail(60)
     first, second = make(tmp_path / "1", samples), make(tmp_path / "2", dict(reversed(samples.items())))

@@ -54,6 +54,7 @@ def test_the_next_frame_is_another_photo(tmp_path):
         CAT.crop((0, 0, 360, 240)),
         CAT.crop((2, 0, 362, 240)),
         MAN,
+        *(CAT.crop((x, 100, x + 64, 164)) for x in (20, 21)),
         MAN.point(lambda level: level * 0.85),
         Image.merge("RGB", MAN.split()[::-1]),
         MAN.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
