@@ -5,7 +5,9 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
+from arrowseg.diagnostics.errors import UsageError
 from arrowseg.diagnostics.reports import Conflict
+from arrowseg.formats.catalog import READINGS
 from arrowseg.ingest.plan import Ingestion, Target
 from arrowseg.model.records import Asset, Dataset, Label, Sample
 from arrowseg.storage import deliveries
@@ -183,6 +185,8 @@ class DatasetSync:
             base = mine.record if is_unedited else records.get(key)
             if base is None and self._remembered.is_users_own(key):
                 base = Record(key, b"", [], labelled=False, frame_count=mine.record.frame_count, extra=0)
+            if mine.sample.assets and not theirs.sample.assets:
+                self._check_images_were_sought(mine.sample)
             theirs = theirs._replace(sample=self._with_stored_images(mine.sample, theirs.sample))
             if self._is_unchanged(base, mine, theirs):
                 continue
@@ -206,6 +210,18 @@ class DatasetSync:
             splits=own.splits,
             annotations=own.annotations,
         )
+
+    def _check_images_were_sought(self, mine: Sample) -> None:
+        """A source that has no image for a sample says nothing of a folder that this sync was not told of."""
+        target, root = self._target, self._entry.roots[mine.assets[0].root_id]
+        takes_images = any(own.name == "images" for own in READINGS[target.source.format].options)
+        is_told = self._job.request.options.get("images") is not None or root in target.addition.dataset.roots
+        if takes_images and not is_told:
+            raise UsageError(
+                f"This sync would leave the sample {mine.video_id!r} of {self._entry.name!r} without its "
+                f"images, which are from {root}. Give images= (--images) or like= (--like) as you did at "
+                "first. To drop them, give an empty folder as images=."
+            )
 
     def _with_stored_images(self, mine: Sample, theirs: Sample) -> Sample:
         """An embedded image stays as it is, unless the source has other bytes for it, or `embed` says no."""
