@@ -36,12 +36,18 @@ class Scene(NamedTuple):
         return self.footprint.height, self.footprint.width
 
 
-def as_assets(video_id: str, pieces: Mapping[Scene, Piece], width: int, height: int) -> list[Asset]:
-    """A frame for each date, in order. A band whose files leave out some of the tile is dropped."""
+class Captures(NamedTuple):
+    assets: list[Asset]
+    # A file of each band that was dropped, since its files leave out some of the tile.
+    partial: list[str]
+
+
+def as_captures(video_id: str, pieces: Mapping[Scene, Piece], width: int, height: int) -> Captures:
+    """A frame for each date, in order."""
     of_date = defaultdict(list)
     for scene in sorted(pieces, key=lambda scene: (scene.date, -scene.bands, scene.name)):
         of_date[scene.date].append(scene)
-    assets: list[Asset] = []
+    assets, partial = found = Captures([], [])
     words = set(filter(str.isalpha, words_in(video_id)))
     for digits, scenes in of_date.items():
         frame, layers = assets[-1].frame + 1 if assets else 0, _layers(tuple(scenes))
@@ -51,7 +57,9 @@ def as_assets(video_id: str, pieces: Mapping[Scene, Piece], width: int, height: 
         for layer in named if is_named else layers:
             if path := _path({scene: pieces[scene] for scene in layers[layer]}, width, height):
                 assets.append(Asset(path, layer.band if is_named else str(layer), frame, *as_capture(digits)))
-    return assets
+            else:
+                partial.append(layers[layer][0].name)
+    return found
 
 
 class _Layer(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from arrowseg.diagnostics.codes import Code
 from arrowseg.diagnostics.errors import DataError, import_extra
 from arrowseg.diagnostics.notices import NoticeLog
-from arrowseg.formats.geotiff.captures import Scene, as_assets
+from arrowseg.formats.geotiff.captures import Scene, as_captures
 from arrowseg.formats.geotiff.headers import SUFFIXES, TiffHeader, read_header
 from arrowseg.formats.geotiff.scene_names import dates_in, may_agree, sure_dates, words_in
 from arrowseg.geo.alignment import UNTURNED, Footprint, Turn
@@ -22,7 +22,18 @@ _OTHER_DATES = (
     "The images of these labels' ground are of other dates. "
     "To pair one all the same, give it its label's name."
 )
-_IN_PART = "The images of these labels' ground cover only some of it, and were left out."
+_IN_PART = "These images cover only some of a label's ground, and were left out of its sample."
+_WARP = "Warp one onto the other's grid, as `gdalwarp -r near -t_srs` does."
+_OTHER_GRID = (
+    "These images are turned against a label or have another coordinate system, so its sample lacks their "
+    f"date. {_WARP}"
+)
+_DAMAGED = "These images cannot be read, so no label found them by its ground. Replace them."
+_NOT_TIFF = (
+    "Only TIFFs are paired by their ground, so these images serve no label. Convert them, as "
+    "`gdal_translate -of COG` does."
+)
+_OTHER_SCENES = (".jp2", ".vrt", ".img")
 
 
 class Images(NamedTuple):
@@ -74,13 +85,19 @@ def pair_by_ground(
             found[video_id] = _on_same_ground(video_id, label, own_ground)
         elif images := _in_scenes(video_id, dates[video_id], label, index, notices):
             found[video_id] = images
+    if footprints or len(found) < len(labels):
+        taken = set(named.values())
+        others = [name for name in names if name.lower().endswith(_OTHER_SCENES)]
+        for message, unread in ((_DAMAGED, index.damaged), (_NOT_TIFF, others)):
+            unused = [name for name in unread if name not in taken]
+            notices.add(Code.NO_IMAGE, message, *unused, count=len(unused))
     return found
 
 
 def _of_own_name(video_id: str, label: Footprint, scene: Scene) -> Images:
     if label.turn_onto(scene.footprint) is not None:
         return _on_same_ground(video_id, label, [scene])
-    return Images(as_assets(video_id, _pieces(label, [scene]), label.width, label.height))
+    return Images(as_captures(video_id, _pieces(label, [scene]), label.width, label.height).assets)
 
 
 def _most_alike(video_id: str, scenes: Sequence[Scene]) -> list[Scene]:
@@ -102,7 +119,7 @@ def _on_same_ground(video_id: str, label: Footprint, scenes: Sequence[Scene]) ->
         for scene in scenes
         if scene is scenes[0] or label.turn_onto(scene.footprint) == UNTURNED
     }
-    assets = as_assets(video_id, pieces, label.width, label.height)
+    assets = as_captures(video_id, pieces, label.width, label.height).assets
     return Images([Asset(assets[0].path)] if len(assets) == 1 else assets, turn)
 
 
@@ -114,20 +131,22 @@ def _in_scenes(
     pieces = _pieces(label, others)
     timely = [scene for scene in pieces if date and scene.date and may_agree([date], [scene.date])]
     timely = timely or [scene for scene in pieces if not (date and scene.date)]
-    if assets := as_assets(video_id, {scene: pieces[scene] for scene in timely}, label.width, label.height):
-        return Images(assets)
-    for scene in (*others, *index.in_other_systems(label)):
-        is_timely = not date or not scene.date or may_agree([date], [scene.date])
-        if is_timely and label.window_in(scene.footprint) is None and scene.footprint.holds_centre_of(label):
-            return Images(
-                fault=f"it lies in the scene {scene.name}, whose grid is turned or has another coordinate "
-                "system. Warp one onto the other's grid, as `gdalwarp -r near -t_srs` does."
-            )
-    if timely:
-        notices.add(Code.NO_IMAGE, _IN_PART, video_id)
-    elif pieces or (same_ground and not _most_alike(video_id, same_ground)):
+    assets, partial = as_captures(video_id, {own: pieces[own] for own in timely}, label.width, label.height)
+    served = {scene.date for scene in timely} if assets else set()
+    askew = [
+        scene.name
+        for scene in dict.fromkeys((*others, *index.in_other_systems(label)))
+        if scene.date not in served and (not date or not scene.date or may_agree([date], [scene.date]))
+        if label.window_in(scene.footprint) is None and scene.footprint.holds_centre_of(label)
+    ]
+    if askew and not assets:
+        cause = "whose grid is turned or has another coordinate system"
+        return Images(fault=f"it lies in the scene {askew[0]}, {cause}. {_WARP}")
+    for message, names in ((_IN_PART, partial), (_OTHER_GRID, askew)):
+        notices.add(Code.NO_IMAGE, message, *(f"{name} for {video_id}" for name in names), count=len(names))
+    if not timely and (pieces or (same_ground and not _most_alike(video_id, same_ground))):
         notices.add(Code.NO_IMAGE, _OTHER_DATES, video_id)
-    return None
+    return Images(assets) if assets else None
 
 
 def _pieces(label: Footprint, scenes: Iterable[Scene]) -> dict[Scene, Piece]:
@@ -159,6 +178,7 @@ class _Index:
 
     def __init__(self, photos: Location, names: Sequence[str]) -> None:
         headers = {name: _header(photos / name) for name in names if name.lower().endswith(SUFFIXES)}
+        self.damaged = [name for name, own in headers.items() if own is None]
         dates = sure_dates([splitext(name)[0] for name in headers])
         self.scenes = {
             name: Scene(
