@@ -4,17 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from arrowseg.io.images.files import band_rank
 from arrowseg.io.images.thumbnails import Thumbnail, photo_thumbnail, pieced_thumbnail
-from arrowseg.io.images.tiff_blocks import TiffBlocks
-from arrowseg.model.placements import TIFF, placement_of
+from arrowseg.model.placements import placement_of
 from arrowseg.read.frame_index import DatasetFacts, DatasetReader, PartIndex
 from arrowseg.storage.selections import PartSelection
-
-_GDAL_NODATA = 42113
 
 
 @dataclass(frozen=True)
@@ -44,15 +40,12 @@ class ThumbnailReader:
         )
         size = int(sizes[0][row]), int(sizes[1][row])
         image = index.windowed(row, asset, blob, size, frame)
-        if (placement := placement_of(asset.path)) and blob[1] < 0:
-            # Its file would have to be made. Its pixels come straight from the scene, or from the PNGs.
-            scene = replace(asset, path=placement.pieces[0].path)
-            tiff = index.windowed(row, scene, blob, size, frame).tiff if placement.suffix == TIFF else None
-        elif (tiff := image.tiff) is None:
+        # A placed image's file would have to be made. Its pixels come straight from the scene or the PNGs.
+        if not (placement_of(asset.path) and blob[1] < 0) and image.tiff is None:
             data = index.image_bytes(asset, blob)
             if found := photo_thumbnail(data, side, asset.path):
                 return found
-        return pieced_thumbnail(image.pixels, size, side, _nodata(tiff) if tiff else None)
+        return pieced_thumbnail(image.pixels, size, side, image.nodata)
 
     def _open(self, part: int) -> tuple[PartIndex, list[NDArray[Any]]]:
         if part not in self._opened:
@@ -62,10 +55,3 @@ class ThumbnailReader:
             sizes = [own.to_numpy() for own in selected.columns("samples", ["width", "height"]).columns]
             self._opened[part] = PartIndex(selected, self._readers[selected.dataset]), sizes
         return self._opened[part]
-
-
-def _nodata(tiff: TiffBlocks) -> float | None:
-    try:
-        return float(tiff.tags[_GDAL_NODATA][1].rstrip(b"\0"))
-    except (KeyError, ValueError):
-        return None

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from arrowseg.masks.raster import decode_raster
 from arrowseg.masks.runs import Runs
-from arrowseg.masks.windows import Window
+from arrowseg.masks.windows import PixelBox, Window
 from arrowseg.model.annotations import Annotation
 from arrowseg.model.records import Label
 from arrowseg.model.tables import REJECTED
@@ -27,13 +27,19 @@ _SURROUNDINGS = 0.7
 _SMOOTH_SCALE = 4
 _SPECK_PIXELS = _BOX_LINE = 2
 _LEAST_ZOOM, _MOST_ZOOM = 2, 4
+_LARGE_PIXELS = 2048**2
+
+
+def area_to_read(area: PixelBox, width: int, height: int) -> PixelBox:
+    """A band is best stretched by its whole frame, unless that is slow to read."""
+    return area if width * height > _LARGE_PIXELS else (0, 0, width, height)
 
 
 class Painter:
     """Makes pictures of one `area` of a frame, as large as fits in `cell`.
 
     A fine picture is painted several times too large and then reduced, which smooths edges and keeps thin
-    lines. It also names its objects, unless it is a crop.
+    lines. It also names its objects, unless it is a crop. `image` is the whole frame's, or just the area's.
     """
 
     def __init__(
@@ -58,7 +64,8 @@ class Painter:
         else:
             smoothing = Image.Resampling.NEAREST if scale > _SMOOTH_SCALE else Image.Resampling.BILINEAR
             pixels = Image.fromarray(displayable(image))
-            self._ground = pixels.resize(size, smoothing, area, reducing_gap=2).convert("RGB")
+            box = None if pixels.size == (width, height) else area
+            self._ground = pixels.resize(size, smoothing, box, reducing_gap=2).convert("RGB")
             self._opacity = _OPACITY_OVER_CROP if is_crop else _OPACITY_OVER_PHOTO
 
     def paint(

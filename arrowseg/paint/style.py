@@ -18,6 +18,9 @@ NO_IMAGE: Color = (44, 48, 56)
 # Dark to light at an even pace, so that it also reads in grey.
 _SCALE = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
 
+# A band with no more values than this, among so many of its pixels, has classes, which all count.
+_FEW_VALUES, _GLANCE = 16, 4096
+
 # Pillow's own font has little beyond ASCII, so a usual one of Linux or macOS comes first.
 _FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "LiberationSans-Regular.ttf")
 
@@ -32,10 +35,21 @@ def displayable(image: NDArray[Any]) -> NDArray[Any]:
     """Colour as it is. A single band is often dark or deep, so it is stretched."""
     if image.ndim == 3 and image.shape[2] >= 3 and image.dtype == np.uint8:
         return image[..., :3]
-    grey = np.nan_to_num(np.atleast_3d(image)[..., 0].astype(np.float32))
-    low, high = np.percentile(grey, (1, 99))
-    stretched: NDArray[Any] = (grey - low) * 255 / (high - low) if high > low else grey
-    return stretched.clip(0, 255).astype(np.uint8)
+    with np.errstate(over="ignore"):
+        grey = np.atleast_3d(image)[..., 0].astype(np.float32)
+        low, high = np.percentile(_measured(grey), (1, 99))
+        stretched: NDArray[Any] = (grey - low) * 255 / (high - low) if high > low else grey
+    return np.nan_to_num(stretched).clip(0, 255).astype(np.uint8)
+
+
+def _measured(grey: NDArray[Any]) -> NDArray[Any]:
+    """The values to stretch by. Nodata is NaN, the least or the greatest, and would flatten the rest."""
+    known = grey[np.isfinite(grey)]
+    if not len(known):
+        return np.zeros(1, grey.dtype)
+    inner = known[(known > known.min()) & (known < known.max())]
+    is_varied = len(np.unique(inner[:: len(inner) // _GLANCE + 1])) > _FEW_VALUES
+    return np.asarray(inner if is_varied else known)
 
 
 def lighter(color: Color, share: float) -> Color:

@@ -15,8 +15,8 @@ from arrowseg.diagnostics.errors import DataError, UsageError, check_names, chec
 from arrowseg.io.images.bands import FrameBands, ImageFile
 from arrowseg.io.images.files import band_rank
 from arrowseg.io.images.pixels import decode_image
-from arrowseg.io.images.windows import WindowedImage
-from arrowseg.masks.windows import PixelBox, Window
+from arrowseg.io.images.windows import WindowedImage, is_named_as_photo
+from arrowseg.masks.windows import PixelBox, Window, nearest
 from arrowseg.model.placements import placement_of
 from arrowseg.model.records import Asset
 from arrowseg.read.frame_index import PartIndex
@@ -71,7 +71,8 @@ class SampleImages:
             is_whole = box == whole and not is_placed
             return self._whole(assets, band, where) if is_whole else self._cut(assets, band, where, box)
 
-        pixels = _patch(read, self.window) if self.window else read(whole)
+        nodata = self._nodata(assets, band, where) if self.window and self.window.smoothing else None
+        pixels = _patch(read, self.window, nodata) if self.window else read(whole)
         return pixels if mode is None else self._converted(pixels, mode)
 
     def _whole(self, assets: _Assets, band: str, where: str) -> NDArray[Any]:
@@ -87,12 +88,20 @@ class SampleImages:
         return FrameBands.of(files, self.width, self.height, where).one(band).pixels.copy()
 
     def _cut(self, assets: _Assets, band: str, where: str, box: PixelBox) -> NDArray[Any]:
-        def image(name: str) -> WindowedImage:
-            return self.index.windowed(self.sample, *assets[name], (self.width, self.height), self.frame)
-
         if band in assets:
-            return image(band).pixels(box)
-        return FrameBands(assets, lambda name: image(name).bands(name, box), where).one(band).pixels.copy()
+            return self._windowed(assets, band).pixels(box)
+        return self._bands_in(assets, where, box).one(band).pixels.copy()
+
+    def _nodata(self, assets: _Assets, band: str, where: str) -> float | None:
+        if all(is_named_as_photo(asset.path) for asset, _ in assets.values()):
+            return None
+        return self._windowed(assets, self._bands_in(assets, where, (0, 0, 1, 1)).file_of(band)).nodata
+
+    def _bands_in(self, assets: _Assets, where: str, box: PixelBox) -> FrameBands:
+        return FrameBands(assets, lambda name: self._windowed(assets, name).bands(name, box), where)
+
+    def _windowed(self, assets: _Assets, name: str) -> WindowedImage:
+        return self.index.windowed(self.sample, *assets[name], (self.width, self.height), self.frame)
 
     def _converted(self, pixels: NDArray[Any], mode: str) -> NDArray[Any]:
         if pixels.dtype not in (np.uint8, np.bool_) or np.atleast_3d(pixels).shape[2] > 4:
@@ -130,11 +139,31 @@ class SampleImages:
         return np.stack([planes[frame] if frame in planes else np.full_like(first, fill) for frame in frames])
 
 
-def _patch(read: Callable[[PixelBox], NDArray[Any]], window: Window) -> NDArray[Any]:
+def _patch(read: Callable[[PixelBox], NDArray[Any]], window: Window, nodata: float | None) -> NDArray[Any]:
     if window.smoothing is None:
         return window.of_image(read)
     before, height, width, after = window.smoothing
-    return after.of_pixels(_resized(_patch(read, before), height, width))
+    return after.of_pixels(_resized_data(_patch(read, before, nodata), height, width, nodata))
+
+
+def _resized_data(pixels: NDArray[Any], height: int, width: int, nodata: float | None) -> NDArray[Any]:
+    """Nodata and NaN blend with nothing. They stay where the nearest pixel has them, as a mask does."""
+    if nodata is None and pixels.dtype.kind != "f":
+        return _resized(pixels, height, width)
+    with np.errstate(over="ignore"):
+        is_hole = np.isnan(pixels) | (nodata is not None and pixels == nodata)
+    if pixels.dtype == np.uint8 and pixels.ndim == 3:  # A colour may well have none of one channel.
+        is_hole &= is_hole.all(axis=2, keepdims=True)
+    if not is_hole.any():
+        return _resized(pixels, height, width)
+    sums, weights = (
+        _resized(own.astype(np.float32), height, width) for own in (np.where(is_hole, 0, pixels), ~is_hole)
+    )
+    places = np.ix_(nearest(pixels.shape[0], height), nearest(pixels.shape[1], width))
+    resized, has_data = pixels[places], ~is_hole[places]
+    means = sums[has_data] / weights[has_data]
+    resized[has_data] = means if pixels.dtype.kind == "f" else means.round()
+    return np.asarray(resized)
 
 
 def _resized(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:

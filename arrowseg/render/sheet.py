@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from arrowseg.diagnostics.errors import DataError, MissingExtraError, UsageError
 from arrowseg.formats.coverage import is_upright
 from arrowseg.io.images.files import ImageRoots
 from arrowseg.io.images.pixels import decode_image
+from arrowseg.io.images.windows import ImageCache, WindowedImage
 from arrowseg.io.volumes.addresses import PathLike, plain_location
 from arrowseg.model.palette import shared_colors
+from arrowseg.model.placements import placement_of
 from arrowseg.model.records import Asset
-from arrowseg.paint.overlay import Painter
+from arrowseg.paint.overlay import Painter, area_to_read
 from arrowseg.paint.style import FAINT_INK, INK, PAPER, Color, fitted, font, scale_colors
 from arrowseg.render.views import View, check_image_choice
 
@@ -37,9 +40,10 @@ def draw_sheet(
     legend = _legend(views, colors, ranges, width, not_drawn)
     sheet = Image.new("RGB", (width, height + legend.height), PAPER)
     pen = ImageDraw.Draw(sheet)
+    cache = ImageCache()
     for view, (x, y, w, h) in zip(views, cells, strict=True):
         asset = view.image(band, frame)
-        image = photo_of(view, asset)
+        image = photo_of(view, asset, cache)
         painter = Painter(image, view.window, (w, h), is_crop=view.is_crop)
         tile = painter.paint(view.rows, view.dataset.labels, colors, ranges)
         sheet.paste(tile, (x, y + h - tile.height))
@@ -93,14 +97,20 @@ def _raster_ranges(views: Sequence[View]) -> dict[str, tuple[int, int]]:
     return ranges
 
 
-def photo_of(view: View, asset: Asset | None) -> NDArray[Any] | None:
-    """None if there is none, or if it cannot be read."""
+def photo_of(view: View, asset: Asset | None, cache: ImageCache | None = None) -> NDArray[Any] | None:
+    """As `Painter` takes it. None if there is none, or if it cannot be read."""
     if asset is None:
         return None
+    roots, upright = ImageRoots(view.dataset.roots), is_upright(view.sample.extra)
+    width, height = size = view.sample.width, view.sample.height
+    box = area_to_read(view.window, *size)
     try:
-        data = ImageRoots(view.dataset.roots).read(asset)
-        sample, upright = view.sample, is_upright(view.sample.extra)
-        return decode_image(data, width=sample.width, height=sample.height, name=asset.path, upright=upright)
+        if box == (0, 0, *size) and not placement_of(asset.path):
+            return decode_image(
+                roots.read(asset), width=width, height=height, name=asset.path, upright=upright
+            )
+        locate, key = partial(roots.file, asset), (view.dataset.roots, asset)
+        return WindowedImage(locate, asset.path, *size, upright, cache or ImageCache(), key, key).pixels(box)
     except (DataError, MissingExtraError):
         return None  # The caption says so.
 

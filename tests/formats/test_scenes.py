@@ -16,6 +16,7 @@ from arrowseg import DataError, Store, UsageError
 from arrowseg.formats.geotiff.samples import TileReader
 from arrowseg.geo.alignment import Footprint
 from arrowseg.model.placements import image_files
+from arrowseg.paint.style import displayable
 from tests.formats.downloads import ingest, query, save
 from tests.formats.test_geotiff import UTM, tiff
 
@@ -305,3 +306,59 @@ def test_images_may_be_one_scene_among_others(tmp_path):
     assert_windows(store.select(dataset="labels"))
     store.ingest(root / "labels/b.tif", images=root / "images/scene.tif")
     assert np.array_equal(store.select(dataset="b").frames()[0].image(), window(*CORNERS["b"]))
+
+
+def test_a_sync_that_is_not_told_of_the_images_does_not_drop_them(tmp_path):
+    root, store = source(tmp_path / "in", s=(SCENE, UTM)), Store.create(tmp_path / "store")
+    labels = shutil.move(root / "labels", tmp_path / "drawn")
+    store.ingest(labels, images=root / "images")
+    with pytest.raises(UsageError, match=r"without its images, which are from .*images\. Give images="):
+        store.ingest(labels, mode="sync")
+    assert_windows(store.select())
+    (tmp_path / "empty").mkdir()
+    store.ingest(labels, mode="sync", images=tmp_path / "empty")
+    assert query(store, "SELECT * FROM assets") == []
+
+
+def test_each_date_or_band_that_a_sample_lacks_is_counted_with_its_cause(tmp_path):
+    x, y = Transformer.from_crs(CRS, 32634, always_xy=True).transform(*(GRID @ (0, 0)))
+    scenes = {
+        "20200101_B04": (SCENE[0], UTM),
+        "20200101_B08": (SCENE[0, :25], UTM),
+        "20210101_B04": (SCENE[0], ("EPSG:32634", Affine(30, 0, x, 0, -30, y))),
+    }
+    root = source(tmp_path / "in", {"b": (40, 20)}, **scenes)
+    (root / "images/20220101_B04.tif").write_bytes(b"II*\0\0\0\0\1")
+    (root / "images/20230101_B04.jp2").touch()
+    report = Store.create(tmp_path / "store").ingest(root)
+    said = {own.examples: own.message for own in report.warnings if own.code == "no_image"}
+    assert len(said) == 4
+    assert "only some" in said["images/20200101_B08.tif for b",]
+    assert "another coordinate system" in said["images/20210101_B04.tif for b",]
+    assert "cannot be read" in said["images/20220101_B04.tif",]
+    assert "Only TIFFs" in said["images/20230101_B04.jp2",]
+
+
+@pytest.mark.parametrize("embed", [False, True])
+@pytest.mark.parametrize(("dtype", "nodata"), [("int16", -9999), ("float32", np.nan), ("uint8", 0)])
+def test_nodata_is_not_blended_into_a_resized_image(tmp_path, dtype, nodata, embed):
+    pixels = np.full(SCENE.shape, 200, dtype)
+    pixels[:, 23:28] = nodata
+    root = source(tmp_path / "in", {"b": (40, 20)}, s=(pixels, UTM, {"nodata": nodata}))
+    store = Store.create(tmp_path / "store")
+    store.ingest(root, embed=embed)
+    for size in ((7, 5), (40, 30)):
+        smooth, rough = (
+            store.select().frames()[0].resize(*size, **own) for own in ({}, {"resample": "nearest"})
+        )
+        for band in (None, "b2"):
+            np.testing.assert_allclose(smooth.image(band), rough.image(band), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "nodata"), [("int16", -9999), ("float32", np.nan), ("uint16", 65535)])
+def test_nodata_does_not_flatten_a_picture(tmp_path, dtype, nodata):
+    pixels = SCENE[0].astype(dtype) + 5000
+    pixels[:23] = nodata
+    store, _ = ingest(source(tmp_path / "in", {"b": (40, 20)}, s=(pixels, UTM, {"nodata": nodata})), tmp_path)
+    shown = displayable(store.select().frames()[0].image())
+    assert np.abs(shown[3:].astype(int) - window(40, 20, SCENE[0])[3:]).max() < 20

@@ -3,6 +3,7 @@
 import pickle
 import tarfile
 import zipfile
+from functools import partialmethod
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from arrowseg.io import recent
 from arrowseg.io.images import windows
 from arrowseg.io.volumes.bucket import Bucket
 from arrowseg.io.volumes.disk import Disk
+from arrowseg.paint import overlay
 from tests.io.places import upload
 
 WIDTH, HEIGHT = 150, 100
@@ -179,3 +181,21 @@ def test_what_is_kept_is_bounded():
     assert [kept.get(key, "first") for key in "abc"] == [None, "b", "c"]
     kept.put("d", "second", "d", 10 * large)
     assert [kept.get(key, "second") for key in "bcd"] == [None, None, "d"]
+
+
+def test_a_sheet_of_objects_reads_only_what_lies_around_them_in_a_large_scene(tmp_path, monkeypatch):
+    bands = noise(3, "uint8", 400, 600)
+    write_tiff(tmp_path / "a.tif", bands, **TILED)
+    store = Store.create(tmp_path / "store")
+    with store.write("a", images=tmp_path) as writer:
+        writer.add_sample("a", width=600, height=400, image="a.tif")
+        writer.add_annotations([{"label": "pond", "box": (300, 200, 310, 208)}], "a")
+    whole = store.select().show(crops=True)
+    monkeypatch.setattr(overlay, "_LARGE_PIXELS", 1000)
+    monkeypatch.setattr(Disk, "read", partialmethod(refuse_tiffs, Disk.read))
+    assert store.select().show(crops=True).tobytes() == whole.tobytes()
+
+
+def refuse_tiffs(disk, read, address):
+    assert not address.endswith(".tif")
+    return read(disk, address)

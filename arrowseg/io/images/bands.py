@@ -75,6 +75,13 @@ class FrameBands:
             )
         return found[wanted]
 
+    def file_of(self, wanted: str) -> str:
+        """The file that has this name, or else holds a band of it."""
+        if wanted in self._files:
+            return wanted
+        self.named(wanted)
+        return next(file for file, name, _ in self._each() if name == wanted)
+
     def _each(self, until: str | None = None) -> Iterator[tuple[str, str, Band]]:
         """A name that another file has taken gets that of its own file before it."""
         taken = set(self._files)

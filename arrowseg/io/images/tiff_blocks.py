@@ -29,7 +29,7 @@ from arrowseg.io.images.tiffs import GEOTIFF_TAGS
 from arrowseg.io.volumes.location import Location
 from arrowseg.io.volumes.ranges import RangeStream
 
-_GEO_NUMBERS, _GEO_TEXTS, _LERC_PARAMETERS = 34736, 34737, 50674
+_GEO_NUMBERS, _GEO_TEXTS, _GDAL_NODATA, _LERC_PARAMETERS = 34736, 34737, 42113, 50674
 # Those that say what the pixels are. Others may point to places in the file.
 _KEPT_TAGS = GEOTIFF_TAGS | {
     *(tiff.IMAGEWIDTH, tiff.IMAGELENGTH, tiff.BITSPERSAMPLE, tiff.COMPRESSION, tiff.SAMPLEFORMAT),
@@ -97,6 +97,13 @@ class TiffBlocks:
     @cached_property
     def across(self) -> int:
         return -(-self.shape[1] // self.block_shape[1])
+
+    @cached_property
+    def nodata(self) -> float | None:
+        try:
+            return float(self.tags[_GDAL_NODATA][1].rstrip(b"\0"))
+        except (KeyError, ValueError):
+            return None
 
     def decode(self, blocks: Sequence[int], *, as_bands: bool) -> NDArray[Any]:
         """The blocks one below the other, in the form that `decode_image` gives the whole file.

@@ -7,6 +7,8 @@ from PIL import TiffImagePlugin as tiff
 GEOTIFF_TAGS = frozenset((33550, 33922, 34264, 34735, 42112, 42113))
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
 _UNCOMPRESSED, _WHITE_IS_ZERO, _PALETTE, _PREMULTIPLIED = 1, 0, 3, 1
+# Pillow's wheels lack it, and say so on stderr.
+_WEBP = 50001
 
 
 def is_read_by_pillow(image: tiff.TiffImageFile) -> bool:
@@ -15,7 +17,7 @@ def is_read_by_pillow(image: tiff.TiffImageFile) -> bool:
     number = (bits, max(tags.get(tiff.SAMPLEFORMAT, (_UNSIGNED,))))
     colours = tags.get(tiff.PHOTOMETRIC_INTERPRETATION)
     is_sparse = 0 in tags.get(tiff.TILEOFFSETS, tags.get(tiff.STRIPOFFSETS, ()))
-    if is_sparse or bands != len(image.getbands()):
+    if is_sparse or bands != len(image.getbands()) or tags.get(tiff.COMPRESSION) == _WEBP:
         return False
     # A viewer inverts, turns and blends what a GIS takes as it is stored.
     if not GEOTIFF_TAGS.isdisjoint(tags) and (

@@ -23,6 +23,10 @@ from arrowseg.model.placements import PNG, Piece, placement_of
 _PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
+def is_named_as_photo(name: str) -> bool:
+    return name.lower().endswith(_PHOTO_SUFFIXES)
+
+
 @dataclass(frozen=True)
 class ImageCache:
     """What the next windows are likely to need again."""
@@ -97,10 +101,18 @@ class WindowedImage:
     @cached_property
     def tiff(self) -> TiffBlocks | None:
         """None unless it is a TIFF that can be read block by block."""
-        if self.name.lower().endswith(_PHOTO_SUFFIXES):
+        if is_named_as_photo(self.name):
             return None
         found: TiffBlocks | None = self._kept("tiff", self._open, lambda own: own[1])[0]
         return found
+
+    @property
+    def nodata(self) -> float | None:
+        """The value that a TIFF's tags give to pixels with no data."""
+        if (placed := self._placed) and placed.placement.suffix == PNG:
+            return None
+        tiff = (self._first_scene(placed) if placed else self).tiff
+        return tiff.nodata if tiff else None
 
     def stored_pixels(self, box: PixelBox, top_in_frame: int) -> NDArray[Any]:
         """A box in the own pixels of its `tiff`. Windows with one `top_in_frame` are a row."""
@@ -137,14 +149,18 @@ class WindowedImage:
         placement = placed.placement
         if placement.suffix == PNG:
             return placed.of_pngs(box, decode)
-        piece, file = placement.pieces[0], placed.root / placement.pieces[0].path
-        scene = WindowedImage(lambda: file, piece.path, 0, 0, False, self.cache, file_state(file), self.user)
+        piece, scene = placement.pieces[0], self._first_scene(placed)
         if len(placement.pieces) > 1 or scene.tiff is None:
             return decode_image(
-                placed.geotiff(box), width=box[2] - box[0], height=box[3] - box[1], name=str(file)
+                placed.geotiff(box), width=box[2] - box[0], height=box[3] - box[1], name=str(scene.locate())
             )
         placed.check_cover([scene.tiff.shape])
         return picked(lambda own: scene.stored_pixels(own, own[1]), *placement.indices(piece, box))
+
+    def _first_scene(self, placed: PlacedImage) -> "WindowedImage":
+        path = placed.placement.pieces[0].path
+        file = placed.root / path
+        return WindowedImage(lambda: file, path, 0, 0, False, self.cache, file_state(file), self.user)
 
     def _blocks(self, box: PixelBox, top_in_frame: int) -> Iterator[tuple[int, int, NDArray[Any]]]:
         """Those that a box meets, each after its top and its left. Strips are thin, and come as one."""
