@@ -12,7 +12,7 @@ from arrowseg import masks
 from tests.masks import pngs
 from tests.masks.shapes import random_labels, random_masks
 
-TARGETS = ("blob", "coco_text", "edges", "morphology", "png", "rle", "shapes")
+TARGETS = ("blob", "coco_text", "edges", "morphology", "patches", "png", "rle", "shapes")
 HERE = Path(__file__).parent
 KERNEL = HERE.parents[1] / "arrowseg/masks/kernel"
 SOURCES = [HERE / "targets.c", *KERNEL.glob("*.c")]
@@ -33,6 +33,9 @@ def seeds(target):
         elif target == "morphology":
             pair = np.packbits([mask, ~mask & (rng.random(mask.shape) < 0.002)])
             yield bytes([height - 1, width - 1, rng.integers(256), number]) + pair.tobytes()
+        elif target == "patches":
+            pair = np.packbits([mask, rng.random(mask.shape) < 0.4])
+            yield bytes([height - 1, width - 1]) + rng.bytes(7) + pair.tobytes()
         elif target == "png":
             labels = random_labels(rng, 255, (min(height, 12), width))
             yield bytes([width - 1, number % 2]) + pngs.scanlines(

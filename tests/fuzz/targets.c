@@ -161,6 +161,42 @@ void morphology(Bytes input) {
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) assert_sound(all + i), free(all[i].runs);
 }
 
+/* Which pixels a side of a patch shows: from `start` on in steps of `step` sixteenths, and -1 outside the frame. */
+static void fill_side(int64_t *sources, int32_t count, int start, int step, int32_t size) {
+    for (int32_t at = 0; at < count; at++) {
+        const int64_t source = start + at * step / 16;
+        sources[at] = source >= 0 && source < size ? source : -1;
+    }
+}
+
+/* A frame, a patch's size, corner, steps and mirroring, and then the bits of two masks. */
+void patches(Bytes input) {
+    if (input.size < 10) return;
+    const uint8_t *head = input.data;
+    const int32_t height = 1 + head[0] % 64, width = 1 + head[1] % 80;
+    Mask masks[2] = {{.height = height, .width = width}, {.height = height, .width = width}}, cut[2];
+    for (size_t bit = 0; bit < 8 * (input.size - 9) && bit < 2u * height * width; bit++) {
+        const int32_t y = (int32_t)(bit / width), x = (int32_t)(bit % width);
+        if (head[9 + bit / 8] << bit % 8 & 128) assert(mask_append(masks + y / height, y % height, x, x + 1));
+    }
+    mask_measure(masks), mask_measure(masks + 1);
+    const int32_t down = 1 + head[2] % 48, across = 1 + head[3] % 48;
+    int64_t *rows = malloc(down * sizeof *rows), *columns = malloc(across * sizeof *columns);
+    fill_side(rows, down, head[4] % (height + 12) - 8, head[6] % 80, height);
+    fill_side(columns, across, head[5] % (width + 12) - 8, head[7] % 80, width);
+    const bool is_mirrored = head[8] % 2;
+    assert(!masks_resample(cut, masks, 2, (Patch){rows, columns, down, across, is_mirrored}));
+    for (int i = 0; i < 2; i++) {
+        assert_sound(cut + i);
+        for (int32_t at = 0; at < down * across; at++) {
+            const int32_t y = at / across, x = at % across;
+            assert(mask_contains(cut + i, is_mirrored ? across - 1 - x : x, y) == mask_contains(masks + i, columns[x], rows[y]));
+        }
+        free(cut[i].runs), free(masks[i].runs);
+    }
+    free(rows), free(columns);
+}
+
 void png(Bytes input) {
     if (input.size < 3) return;
     const int depth = 1 + input.data[1] % 4, size = depth > 2 ? 4 : depth;

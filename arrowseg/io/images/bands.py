@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from arrowseg.diagnostics.errors import UsageError, unknown_name
 from arrowseg.io.images.files import band_rank
-from arrowseg.io.images.pixels import decode_image, fitted, is_photo
+from arrowseg.io.images.pixels import decode_image, fitted, frame_planes, is_photo
 from arrowseg.io.images.rasters import open_raster
 
 
@@ -109,7 +109,8 @@ def read_bands(name: str, file: ImageFile, width: int, height: int) -> dict[str,
             name, decode_image(data, width=width, height=height, name=file.path, upright=file.upright)
         )
     with open_raster(data, file.path) as raster:
-        planes, described, nodata = raster.read(), raster.descriptions, raster.nodatavals
+        planes = frame_planes(raster, width, height, file.path)
+        described, nodata = raster.descriptions, raster.nodatavals
         # An alpha band hides nothing, as GDAL takes the last of any four 8-bit bands for one.
         has_mask = [flag.name for flag in raster.mask_flag_enums[0]] == ["per_dataset"]
         is_shown = fitted(raster.read_masks(1) > 0, width, height, file.path) if has_mask else None

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
+from arrowseg.diagnostics.blame import blame
 from arrowseg.diagnostics.errors import DataError
-from arrowseg.diagnostics.limits import check_frame
+from arrowseg.diagnostics.limits import check_file_size, check_frame
 from arrowseg.io.images.headers import JPEG_START, PNG_BITS_AT, PNG_START
 from arrowseg.io.images.rasters import TIFF_STARTS, open_raster
 from arrowseg.io.images.tiffs import GEOTIFF_TAGS, is_read_by_pillow
@@ -60,7 +61,7 @@ def decode_image(data: bytes, *, width: int, height: int, name: str, upright: bo
             raise DataError(f"{name} is not a readable image ({error}). Replace the file.") from error
         pixels = None
     if pixels is None:
-        pixels = through_gdal(data, name)
+        pixels = through_gdal(data, width, height, name)
     return fitted(pixels, width, height, name)
 
 
@@ -133,11 +134,20 @@ def _lined_up(image: Image.Image, size: tuple[int, int] | None) -> NDArray[Any]:
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 
-def through_gdal(data: bytes, name: str) -> NDArray[Any]:
+def through_gdal(data: bytes, width: int, height: int, name: str) -> NDArray[Any]:
     purpose = f"{name} has bands or numbers that Pillow misreads, or is damaged. Reading it"
     with open_raster(data, name, purpose=purpose) as raster:
-        bands = raster.read()
+        bands = frame_planes(raster, width, height, name)
     return np.ascontiguousarray(bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1))
+
+
+def frame_planes(raster: Any, width: int, height: int, name: str) -> NDArray[Any]:
+    """All its bands. GDAL fills in what a damaged file only claims to have, so the claim is checked first."""
+    check_fit(raster.height, raster.width, width, height, name)
+    value_bytes = np.dtype(raster.dtypes[0].replace("complex_int16", "complex64")).itemsize
+    with blame(name):
+        check_file_size(raster.count * raster.height * raster.width * value_bytes)
+    return np.asarray(raster.read())
 
 
 def open_image(stream: IO[bytes]) -> ImageFile.ImageFile:

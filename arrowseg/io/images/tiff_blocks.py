@@ -112,11 +112,11 @@ class TiffBlocks:
         """
         height, width = self.stack_shape(blocks)
         check_frame(height, width)
-        check_file_size(len(blocks) * self._block_bytes)
+        check_file_size(len(blocks) * self._places.shape[1] * self._block_bytes)
         if self._plain_type is not None and self._places[1][:, blocks].all():
             return self._unpacked(blocks, self._plain_type)
         if as_bands:
-            return through_gdal(self.excerpt(blocks), self.name)
+            return through_gdal(self.excerpt(blocks), width, height, self.name)
         return decode_image(self.excerpt(blocks), width=width, height=height, name=self.name)
 
     def stack_shape(self, blocks: Sequence[int]) -> tuple[int, int]:
@@ -165,7 +165,8 @@ class TiffBlocks:
         # Only GDAL reads a sparse file, and Pillow would give its other blocks in another form.
         has_palette = self._number(tiff.PHOTOMETRIC_INTERPRETATION, 0) == _PALETTE
         is_read_alike = lengths.all() or not (has_palette or GEOTIFF_TAGS.isdisjoint(self.tags))
-        return bool(is_in_file and is_read_alike and not is_turned and self._compression != _OLD_JPEG)
+        is_sound = is_in_file and self._block_bytes > 0
+        return bool(is_sound and is_read_alike and not is_turned and self._compression != _OLD_JPEG)
 
     @cached_property
     def _compression(self) -> int:
