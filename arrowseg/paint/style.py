@@ -31,15 +31,19 @@ def scale_colors(shares: NDArray[Any]) -> NDArray[np.uint8]:
     return np.stack([np.interp(shares, stops, channel) for channel in _SCALE.T], axis=-1).astype(np.uint8)
 
 
+def is_colour(image: NDArray[Any]) -> bool:
+    return image.ndim == 3 and image.shape[2] >= 3 and image.dtype == np.uint8
+
+
 def displayable(image: NDArray[Any]) -> NDArray[Any]:
     """Colour as it is. A single band is often dark or deep, so it is stretched."""
-    if image.ndim == 3 and image.shape[2] >= 3 and image.dtype == np.uint8:
+    if is_colour(image):
         return image[..., :3]
     with np.errstate(over="ignore"):
         grey = np.atleast_3d(image)[..., 0].astype(np.float32)
         low, high = np.percentile(_measured(grey), (1, 99))
         stretched: NDArray[Any] = (grey - low) * 255 / (high - low) if high > low else grey
-    return np.nan_to_num(stretched).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.nan_to_num(stretched).clip(0, 255), np.uint8)
 
 
 def _measured(grey: NDArray[Any]) -> NDArray[Any]:

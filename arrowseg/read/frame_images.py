@@ -1,7 +1,7 @@
 """The images of a frame's sample, at the frame's size."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from numbers import Integral
@@ -51,6 +51,10 @@ class SampleImages:
     def dates(self) -> list[date | None]:
         known = {asset.frame: asset.captured_on for asset, _ in self.index.assets(self.sample)}
         return [known.get(frame) for frame in range(self.frame_count)]
+
+    def within(self, box: PixelBox) -> "SampleImages":
+        """Those of a box of the whole frame."""
+        return replace(self, window=Window.whole(self.height, self.width).crop(*box))
 
     def image(self, band: str | None, frame: int, mode: str | None = None) -> NDArray[Any]:
         check_type("band", band, str | None, "a band's name")

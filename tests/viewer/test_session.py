@@ -100,6 +100,13 @@ def test_a_sample_brings_exact_runs_ids_and_pixels(store):
     assert np.array_equal(pixels_of(photo), PHOTO[2:20:2, 3:30:2])
 
 
+def test_a_window_of_a_large_photo_is_read_alone(store, monkeypatch):
+    monkeypatch.setattr("arrowseg.paint.overlay._LARGE_PIXELS", 1)
+    monkeypatch.setattr("arrowseg.read.frame_images.SampleImages._whole", None)
+    photo = Client(store.select())("photo", query={}, item=A, band="rgb", window=[3, 2, 99, 20], step=2)
+    assert np.array_equal(pixels_of(photo), PHOTO[2:20:2, 3::2])
+
+
 def test_a_thumbnail_shows_masks_with_no_photo_and_a_speck_is_never_lost(tmp_path):
     store = Store.create(tmp_path / "store")
     half, speck = np.zeros((2, 1000, 1000), bool)
