@@ -24,7 +24,10 @@ SELECTION = click.command()(options.selection(lambda: None)).params
 COMMON_ARGUMENTS = {"workers", "executor", "progress", "dry_run", "keep_empty", "unlabelled", "tables"}
 COMMON_FLAGS = {"--json", "--version", "--workers", "--scheduler", "--keep-empty", "--unlabelled"}
 COMMON = [own for own in main.commands["export"].params if own.opts[0] in COMMON_FLAGS]
-FORMAT_FLAGS = {option.flag for formats in (READINGS, WRITINGS) for option in users_of_options(formats)}
+FORMAT_FLAGS = {
+    name: {option.flag for option in users_of_options(formats)}
+    for name, formats in (("ingest", READINGS), ("export", WRITINGS))
+}
 
 
 def members(class_):
@@ -109,7 +112,9 @@ def commands():
     sections = []
     for name, command in main.commands.items():
         usage = " ".join(command.collect_usage_pieces(click.Context(command))[1:])
-        own = [parameter for parameter in command.params if parameter.opts[0] not in FORMAT_FLAGS]
+        own = [
+            parameter for parameter in command.params if parameter.opts[0] not in FORMAT_FLAGS.get(name, ())
+        ]
         others = [f"`{parameter.opts[0]}`" for parameter in own if parameter.opts[0] in COMMON_FLAGS]
         if len(own) < len(command.params):
             others.append(f"[each format's options]({name}.md)")
