@@ -32,6 +32,8 @@ from arrowseg.io.volumes.location import Location
 from arrowseg.model.records import Dataset
 
 _SUFFIXES, _JPEG_SUFFIXES = (".png",), (".jpg", ".jpeg")
+# Exports for training have a `classes.json` too.
+_SHARD_SUFFIXES = (".tar", ".parquet")
 _GLANCE = 200
 _STREET_FRAME = re.compile(r"[^/]+?_[0-9]{6}_[0-9]{6}(?=[^/]*$)")
 _CITYSCAPES_ENDINGS = ("_labelIds.png", "_labelTrainIds.png")
@@ -108,6 +110,11 @@ def plan(
     if brushes.detect(folder):
         return [brushes.plan(source, images, splits)]
     layout = read_layout(folder, _SUFFIXES, images, splits, source.notices, classes=classes)
+    if not layout.samples and (others := first_files(folder, _SHARD_SUFFIXES)):
+        raise DataError(
+            f"{folder} has no PNG class map, and {others[0]} is in a format that arrowseg only writes. "
+            "To take a dataset to another store, export it as parquet."
+        )
     declared = read_declared(source, folder.name, classes, void, layout.class_file)
     decode = MapDecoder.of(declared)
     first = next((files.map for files in layout.samples.values() if files.map), "")
