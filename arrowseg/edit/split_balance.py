@@ -28,7 +28,8 @@ _MOST_SLACK, _STEEP = 0.1, 64
 # The search is among a pool of units, and a pass among the likeliest of those.
 _POOL, _OF_A_CLASS, _IN_A_PASS = 4096, 48, 512
 _MOST_PASSES, _PATIENCE = 64, 12
-_NO_GAIN = 1e-9
+# Less than this may be rounding.
+_NO_GAIN = 1e-7
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ class _Search:
             self._held[target, counts.columns[own]] += counts.amounts[own]
             splits[unit], is_moved[unit] = target, True
             above_best, waited = above_best + changes[target, unit], waited + 1
-            if above_best < -_NO_GAIN * len(self._totals) / self._totals[SAMPLES]:
+            if above_best < -_NO_GAIN:
                 best, best_held, above_best, waited = splits.copy(), self._held.copy(), 0.0, 0
         self._held = best_held
         return best

@@ -45,7 +45,7 @@ def tile(west, **keywords):
     return {"bounds": (west, 0, west + 1, 1), **keywords}
 
 
-def test_classes_and_negatives_are_shared_as_asked_in_one_commit(tmp_path, small_files):
+def test_classes_and_negatives_are_shared_as_asked_in_one_commit(tmp_path):
     samples = long_tail(150, classes=10)
     store = make(tmp_path, samples)
     version = store.version

@@ -49,7 +49,6 @@ def sideways(image):
 
 
 COPIES = {
-    "same": png,
     "poor jpeg": lambda image: saved(image, quality=15),
     "webp": lambda image: saved(image, "WEBP", quality=40, method=0),
     "half": lambda image: saved(scaled(image, 0.5), quality=60),

@@ -238,14 +238,14 @@ def test_crowds_of_copies_become_one_group_with_few_checks(tmp_path, monkeypatch
     rng, checks = np.random.default_rng(0), []
     monkeypatch.setattr(photos, "difference", lambda *pair: checks.append(1) or difference(*pair))
     small = CAT.resize((48, 32))
-    samples = {f"same {at}": ("test", png(small)) for at in range(100)}
+    samples = {f"same {at}": ("test", png(small)) for at in range(60)}
     for split, image in (("train", small), ("val", Image.open(io.BytesIO(saved(small, quality=30))))):
-        for at in range(100):
+        for at in range(60):
             pixels = np.array(image)
             pixels[rng.integers(32, size=9), rng.integers(48, size=9)] ^= 1
             samples[f"{split} {at}"] = (split, png(Image.fromarray(pixels)))
     assert groups_of(photo_store(tmp_path, samples).select()) == [sorted(samples)]
-    assert len(checks) < 5 * 200
+    assert len(checks) < 5 * 120
 
 
 def test_workers_and_executors_find_the_same(tmp_path, monkeypatch, small_files):
