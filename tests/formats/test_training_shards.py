@@ -217,9 +217,8 @@ def test_a_shard_size_that_is_no_count_is_refused(streets, tmp_path, name, size)
         streets[0].select().export(tmp_path / "out", name, shard_size=size)
 
 
-@pytest.mark.parametrize("format", ["webdataset", "huggingface"])
-def test_an_export_for_training_is_not_ingested_as_no_class_maps(streets, tmp_path, format):
+def test_an_export_for_training_is_not_ingested_as_no_class_maps(streets, tmp_path, name):
     store, _ = streets
-    store.select().export(tmp_path / "shards", format)
+    store.select().export(tmp_path / "shards", name)
     with pytest.raises(DataError, match="only writes"):
         store.ingest(tmp_path / "shards")
