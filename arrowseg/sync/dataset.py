@@ -212,11 +212,11 @@ class DatasetSync:
         )
 
     def _check_images_were_sought(self, mine: Sample) -> None:
-        """A source that has no image for a sample says nothing of a folder that this sync was not told of."""
+        """A source with no images at all says nothing of a folder that this sync was not told of."""
         target, root = self._target, self._entry.roots[mine.assets[0].root_id]
         takes_images = any(own.name == "images" for own in READINGS[target.source.format].options)
         is_told = self._job.request.options.get("images") is not None or root in target.addition.dataset.roots
-        if takes_images and not is_told:
+        if takes_images and not is_told and not any(part.assets for part in target.addition.parts):
             raise UsageError(
                 f"This sync would leave the sample {mine.video_id!r} of {self._entry.name!r} without its "
                 f"images, which are from {root}. Give images= (--images) or like= (--like) as you did at "

@@ -326,6 +326,13 @@ def test_a_delivery_in_another_folder_brings_its_own_photos(d, tmp_path):
     assert (report.changed, report.conflicts, d.store.validate(deep=True).warnings) == (1, (), ())
 
 
+def test_a_delivery_in_another_folder_may_lack_a_photo(d, tmp_path):
+    d.folder = shutil.copytree(d.folder, tmp_path / "second")
+    (d.folder / "images/2.png").unlink()
+    d.sync()
+    assert d.store.sql("SELECT count(*) FROM assets").fetchall() == [(1,)]
+
+
 def test_a_sync_does_not_overwrite_an_edit_that_it_has_not_seen(d):
     Store.open(d.store.path).select(annotation_id=[d.ids[A]]).update(status="approved")
     with pytest.raises(ConflictError):
