@@ -505,7 +505,8 @@ class Selection:
 
         Args:
             shares: Each split's share of the samples. They add up to 1, and 0 empties a split.
-            group: SQL with one value for each sample. Samples with the same value stay together.
+            group: SQL with one value for each sample. Samples with the same value stay together. By
+                default, Roboflow's augmented copies of a photo do.
             seed: Another seed gives another assignment.
             dry_run: Whether only to count.
             workers, executor, progress: As for `Store.ingest`.

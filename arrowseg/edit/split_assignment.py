@@ -18,7 +18,7 @@ from arrowseg.diagnostics.notices import warn
 from arrowseg.diagnostics.reports import counted
 from arrowseg.edit.commit import Edit
 from arrowseg.edit.split_balance import SAMPLES, Counts, balance
-from arrowseg.edit.split_groups import group_firsts
+from arrowseg.edit.split_groups import copy_pairs, group_pairs
 from arrowseg.edit.splits import check_split_name, set_splits
 from arrowseg.leaks.links import Links, Reason
 from arrowseg.leaks.photos import link_photos
@@ -56,16 +56,22 @@ def assign_splits(edit: Edit, filter_: Filter, request: SplitRequest) -> int:
     check_type("seed", request.seed, Integral, "a whole number")
     selections = select_parts(edit.engine, filter_)
     samples = Samples(edit.engine.snapshot, {selected.dataset for selected in selections})
-    plan = _Plan(samples, samples.chosen(selections, by_rows=filter_.chooses_rows), shares)
+    is_chosen = samples.chosen(selections, by_rows=filter_.chooses_rows)
+    plan = _Plan(samples, is_chosen, shares, is_grouped=request.group is not None)
     moving = plan.is_free
     has_split = np.array([bool(own.splits) for own in samples.memberships])[samples.kinds]
     links = Links(np.where(moving, _MOVES, np.where(has_split, _STAYS, _IGNORED)), _WANTED)
-    if request.group is not None:
-        numbers = np.flatnonzero(moving)
-        links.sets.join(numbers, group_firsts(edit.engine, filter_, request.group, samples, numbers))
+    # New samples join their groups in the named splits, selected or not.
+    is_named = np.array([not own.splits.isdisjoint(plan.names) for own in samples.memberships])[samples.kinds]
+    if request.group is None:
+        links.sets.join(*copy_pairs(samples, moving | is_named))
+    else:
+        links.sets.join(
+            *group_pairs(edit.engine, filter_, request.group, samples, is_chosen | is_named, moving)
+        )
     link_places(samples, links, request.runner.progress)
     unchecked = link_photos(samples, links, request.runner)
-    notes = plan.follow(links)
+    notes = [*plan.near_misses(), *plan.follow(links)]
     plan.deal(links, int(request.seed))
     count = plan.apply(edit)
     if unchecked.unreadable:
@@ -92,8 +98,11 @@ def _checked(shares: Mapping[str, float]) -> dict[str, float]:
 
 
 class _Plan:
-    def __init__(self, samples: Samples, is_chosen: Flags, shares: Mapping[str, float]) -> None:
+    def __init__(
+        self, samples: Samples, is_chosen: Flags, shares: Mapping[str, float], *, is_grouped: bool
+    ) -> None:
         self._samples = samples
+        self._is_grouped = is_grouped
         self._is_chosen = is_chosen
         self._named = frozenset(shares)
         self._relations = SplitRelations(samples)
@@ -130,15 +139,33 @@ class _Plan:
             raise UsageError(f"There is no sample to assign. {self._held_back()}")
         return np.asarray(moving)
 
-    def _held_back(self) -> str:
+    def _held(self) -> list[str]:
+        """The splits that hold chosen samples back."""
         kinds = np.unique(self._samples.kinds[self._is_chosen])
-        held = sorted({split for kind in kinds for split in self._holding(self._samples.memberships[kind])})
+        return sorted({split for kind in kinds for split in self._holding(self._samples.memberships[kind])})
+
+    def near_misses(self) -> list[str]:
+        """Notes on new splits that may be meant for old ones, as `val` is where the dataset has `valid`."""
+        new = [name for name in self.names if not any(name in own for own in self._splits.values())]
+        return [
+            f"{name!r} is a new split, and the samples of {old!r} stayed there. To assign them too, give it "
+            f"a share, as in {old!r}: 0."
+            for name, old in product(new, self._held())
+            if uses(name) and uses(name) == uses(old)
+        ]
+
+    def _held_back(self) -> str:
+        held = self._held()
         return (
             f"Samples in {', '.join(map(repr, held))} stay there, since the call does not name it. To assign "
             f"them too, give it a share, as in {held[0]!r}: 0."
             if held
             else ""
         )
+
+    def _ways_out(self) -> str:
+        finer = " Or give a finer group." if self._is_grouped else ""
+        return (self._held_back() or "Widen the selection.") + finer
 
     def follow(self, links: Links) -> list[str]:
         """What is linked to a sample that stays goes to that one's split. It returns notes for the user."""
@@ -165,7 +192,7 @@ class _Plan:
         }
         return [
             f"{counted(int(flags.sum()), 'sample')}, such as {samples.name(int(flags.argmax()))}, {what} "
-            "samples with the same photo or place as theirs or their group's."
+            "samples that they share a photo, a place or a group with."
             for what, flags in cases.items()
             if flags.any()
         ]
@@ -174,8 +201,8 @@ class _Plan:
         free = np.flatnonzero(self.is_free)
         if not len(free):
             raise UsageError(
-                "There is no sample to assign. Each shares a photo or a place with one that stays where it "
-                f"is, itself or through a chain of others. {self._held_back() or 'Widen the selection.'}"
+                "There is no sample to assign. Each shares a photo, a place or a group with one that stays "
+                f"where it is, itself or through a chain of others. {self._ways_out()}"
             )
         units = _shuffled_units(self._samples, free, links.sets.find(free), seed)
         count = int(units.max()) + 1
@@ -210,8 +237,8 @@ class _Plan:
         largest = free[units == np.bincount(units).argmax()]
         if settled > len(largest):
             return (
-                f"{settled:,} of them cannot move, or share a photo or a place with a sample that cannot. "
-                f"{self._held_back() or 'Widen the selection.'}"
+                f"{settled:,} of them cannot move, or share a photo, a place or a group with a sample that "
+                f"cannot. {self._ways_out()}"
             )
         if len(largest) == 1:
             return "There are too few. Select more samples, or name fewer splits."

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from arrowseg import Store, UsageError
 from arrowseg.edit.split_balance import Counts, balance
@@ -114,6 +115,60 @@ def test_groups_move_whole(tmp_path, group):
     store.select().assign_splits(SHARES, group=group)
     assert len({(name[0], split) for name, split in splits_of(store).items()}) == 10
     assert sizes(store) == {"train": 40, "val": 10}
+
+
+def test_a_group_joins_its_selected_samples_that_stay(tmp_path, caplog):
+    samples = {f"{at % 11}_{at}": {"splits": "train"} for at in range(22)}
+    store = make(tmp_path, samples | {"3_old": {"splits": "test"}, "nobody": {"splits": "test"}})
+    patient = "nullif(split_part(video_id, '_', 1), 'nobody')"
+    store.select(split="train").assign_splits(SHARES, group=patient)
+    assert sizes(store)["test"] == 2
+    with caplog.at_level(logging.WARNING):
+        store.select().assign_splits(SHARES, group=patient)
+    assert {split for name, split in splits_of(store).items() if name.startswith("3_")} == {"test"}
+    assert sizes(store) == {"train": 16, "val": 4, "test": 4}
+    assert "2 samples, such as things/3_3, went to" in caplog.text
+    with pytest.raises(UsageError, match=r"no sample to assign.*Or give a finer group"):
+        store.select().assign_splits(SHARES, group="width")
+
+
+def test_new_samples_join_their_groups_and_the_old_ones_stay(tmp_path):
+    old = {f"{at}_old": {"splits": "train" if at % 5 else "val"} for at in range(20)}
+    store = make(tmp_path, old | {f"{at}_new": {} for at in range(30)})
+    new = store.select("video_id LIKE '%new'")
+    assert new.assign_splits(SHARES, group="split_part(video_id, '_', 1)") == 30
+    splits = splits_of(store)
+    assert [splits[f"{at}_new"] for at in range(20)] == [own["splits"] for own in old.values()]
+    assert sizes(store) == {"train": 40, "val": 10}
+
+
+@pytest.mark.parametrize("by_photo", [False, True])
+def test_augmented_copies_stay_together_and_a_crowd_of_namesakes_does_not(tmp_path, by_photo):
+    photos = [f"IMG_{at % 10}_jpg" for at in range(30)] + ["image_jpg"] * 70
+    names = [f"{own}.rf.{at:032x}" for at, own in enumerate(photos)]
+    ids = [str(at) for at in range(100)] if by_photo else names
+    store = Store.create(tmp_path / "store")
+    with store.write("things", images=tmp_path) as writer:
+        for own, name in zip(ids, names, strict=True):
+            Image.new("L", (10, 10)).save(tmp_path / f"{name}.jpg")
+            writer.add_sample(own, width=10, height=10, image=f"{name}.jpg" if by_photo else None)
+
+    def places(**options):
+        store.select().assign_splits({"train": 0.5, "val": 0.5}, **options)
+        splits = splits_of(store)
+        return len({(name, splits[own]) for name, own in zip(photos, ids, strict=True)})
+
+    assert places() == 10 + 2
+    assert places(group="video_id") > 10 + 2
+
+
+def test_a_new_split_beside_an_old_one_of_the_same_use_is_told_of(tmp_path, caplog):
+    splits = ["train"] * 10 + ["valid", "test"]
+    store = make(tmp_path, {f"{at}": {"splits": own} for at, own in enumerate(splits)})
+    with caplog.at_level(logging.WARNING):
+        store.select().assign_splits(SHARES)
+    [note] = caplog.messages
+    assert "'val' is a new split, and the samples of 'valid' stayed" in note
 
 
 def test_copies_stay_together_also_through_a_group(tmp_path):
