@@ -21,12 +21,12 @@ def report(store: str, out: str | None, as_json: bool, **given: Any) -> None:
     \b
     arrowseg report roads --dataset cityscapes -o report.html
     """
-    from arrowseg.query.output_guard import guarded_output
+    from arrowseg.report.result import page_output
     from arrowseg.selection import head_of
 
     chosen = options.take_selection(options.open_store(store, given.pop("version")), given)
     if out is not None:  # A path that will not do is refused before the long work.
-        guarded_output(head_of(chosen).engine, out, overwrite=True, is_file=True)
+        page_output(head_of(chosen).engine, out)
     with clusters.cluster(given.pop("scheduler"), given.pop("workers")) as where:
         result = chosen.report(**where)
     if out is not None:

@@ -1,5 +1,6 @@
 """The finding `leaks`: samples of rival splits that show the same photo or the same ground."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,10 @@ from arrowseg.leaks.places import link_places
 from arrowseg.leaks.rivals import SplitRelations
 from arrowseg.leaks.samples import Samples
 from arrowseg.parallel.shards import Runner
-from arrowseg.query.condition_columns import resolved
-from arrowseg.query.engine import Engine
-from arrowseg.query.filter_rows import select_parts
 from arrowseg.query.filters import Filter
 from arrowseg.query.tables import OWN_PREFIX
+from arrowseg.storage.selections import PartSelection
+from arrowseg.storage.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,6 @@ class Leaks:
     """
 
     samples: pa.Table
-    # The given filter, narrowed to those samples.
-    filter: Filter
     unchecked: Unchecked
     # Whether any two of the splits are rivals. If none are, nothing can leak and no photo was read.
     has_rivals: bool
@@ -39,21 +37,18 @@ class Leaks:
         return self.samples.take(np.unique(self.samples["group"], return_index=True)[1])
 
 
-def find_leaks(engine: Engine, filter_: Filter, runner: Runner) -> Leaks:
-    """Among the filter's samples. If it chooses rows, those are the samples that have one."""
-    selections = select_parts(engine, filter_)
-    samples = Samples(engine.snapshot, {selected.dataset for selected in selections})
+def find_leaks(snapshot: Snapshot, selections: Sequence[PartSelection], runner: Runner) -> Leaks:
+    """Among the selected samples, also those with no selected row: a negative can leak too."""
+    samples = Samples(snapshot, {selected.dataset for selected in selections})
     # Samples that are not chosen get one more kind, which has no rival.
     rivals = np.pad(SplitRelations(samples).rival_kinds(), (0, 1))
-    is_chosen = samples.chosen(selections, by_rows=filter_.chooses_rows)
+    is_chosen = samples.chosen(selections, by_rows=False)
     links = Links(np.where(is_chosen, samples.kinds, len(rivals) - 1), rivals)
     link_places(samples, links, runner.progress)
     unchecked = link_photos(samples, links, runner)
     in_both = np.flatnonzero(rivals.diagonal()[links.kinds])
     links.add(Reason.SAMPLE, in_both, in_both)
-    table = _table(samples, links)
-    narrowed = resolved(engine, with_samples(filter_, table))
-    return Leaks(table, narrowed, unchecked, bool(links.can_link().any()))
+    return Leaks(_table(samples, links), unchecked, bool(links.can_link().any()))
 
 
 def with_samples(filter_: Filter, samples: pa.Table) -> Filter:

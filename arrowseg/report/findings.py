@@ -63,7 +63,7 @@ class Inspection:
 
     @cached_property
     def leaks(self) -> Leaks:
-        return find_leaks(self.engine, self.filter, self._runner)
+        return find_leaks(self.engine.snapshot, self.census.selections, self._runner)
 
     def shapes(self) -> Shapes:
         if self._shapes is None:

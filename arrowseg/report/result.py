@@ -6,7 +6,10 @@ from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
+from arrowseg.diagnostics.errors import UsageError
+from arrowseg.io.outputs.output import Output
 from arrowseg.io.volumes.disk import DISK
+from arrowseg.query.engine import Engine
 from arrowseg.query.filters import Filter
 from arrowseg.query.output_guard import guarded_output
 from arrowseg.report.findings import Finding, Inspection
@@ -56,7 +59,7 @@ class Report(Generic[_Selection]):
 
         >>> cars.report().save("cars.html")
         """
-        output = guarded_output(self._inspection.engine, out, overwrite=True, is_file=True)
+        output = page_output(self._inspection.engine, out)
         page = render(self._inspection, self._tables, self._summary, is_whole_page=True)
         with output.one_file() as path, DISK.create(path) as file:
             file.write(page.encode())
@@ -73,6 +76,17 @@ class Report(Generic[_Selection]):
             "unchecked": list(self._summary.unchecked),
             **{name: self._tables[name].to_pylist() for name in ("datasets", "splits", "labels")},
         }
+
+
+def page_output(engine: Engine, out: str | os.PathLike[str]) -> Output:
+    """A page replaces the file of its name, so it takes none that is plainly of another kind."""
+    output = guarded_output(engine, out, overwrite=True, is_file=True)
+    if os.path.splitext(out)[1].lower() not in ("", ".html", ".htm"):
+        raise UsageError(
+            f"{os.fspath(out)} is no name for a web page. Give one that ends in .html, or for JSON use "
+            "to_dict() (--json)."
+        )
+    return output
 
 
 def _plain(found: Finding) -> dict[str, Any]:

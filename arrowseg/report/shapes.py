@@ -127,7 +127,8 @@ def _box_cells(boxes: PartSelection) -> Iterator[tuple[pa.Array, _Numbers]]:
 
 
 def _repeats(selected: PartSelection) -> _Numbers:
-    return _joined([duplicate_ids([_of_kind(selected, kind)], iou) for kind, iou in DUPLICATE_IOU.items()])
+    limits = DUPLICATE_IOU.items()
+    return _joined([duplicate_ids([_of_kind(selected, kind)], iou, by_review=True) for kind, iou in limits])
 
 
 def _of_kind(selected: PartSelection, kind: str) -> PartSelection:

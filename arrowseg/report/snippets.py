@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+from arrowseg.leaks.rivals import uses
 from arrowseg.query.calls import calls_of_filter, open_store, python_of
-from arrowseg.report.charts import Tables, named_splits
+from arrowseg.report.charts import Tables
 from arrowseg.report.findings import Inspection
 
 # Code that is longer than this is a list of ids, which nobody would read.
 _LONGEST = 2000
+# Pieces are judged by the largest, and not by the whole, which would empty a mask of many like ones.
+_WITHOUT_CRUMBS = "mask_remove_small(mask, list_max([mask_area(p) FOR p IN mask_components(mask)]) // 20)"
 
 
 class Snippet(NamedTuple):
@@ -36,13 +39,20 @@ def snippet(name: str, inspection: Inspection, tables: Tables) -> Snippet:
 
 def _mend(name: str, inspection: Inspection, tables: Tables) -> str:
     if name == "leaks":
-        splits = named_splits(tables)
-        return f"leaks.move_to_split({'train' if 'train' in splits else splits[0]!r})"
+        return _move_to_training(inspection, tables)
     if name == "rare":
         return _split_again(inspection, tables)
     if name == "fragments":
-        return 'fragments.update({"mask": "mask_remove_small(mask, area // 20)"})'
+        return f'fragments.update({{"mask": "{_WITHOUT_CRUMBS}"}})'
     return f'{name}.update(status="rejected")'
+
+
+def _move_to_training(inspection: Inspection, tables: Tables) -> str:
+    """Copies do no harm there. Where no split is named for training, the largest is taken for it."""
+    leaking = set(inspection.leaks.samples["dataset"].to_pylist())
+    splits = [own for own in tables["splits"].to_pylist() if own["split"] and own["dataset"] in leaking]
+    best = max(splits, key=lambda own: (uses(own["split"]) == {"train"}, own["samples"]))
+    return f"leaks.move_to_split({best['split']!r})"
 
 
 def _split_again(inspection: Inspection, tables: Tables) -> str:

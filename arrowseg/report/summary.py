@@ -19,7 +19,8 @@ _REASONS = {"photo": "The same photo", "place": "The same ground", "sample": "In
 
 @dataclass(frozen=True)
 class Verdict:
-    # "found", "clear", or "unchecked" if nothing was found where not everything could be seen.
+    # "found", "clear", "unchecked" if nothing was found where not everything could be seen, or "moot" if
+    # there was nothing to check.
     state: str
     text: str
     meaning: str
@@ -117,10 +118,10 @@ def verdict_of(inspection: Inspection, finding: Finding) -> Verdict:
         if finding.name == "rare":
             text += f", {counted(len(finding.cases['class'].unique()), 'label')}"
         return Verdict("found", text, finding.meaning, details)
+    if lack := _lack(inspection, finding.name):
+        return Verdict("moot", lack, finding.meaning)
     if finding.name == "leaks":
         leaks = inspection.leaks
-        if not leaks.has_rivals:
-            return Verdict("clear", "no splits to compare", finding.meaning)
         if leaks.unchecked.no_photo or leaks.unchecked.unreadable:
             return Verdict("unchecked", "not all checked", finding.meaning)
     if finding.name in ("specks", "fragments"):
@@ -128,6 +129,21 @@ def verdict_of(inspection: Inspection, finding: Finding) -> Verdict:
         if too_few and not judged:
             return Verdict("unchecked", "too few masks", finding.meaning)
     return Verdict("clear", "none", finding.meaning)
+
+
+def _lack(inspection: Inspection, name: str) -> str:
+    """What a check needs and the selection does not have, if anything."""
+    census = inspection.census
+    if name == "leaks":
+        return "" if inspection.leaks.has_rivals else "no splits to compare"
+    if name == "rare":
+        if len(census.members["split"].unique()) < 2:
+            return "no splits to compare"
+        return "" if len(census.rows) else "no rows"
+    has_masks, has_boxes = (pc.any(census.rows[kind]).as_py() for kind in ("is_mask", "is_box"))
+    if name == "duplicates":
+        return "" if has_masks or has_boxes else "no masks or boxes"
+    return "" if has_masks else "no masks"
 
 
 def _details(census: Census, finding: Finding) -> Iterator[str]:

@@ -16,23 +16,25 @@ from arrowseg.scoring.overlaps import Pairs, Placed, meeting_boxes
 from arrowseg.storage.selections import PartSelection
 
 _RIVALS = ("video_id", "start_frame", "label", "kind")
-_COLUMNS = ["annotation_id", *_RIVALS, "confidence", "area", "mask", *BOX_COLUMNS]
+_COLUMNS = ["annotation_id", *_RIVALS, "status", "is_crowd", "confidence", "area", "mask", *BOX_COLUMNS]
+_BEST_FIRST = ("approved", "unreviewed", "rejected")
 # So many rows at a time meet all their weaker rivals, which bounds the pairs however crowded a frame is.
 _BLOCK_ROWS = 128
 
 
-def duplicate_ids(selections: Iterable[PartSelection], iou: float) -> Numbers:
+def duplicate_ids(selections: Iterable[PartSelection], iou: float, *, by_review: bool = False) -> Numbers:
+    """With `by_review`, the better status is stronger, and then an object than a crowd, before confidence."""
     if not isinstance(iou, Real) or isinstance(iou, bool) or not 0 <= iou <= 1:
         raise UsageError(f"iou is {iou!r}. Give a number from 0 to 1.")
     found = [np.zeros(0, np.int64)]
     for selected in selections:
         if selected.annotations.count:
             rows = pa.Table.from_batches(selected.batches("annotations", _COLUMNS))
-            found.append(_dropped(rows.combine_chunks(), iou))
+            found.append(_dropped(rows.combine_chunks(), iou, by_review))
     return np.concatenate(found)
 
 
-def _dropped(rows: pa.Table, iou: float) -> Numbers:
+def _dropped(rows: pa.Table, iou: float, by_review: bool) -> Numbers:
     groups = np.zeros(len(rows), np.int64)
     for name in _RIVALS:
         codes = pc.index_in(rows[name], rows[name].unique()).to_numpy()
@@ -42,6 +44,9 @@ def _dropped(rows: pa.Table, iou: float) -> Numbers:
     areas = np.where(is_mask, rows["area"].fill_null(0), (corners[:, 2:] - corners[:, :2]).prod(axis=1))
     # Group by group, and in each from the strongest row to the weakest.
     turns = painting_order(np.asarray(rows["confidence"]), areas)[::-1]
+    if by_review:
+        ranks = pc.index_in(rows["status"], pa.array(_BEST_FIRST)).to_numpy()
+        turns = turns[np.lexsort((np.asarray(rows["is_crowd"])[turns], ranks[turns]))]
     turns = turns[((is_mask | is_box) & (areas > 0) & _have_peers(groups, areas, iou))[turns]]
     turns = turns[np.argsort(groups[turns], kind="stable")]
     ends, is_dropped = groups[turns].searchsorted(groups[turns], "right"), np.zeros(len(rows), bool)

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 from arrowseg import Store
 from arrowseg.leaks.finding import find_leaks
 from arrowseg.parallel.shards import Runner
+from arrowseg.query.filter_rows import select_parts
 from arrowseg.selection import bound_filter
 
 # The two motorcycles are a stereo pair: one scene, and two photos.
@@ -82,7 +83,7 @@ def photo_store(folder, samples):
 
 def leaks_of(selection, **options):
     bound = bound_filter(selection)
-    return find_leaks(bound.engine, bound.filter, Runner(**options))
+    return find_leaks(bound.engine.snapshot, select_parts(bound.engine, bound.filter), Runner(**options))
 
 
 def groups_of(selection, **options):

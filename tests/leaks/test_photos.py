@@ -12,7 +12,6 @@ from arrowseg import Store
 from arrowseg.io.images.thumbnails import photo_thumbnail
 from arrowseg.leaks import photos
 from arrowseg.leaks.likeness import CHECK_SIDE, difference
-from arrowseg.selection import Selection, head_of
 from tests.leaks.photos import (
     COPIES,
     NAMES,
@@ -152,11 +151,11 @@ def test_a_frame_of_a_video_leaks_and_is_named(tmp_path):
     }
 
 
-def test_the_filter_selects_the_leaks_of_several_datasets_and_not_their_namesakes(tmp_path):
+def test_the_finding_selects_the_leaks_of_several_datasets_and_not_their_namesakes(tmp_path):
     store = photo_store(tmp_path, {"a": ("train", saved(CAT)), "b": ("train", saved(CUP))})
     others = {"a": ("train", png(CUP)), "b": ("val", png(CAT))}
     write_photos(store, tmp_path, others, "others")
-    leaking = Selection(head_of(store.select()), leaks_of(store.select()).filter)
+    leaking = store.select().report().findings["leaks"]
     rows = leaking.to_arrow(["dataset", "video_id"]).to_pylist()
     assert sorted(tuple(row.values()) for row in rows) == [("others", "b"), ("photos", "a")]
     assert groups_of(store.select(dataset="photos")) == groups_of(store.select(split="train")) == []

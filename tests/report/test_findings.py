@@ -77,6 +77,20 @@ def test_one_of_each_set_of_duplicates_stays_and_it_is_the_most_confident(tmp_pa
     assert found(store.select()) == {"duplicates": [ids[0], ids[2], ids[4]]}
 
 
+def test_the_duplicate_that_stays_is_approved_or_else_not_rejected_and_no_crowd(tmp_path):
+    worse = [{"status": "unreviewed"}, {"status": "rejected"}, {"is_crowd": True}]
+    better = [{"status": "approved"}, {}, {}]
+    rows = [
+        {"mask": square(5 + 40 * at, 10, 30), "confidence": confidence} | own
+        for side, confidence in ((worse, 0.9), (better, 0.1))
+        for at, own in enumerate(side)
+    ]
+    store, ids = cells(tmp_path, rows)
+    everything = store.select(status=["approved", "unreviewed", "rejected"])
+    assert found(everything) == {"duplicates": ids[:3]}
+    assert ids_of(everything.duplicates()) == ids[3:]
+
+
 def test_a_mask_that_stays_put_in_a_video_is_no_duplicate(tmp_path):
     store = Store.create(tmp_path / "store")
     with store.write("clips") as writer:
@@ -119,6 +133,22 @@ def test_leaks_are_whole_samples_that_stay_chosen_when_moved(tmp_path):
     assert report.to_dict()["unchecked"] == []
     assert leaks.move_to_split("held") == 2
     assert [frame.video_id for frame in leaks.frames()] == ["a", "odd"]
+
+
+def test_a_sample_that_a_row_filter_makes_a_negative_still_leaks(tmp_path):
+    store, _ = cells(tmp_path, FAULTS[5:], photos=True)
+    for label in ("cell", "dust"):
+        leaks = store.select(label=label).report().to_dict()["findings"]["leaks"]
+        assert [own["video_id"] for own in leaks["samples"]] == ["a", "odd"]
+
+
+def test_a_check_with_nothing_to_look_at_does_not_pass(tmp_path):
+    store, _ = cells(tmp_path, [{"kind": "box", "box": [10, 10, 40, 40]}])
+    boxes = store.select(video_id="odd").report()
+    for line in ("duplicates none", "specks     no masks", "empty      no masks", "rare       no splits to"):
+        assert line in str(boxes)
+    assert boxes._repr_html_().count('<li class="clear"') == 1
+    assert '<li class="clear"' not in store.select("width < 0").report()._repr_html_()
 
 
 def test_without_photos_it_does_not_claim_that_nothing_leaks(tmp_path):

@@ -85,6 +85,17 @@ def test_the_mends_on_the_page_mend(tmp_path):
     assert "Nothing found" in Store.open(store.path).select().report()._repr_html_()
 
 
+def test_the_mends_empty_no_mask_and_move_leaks_to_training_though_it_is_smaller(tmp_path):
+    store, ids = cells(tmp_path, FAULTS[3:4], photos=True)
+    store.select(split="train").move_to_split("test")
+    store.select(split="val").move_to_split("train2017")
+    for code in Page(store.select().report()._repr_html_()).snippets:
+        exec(re.sub(r".*\.show\(.*|# A mend: ", "", code), {})
+    store = Store.open(store.path)
+    assert store.select(annotation_id=ids).to_arrow()["area"].to_pylist() == [FAULTS[3]["mask"].sum()]
+    assert store.sql("SELECT split FROM splits WHERE video_id = 'a'").fetchall() == [("train2017",)]
+
+
 def test_the_mend_of_rare_classes_keeps_the_splits_shares(tmp_path):
     only_in_ci()
     store, _ = cells(tmp_path, FAULTS[5:])
@@ -183,6 +194,10 @@ def test_saving_spares_the_store_and_folders(tmp_path):
     for out, error in ((tmp_path / "store/a.html", UsageError), (tmp_path, StoreError), (1.5, UsageError)):
         with pytest.raises(error):
             report.save(out)
+    (labels := tmp_path / "labels.json").write_text("{}")
+    with pytest.raises(UsageError, match=r"labels\.json is no name for a web page"):
+        report.save(labels)
+    assert labels.read_text() == "{}"
 
 
 def test_the_command_writes_the_page_and_prints_words_or_json(tmp_path):
