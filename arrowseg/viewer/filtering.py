@@ -54,6 +54,8 @@ class Filtering:
         self._hides_empty = self._given.filter.chooses_rows and not keep_empty
         self.index = index
         self._matching = lru_cache(maxsize=_QUERIES_KEPT)(self._match)
+        # Each key of a review tells the session its screen, whose SQL is still the same.
+        self.check = lru_cache(maxsize=_QUERIES_KEPT)(self._check)
 
     def matching(self, query: Query) -> Matching:
         return self._matching(replace(query, rows="", order=""))
@@ -63,9 +65,6 @@ class Filtering:
         if query.order:
             return self._run(find_order, query, parts)
         return find_order(self._given.engine, self._given.filter, parts)
-
-    def check(self, query: Query) -> None:
-        self._run(_check, query)
 
     def samples(self, matching: Matching, selected: PartSelection) -> NDArray[np.bool_]:
         """Which of a part's samples are on the screen."""
@@ -83,6 +82,9 @@ class Filtering:
         if query.where or query.order:
             return self._process.run(work, self.index.snapshot, query, filter_, *more)
         return work(self._given.engine, filter_, *more)
+
+    def _check(self, query: Query) -> None:
+        self._run(_check, query)
 
     def _match(self, query: Query) -> Matching:
         parts, chooses_rows = self._run(_narrow, query, self._parts)

@@ -24,6 +24,8 @@ const SIDE_COLORS = [
 const PAN_STEP = 60;
 const DETAIL_WAIT_MS = 250;
 const SAMPLES_AHEAD = 5;
+// Fetching those would compete with painting the one that has just opened.
+const AHEAD_WAIT_MS = 50;
 
 /** @param {Shape} shape */
 const trackOf = ({ dataset, track }) => JSON.stringify([dataset, track]);
@@ -206,6 +208,7 @@ export class Inspector {
 
   /** @param {string} wanted */
   async #fetchAhead(wanted) {
+    await new Promise((resume) => setTimeout(resume, AHEAD_WAIT_MS));
     const { at } = this.#context.state;
     for (let step = 1; step <= SAMPLES_AHEAD && wanted === this.#wanted; step++) {
       const tile = await this.#grid.list.at(at + step);
