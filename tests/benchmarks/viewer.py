@@ -1,4 +1,7 @@
-"""The viewer at a million annotations, in a real browser that shares the cores with it."""
+"""The viewer at a million annotations, in a real browser that shares the cores with it.
+
+Run it at the usual priority. Chromium resets its own, so a negative `nice` lets the server starve the page.
+"""
 
 import json
 import os
@@ -161,6 +164,12 @@ def viewer(load):
     rows = store.select().count()
     with closing(Tab(load.work / "chromium")) as tab:
         time.sleep(BROWSER_START_SECONDS)
+        times, commits = review(store, tab)
+        median, slow, worst = np.percentile(times, [50, 95, 100])
+        report(
+            f"key to next object ({DECISIONS} keys, {KEYS_A_SECOND} a second, {commits} commits)",
+            f"median {median:.0f} ms, 95th percentile {slow:.0f} ms, worst {worst:.0f} ms",
+        )
         start = time.perf_counter()
         with viewing(store.path) as (server, url):
             report("printing its address", f"{time.perf_counter() - start:.2f} s")
@@ -176,9 +185,3 @@ def viewer(load):
                     server_bytes = psutil.Process(server.pid).memory_info().rss
                     memory = f"server {server_bytes / 1e6:.0f} MB, page {tab.page_bytes() / 1e6:.0f} MB"
                     report(f"after {screen} screens", memory)
-        times, commits = review(store, tab)
-        median, slow, worst = np.percentile(times, [50, 95, 100])
-        report(
-            f"key to next object ({DECISIONS} keys, {KEYS_A_SECOND} a second, {commits} commits)",
-            f"median {median:.0f} ms, 95th percentile {slow:.0f} ms, worst {worst:.0f} ms",
-        )
