@@ -116,7 +116,9 @@ def _chords(lon: _Floats, lat: _Floats) -> _Floats:
     """Roughly, the metres through the Earth from each row's first place to its others."""
     lon, lat = np.radians(lon), np.radians(lat)
     around, up = np.cos(lat) * np.exp(1j * lon), np.sin(lat)
-    return np.asarray(EQUATOR_RADIUS * np.hypot(np.abs(around - around[:, :1]), up - up[:, :1]))
+    across, along = np.abs(around - around[:, :1]), up - up[:, :1]
+    chords: _Floats = np.hypot(across, along)
+    return EQUATOR_RADIUS * chords
 
 
 def _to_polygons(corners: NDArray[np.complex128]) -> _Floats:

@@ -146,7 +146,7 @@ def _across_the_date_line(
     shifts = -world * np.floor((left - start + _TOLERANCE) / world)
     if np.abs(left + shifts - np.round(left + shifts)).max() > _TOLERANCE:
         return points
-    return points + np.column_stack([shifts, np.zeros(len(shifts))])[:, None]
+    return np.asarray(points + np.column_stack([shifts, np.zeros(len(shifts))])[:, None])
 
 
 def _snapped(

@@ -11,7 +11,7 @@ from arrowseg.io.volumes.errors import storage_errors
 
 
 class Spill:
-    """Blocks of bytes, one after another in a file."""
+    """Blocks of bytes, one after another in a file. One thread may add while others read."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -19,9 +19,9 @@ class Spill:
 
     def add(self, *pieces: Any) -> slice:
         """Write one block, and return where it lies."""
-        start = self._file.tell()
-        self._file.writelines(pieces)
-        self._spans.append(slice(start, self._file.tell()))
+        # The file's own `tell` is wrong while another thread flushes it.
+        start = self._spans[-1].stop if self._spans else 0
+        self._spans.append(slice(start, start + sum(map(self._file.write, pieces))))
         return self._spans[-1]
 
     def read(self, span: slice) -> bytes:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import PurePosixPath
 from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
@@ -81,7 +82,7 @@ class Report(Generic[_Selection]):
 def page_output(engine: Engine, out: str | os.PathLike[str]) -> Output:
     """A page replaces the file of its name, so it takes none that is plainly of another kind."""
     output = guarded_output(engine, out, overwrite=True, is_file=True)
-    if os.path.splitext(out)[1].lower() not in ("", ".html", ".htm"):
+    if PurePosixPath(out).suffix.lower() not in ("", ".html", ".htm"):
         raise UsageError(
             f"{os.fspath(out)} is no name for a web page. Give one that ends in .html, or for JSON use "
             "to_dict() (--json)."

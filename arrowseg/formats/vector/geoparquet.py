@@ -76,7 +76,7 @@ def _as_wkb(column: pa.ChunkedArray, encoding: str) -> pa.ChunkedArray:
     shapely, level = import_geo("shapely"), column.combine_chunks()
     offsets: list[Any] = []
     while pa.types.is_list(level.type) or pa.types.is_large_list(level.type):
-        offsets.insert(0, np.append(0, level.value_lengths().fill_null(0)).cumsum())
+        offsets.insert(0, np.concatenate([[0], level.value_lengths().fill_null(0)]).cumsum())
         level = level.flatten()
     try:
         kind = shapely.GeometryType[encoding.upper()]

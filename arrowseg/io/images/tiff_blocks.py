@@ -215,8 +215,8 @@ class TiffBlocks:
         sizes = [self._rows_of(block) * row_bytes for block in blocks] * planes
         pieces = list(map(self._inflated, self._read(blocks), sizes))
         data = pieces[0] if len(pieces) == 1 else bytearray().join(pieces)
-        values = np.frombuffer(data, self.order + dtype.char).astype(dtype, copy=False)
-        values = values.reshape(planes, -1, width, channels)
+        flat = np.frombuffer(data, self.order + dtype.char).astype(dtype, copy=False)
+        values: NDArray[Any] = flat.reshape(planes, -1, width, channels)
         if self._predictor == _DIFFERENCES:
             # A running sum in doubling strides, which is several times as quick as cumsum's one by one.
             values = np.require(values, requirements="W")

@@ -65,7 +65,7 @@ def _wrong_label(clues: Clues, hits: Clues) -> Floats:
     confusions = (clues["label"].astype(np.int64) << 32) + clues["truth_label"]
     # Slips go to a like class, or to any. More than that is the model's habit.
     shares = [(confusions, np.minimum(guessed, given) + guessed / class_count)]
-    poor_fit = np.quantile(np.append(hits["fit"], MATCH_IOU), 0.1, method="lower")
+    poor_fit = np.quantile(np.concatenate([hits["fit"], [MATCH_IOU]]), 0.1, method="lower")
     fitness = np.minimum(clues["fit"] / poor_fit, 1) ** 2
     return np.asarray(_judged(clues, hits, clues["clearance"] * fitness, shares) * fitness)
 
@@ -188,4 +188,4 @@ def _counts(groups: NDArray[Any], asked: NDArray[Any], weights: Floats | Flags |
     keys, places = np.unique(groups, return_inverse=True)
     totals = np.append(np.bincount(places, weights, len(keys)), 0.0)
     found = keys.searchsorted(asked)
-    return np.asarray(totals[found] * (np.append(keys, 0)[found] == asked))
+    return np.asarray(totals[found] * (np.concatenate([keys, [0]])[found] == asked))
