@@ -80,6 +80,52 @@ def test_hover_names_overlapping_masks_and_clicks_go_down_through_them(visit, st
     expect(readout).to_have_text("x 13, y 13 · dot · ring")
 
 
+def test_the_second_half_of_a_double_click_does_nothing_to_the_sample_that_the_first_opened(visit, store):
+    page = visit(store, state=OPEN_A)
+    row, ring = page.get_by_role("region", name="Picked row"), Stage(page).point(5, 6)
+    places = [ring]
+    for part in (".inspector aside h3", ".inspector .entry", ".inspector .chips button"):
+        box = page.locator(part).first.bounding_box()
+        places.append((box["x"] + 15, box["y"] + box["height"] / 2))
+    for place in places:
+        press(page, "Escape")
+        page.locator(".tile").first.click()
+        settle(page)
+        opened = page.url
+        page.mouse.move(*place)
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+        settle(page)
+        assert (page.url, page.evaluate("getSelection().toString()")) == (opened, "")
+    page.mouse.click(*ring)
+    expect(row).to_contain_text("ring")
+    row.get_by_text("annotation_id").dblclick()
+    assert page.evaluate("getSelection().toString()").strip() == "annotation_id"
+
+
+def test_a_reload_offers_another_writers_version_at_once(visit, store):
+    page = visit(store)
+    store.select(dataset="truth", label="dot").update(status="approved")
+    page.add_init_script(
+        "const wait = setTimeout; setTimeout = (then, ms) => (ms > 2000 ? 0 : wait(then, ms))"
+    )
+    page.reload()
+    page.get_by_role("button", name="Show it").click()
+    expect(page.locator(".browser")).to_contain_text(f"version {store.version}")
+
+
+def test_a_long_dataset_name_does_not_hide_a_tiles_count(visit, store):
+    store.select(dataset="truth").copy_to(name := "a-download-with-a-very-long-name-main")
+    page = visit(store, "--dataset", name)
+    tile, count = page.locator(".tile").first, page.locator(".tile").first.get_by_text("2 annotations")
+    right = count.evaluate("""own => {
+        const text = new Range();
+        text.selectNodeContents(own);
+        return text.getBoundingClientRect().right;
+    }""")
+    assert right <= tile.bounding_box()["x"] + tile.bounding_box()["width"]
+
+
 def test_a_video_shows_each_frames_bands_boxes_markers_and_rasters(visit, store):
     page = visit(store, "--dataset", "clips", state="&untagged=1")
     press(page, "Enter")

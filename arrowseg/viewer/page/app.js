@@ -3,6 +3,7 @@
 import { askThrough, randomName, Turns } from "./ask.js";
 import { Dialogs } from "./dialogs.js";
 import { button, counted, el, fill, messageOf } from "./dom.js";
+import { ignoreStrayClicks } from "./double-click.js";
 import { Facets } from "./facets.js";
 import { Grid } from "./grid.js";
 import { Inspector } from "./inspector.js";
@@ -51,7 +52,8 @@ export function mount(parent, transport, place, { takesKeyboard }) {
         if (!document.hidden && root.isConnected) await app?.watch();
         if (!stopping.signal.aborted) timer = setTimeout(watch, WATCH_MS);
       };
-      timer = setTimeout(watch, WATCH_MS);
+      // At once, since a reload is how a person looks for what another writer has done.
+      await watch();
     } catch (error) {
       fill(
         root,
@@ -147,6 +149,7 @@ class App {
       () => this.focus(),
       signal,
     );
+    ignoreStrayClicks(root, () => this.state.open !== null);
     addEventListener("beforeunload", (event) => this.saver.unsaved && event.preventDefault(), { signal });
     place.watch(() => this.#show(parseState(place.read())));
     this.#show(this.state, true);

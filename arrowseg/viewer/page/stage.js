@@ -98,7 +98,7 @@ export class Stage {
       if (press && !press.isDrag) on.click(camera.under(offsetX, offsetY));
       press = null;
     };
-    canvas.onpointercancel = () => {
+    canvas.onlostpointercapture = () => {
       press = null;
     };
     canvas.onpointerleave = () => {

@@ -43,12 +43,14 @@ export class TileView {
       ? `${tile.case?.title ?? `${digits(tile.area ?? 0)} px`} · ${tile.sample}`
       : tile.case
         ? `${tile.case.title} · ${tile.dataset}`
-        : `${tile.mistakes ?? tile.dataset} · ${rows}`;
+        : (tile.mistakes ?? tile.dataset);
+    // A long name gives way to the count.
+    const count = !isCrop && !tile.case && el("span", { className: "tally" }, ` · ${rows}`);
     this.element.title = `${tile.dataset} / ${tile.sample}${tile.case ? `\n${tile.case.text}` : ""}`;
     fill(
       this.#caption,
       el("div", {}, isCrop && swatch(context.color(label)), el("span", { className: "name" }, name), badge),
-      el("div", { className: "faint name" }, details),
+      el("div", { className: "faint details" }, el("span", { className: "name" }, details), count),
     );
   }
 
