@@ -148,7 +148,7 @@ class IngestReport(_Report):
     def problems(self) -> str:
         """What was skipped, is in conflict or was warned of. Empty if there was nothing."""
         skipped = [f"{item.dataset}/{item.video_id}: {item.reason}" for item in self.skipped]
-        settle = "Settle with prefer= (--prefer), or by an edit"
+        settle = "Settle in the viewer (view --edit), by an edit, or with prefer= (--prefer)"
         return _lines(
             _section(f"Skipped {counted(len(skipped), 'sample')}:", _first(skipped)),
             _section(
