@@ -10,6 +10,8 @@ from arrowseg.storage.manifest import DatasetEntry
 from arrowseg.storage.snapshot import Snapshot
 from arrowseg.sync.dataset import DatasetSync
 
+_NAMED = 5
+
 
 def sync(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapshot, IngestReport]:
     if request.prefer is not None:
@@ -43,10 +45,12 @@ def sync(base: Snapshot, request: IngestRequest, runner: Runner) -> tuple[Snapsh
                 list(entries), lambda newest: entries, summary, removes_samples=bool(pruned)
             )
         pruning = f"{'Would prune' if request.dry_run else 'Pruned'} {counted(pruned, 'missing sample')}."
+        absent = [video_id for own in syncs.values() for video_id in own.missing]
+        naming = f"The source lacks {', '.join(absent[:_NAMED])}{' and more' if missing > _NAMED else ''}."
         report = job.report(snapshot, [target.addition.size(snapshot) for target in job.targets])
         return snapshot, replace(
             report,
-            notes=(*report.notes, *([pruning] if pruned else [])),
+            notes=(*report.notes, *([naming] if missing else []), *([pruning] if pruned else [])),
             changed=changed,
             missing=missing,
             conflicts=tuple(conflict for own in syncs.values() for conflict in own.conflicts()),

@@ -158,6 +158,7 @@ def test_a_missing_sample_stays_until_it_is_pruned_and_an_edited_one_is_a_confli
     d.row(C).update(status="approved")
     report = d.deliver({A: OBJECTS[A], B: OBJECTS[B]}, ["1"])
     assert (report.missing, report.conflicts, report.version) == (2, (), 2)
+    assert "The source lacks 2, 3." in report.notes
     assert listed(d.sync(prune=True)) == listed(d.sync()) == [("2", None)]
     assert (d.sync(prune=True).missing, d.store.version) == (1, 3)
     assert d.sync(prefer=prefer).conflicts == d.sync(prune=True).conflicts == ()
