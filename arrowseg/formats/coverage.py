@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Struct
@@ -75,7 +76,9 @@ def _with(extra: str | None, key: str, **values: Any) -> str | None:
 
 def _mentioning(extras: pa.Array, pattern: str) -> list[int]:
     """The places of the texts that are worth parsing."""
-    return list(pc.indices_nonzero(pc.match_substring_regex(extras, pattern).fill_null(False)).to_pylist())
+    # Not pyarrow's indices_nonzero, which in version 23 crashes on a column with no chunks.
+    mentions = pc.match_substring_regex(extras, pattern).fill_null(False)
+    return list(np.flatnonzero(mentions.to_numpy(zero_copy_only=False)).tolist())
 
 
 class FrameList(NamedTuple):
