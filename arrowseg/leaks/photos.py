@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from arrowseg.diagnostics.errors import DataError, MissingExtraError
 from arrowseg.io.images.thumbnails import Thumbnail
 from arrowseg.leaks.likeness import CHECK_SIDE, SIGNATURE, SIGNATURE_SIDE, difference, signature
-from arrowseg.leaks.links import DisjointSets, Links, Reason
+from arrowseg.leaks.links import Links, Reason
 from arrowseg.leaks.neighbours import near_pairs
 from arrowseg.leaks.reading import PartPhotos, ThumbnailReader
 from arrowseg.leaks.samples import Numbers, Samples
+from arrowseg.model.disjoint_sets import DisjointSets
 from arrowseg.parallel.shards import SAMPLE_WORK, Runner
 from arrowseg.read.frame_index import DatasetFacts
 from arrowseg.storage.selections import RowSet

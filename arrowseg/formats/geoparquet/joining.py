@@ -33,6 +33,7 @@ from arrowseg.formats.geoparquet.parts import (
     starts_of,
 )
 from arrowseg.io.spill import Spill
+from arrowseg.model.disjoint_sets import DisjointSets
 
 # Regions are handed on together up to about this many points. One that has more comes alone, in stretches.
 STRETCH_POINTS = 1 << 18
@@ -88,7 +89,10 @@ class Joiner:
         parts, seams = np.concatenate(self._parts), np.concatenate(self._seams)
         is_due = seams["due"] <= last_block
         joins, borders = self._meet(seams[is_due], parts["code"])
-        roots = _roots(parts["root"], joins)
+        sets = DisjointSets(len(parts))
+        sets.join(np.arange(len(parts)), parts["root"].astype(np.int64))
+        sets.join(*joins)
+        roots = sets.roots()
         arcs, seams = np.concatenate([*self._arcs, borders]), seams[~is_due]
         is_open = np.isin(roots, roots[seams["part"]])
         stays = is_open[arcs["part"]]
@@ -206,16 +210,6 @@ def _part_at(seams: Records, places: Numbers) -> Numbers:
     seams = np.append(records(SEAM, 1), seams[np.argsort(seams["start"])])
     found = seams[seams["start"].searchsorted(places, "right") - 1]
     return np.where(found["stop"] > places, found["part"], -1)
-
-
-def _roots(roots: NDArray[Any], joins: Numbers) -> Numbers:
-    """For each part, the first of all that it is joined to."""
-    roots = roots.astype(np.int64)
-    while (joins := (ends := roots[joins])[:, ends[0] != ends[1]]).size:
-        np.minimum.at(roots, joins.max(axis=0), joins.min(axis=0))
-        while not np.array_equal(higher := roots[roots], roots):
-            roots = higher
-    return roots
 
 
 def _cycles(following: Numbers) -> tuple[Numbers, Numbers]:
