@@ -1,9 +1,7 @@
 """Photos and satellite bands: finding their bytes."""
 
-import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import BinaryIO
 
 from arrowseg.diagnostics.blame import blame
 from arrowseg.diagnostics.errors import ArrowsegError, DataError, MissingExtraError, StoreError
@@ -13,7 +11,8 @@ from arrowseg.io.images.placed import MOVED, PlacedImage
 from arrowseg.io.images.rasters import open_tiff_header
 from arrowseg.io.volumes.addresses import locate
 from arrowseg.io.volumes.disk import Disk
-from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume
+from arrowseg.io.volumes.location import Kind, Location
+from arrowseg.io.volumes.memory import OneFile
 from arrowseg.model.placements import placement_of
 from arrowseg.model.records import Asset
 
@@ -25,7 +24,7 @@ def band_rank(band: str) -> int:
     return band not in ("rgb", "tci")
 
 
-class _Embedded(Volume):
+class _Embedded(OneFile):
     """The one file that a row of `assets` holds."""
 
     def __init__(self, data: bytes) -> None:
@@ -33,15 +32,6 @@ class _Embedded(Volume):
 
     def kind(self, address: str) -> Kind:
         return Kind.FILE
-
-    def entries(self, address: str) -> Iterator[FolderEntry]:
-        return iter(())
-
-    def size(self, address: str) -> int:
-        return len(self._data)
-
-    def open(self, address: str) -> BinaryIO:
-        return io.BytesIO(self._data)
 
     def read(self, address: str) -> bytes:
         return self._data

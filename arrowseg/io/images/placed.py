@@ -1,10 +1,9 @@
 """The pixels of a placed image, and the file that it would be. Only the parts that a box needs are read."""
 
-import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,8 @@ from arrowseg.diagnostics.errors import DataError
 from arrowseg.io.images.pixels import decode_image
 from arrowseg.io.images.pngs import LEVEL, png_bytes
 from arrowseg.io.images.rasters import METADATA_ENDING, find_sidecars, has_mask, new_geotiff, open_tiff_header
-from arrowseg.io.volumes.location import FolderEntry, Kind, Location, Volume
+from arrowseg.io.volumes.location import Kind, Location
+from arrowseg.io.volumes.memory import OneFile
 from arrowseg.masks.windows import PixelBox
 from arrowseg.model.placements import PNG, Piece, Placement
 
@@ -28,7 +28,7 @@ _BAND_ATTRIBUTES = ("colorinterp", "descriptions", "scales", "offsets", "units")
 Read = Callable[[PixelBox], NDArray[Any]]
 
 
-class PlacedImage(Volume):
+class PlacedImage(OneFile):
     """It has one file, which is made when it is first read: a GeoTIFF of the frame's ground, or a PNG."""
 
     def __init__(self, root: Location, placement: Placement) -> None:
@@ -42,15 +42,6 @@ class PlacedImage(Volume):
             (self.root / own.path).is_file() for own in self._files
         )
         return Kind.FILE if is_there else Kind.MISSING
-
-    def entries(self, address: str) -> Iterator[FolderEntry]:
-        return iter(())
-
-    def size(self, address: str) -> int:
-        return len(self._whole)
-
-    def open(self, address: str) -> BinaryIO:
-        return io.BytesIO(self._whole)
 
     def read(self, address: str) -> bytes:
         return self._whole
